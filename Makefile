@@ -1,0 +1,64 @@
+# K8S picks the Kubernetes version of the test cluster: 1.34 or 1.30.
+K8S ?= 1.34
+kubernetes_1.34 := 1.34.3
+kubernetes_1.30 := 1.30.3
+
+# Set MESHCTL_TEST_BIN to a folder with kube-apiserver, kube-controller-manager, kubectl, helm and helm4
+# to use those; otherwise they are installed from conda-forge into .tools.
+TOOLS := $(CURDIR)/.tools
+ifndef MESHCTL_TEST_BIN
+MESHCTL_TEST_BIN := $(TOOLS)/bin-$(K8S)
+CLUSTER_TOOLS := $(MESHCTL_TEST_BIN)/.complete
+endif
+export MESHCTL_TEST_BIN
+
+# Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
+GO_TEST := go test -count=1 -parallel 6 -timeout 60m
+
+.PHONY: build test test-upstream test-faults fuzz lint demo bench dist
+
+build:
+	go build -o meshctl .
+
+test: $(CLUSTER_TOOLS)
+	$(GO_TEST) $(TESTFLAGS) ./...
+
+test-upstream: $(CLUSTER_TOOLS)
+	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }
+	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" $(GO_TEST) $(TESTFLAGS) ./internal/e2e
+
+test-faults: $(CLUSTER_TOOLS)
+	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/e2e
+
+FUZZTIME ?= 2m
+fuzz:
+	go test -run '^$$' -fuzz FuzzArguments -fuzztime $(FUZZTIME) ./internal/cli
+	go test -run '^$$' -fuzz FuzzProfile -fuzztime $(FUZZTIME) ./internal/mesh
+	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./lifecycle
+	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./lifecycle
+
+lint: $(TOOLS)/golangci-lint@2.12.2
+	go vet ./...
+	$</bin/golangci-lint run
+
+demo: build $(CLUSTER_TOOLS)
+	go run ./internal/demo $(CURDIR)/meshctl
+
+bench: build $(CLUSTER_TOOLS)
+	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" go run ./internal/bench $(BENCHFLAGS) $(CURDIR)/meshctl
+
+dist: $(TOOLS)/goreleaser@2.11.2
+	$</bin/goreleaser check
+	$</bin/goreleaser release --snapshot --clean $(DISTFLAGS)
+
+$(TOOLS)/bin-$(K8S)/.complete: $(TOOLS)/kubernetes-server@$(kubernetes_$(K8S)) $(TOOLS)/kubernetes-client@1.34.3 $(TOOLS)/kubernetes-helm@3.19.0 $(TOOLS)/kubernetes-helm@4.2.0
+	mkdir -p $(@D)
+	ln -sf $(word 1,$^)/bin/kube-apiserver $(word 1,$^)/bin/kube-controller-manager $(word 2,$^)/bin/kubectl $(word 3,$^)/bin/helm $(@D)
+	ln -sf $(word 4,$^)/bin/helm $(@D)/helm4
+	touch $@
+
+# Each package gets a folder of its own, named PACKAGE@VERSION.
+$(TOOLS)/%:
+	@test -n "$(word 2,$(subst @, ,$*))" || { echo "K8S must be 1.34 or 1.30" >&2; exit 2; }
+	@command -v micromamba >/dev/null || { echo "micromamba is needed to install $*: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 2; }
+	micromamba create --yes --quiet --prefix $@ --channel conda-forge $(subst @,=,$*) || { rm -rf $@; exit 1; }

@@ -1,0 +1,32 @@
+package checks
+
+import (
+	"fmt"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// GitOps blocks a change that Argo CD or Flux would undo.
+func GitOps(managers []cleanup.Manager) model.Findings {
+	var findings model.Findings
+	for _, m := range managers {
+		f := model.Finding{Code: model.GitOpsManaged, Severity: model.Warning, Object: m.Ref}
+		suspend := "Suspend it first: " + prose.Command(m.Suspend...) + "."
+		switch {
+		case m.Active:
+			f.Severity, f.Remedy = model.Blocker, suspend
+			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back.", m.Tool, m.Ref)
+			f = offer(f, model.Allow(model.GitOpsManaged, "go on regardless"))
+		case m.Unseen:
+			f.Remedy = suspend
+			f.Message = fmt.Sprintf("These objects carry the marks of %s %s, which is not in this cluster. If it runs elsewhere, it will put them back.", m.Tool, m.Ref)
+		default:
+			f.Remedy = "Change its source before it syncs again."
+			f.Message = fmt.Sprintf("%s %s manages these objects. It is not syncing now; its next sync will put them back.", m.Tool, m.Ref)
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,164 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// MeshedWorkloads reports the applications that would lose their control plane.
+func MeshedWorkloads(r *cleanup.Removal, workloads []*cleanup.Workload) model.Findings {
+	var findings model.Findings
+	keep := choice("go on, and leave their proxies without a control plane", "--workloads", "keep")
+	for _, w := range workloads {
+		f := model.Finding{
+			Code: model.MeshedWorkload, Severity: model.Blocker, Object: w.Ref,
+			Message: fmt.Sprintf("%s has %s in the mesh.", w.Ref, prose.Count(len(w.Pods), "pod")),
+		}
+		why, remedy := whyNotUnmesh(r.Scope.Mesh, w)
+		switch {
+		case r.Choices.Workloads == cleanup.Keep:
+			f.Severity, f.Remedy = model.Warning, "Remove its opt-in and restart it soon: its proxies stop working when their certificates expire."
+		case r.Scope.Partial:
+			f.Remedy = "Move it to a control plane that stays, and restart it."
+			f = offer(f, keep)
+		case why != "":
+			f.Message, f.Remedy = f.Message+" It cannot be unmeshed: "+why+".", remedy
+			f = offer(f, keep)
+		case r.Choices.Workloads == cleanup.Unmesh:
+			f.Severity, f.Message = model.Warning, f.Message+" It leaves the mesh first."
+		default:
+			f = offer(f, choice("take them out of the mesh first", "--workloads", "unmesh"), keep)
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func whyNotUnmesh(m *cleanup.Mesh, w *cleanup.Workload) (why, remedy string) {
+	marks := m.Profile.Injection.OptIn
+	if ambient := m.Profile.Injection.Ambient; ambient != nil && !w.HasSidecar(m) {
+		marks = ambient.OptIn
+	} else if why, remedy := w.Unrollable(m); why != "" {
+		return why, remedy
+	}
+	if w.Object == nil || w.Object.Workload == nil {
+		return "", ""
+	}
+	labels, _ := cleanup.MarksOn(marks, w.Object.Workload.Template)
+	for _, label := range labels {
+		if slices.Contains(w.Object.Workload.SelectorKeys, label) {
+			return "its selector needs the label " + label, "Recreate it without that label."
+		}
+	}
+	return "", ""
+}
+
+// StrictPolicies blocks unmeshing while a policy would refuse the workloads that have already left.
+func StrictPolicies(inv *cleanup.Inventory, m *cleanup.Mesh, leaving []*cleanup.Workload) model.Findings {
+	if len(leaving) == 0 {
+		return nil
+	}
+	affected := m.Homes()
+	for _, w := range leaving {
+		affected = append(affected, w.Ref.Namespace)
+	}
+	var findings model.Findings
+	report := func(ref model.Ref) {
+		findings = append(findings, offer(model.Finding{
+			Code: model.StrictPolicy, Severity: model.Blocker, Object: ref,
+			Message: ref.String() + " refuses clients without a proxy, so traffic would fail while workloads leave one by one.",
+			Remedy:  "Relax it first.",
+		}, model.Allow(model.StrictPolicy, "accept failed requests meanwhile")))
+	}
+	for _, o := range inv.Objects() {
+		if o.Pod != nil || !m.Profile.StrictPolicies.Any(o) {
+			continue
+		}
+		scope := o.Namespace
+		if o.Type() == model.TypeNamespace {
+			scope = o.Name
+		}
+		// The policies that a component ships guard only its own pods; its configuration applies to all.
+		guardsItself := inv.Definition(o.Type()) != nil && m.PartOf(inv, o) != nil
+		if (scope == "" || slices.Contains(affected, scope)) && !guardsItself {
+			report(o.Ref)
+		}
+	}
+	for _, w := range leaving {
+		if slices.ContainsFunc(w.Pods, m.Profile.StrictPolicies.Any) {
+			report(w.Ref)
+		}
+	}
+	return findings
+}
+
+// RevisionUse blocks the removal of a revision that a tag or a namespace still selects.
+func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
+	if !r.Scope.Partial || r.Scope.Profile().Revisions == nil {
+		return nil
+	}
+	m, revisions := r.Scope.Mesh, r.Scope.Profile().Revisions
+	var findings model.Findings
+	report := func(ref model.Ref, message, remedy string) {
+		findings = append(findings, model.Finding{Code: model.RevisionInUse, Severity: model.Blocker, Object: ref, Message: message, Remedy: remedy})
+	}
+	for _, o := range inv.WebhookConfigurations() {
+		if tag := o.Labels[revisions.TagLabel]; tag != "" && r.Goes(o) {
+			report(o.Ref, fmt.Sprintf("Tag %s points at revision %s.", tag, o.Labels[revisions.Label]), "Point the tag at another revision, or remove it.")
+		}
+	}
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		pod := &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name}, Pod: &model.Pod{}}
+		injector, injected := m.InjectorOf(inv, pod)
+		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool { return ns.Labels[revisions.Label] == p.Revision })
+		if !r.Goes(ns) && (named || injected && r.BackendGoes(*injector.Webhook.Backend)) {
+			report(ns.Ref, fmt.Sprintf("Namespace %s gets its proxies from this revision.", ns.Name),
+				"Label it for another: "+kubectl("label", ns.Ref, revisions.Label+"=REVISION", "--overwrite"))
+		}
+	}
+	return findings
+}
+
+// NodeState says what a look at the API cannot show about a departing network plugin.
+func NodeState(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
+	var findings model.Findings
+	for _, o := range Plugins(r) {
+		findings = append(findings, model.Finding{
+			Code: model.NodeState, Severity: model.Warning, Object: o.Ref,
+			Message: "Files on the nodes were not checked. If " + o.Name + " leaves its configuration behind, new pods there cannot start, and pods created while it was in use, meshed or not, may fail to end.",
+			Remedy:  "Look in /etc/cni/net.d on each node afterwards.",
+		})
+	}
+	if profile := r.Scope.Profile(); profile != nil && !r.Scope.Partial {
+		for _, node := range inv.OfType(model.TypeNode) {
+			for _, taint := range node.Node.Taints {
+				if slices.Contains(profile.NodeTaints, taint) {
+					findings = append(findings, model.Finding{
+						Code: model.NodeState, Severity: model.Warning, Object: node.Ref,
+						Message: fmt.Sprintf("Node %s has the mesh's taint %s, which nothing will lift afterwards.", node.Name, taint),
+						Remedy:  prose.Command("kubectl", "taint", "node", node.Name, taint+"-"),
+					})
+				}
+			}
+		}
+	}
+	return findings
+}
+
+// Plugins returns the departing DaemonSets that install a network plugin.
+func Plugins(r *cleanup.Removal) []*model.Object {
+	var plugins []*model.Object
+	for _, p := range r.Parts {
+		for _, o := range p.Objects {
+			// A control plane's own DaemonSet is its network plugin, in charts that bundle one.
+			if o.Type() == model.TypeDaemonSet && (p.Role() == model.RoleCNI || p.Role() == model.RoleControlPlane) {
+				plugins = append(plugins, o)
+			}
+		}
+	}
+	return plugins
+}

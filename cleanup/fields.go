@@ -1,0 +1,32 @@
+package cleanup
+
+import (
+	"slices"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// FieldsToRead selects the objects, and names the fields beyond metadata, that rules look at.
+func FieldsToRead(profiles []*model.Profile) model.Matches {
+	of := func(t model.Type, paths ...string) model.Match {
+		m := model.Match{Kind: model.Pattern(t), Fields: map[string]model.Pattern{}}
+		for _, path := range paths {
+			m.Fields[path] = "*"
+		}
+		return m
+	}
+	wanted := model.Matches{
+		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled"),
+		of(typeHelmRelease, "spec.suspend", "spec.releaseName", "spec.targetNamespace", "spec.storageNamespace"),
+		of(typeHelmReleaseV1, "spec.releaseName", "spec.targetNamespace"),
+		of(typeKustomization, "spec.suspend"),
+		of(model.TypeLease, "spec.holderIdentity"),
+	}
+	for _, p := range profiles {
+		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied)
+		for _, c := range p.Components {
+			wanted = append(wanted, c.Markers...)
+		}
+	}
+	return wanted.WithFields()
+}

@@ -1,0 +1,104 @@
+package cleanup
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+const (
+	typeApplication   model.Type = "Application.argoproj.io"
+	typeHelmRelease   model.Type = "HelmRelease.helm.toolkit.fluxcd.io"
+	typeHelmReleaseV1 model.Type = "HelmRelease.helm.fluxcd.io"
+	typeKustomization model.Type = "Kustomization.kustomize.toolkit.fluxcd.io"
+)
+
+// Manager is a GitOps object that applies others.
+type Manager struct {
+	Ref  model.Ref
+	Tool string
+	// Active is set if it would put back what is deleted.
+	Active bool
+	// Unseen is set if only its marks were found: it may live in another cluster.
+	Unseen bool
+	// Suspend is the command that stops it.
+	Suspend []string
+}
+
+// ManagersOf returns the GitOps objects that track any of the objects or releases.
+func ManagersOf(inv *Inventory, objects []*model.Object, releases []*model.Release) []Manager {
+	var managers []Manager
+	add := func(m Manager) {
+		if !slices.ContainsFunc(managers, func(known Manager) bool { return known.Ref == m.Ref }) {
+			managers = append(managers, m)
+		}
+	}
+	for _, o := range objects {
+		if m, ok := argoManager(inv, o); ok {
+			add(m)
+		}
+		for t, prefix := range map[model.Type]string{typeHelmRelease: "helm", typeKustomization: "kustomize"} {
+			prefix += ".toolkit.fluxcd.io/"
+			if name := o.Labels[prefix+"name"]; name != "" {
+				add(fluxManager(inv, model.Key{Type: t, Namespace: o.Labels[prefix+"namespace"], Name: name}))
+			}
+		}
+	}
+	for _, hr := range inv.OfType(typeHelmRelease, typeHelmReleaseV1) {
+		if slices.ContainsFunc(releases, func(r *model.Release) bool { return installs(hr, r) }) {
+			add(fluxManager(inv, hr.Key()))
+		}
+	}
+	slices.SortFunc(managers, func(a, b Manager) int { return a.Ref.Key().Compare(b.Ref.Key()) })
+	return managers
+}
+
+func installs(helmRelease *model.Object, r *model.Release) bool {
+	target := helmRelease.Fields["spec.targetNamespace"]
+	name, namespace := strings.TrimPrefix(target+"-"+helmRelease.Name, "-"), cmp.Or(helmRelease.Fields["spec.storageNamespace"], helmRelease.Namespace)
+	if helmRelease.Type() == typeHelmReleaseV1 {
+		name, namespace = helmRelease.Namespace+"-"+name, cmp.Or(target, helmRelease.Namespace)
+	}
+	return r.Namespace == namespace && r.Name == cmp.Or(helmRelease.Fields["spec.releaseName"], name)
+}
+
+func fluxManager(inv *Inventory, key model.Key) Manager {
+	m := Manager{Tool: "Flux", Ref: model.Ref{APIVersion: key.Type.Group() + "/v1", Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name}}
+	m.Suspend = []string{"flux", "suspend", strings.ToLower(m.Ref.Kind), key.Name, "-n", key.Namespace}
+	if key.Type == typeHelmReleaseV1 {
+		m.Suspend = []string{"kubectl", "delete", "helmreleases.helm.fluxcd.io", key.Name, "-n", key.Namespace}
+	}
+	if o := inv.Get(key); o != nil {
+		m.Ref, m.Active = o.Ref, o.Fields["spec.suspend"] != "true"
+	} else {
+		m.Unseen = true
+		_, m.Active = inv.Unread(key.Type, key.Namespace)
+	}
+	return m
+}
+
+func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {
+	tracked, _, _ := strings.Cut(o.Annotations["argocd.argoproj.io/tracking-id"], ":")
+	tracked = cmp.Or(tracked, o.Labels["argocd.argoproj.io/instance"])
+	// Helm charts set this label too, so it counts only if an Application of that name exists.
+	name := cmp.Or(tracked, o.Labels["app.kubernetes.io/instance"])
+	if tracked == "" && o.Annotations[model.ReleaseNameAnnotation] != "" {
+		return Manager{}, false
+	}
+	for _, app := range inv.OfType(typeApplication) {
+		if name == app.Name || name == app.Namespace+"_"+app.Name {
+			_, automated := app.Fields["spec.syncPolicy.automated"]
+			return Manager{
+				Tool: "Argo CD", Ref: app.Ref, Active: automated && app.Fields["spec.syncPolicy.automated.enabled"] != "false",
+				Suspend: []string{"argocd", "app", "set", app.Path(), "--sync-policy", "none"},
+			}, true
+		}
+	}
+	_, unread := inv.Unread(typeApplication, "")
+	return Manager{
+		Tool: "Argo CD", Ref: model.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Name: name}, Unseen: true, Active: unread,
+		Suspend: []string{"argocd", "app", "set", name, "--sync-policy", "none"},
+	}, tracked != ""
+}

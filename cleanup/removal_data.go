@@ -1,0 +1,130 @@
+package cleanup
+
+import (
+	"slices"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Data is the users' instances of a CRD that goes.
+type Data struct {
+	CRD       *model.Object
+	Instances []*model.Object
+	// Dependents are what garbage collection takes along with the instances.
+	Dependents []*model.Object
+	// Foreign is set for a foreign release's CRD. Instances are then those outside the namespaces that go.
+	Foreign bool
+}
+
+// takeInstances settles the custom resources that the target did not install, for each of its CRDs.
+func (r *Removal) takeInstances(own []*model.Object) {
+	for _, kept := range slices.Clone(r.Kept) {
+		crd := r.inv.Get(kept.Object.Key())
+		if crd.CRD == nil || r.shared(crd) {
+			continue
+		}
+		for _, o := range r.inv.OfType(crd.CRD.Type) {
+			if !r.goes[o] && !r.dependsOnOwn(o) {
+				r.keep(o, "its CRD is kept", false)
+			}
+		}
+	}
+	for _, crd := range own {
+		if crd.CRD != nil {
+			r.addData(&Data{CRD: crd}, r.inv.OfType(crd.CRD.Type))
+		}
+	}
+}
+
+func (r *Removal) addData(data *Data, instances []*model.Object) {
+	for _, o := range instances {
+		if !r.goes[o] && !r.dependsOnOwn(o) {
+			data.Instances = append(data.Instances, o)
+		}
+	}
+	for _, o := range data.Instances {
+		r.goes[o] = true
+	}
+	if len(data.Instances) > 0 {
+		r.Data = append(r.Data, data)
+	}
+}
+
+// dependsOnOwn reports whether the object was generated from one of the target's, and not from a mesh's custom resource.
+func (r *Removal) dependsOnOwn(o *model.Object) bool {
+	for range 32 {
+		parents := r.inv.parents(o)
+		if len(parents) != 1 || r.inv.ReleaseOf(o) != nil || r.meshResource(parents[0]) || r.dataOf(parents[0]) != nil {
+			return false
+		}
+		if o = parents[0]; r.goes[o] {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Removal) meshResource(o *model.Object) bool {
+	profile := r.Scope.Profile()
+	return profile != nil && slices.Contains(profile.CRDGroups, o.Type().Group())
+}
+
+func (r *Removal) dataOf(o *model.Object) *Data {
+	for _, data := range r.Data {
+		if data.CRD.CRD.Type == o.Type() && slices.Contains(data.Instances, o) || slices.Contains(data.Dependents, o) {
+			return data
+		}
+	}
+	return nil
+}
+
+// instancesOutside returns the instances of a CRD that would not go with the namespaces or with the CRD's own release.
+func (r *Removal) instancesOutside(crd *model.Object) []*model.Object {
+	return slices.DeleteFunc(r.inv.OfType(crd.CRD.Type), func(o *model.Object) bool {
+		release := r.inv.ReleaseOf(o)
+		return slices.Contains(r.cleared, o.Namespace) || release != nil && r.releaseGoes(release)
+	})
+}
+
+// cascade follows garbage collection from everything that goes, and guards what it reaches like a direct deletion.
+func (r *Removal) cascade() {
+	for queue := r.Going(); len(queue) > 0; queue = queue[1:] {
+		owner := queue[0]
+		for _, o := range r.inv.children(owner) {
+			if r.goes[o] || slices.ContainsFunc(r.inv.parents(o), func(p *model.Object) bool { return !r.goes[p] }) {
+				continue
+			}
+			if r.collect(o, owner) {
+				r.goes[o] = true
+				r.Collected = append(r.Collected, o)
+				queue = append(queue, o)
+			}
+		}
+	}
+}
+
+// collect reports whether a dependent may go with its owner.
+func (r *Removal) collect(o, owner *model.Object) bool {
+	if o.Type() == model.TypeNamespace || o.Type() == model.TypeCRD {
+		r.keep(o, "garbage collection would take all that it holds", false)
+		return false
+	}
+	if r.pinned[o] != "" {
+		return false
+	}
+	if data := r.dataOf(owner); data != nil {
+		data.Dependents = append(data.Dependents, o)
+		return true
+	}
+	release := r.inv.ReleaseOf(o)
+	if !r.meshResource(owner) && (release == nil || r.releaseGoes(release)) {
+		return true
+	}
+	if r.Choices.Foreign == Keep {
+		r.keep(o, "--foreign keep", false)
+		return false
+	}
+	group := r.foreignGroup(o, o)
+	group.Objects, group.Owner = append(group.Objects, o), owner
+	return true
+}

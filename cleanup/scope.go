@@ -1,0 +1,131 @@
+package cleanup
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Scope is what a teardown is asked to remove, before any choice about what else it touches.
+type Scope struct {
+	// Mesh is nil when the target is a plain Helm release.
+	Mesh      *Mesh
+	Parts     []*Part
+	Leftovers []*model.Object
+	// Homes are namespaces whose foreign content --foreign decides about. Lodgings go only if nothing foreign is in them.
+	Homes    []string
+	Lodgings []string
+	// Staying are the parts, of this mesh or another, that must go on working.
+	Staying []*Part
+	// Partial is set when another control plane of the same mesh stays.
+	Partial bool
+}
+
+// Profile is the mesh's profile, or nil.
+func (sc *Scope) Profile() *model.Profile {
+	if sc.Mesh == nil {
+		return nil
+	}
+	return sc.Mesh.Profile
+}
+
+// ReleaseScope targets one Helm release; nil targets nothing.
+func ReleaseScope(inv *Inventory, r *model.Release) *Scope {
+	sc := &Scope{}
+	if r == nil {
+		return sc
+	}
+	part := releasePart(inv, r)
+	part.Objects = append(part.Objects, leaderLeases(inv, part)...)
+	sc.Parts = []*Part{part}
+	sc.addLodgings()
+	return sc
+}
+
+// leaderLeases finds the locks that the part's own pods hold, which no manifest lists.
+func leaderLeases(inv *Inventory, part *Part) []*model.Object {
+	var leases []*model.Object
+	for _, lease := range inv.OfType(model.TypeLease) {
+		holder, _, _ := strings.Cut(lease.Fields["spec.holderIdentity"], "_")
+		pod := inv.Get(model.Key{Type: model.TypePod, Namespace: lease.Namespace, Name: holder})
+		if pod != nil && inv.unattached(lease) && len(lease.Owners) == 0 && slices.Contains(part.Objects, inv.Root(pod)) {
+			leases = append(leases, lease)
+		}
+	}
+	return leases
+}
+
+// MeshScope targets a mesh, or only its control planes in one namespace or of one revision.
+func MeshScope(m *Mesh, namespace, revision string) *Scope {
+	chosen := func(p *Part) bool {
+		return p.Role() == model.RoleControlPlane && (namespace == "" || p.Namespace == namespace) && (revision == "" || p.Revision == revision)
+	}
+	planes := m.ControlPlanes()
+	others := slices.ContainsFunc(planes, func(p *Part) bool { return !chosen(p) })
+	sc := &Scope{Mesh: m, Partial: others || revision != ""}
+	if !sc.Partial {
+		sc.Parts, sc.Leftovers = slices.Clone(m.Parts), slices.Clone(m.Leftovers)
+		sc.Homes, sc.Lodgings = slices.Clone(m.homes), slices.Clone(m.formerHomes)
+		sc.addLodgings()
+		return sc
+	}
+	for _, p := range m.Parts {
+		if chosen(p) {
+			sc.Parts, sc.Homes = append(sc.Parts, p), append(sc.Homes, p.Namespace)
+		} else {
+			sc.Staying = append(sc.Staying, p)
+		}
+	}
+	for _, o := range m.Leftovers {
+		inUse := slices.ContainsFunc(planes, func(p *Part) bool { return !chosen(p) && p.Namespace == o.Namespace })
+		ofRevision := revision != "" && strings.HasSuffix(o.Name, "-"+revision)
+		if slices.Contains(sc.Homes, o.Namespace) && (ofRevision || revision == "" && !inUse) {
+			sc.Leftovers = append(sc.Leftovers, o)
+		}
+	}
+	return sc
+}
+
+func (sc *Scope) addLodgings() {
+	for _, p := range sc.Parts {
+		// A record of CRDs alone does not make its namespace the mesh's.
+		if p.Role() != model.RoleCRDs || p.Namespace == p.Component.Namespace {
+			sc.Lodgings = append(sc.Lodgings, p.Namespace)
+		}
+		for _, o := range p.Objects {
+			if o.Type() == model.TypeNamespace {
+				sc.Lodgings = append(sc.Lodgings, o.Name)
+			}
+		}
+	}
+}
+
+// Resume widens the scope by what an interrupted run had already attributed, since the evidence may be gone by now.
+func (sc *Scope) Resume(inv *Inventory, homes, lodgings []model.Target, claimed []string) {
+	for _, ns := range homes {
+		if inv.ByUID(ns.UID) != nil {
+			sc.Homes = append(sc.Homes, ns.Name)
+		}
+	}
+	for _, ns := range lodgings {
+		if inv.ByUID(ns.UID) != nil {
+			sc.Lodgings = append(sc.Lodgings, ns.Name)
+		}
+	}
+	for _, uid := range claimed {
+		// A release that has adopted the object since then outranks the record.
+		if o := inv.ByUID(uid); o != nil && inv.ReleaseOf(o) == nil {
+			sc.Leftovers = append(sc.Leftovers, o)
+		}
+	}
+	if profile := sc.Profile(); profile != nil && !sc.Partial {
+		for _, ns := range sc.Homes {
+			for _, o := range inv.In(ns) {
+				if profile.Runtime.Home.Any(o) && inv.unattached(o) {
+					sc.Leftovers = append(sc.Leftovers, o)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,217 @@
+package cleanup
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Workload is some pods and what made them.
+type Workload struct {
+	Ref model.Ref
+	// Object is the Deployment, Job or bare pod itself; nil if it is gone or was not read.
+	Object *model.Object
+	Pods   []*model.Object
+}
+
+// Workloads groups the running pods that pass the filter by what made them.
+func Workloads(inv *Inventory, filter func(pod *model.Object) bool) []*Workload {
+	var workloads []*Workload
+	byKey := map[model.Key]*Workload{}
+	for _, pod := range inv.OfType(model.TypePod) {
+		if pod.Pod == nil || pod.Pod.Finished || pod.Terminating() || !filter(pod) {
+			continue
+		}
+		key := model.WorkloadOf(pod)
+		w := byKey[key]
+		if w == nil {
+			w = &Workload{Object: inv.Get(key), Ref: model.Ref{
+				APIVersion: inv.Resources[key.Type].APIVersion, Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name,
+			}}
+			byKey[key] = w
+			workloads = append(workloads, w)
+		}
+		w.Pods = append(w.Pods, pod)
+	}
+	return workloads
+}
+
+// MeshedWorkloads returns the applications that are in the mesh, without the mesh's own pods.
+func MeshedWorkloads(inv *Inventory, m *Mesh) []*Workload {
+	nodeProxy := m.HasNodeProxy()
+	meshed := func(pod *model.Object) bool { return m.Meshed(pod) || nodeProxy && m.WantsAmbient(inv, pod) }
+	return slices.DeleteFunc(Workloads(inv, meshed), func(w *Workload) bool {
+		return m.PartOf(inv, w.Pods[0]) != nil || inv.garbage(inv.Root(w.Pods[0]))
+	})
+}
+
+// HasNodeProxy reports whether pods can join the mesh without a sidecar.
+func (m *Mesh) HasNodeProxy() bool {
+	return slices.ContainsFunc(m.Parts, func(p *Part) bool { return p.Role() == model.RoleNodeProxy && p.Installed() })
+}
+
+// HasSidecar reports whether any of the workload's pods has the mesh's proxy container.
+func (w *Workload) HasSidecar(m *Mesh) bool {
+	return slices.ContainsFunc(w.Pods, func(pod *model.Object) bool {
+		_, found := m.Proxy(pod)
+		return found
+	})
+}
+
+// Meshed returns the applications that lose their control plane and do not go themselves.
+func (r *Removal) Meshed() []*Workload {
+	m := r.Scope.Mesh
+	if m == nil || len(r.Scope.Parts)+len(r.Scope.Leftovers) == 0 {
+		return nil
+	}
+	workloads := MeshedWorkloads(r.inv, m)
+	if r.Scope.Partial {
+		workloads = Workloads(r.inv, func(pod *model.Object) bool { return m.Meshed(pod) && r.servesPod(pod) })
+	}
+	return slices.DeleteFunc(workloads, func(w *Workload) bool { return r.goes[w.Pods[0]] })
+}
+
+// servesPod reports whether one of the departing control planes gave the pod its proxy. Unknown counts as yes.
+func (r *Removal) servesPod(pod *model.Object) bool {
+	m := r.Scope.Mesh
+	if part := m.PartOf(r.inv, pod); part != nil && part.Role() == model.RoleControlPlane {
+		return false
+	}
+	if m.Profile.Revisions != nil {
+		return slices.ContainsFunc(r.Scope.Parts, func(p *Part) bool { return p.Revision == m.InjectedBy(pod) })
+	}
+	home, labelled := pod.Labels[m.Profile.Injection.HomeLabel]
+	return !labelled || slices.Contains(r.Scope.Homes, home)
+}
+
+// Proxy returns a pod's sidecar, native or not.
+func (m *Mesh) Proxy(pod *model.Object) (model.Container, bool) {
+	return pod.Pod.Container(m.Profile.Injection.Proxies)
+}
+
+// Meshed reports whether a pod has a sidecar or is enrolled without one.
+func (m *Mesh) Meshed(pod *model.Object) bool {
+	_, sidecar := m.Proxy(pod)
+	ambient := m.Profile.Injection.Ambient
+	return sidecar || ambient != nil && ambient.Enrolled.Matches(pod)
+}
+
+// WantsSidecar applies the mesh's own injection rules to a pod or a pod template.
+func (m *Mesh) WantsSidecar(inv *Inventory, pod *model.Object) bool {
+	injection := m.Profile.Injection
+	if _, skipped := pod.Pod.Container(injection.SkipContainers); skipped || injection.SkipHostNetwork && pod.Pod.HostNetwork {
+		return false
+	}
+	return decide(injection.Rules, pod, inv.Namespace(pod.Namespace))
+}
+
+// WantsAmbient reports whether a pod should be enrolled without a sidecar.
+func (m *Mesh) WantsAmbient(inv *Inventory, pod *model.Object) bool {
+	ambient := m.Profile.Injection.Ambient
+	_, sidecar := m.Proxy(pod)
+	return ambient != nil && !sidecar && !pod.Pod.HostNetwork && decide(ambient.Rules, pod, inv.Namespace(pod.Namespace))
+}
+
+func decide(rules []model.InjectionRule, pod, namespace *model.Object) bool {
+	if namespace == nil {
+		namespace = &model.Object{Ref: model.NamespaceRef(pod.Namespace)}
+	}
+	for _, rule := range rules {
+		if rule.Pod.Matches(pod) && rule.Namespace.Matches(namespace) {
+			return rule.Inject
+		}
+	}
+	return false
+}
+
+// Injectors returns the webhook entries through which the mesh injects its proxy.
+func (m *Mesh) Injectors(inv *Inventory) []Interceptor {
+	var injectors []Interceptor
+	for _, configuration := range inv.OfType(model.TypeMutatingWebhooks) {
+		for _, w := range configuration.Webhooks {
+			if w.Backend != nil && m.Profile.Injection.Webhooks != "" && m.Profile.Injection.Webhooks.Matches(w.Name) {
+				injectors = append(injectors, Interceptor{Configuration: configuration, Webhook: w})
+			}
+		}
+	}
+	return injectors
+}
+
+// InjectorOf returns the injector that the API server would call for a new pod like this one.
+func (m *Mesh) InjectorOf(inv *Inventory, pod *model.Object) (Interceptor, bool) {
+	for _, injector := range m.Injectors(inv) {
+		if inv.Intercepts(injector.Webhook, Call{Operation: "CREATE", Object: pod}) {
+			return injector, true
+		}
+	}
+	return Interceptor{}, false
+}
+
+// PlaneBehind returns the control plane that serves a webhook, or nil.
+func (m *Mesh) PlaneBehind(inv *Inventory, injector Interceptor) *Part {
+	planes := m.ControlPlanes()
+	for _, p := range planes {
+		if p.Namespace == injector.Webhook.Backend.Namespace && p.Revision == m.revisionOf(injector.Configuration) {
+			return p
+		}
+	}
+	if service := inv.Get(injector.Webhook.Backend.Key()); service != nil {
+		return m.PartOf(inv, service)
+	}
+	return nil
+}
+
+// InjectedBy returns the revision that gave a pod its proxy.
+func (m *Mesh) InjectedBy(pod *model.Object) string {
+	revisions := m.Profile.Revisions
+	if revisions == nil {
+		return ""
+	}
+	for _, annotation := range revisions.PodAnnotations {
+		var status struct {
+			Revision string `json:"revision"`
+		}
+		value := pod.Annotations[annotation]
+		if json.Unmarshal([]byte(value), &status) == nil {
+			value = status.Revision
+		}
+		if value != "" {
+			return value
+		}
+	}
+	return cmp.Or(pod.Labels[revisions.Label], revisions.Default)
+}
+
+// Unrollable says why replacing a workload's pods is beyond a change of its template, and what to do instead.
+func (w *Workload) Unrollable(m *Mesh) (why, remedy string) {
+	switch t := w.Ref.Type(); {
+	case t == model.TypePod:
+		return "no controller would recreate this pod", "Recreate the pod yourself."
+	case t == model.TypeJob:
+		return "a running Job cannot be restarted", "Let the Job finish, or delete it."
+	case w.Object == nil || w.Object.Workload == nil:
+		return "meshctl cannot roll a " + w.Ref.Kind, "Restart it with its own tool."
+	case w.Object.Workload.Frozen != "":
+		return w.Object.Workload.Frozen, "Let it roll again, or replace its pods yourself."
+	}
+	if _, written := m.Proxy(w.Object.Workload.Template); written {
+		return "the proxy is written into its manifest", "Change or delete the manifest, or the object that generates it."
+	}
+	return "", ""
+}
+
+// MarksOn returns the keys of the marks that the object carries.
+func MarksOn(marks model.Marks, o *model.Object) (labels, annotations []string) {
+	present := func(patterns map[string]model.Pattern, values map[string]string) (keys []string) {
+		for key, pattern := range patterns {
+			if value, ok := values[key]; ok && pattern.Matches(value) {
+				keys = append(keys, key)
+			}
+		}
+		slices.Sort(keys)
+		return keys
+	}
+	return present(marks.Labels, o.Labels), present(marks.Annotations, o.Annotations)
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/prose"
+)
+
+var shells = []string{"bash", "zsh", "fish"}
+
+// completion prints a script that holds every word. It never calls meshctl, so it cannot run the command that it completes.
+func completion(s *session) error {
+	switch shell := s.Args().First(); shell {
+	case "bash":
+		return s.answer(s.bashScript())
+	case "zsh":
+		return s.answer("#compdef meshctl", s.zshScript())
+	case "fish":
+		return s.answer(s.fishScript())
+	default:
+		return errors.New(prose.Unknown("shell", shell, shells))
+	}
+}
+
+func (s *session) codes() (words []string) {
+	for _, entry := range s.manual {
+		words = append(words, string(entry.Code))
+	}
+	return words
+}
+
+func (s *session) argumentWords(c command) (words []string) {
+	switch {
+	case strings.Contains(c.argsUsage, "MESH"):
+		profiles, _ := mesh.Profiles(nil)
+		for _, p := range profiles {
+			words = append(words, p.Name)
+		}
+	case strings.Contains(c.argsUsage, "CODE"):
+		return s.codes()
+	case c.argsUsage == "SHELL":
+		return shells
+	}
+	return words
+}
+
+func (s *session) valueWords(f flag) []string {
+	if f.name == "allow" {
+		return s.codes()
+	}
+	return f.values
+}
+
+// wordChooser is shell code, the same for bash and zsh, that sets $choices from $previous, $current and the words in $typed.
+func (s *session) wordChooser() string {
+	var names, byCommand, byFlag []string
+	for _, c := range commands() {
+		var flags []string
+		for _, f := range c.allFlags() {
+			flags = append(flags, "--"+f.name)
+		}
+		names = append(names, c.name)
+		byCommand = append(byCommand, fmt.Sprintf("      %s) flags=%q choices=%q; break ;;", c.name, strings.Join(flags, " "), strings.Join(s.argumentWords(c), " ")))
+	}
+	seen := map[string]bool{}
+	for _, f := range everyFlag() {
+		if f.arity != toggle && !seen[f.name] {
+			spellings := []string{dashed(f.name)}
+			for _, alias := range f.aliases {
+				spellings = append(spellings, dashed(alias))
+			}
+			seen[f.name], byFlag = true, append(byFlag, fmt.Sprintf("    %s) choices=%q ;;", strings.Join(spellings, "|"), strings.Join(s.valueWords(f), " ")))
+		}
+	}
+	return fmt.Sprintf(`  local word flags="--help" choices=%q
+  for word in "${typed[@]}"; do
+    case "$word" in
+%s
+    esac
+  done
+  case "$previous" in
+%s
+  esac
+  case "$current" in -*) choices="$flags" ;; esac`, strings.Join(names, " "), strings.Join(byCommand, "\n"), strings.Join(byFlag, "\n"))
+}
+
+func (s *session) bashScript() string {
+	return `_meshctl() {
+  local current="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" typed=("${COMP_WORDS[@]:1:COMP_CWORD-1}")
+` + s.wordChooser() + `
+  COMPREPLY=($(compgen -W "$choices" -- "$current"))
+}
+complete -o default -F _meshctl meshctl`
+}
+
+func (s *session) zshScript() string {
+	return `_meshctl() {
+  local current="${words[CURRENT]}" previous="${words[CURRENT-1]}"
+  local -a typed; typed=("${(@)words[2,CURRENT-1]}")
+` + s.wordChooser() + `
+  if [[ -n "$choices" ]]; then compadd -- ${=choices}; else _files; fi
+}
+if [[ "${funcstack[1]}" = _meshctl ]]; then _meshctl "$@"; else compdef _meshctl meshctl; fi`
+}
+
+func (s *session) fishScript() string {
+	var lines []string
+	add := func(words ...string) {
+		lines = append(lines, prose.Command(append([]string{"complete", "-c", "meshctl"}, words...)...))
+	}
+	for _, c := range commands() {
+		within := "__fish_seen_subcommand_from " + c.name
+		add("-f", "-n", "__fish_use_subcommand", "-a", c.name, "-d", c.summary)
+		if words := s.argumentWords(c); len(words) > 0 {
+			add("-f", "-n", within, "-a", strings.Join(words, " "))
+		}
+		for _, f := range c.allFlags() {
+			words := []string{"-n", within, "-l", f.name, "-d", strings.ReplaceAll(f.usage, "`", "")}
+			if values := s.valueWords(f); len(values) > 0 {
+				words = append(words, "-x", "-a", strings.Join(values, " "))
+			} else if f.arity != toggle {
+				words = append(words, "-r")
+			}
+			add(words...)
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+)
+
+// arity says what follows a flag.
+type arity int
+
+const (
+	toggle arity = iota
+	single
+	repeated
+)
+
+// flag is the one description of a flag, from which parsing, help and completion all work.
+type flag struct {
+	name    string
+	aliases []string
+	arity   arity
+	usage   string
+	// values, if set, are the only ones accepted.
+	values []string
+}
+
+func (f flag) named(name string) bool { return f.name == name || slices.Contains(f.aliases, name) }
+
+func (f flag) forUrfave() cli.Flag {
+	switch f.arity {
+	case toggle:
+		return &cli.BoolFlag{Name: f.name, Aliases: f.aliases, Usage: f.usage, DisableDefaultText: true}
+	case repeated:
+		return &cli.StringSliceFlag{Name: f.name, Aliases: f.aliases, Usage: f.usage, KeepSpace: true}
+	default:
+		return &cli.StringFlag{Name: f.name, Aliases: f.aliases, Usage: f.usage}
+	}
+}
+
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
+}
+
+var globalFlags = []flag{
+	{name: "kubeconfig", arity: single, usage: "read the cluster's address and credentials from `FILE`"},
+	{name: "context", aliases: []string{"kube-context"}, arity: single, usage: "use the kubeconfig's context `NAME`"},
+	{name: "as", arity: single, usage: "impersonate `USER`"},
+	{name: "as-group", arity: repeated, usage: "impersonate `GROUP`"},
+	{name: "namespace", aliases: []string{"n"}, arity: single, usage: "the control plane's `NAMESPACE`"},
+	{name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json"}, usage: "`FORMAT`: text or json"},
+	{name: "timeout", arity: single, usage: "give each wait this `DURATION` (default 5m)"},
+	{name: "profile", arity: repeated, usage: "add the mesh that `FILE` describes"},
+	{name: "verbose", aliases: []string{"v"}, usage: "list every object and finding"},
+}
+
+var changeFlags = []flag{
+	{name: "plan", aliases: []string{"dry-run"}, usage: "show the plan and change nothing"},
+	{name: "out", arity: single, usage: "with --plan, save the plan to `FILE` for meshctl apply"},
+	{name: "yes", aliases: []string{"y"}, usage: "do not ask for confirmation"},
+	{name: "backup-dir", arity: single, usage: "keep the backup in `DIR` (default ~/.local/state/meshctl/backups)"},
+	{name: "lock-namespace", arity: single, usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")"},
+	{name: "allow", arity: repeated, usage: "accept the blockers with this `CODE`"},
+}
+
+var forceFlags = []flag{
+	{name: "remove-finalizer", arity: repeated, usage: "remove the finalizer `NAME` from the objects that are being deleted"},
+	{name: "force-pods", usage: "delete pods on dead nodes without their kubelet's confirmation"},
+}
+
+var crdsFlag = flag{
+	name: "crds", arity: single, values: []string{"block", "keep", "delete"},
+	usage: "`POLICY` for CRDs that hold your resources: block (default), keep or delete",
+}
+
+var uninstallFlags = []flag{
+	{name: "release", arity: single, usage: "remove the Helm release `NAMESPACE/NAME` instead of a mesh"},
+	{
+		name: "foreign", arity: single, values: []string{"block", "keep", "delete"},
+		usage: "`POLICY` for other software in the mesh's namespaces: block (default), keep or delete",
+	},
+	crdsFlag,
+	{
+		name: "workloads", arity: single, values: []string{"block", "keep", "unmesh"},
+		usage: "`POLICY` for meshed workloads: block (default), keep or unmesh",
+	},
+	{name: "purge", usage: "short for --foreign delete --crds delete --workloads unmesh"},
+	{name: "keep-namespace", usage: "leave the namespaces, and all else in them"},
+	{name: "ignore", arity: repeated, usage: "let `KIND/NAME` go with its namespace, as the platform's own; NAME may hold *"},
+	{name: "no-hooks", usage: "skip the charts' delete hooks"},
+	{name: "revision", arity: single, usage: "remove only the control plane of revision `NAME`"},
+}
+
+var chartFlags = []flag{
+	{name: "version", arity: single, usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)"},
+	{name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…"},
+	{name: "with", arity: repeated, usage: "add these `COMPONENTS`, separated by commas"},
+	{name: "values", aliases: []string{"f"}, arity: repeated, usage: "read values from [COMPONENT:]`FILE`, or - for standard input"},
+	{name: "set", arity: repeated, usage: "set [COMPONENT:]`KEY=VALUE`"},
+	{name: "set-string", arity: repeated, usage: "set [COMPONENT:]`KEY=TEXT`"},
+	{name: "set-file", arity: repeated, usage: "set [COMPONENT:]`KEY=FILE` to the file's content"},
+	{name: "revision", arity: single, usage: "the control plane's revision `NAME`, for a canary"},
+	{name: "adopt", usage: "take over, in place, objects that no Helm release owns"},
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/meshctl/meshctl/internal/ui"
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
+)
+
+// call is an operation whose arguments have been checked.
+type call func(*lifecycle.Runner) (*lifecycle.Report, error)
+
+// operation wraps what every command on a cluster has in common.
+func operation(prepare func(*session) (call, error)) func(*session) error {
+	return func(s *session) error {
+		act, err := prepare(s)
+		if err != nil {
+			return err
+		}
+		options, err := s.options()
+		if err != nil {
+			return err
+		}
+		config, name, err := s.connection()
+		if err != nil {
+			return err
+		}
+		screen := ui.NewScreen(ui.Settings{
+			JSON: s.in.wantsJSON(), Verbose: s.Bool("verbose"), Manual: s.manual,
+			Command: func(flags []string) string { return s.in.with(s.name, flags) },
+		})
+		options.ClusterName, options.OnEvent = name, screen.Progress
+		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(s.Context.Context, report, s.Bool("yes")) }
+		runner, err := lifecycle.New(config, options)
+		if err != nil {
+			return err
+		}
+		report, err := act(runner)
+		if errors.As(err, new(*lifecycle.InputError)) {
+			return err
+		}
+		if s.exit = exitCode(report, err); screen.Finish(report) != nil && s.exit == exitOK {
+			s.exit = exitFailed
+		}
+		return nil
+	}
+}
+
+func exitCode(report *lifecycle.Report, err error) int {
+	switch {
+	case err != nil:
+		return exitFailed
+	case report.Status == lifecycle.Blocked:
+		return exitRefused
+	case report.Status == lifecycle.Failed:
+		return exitUnhealthy
+	}
+	return exitOK
+}
+
+// ownFlags are the blockers that --allow does not accept, because they need a choice and not just consent.
+var ownFlags = map[model.Code]string{
+	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer", model.StuckPod: "--force-pods",
+}
+
+func (s *session) options() (lifecycle.Options, error) {
+	options := lifecycle.Options{
+		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"), PlanFile: s.String("out"),
+		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
+	}
+	if text := s.String("timeout"); text != "" {
+		var err error
+		if options.Timeout, err = time.ParseDuration(text); err != nil || options.Timeout <= 0 {
+			return options, fmt.Errorf("--timeout %q is not a positive duration, such as 90s or 5m", text)
+		}
+	}
+	for _, word := range commaSeparated(s.StringSlice("allow")) {
+		entry, err := s.manual.Lookup(word)
+		if err != nil {
+			return options, fmt.Errorf("--allow: %w", err)
+		}
+		if own := ownFlags[entry.Code]; own != "" {
+			return options, fmt.Errorf("--allow does not accept %s, which has a flag of its own: %s", word, own)
+		}
+		options.Allow = append(options.Allow, entry.Code)
+	}
+	if driver := os.Getenv("HELM_DRIVER"); !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, driver) {
+		return options, fmt.Errorf("HELM_DRIVER=%s is not supported; meshctl reads Helm's records from secret and configmap", driver)
+	}
+	return options, errors.Join(checkName("--namespace", s.String("namespace")), checkName("--lock-namespace", options.LockNamespace))
+}
+
+func commaSeparated(values []string) []string {
+	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func checkName(what, name string) error {
+	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%s %q is not a valid name: use at most 63 lower-case letters, digits and hyphens", what, name)
+	}
+	return nil
+}
+
+// number reads a flag that counts something; 0 means that it was not given.
+func (s *session) number(name string, limit int) (int, error) {
+	if !s.IsSet(name) {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(s.String(name))
+	if err != nil || n < 1 || n > limit {
+		return 0, fmt.Errorf("--%s %q is not a number from 1 to %d", name, s.String(name), limit)
+	}
+	return n, nil
+}

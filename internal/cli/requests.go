@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+func status(s *session) (call, error) {
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Status(s.Context.Context) }, nil
+}
+
+func (s *session) force() checks.Force {
+	return checks.Force{Finalizers: s.StringSlice("remove-finalizer"), Pods: s.Bool("force-pods")}
+}
+
+// policy reads a policy flag. One that is given outranks --purge.
+func (s *session) policy(name string, purged cleanup.Policy) cleanup.Policy {
+	if !s.IsSet(name) && s.Bool("purge") {
+		return purged
+	}
+	return cmp.Or(cleanup.Policy(s.String(name)), cleanup.Block)
+}
+
+func uninstall(s *session) (call, error) {
+	req := plan.UninstallRequest{
+		Mesh: s.Args().First(), Namespace: s.String("namespace"), Revision: s.String("revision"), Force: s.force(), NoHooks: s.Bool("no-hooks"),
+		Choices: cleanup.Choices{
+			Foreign: s.policy("foreign", cleanup.Delete), CRDs: s.policy("crds", cleanup.Delete), Workloads: s.policy("workloads", cleanup.Unmesh),
+			KeepNamespace: s.Bool("keep-namespace"),
+		},
+	}
+	for _, text := range s.StringSlice("ignore") {
+		kind, name, _ := strings.Cut(text, "/")
+		if kind == "" || name == "" {
+			return nil, fmt.Errorf("--ignore %q is not KIND/NAME, such as ConfigMap/company-ca", text)
+		}
+		req.Choices.Ignore = append(req.Choices.Ignore, model.Match{Kind: model.Pattern(kind), Name: model.Pattern(name)})
+	}
+	if req.Release = s.String("release"); req.Release != "" {
+		if req.Mesh != "" || req.Revision != "" {
+			return nil, errors.New("--release names the target by itself; give neither a mesh nor --revision")
+		}
+		if namespace := cmp.Or(req.Namespace, os.Getenv("HELM_NAMESPACE")); !strings.Contains(req.Release, "/") && namespace != "" {
+			req.Release = namespace + "/" + req.Release
+		}
+		namespace, name, _ := strings.Cut(req.Release, "/")
+		if namespace == "" || name == "" || strings.Contains(name, "/") || checkName("", namespace) != nil {
+			return nil, fmt.Errorf("--release %q is not NAMESPACE/NAME", req.Release)
+		}
+	}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Uninstall(s.Context.Context, req) }, nil
+}
+
+func repair(s *session) (call, error) {
+	req := plan.RepairRequest{Namespaces: s.Args().Slice(), All: s.Bool("all"), Force: s.force(), ForceFinalize: s.Bool("force-finalize")}
+	if req.All == (len(req.Namespaces) > 0) {
+		return nil, errors.New("give either the names of namespaces or --all")
+	}
+	for _, name := range req.Namespaces {
+		if err := checkName("namespace", name); err != nil {
+			return nil, err
+		}
+	}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.RepairNamespaces(s.Context.Context, req)
+	}, nil
+}
+
+func cleanUp(s *session) (call, error) {
+	req := plan.CleanupRequest{CRDs: s.policy("crds", cleanup.Delete), Force: s.force()}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Cleanup(s.Context.Context, req) }, nil
+}
+
+func apply(s *session) (call, error) {
+	for _, name := range []string{"allow", "profile", "namespace"} {
+		if s.IsSet(name) {
+			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; a saved plan is carried out as it is", name)
+		}
+	}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.Apply(s.Context.Context, s.Args().First())
+	}, nil
+}

@@ -1,0 +1,166 @@
+// Package cli turns a command line into an operation, and the operation's end into an exit code.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/urfave/cli/v2"
+	"k8s.io/klog/v2"
+
+	"github.com/meshctl/meshctl/internal/ui"
+	"github.com/meshctl/meshctl/lifecycle"
+)
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitFailed
+	exitUsage
+	exitRefused
+	exitUnhealthy
+)
+
+// Program is what only the main package knows.
+type Program struct {
+	Version string
+	// Findings is the manual's page on finding codes.
+	Findings string
+}
+
+// session is one run of the program.
+type session struct {
+	*cli.Context
+	in      invocation
+	program Program
+	name    string
+	manual  ui.Manual
+	exit    int
+}
+
+// Run runs a command line and returns the exit code.
+func Run(args []string, program Program) int {
+	// client-go and Helm log through these, and Helm's log can hold a whole release record.
+	klog.SetLogger(logr.Discard())
+	log.SetOutput(io.Discard)
+	// A closed pipe, as after "| head", must not kill a teardown midway.
+	signal.Ignore(syscall.SIGPIPE)
+
+	s := &session{program: program, name: "meshctl", manual: ui.ParseManual(program.Findings)}
+	if plugin, ok := strings.CutPrefix(strings.TrimSuffix(filepath.Base(args[0]), ".exe"), "kubectl-"); ok {
+		s.name = "kubectl " + plugin
+	}
+	var err error
+	if s.in, err = parseArguments(args[1:]); err == nil {
+		ctx, stop := onInterrupt()
+		defer stop()
+		err = s.app().RunContext(ctx, append([]string{"meshctl"}, s.in.canonical()...))
+	}
+	if err != nil {
+		return s.refuseInput(err)
+	}
+	return s.exit
+}
+
+// onInterrupt cancels the context at the first signal, and exits at the second.
+func onInterrupt() (context.Context, func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		fmt.Fprintln(os.Stderr, "\nStopping. Interrupt again to exit at once.")
+		cancel()
+		<-signals
+		os.Exit(exitFailed)
+	}()
+	return ctx, cancel
+}
+
+func (s *session) app() *cli.App {
+	app := &cli.App{
+		Name: s.name, HelpName: s.name, Usage: "install, upgrade and uninstall service meshes safely",
+		Description: "Every change is planned, shown, backed up and verified. Add --plan to see it and change nothing.",
+		HideVersion: true, HideHelpCommand: true, DisableSliceFlagSeparator: true,
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	for _, f := range globalFlags {
+		app.Flags = append(app.Flags, f.forUrfave())
+	}
+	for _, c := range commands() {
+		command := &cli.Command{
+			Name: c.name, Usage: c.summary, HideHelpCommand: true,
+			UsageText:    strings.Join(strings.Fields(s.name+" "+c.name+" "+c.argsUsage+" [flags]"), " "),
+			Description:  "Examples:\n  " + s.name + " " + strings.Join(c.examples, "\n  "+s.name+" "),
+			OnUsageError: func(_ *cli.Context, err error, _ bool) error { return err },
+			Action: func(context *cli.Context) error {
+				s.Context = context
+				return c.run(s)
+			},
+		}
+		for _, f := range c.allFlags() {
+			command.Flags = append(command.Flags, f.forUrfave())
+		}
+		app.Commands = append(app.Commands, command)
+	}
+	return app
+}
+
+// refuseInput reports an error that came before any operation.
+func (s *session) refuseInput(err error) int {
+	command := ""
+	if s.in.command != nil {
+		command = s.in.command.name
+	}
+	prefix := strings.TrimSpace(s.name + " " + command)
+	if s.in.wantsJSON() {
+		_ = ui.WriteJSON(os.Stdout, lifecycle.Failure(command, fmt.Errorf("%s: %w", prefix, err)))
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", prefix, ui.Harmless(err.Error()))
+	if errors.Is(err, errNoCluster) {
+		return exitFailed
+	}
+	if s.Context == nil {
+		fmt.Fprintf(os.Stderr, "See %s --help.\n", prefix)
+	}
+	return exitUsage
+}
+
+// answer prints a command's short text, which as JSON is the notes of a report.
+func (s *session) answer(lines ...string) error {
+	if s.in.wantsJSON() {
+		return ui.WriteJSON(os.Stdout, lifecycle.Answer(s.in.command.name, lines))
+	}
+	_, err := fmt.Println(strings.Join(lines, "\n"))
+	return err
+}
+
+func printVersion(s *session) error {
+	built := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		built = cmp.Or(info.Main.Version, built)
+	}
+	return s.answer("meshctl " + cmp.Or(s.program.Version, built))
+}
+
+func explain(s *session) error {
+	if s.NArg() == 0 {
+		return s.answer(s.manual.Index()...)
+	}
+	entry, err := s.manual.Lookup(s.Args().First())
+	if err != nil {
+		return err
+	}
+	return s.answer(string(entry.Code)+": "+entry.Title, "", entry.Text)
+}

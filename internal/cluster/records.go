@@ -1,0 +1,71 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+const (
+	// bookkeepingLabel marks the lock and the run records, which no snapshot includes.
+	bookkeepingLabel = "meshctl.io/bookkeeping"
+	recordKey        = "record.json"
+)
+
+func isBookkeeping(o *model.Object) bool {
+	return o.Labels[bookkeepingLabel] != "" && (o.Kind == "Lease" || o.Kind == "ConfigMap")
+}
+
+func recordName(job string) string {
+	sum := sha256.Sum256([]byte(job))
+	return fmt.Sprintf("meshctl-run-%x", sum[:6])
+}
+
+// Records returns the content of the run records in a namespace, by the name of their ConfigMap.
+func (c *Client) Records(ctx context.Context, namespace string) (map[string][]byte, error) {
+	list, err := c.typed.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: bookkeepingLabel + "=run", Limit: 500})
+	if apierrors.IsForbidden(err) {
+		// A run that needs a record is refused for lack of this same right.
+		return nil, nil
+	} else if err != nil {
+		return nil, c.explain(err)
+	}
+	records := map[string][]byte{}
+	for _, item := range list.Items {
+		records[item.Name] = []byte(item.Data[recordKey])
+	}
+	return records, nil
+}
+
+// PutRecord writes a job's run record. The lock makes this run its only writer.
+func (c *Client) PutRecord(ctx context.Context, namespace, job string, content []byte) error {
+	configMaps := c.typed.CoreV1().ConfigMaps(namespace)
+	record := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: recordName(job), Labels: map[string]string{bookkeepingLabel: "run"}},
+		Data:       map[string]string{recordKey: string(content)},
+	}
+	err := retryConflicts(ctx, func() error {
+		_, err := configMaps.Update(ctx, record, metav1.UpdateOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = configMaps.Create(ctx, record, metav1.CreateOptions{})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("write the run record: %w", err)
+	}
+	return nil
+}
+
+// DeleteRecord removes a job's run record.
+func (c *Client) DeleteRecord(ctx context.Context, namespace, job string) error {
+	return IgnoreGone(retryConflicts(ctx, func() error {
+		return c.typed.CoreV1().ConfigMaps(namespace).Delete(ctx, recordName(job), metav1.DeleteOptions{})
+	}))
+}

@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Condition is something to wait for among the objects of one type.
+type Condition struct {
+	// Of gives the type and the namespace. With a name, only that object is watched.
+	Of model.Ref
+	// Pending lists what is still awaited, given the objects there are. An error ends the wait.
+	Pending func(objects []*model.Object) ([]string, error)
+
+	metadataOnly bool
+}
+
+// TimeoutError says what a wait was still waiting for when its time ran out.
+type TimeoutError struct{ Pending []string }
+
+func (e *TimeoutError) Error() string {
+	return "timed out waiting for " + strings.Join(e.Pending, "; ")
+}
+
+// Gone is the conditions under which none of the targets exists any more. A successor of the same name does not count,
+// unless the target has no UID.
+func Gone(targets []model.Target) []Condition {
+	var conditions []Condition
+	for _, batch := range groupTargets(targets) {
+		of := batch[0].Ref
+		if len(batch) > 1 {
+			of.Name = ""
+		}
+		uids := map[string]string{}
+		for _, target := range batch {
+			uids[target.Name] = target.UID
+		}
+		conditions = append(conditions, Condition{Of: of, metadataOnly: true, Pending: func(objects []*model.Object) (pending []string, _ error) {
+			for _, o := range objects {
+				if uid, awaited := uids[o.Name]; awaited && (uid == "" || uid == o.UID) {
+					pending = append(pending, Lingering(o))
+				}
+			}
+			return pending, nil
+		}})
+	}
+	return conditions
+}
+
+// Lingering names an object that should go, with the finalizers that hold it.
+func Lingering(o *model.Object) string {
+	if len(o.Finalizers) == 0 {
+		return o.Ref.String()
+	}
+	return o.Ref.String() + " (held by " + strings.Join(o.Finalizers, ", ") + ")"
+}
+
+// Await returns once all the conditions have been met. progress hears what is pending whenever that changes.
+func (c *Client) Await(ctx context.Context, conditions []Condition, progress func(pending []string)) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	pending := make([][]string, len(conditions))
+	errs := make([]error, len(conditions))
+	for i, condition := range conditions {
+		pending[i] = []string{strings.TrimSpace(condition.Of.String()) + " (not read yet)"}
+	}
+	for i, condition := range conditions {
+		running.Go(func() {
+			errs[i] = c.until(ctx, condition, func(now []string) {
+				mu.Lock()
+				defer mu.Unlock()
+				if !slices.Equal(pending[i], now) {
+					pending[i] = now
+					progress(slices.Concat(pending...))
+				}
+			})
+			if errs[i] != nil && ctx.Err() == nil {
+				fail(errs[i])
+			}
+		})
+	}
+	running.Wait()
+	if errors.Join(errs...) == nil {
+		return nil
+	}
+	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
+		return cause
+	}
+	return &TimeoutError{Pending: slices.Concat(pending...)}
+}
+
+// until lists, then watches. A watch that ends proves nothing, so it lists again.
+func (c *Client) until(ctx context.Context, condition Condition, report func([]string)) error {
+	judge := func(state map[string]*model.Object) (bool, error) {
+		pending, err := condition.Pending(slices.SortedFunc(maps.Values(state), model.CompareObjects))
+		report(pending)
+		return len(pending) == 0 || err != nil, err
+	}
+	resource, err := c.resource(ctx, condition.Of)
+	if err != nil {
+		if IgnoreGone(err) == nil {
+			_, err = judge(nil)
+		}
+		return err
+	}
+	q := query{resource: resource, namespace: condition.Of.Namespace, name: condition.Of.Name, depth: depthOf(resource.Type)}
+	if condition.metadataOnly {
+		q.depth = metadataOnly
+	}
+	for pause := firstBackoff; ; pause = min(2*pause, time.Second) {
+		objects, version, err := c.list(ctx, q)
+		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return err
+		}
+		if IgnoreGone(err) == nil {
+			state := map[string]*model.Object{}
+			for _, o := range objects {
+				state[o.Path()] = o
+			}
+			if done, err := judge(state); done {
+				return err
+			}
+			if done, err := c.follow(ctx, q, version, state, judge); done {
+				return err
+			}
+		} else if ctx.Err() == nil {
+			report([]string{resource.Plural + " (unreadable: " + err.Error() + ")"})
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// follow applies a watch's events to state. Without the right to watch, the caller's relisting amounts to polling.
+func (c *Client) follow(ctx context.Context, q query, version string, state map[string]*model.Object, judge func(map[string]*model.Object) (bool, error)) (bool, error) {
+	// A connection that died silently must not outlast the wait.
+	ctx, cancel := context.WithTimeout(withPatience(ctx, 0), 30*time.Second)
+	defer cancel()
+	watcher, err := c.watch(ctx, q, version)
+	if err != nil {
+		return false, nil //nolint:nilerr // The caller lists again.
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		switch event.Type {
+		case watch.Added, watch.Modified:
+			o := describe(q, event.Object)
+			state[o.Path()] = o
+		case watch.Deleted:
+			delete(state, describe(q, event.Object).Path())
+		case watch.Error:
+			return false, nil
+		case watch.Bookmark:
+		}
+		if done, err := judge(state); done {
+			return true, err
+		}
+	}
+	return false, nil
+}

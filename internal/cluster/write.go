@@ -1,0 +1,173 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Delete deletes exactly the target, and reports whether it is gone already. A successor of the same name is left alone.
+func (c *Client) Delete(ctx context.Context, target model.Target) (gone bool, err error) {
+	return c.delete(ctx, target, metav1.DeleteOptions{})
+}
+
+// ForceDelete deletes a pod without waiting for its kubelet.
+func (c *Client) ForceDelete(ctx context.Context, target model.Target) error {
+	_, err := c.delete(ctx, target, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)})
+	return err
+}
+
+func (c *Client) delete(ctx context.Context, target model.Target, options metav1.DeleteOptions) (gone bool, err error) {
+	if target.UID == "" {
+		return false, fmt.Errorf("refusing to delete %s without its UID", target.Ref)
+	}
+	resource, err := c.resource(ctx, target.Ref)
+	if err != nil {
+		return true, IgnoreGone(err)
+	}
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	// Foreground deletion would hang whenever the garbage collector is stalled.
+	options.PropagationPolicy = ptr.To(metav1.DeletePropagationBackground)
+	options.Preconditions = &metav1.Preconditions{UID: ptr.To(types.UID(target.UID))}
+	body, err := json.Marshal(options)
+	if err != nil {
+		return false, err
+	}
+	err = retryConflicts(ctx, func() error {
+		result := c.at(c.protobuf.Delete(), resource, target.Namespace).Name(target.Name).
+			SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
+		if err := result.Error(); err != nil {
+			// "Not found" can also come from admission, about the namespace. Only a read settles it.
+			if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+				if gone = c.isGone(ctx, target); gone {
+					return nil
+				}
+			}
+			return err
+		}
+		var answer metav1.TypeMeta
+		raw, _ := result.Raw()
+		gone = json.Unmarshal(raw, &answer) == nil && answer.Kind == "Status"
+		return nil
+	})
+	return gone, err
+}
+
+func (c *Client) isGone(ctx context.Context, target model.Target) bool {
+	live, err := c.Get(ctx, target.Ref)
+	return err == nil && string(live.GetUID()) != target.UID || err != nil && IgnoreGone(err) == nil
+}
+
+func retryConflicts(ctx context.Context, write func() error) error {
+	for pause := firstBackoff; ; pause = min(2*pause, maxBackoff) {
+		err := write()
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+// ErrGone says that the object to change no longer exists, or has been replaced.
+var ErrGone = errors.New("it no longer exists")
+
+// Edit rereads the target, lets change alter it, and sends the difference on condition that nobody wrote in between.
+func (c *Client) Edit(ctx context.Context, target model.Target, change func(*unstructured.Unstructured) error) error {
+	return retryConflicts(ctx, func() error {
+		live, err := c.Get(ctx, target.Ref)
+		if err != nil && IgnoreGone(err) == nil || err == nil && target.UID != "" && string(live.GetUID()) != target.UID {
+			return ErrGone
+		} else if err != nil {
+			return err
+		}
+		edited := live.DeepCopy()
+		if err := change(edited); err != nil {
+			return err
+		}
+		// Leaving the version out of the original puts it into the patch, as its precondition.
+		live.SetResourceVersion("")
+		patch, err := mergePatch(live, edited)
+		if err != nil || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, edited.GetResourceVersion()) {
+			return err
+		}
+		objects, err := c.objects(ctx, target.Ref)
+		if err != nil {
+			return err
+		}
+		_, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		if apierrors.IsNotFound(err) && c.isGone(ctx, target) {
+			return ErrGone
+		}
+		return err
+	})
+}
+
+func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
+	original, err := from.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	modified, err := to.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(original, modified)
+}
+
+// Create creates an object and returns it with its UID.
+func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (model.Target, error) {
+	objects, err := c.objects(ctx, RefOf(o))
+	if err != nil {
+		return model.Target{}, err
+	}
+	created, err := objects.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager})
+	if err != nil {
+		return model.Target{}, err
+	}
+	return model.Target{Ref: RefOf(created), UID: string(created.GetUID())}, nil
+}
+
+// Finalize empties a terminating namespace's finalizers, whatever it still holds.
+func (c *Client) Finalize(ctx context.Context, target model.Target) error {
+	namespaces := c.typed.CoreV1().Namespaces()
+	return IgnoreGone(retryConflicts(ctx, func() error {
+		ns, err := namespaces.Get(ctx, target.Name, metav1.GetOptions{})
+		if err != nil || string(ns.UID) != target.UID || ns.DeletionTimestamp == nil {
+			return err
+		}
+		ns.Spec.Finalizers, ns.Finalizers = nil, nil
+		_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{FieldManager: fieldManager})
+		return err
+	}))
+}
+
+// FailedWebhook returns the name of the webhook that an error blames for not answering, or "".
+func FailedWebhook(err error) string {
+	if err == nil {
+		return ""
+	}
+	_, rest, _ := strings.Cut(err.Error(), `failed calling webhook "`)
+	name, _, _ := strings.Cut(rest, `"`)
+	return name
+}
+
+// FailedConversion reports whether an error blames a conversion webhook, or the cache that one keeps from filling.
+func FailedConversion(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "conversion webhook for") || strings.Contains(err.Error(), "storage is (re)initializing"))
+}

@@ -1,0 +1,139 @@
+package helm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// documents splits a YAML stream at its separators.
+func documents(manifest string) []string {
+	var docs []string
+	start, offset := 0, 0
+	for line := range strings.Lines(manifest) {
+		if strings.HasPrefix(line, "---") {
+			docs, start = append(docs, manifest[start:offset]), offset+len("---")
+		}
+		offset += len(line)
+	}
+	return append(docs, manifest[start:])
+}
+
+// header is what a document says about its object's identity.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name        string            `json:"name"`
+		Namespace   string            `json:"namespace"`
+		Labels      map[string]string `json:"labels"`
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Items []header `json:"items"`
+}
+
+// withoutBody drops the top-level blocks that say nothing about identity. Parsing CRD schemas would take most of a plan's time.
+func withoutBody(doc string) string {
+	var kept strings.Builder
+	skipping := false
+	for line := range strings.Lines(doc) {
+		if !strings.ContainsRune(" \t\r\n#-", rune(line[0])) {
+			key, _, _ := strings.Cut(line, ":")
+			skipping = key == "spec" || key == "data" || key == "rules" || key == "webhooks"
+		}
+		if !skipping {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+func parseHeader(doc string) (header, error) {
+	var h header
+	if yaml.Unmarshal([]byte(withoutBody(doc)), &h) == nil && h.Metadata.Name != "" {
+		return h, nil
+	}
+	h = header{}
+	if yaml.Unmarshal([]byte(doc), &h) != nil {
+		return h, errors.New("has a manifest that is not valid YAML")
+	}
+	return h, nil
+}
+
+// sourceChart reads the name of the chart from Helm's "# Source: parent/charts/child/templates/file" comment.
+func sourceChart(doc string) string {
+	_, rest, _ := strings.Cut(doc, "# Source: ")
+	rest, _, _ = strings.Cut(rest, "\n")
+	path, _, _ := strings.Cut(rest, "/templates/")
+	return path[strings.LastIndex(path, "/")+1:]
+}
+
+// declare lists the objects of a manifest.
+func declare(s *model.Snapshot, namespace, manifest string) ([]model.Declared, error) {
+	var declared []model.Declared
+	for _, doc := range documents(manifest) {
+		h, err := parseHeader(doc)
+		if err != nil {
+			return nil, err
+		}
+		for _, h := range append(h.Items, h) {
+			if h.Kind == "" || h.Metadata.Name == "" {
+				continue
+			}
+			ref := model.Ref{APIVersion: h.APIVersion, Kind: h.Kind, Namespace: h.Metadata.Namespace, Name: h.Metadata.Name}
+			declared = append(declared, model.Declared{
+				Ref: placed(s, ref, namespace), Labels: h.Metadata.Labels, Chart: sourceChart(doc),
+				Keep: h.Metadata.Annotations[model.ResourcePolicyAnnotation] != "",
+			})
+		}
+	}
+	return declared, nil
+}
+
+// placed puts a ref where the API server would: some charts give cluster-scoped objects a namespace.
+func placed(s *model.Snapshot, ref model.Ref, namespace string) model.Ref {
+	if resource, served := s.Resources[ref.Type()]; served && !resource.Namespaced {
+		ref.Namespace = ""
+	} else {
+		ref.Namespace = cmp.Or(ref.Namespace, namespace)
+	}
+	return ref
+}
+
+// parseObjects decodes a manifest in full.
+func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for _, doc := range documents(manifest) {
+		encoded, err := yaml.YAMLToJSON([]byte(doc))
+		if err != nil {
+			return nil, err
+		}
+		if string(encoded) == "null" {
+			continue
+		}
+		o := &unstructured.Unstructured{}
+		if o.UnmarshalJSON(encoded) != nil {
+			// The decoder's own message quotes the document.
+			return nil, fmt.Errorf("chart %s renders a document that is not a Kubernetes object", sourceChart(doc))
+		}
+		if !o.IsList() {
+			objects = append(objects, o)
+			continue
+		}
+		err = o.EachListItem(func(item runtime.Object) error {
+			objects = append(objects, item.(*unstructured.Unstructured)) //nolint:forcetypeassert // EachListItem makes nothing else.
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

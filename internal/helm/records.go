@@ -1,0 +1,230 @@
+// Package helm is the only user of the Helm SDK: release records, charts, rendering, and Helm's actions.
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/release"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/model"
+)
+
+// maxRecord is the limit on a release record after decompression.
+const maxRecord = 64 * files.MiB
+
+// record is the part of a stored revision that meshctl reads. Helm 3 and 4 write the same fields.
+type record struct {
+	Info  *release.Info `json:"info"`
+	Chart struct {
+		Metadata *chart.Metadata `json:"metadata"`
+		Files    []*chart.File   `json:"files"`
+	} `json:"chart"`
+	Config      Values          `json:"config"`
+	Manifest    string          `json:"manifest"`
+	Hooks       []*release.Hook `json:"hooks"`
+	ApplyMethod string          `json:"apply_method"`
+}
+
+// Records holds the private side of the releases in a snapshot: values and manifests, which can contain keys.
+type Records struct {
+	newest map[*model.Release]*record
+}
+
+// IsRecord reports whether an object stores a revision of a Helm release.
+func IsRecord(kind, name string, labels map[string]string) bool {
+	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" && strings.HasPrefix(name, "sh.helm.release.v1.")
+}
+
+func revisionOf(o *model.Object) int {
+	revision, _ := strconv.Atoi(o.Name[strings.LastIndex(o.Name, ".v")+2:])
+	return revision
+}
+
+// ReadReleases fills in the snapshot's releases, from Secrets and ConfigMaps alike. It fetches only the revisions that matter.
+// keep says which releases' values and manifests are needed later.
+func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, keep func(*model.Release) bool) (*Records, error) {
+	byPath := map[string]*model.Release{}
+	var releases []*model.Release
+	for _, o := range s.OfType(model.TypeSecret, model.TypeConfigMap) {
+		if !IsRecord(o.Kind, o.Name, o.Labels) {
+			continue
+		}
+		r := &model.Release{Namespace: o.Namespace, Name: o.Labels["name"]}
+		if byPath[r.Path()] == nil {
+			byPath[r.Path()], releases = r, append(releases, r)
+		}
+		byPath[r.Path()].Records = append(byPath[r.Path()].Records, o)
+	}
+	newest := make([]*record, len(releases))
+	var group errgroup.Group
+	group.SetLimit(cluster.Parallel / 2)
+	for i, r := range releases {
+		group.Go(func() (err error) {
+			slices.SortFunc(r.Records, func(a, b *model.Object) int { return revisionOf(a) - revisionOf(b) })
+			if newest[i], err = readRelease(ctx, c, s, r); newest[i] != nil && !keep(r) {
+				newest[i] = &record{Hooks: newest[i].Hooks}
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	records := &Records{newest: map[*model.Release]*record{}}
+	s.Releases = nil
+	for i, r := range releases {
+		if newest[i] != nil || r.Unreadable != "" {
+			records.newest[r], s.Releases = newest[i], append(s.Releases, r)
+		}
+	}
+	slices.SortFunc(s.Releases, func(a, b *model.Release) int { return cmp.Compare(a.Path(), b.Path()) })
+	return records, nil
+}
+
+// liveRevisions returns, newest first, the revisions whose objects can be in the cluster:
+// after a failed upgrade, those of the last good revision are there too.
+func liveRevisions(r *model.Release) []*model.Object {
+	var live []*model.Object
+	for i, o := range slices.Backward(r.Records) {
+		status := o.Labels["status"]
+		if i < len(r.Records)-1 && (status == "superseded" || status == "uninstalled") {
+			continue
+		}
+		if live = append(live, o); status == "deployed" {
+			r.DeployedRevision = revisionOf(o)
+		}
+		if status == "deployed" || status == "uninstalled" {
+			break
+		}
+	}
+	return live
+}
+
+func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release) (newest *record, err error) {
+	last := r.Records[len(r.Records)-1]
+	r.Revision, r.Status = revisionOf(last), last.Labels["status"]
+	for _, o := range liveRevisions(r) {
+		data, err := c.Data(ctx, o.Key())
+		switch {
+		case apierrors.IsNotFound(err):
+			continue
+		case apierrors.IsForbidden(err):
+			r.Unreadable = "these credentials may not get " + o.Ref.String()
+			return nil, nil
+		case err != nil:
+			return nil, fmt.Errorf("read %s: %w", o.Ref, err)
+		}
+		stored, err := decode(data["release"])
+		if err == nil {
+			err = stored.describe(s, r, newest == nil)
+		}
+		if err != nil {
+			r.Unreadable = o.Name + " " + err.Error()
+			return nil, nil
+		}
+		newest = cmp.Or(newest, stored)
+	}
+	return newest, nil
+}
+
+// unpack undoes Helm's base64 and gzip. Its errors never quote the content.
+func unpack(data []byte) ([]byte, error) {
+	packed, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data)))
+	if err != nil {
+		return nil, errors.New("is not valid base64")
+	}
+	unzip, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return packed, nil //nolint:nilerr // Early versions of Helm stored plain JSON.
+	}
+	text, err := files.Limited(unzip, maxRecord)
+	if err != nil {
+		return nil, fmt.Errorf("cannot be decompressed: %w", err)
+	}
+	return text, nil
+}
+
+func decode(data []byte) (*record, error) {
+	text, err := unpack(data)
+	if err != nil {
+		return nil, err
+	}
+	stored := &record{}
+	if json.Unmarshal(text, stored) != nil || stored.Info == nil || stored.Chart.Metadata == nil || slices.Contains(stored.Hooks, nil) {
+		return nil, errors.New("does not hold a release")
+	}
+	return stored, nil
+}
+
+// describe adds what a revision declares to the release.
+func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool) error {
+	slices.SortStableFunc(stored.Hooks, func(a, b *release.Hook) int { return cmp.Or(a.Weight-b.Weight, cmp.Compare(a.Name, b.Name)) })
+	declared, err := declare(s, r.Namespace, stored.Manifest)
+	if err != nil {
+		return err
+	}
+	if stored.Info.Status == release.StatusUninstalled {
+		// What has these names now is somebody else's.
+		declared = slices.DeleteFunc(declared, func(d model.Declared) bool { return !d.Keep })
+	}
+	for _, hook := range stored.Hooks {
+		objects, err := declare(s, r.Namespace, "# Source: "+hook.Path+"\n"+hook.Manifest)
+		if err != nil || len(objects) != 1 {
+			return errors.New("has a hook that is not one object")
+		}
+		if declared = append(declared, objects...); newest {
+			described := model.Hook{Ref: objects[0].Ref}
+			for _, event := range hook.Events {
+				described.Events = append(described.Events, event.String())
+			}
+			r.Hooks = append(r.Hooks, described)
+		}
+	}
+	for _, file := range stored.Chart.Files {
+		if file != nil && isCRDFile(file.Name) {
+			crds, err := declare(s, r.Namespace, string(file.Data))
+			if err != nil {
+				return err
+			}
+			declared = append(declared, crds...)
+		}
+	}
+	r.Objects = append(r.Objects, declared...)
+	if metadata := stored.Chart.Metadata; newest {
+		r.Status, r.Updated, r.ServerSide = stored.Info.Status.String(), stored.Info.LastDeployed.Time, stored.ApplyMethod == "ssa"
+		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, append(metadata.Sources, metadata.Home)
+	}
+	stored.Chart.Files = nil
+	return nil
+}
+
+func isCRDFile(name string) bool {
+	return strings.HasPrefix(name, "crds/") && slices.ContainsFunc([]string{".yaml", ".yml", ".json"}, func(ext string) bool { return strings.HasSuffix(name, ext) })
+}
+
+// Hook returns the object that a release's hook creates.
+func (records *Records) Hook(r *model.Release, index int) (*unstructured.Unstructured, error) {
+	objects, err := parseObjects(records.newest[r].Hooks[index].Manifest)
+	if err != nil || len(objects) != 1 {
+		return nil, fmt.Errorf("hook %s is not one object", r.Hooks[index].Ref)
+	}
+	objects[0].SetNamespace(r.Hooks[index].Namespace)
+	return objects[0], nil
+}

@@ -1,0 +1,144 @@
+apiVersion: meshctl/v1
+kind: Profile
+name: istio
+title: Istio
+source: github.com/istio/istio
+repositories:
+  - {url: https://istio-release.storage.googleapis.com/charts, versions: "1.1*|1.2*|1.30.*"}
+  - {url: https://blob.istio.io/istio-release/charts}
+
+components:
+  - name: base
+    role: crds
+    chart: base
+    genericChart: true
+    release: istio-base
+    namespace: istio-system
+    markers:
+      - {kind: CustomResourceDefinition.apiextensions.k8s.io, name: "*.istio.io"}
+      - {name: istiod-default-validator|istio-reader-service-account, labels: {app: istiod|istio-reader}}
+  - name: istiod
+    role: control-plane
+    chart: istiod
+    namespace: istio-system
+    needs: [base]
+    anchors:
+      - {kind: Deployment.apps, name: istiod|istiod-*, labels: {app: istiod}}
+    markers:
+      - labels: {app.kubernetes.io/part-of: istio}
+      - labels: {operator.istio.io/component: "*"}
+      - {name: istio*, labels: {app: istiod|istio-reader|sidecar-injector}}
+      - labels: {istio.io/tag: "*", istio.io/rev: "*"}
+  - name: cni
+    role: cni
+    chart: cni
+    genericChart: true
+    release: istio-cni
+    namespace: istio-system
+    needs: [base]
+    optional: true
+    set: ["istiod:pilot.cni.enabled=true"]
+    anchors:
+      - {kind: DaemonSet.apps, name: istio-cni-node, labels: {k8s-app: istio-cni-node}}
+    markers:
+      - labels: {app.kubernetes.io/name: istio-cni}
+      - labels: {operator.istio.io/component: Cni}
+  - name: ztunnel
+    role: node-proxy
+    chart: ztunnel
+    namespace: istio-system
+    needs: [istiod, cni]
+    optional: true
+    with: [cni]
+    set: ["istiod:profile=ambient", "cni:profile=ambient"]
+    anchors:
+      - {kind: DaemonSet.apps, name: ztunnel|ztunnel-*, labels: {app.kubernetes.io/name: ztunnel}}
+    markers:
+      - labels: {app.kubernetes.io/name: ztunnel}
+  - name: gateway
+    role: gateway
+    chart: gateway
+    genericChart: true
+    release: istio-ingress
+    namespace: istio-ingress
+    needs: [istiod]
+    optional: true
+    anchors:
+      - {kind: Deployment.apps|DaemonSet.apps, labels: {app.kubernetes.io/part-of: istio, istio: "!pilot", helm.sh/chart: gateway-*}}
+      - {kind: Deployment.apps, labels: {operator.istio.io/component: IngressGateways|EgressGateways}}
+    markers:
+      - labels: {app.kubernetes.io/part-of: istio, helm.sh/chart: gateway-*}
+      - labels: {operator.istio.io/component: IngressGateways|EgressGateways}
+
+crdGroups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io, install.istio.io]
+
+names:
+  - kind: "*.admissionregistration.k8s.io"
+    name: istio-sidecar-injector*|istio-validator-*|istiod-default-validator|istio-revision-tag-*
+  - kind: ClusterRole.rbac.authorization.k8s.io|ClusterRoleBinding.rbac.authorization.k8s.io
+    name: istiod-*|istio-reader-*|istio-cni|istio-cni-*|ztunnel
+  - {kind: ConfigMap|ServiceAccount|ResourceQuota, name: istio-cni|istio-cni-*|ztunnel|ztunnel-*, namespace: kube-system}
+
+userSupplied:
+  - {kind: Secret, name: cacerts}
+
+runtime:
+  home:
+    - {kind: Secret, name: istio-ca-secret}
+    - kind: ConfigMap|Lease.coordination.k8s.io
+      name: "istio-leader|istio-namespace-controller-election|istio-ip-autoallocate|istio-gateway-status-leader|istio-gateway-status-leader-*|\
+        istio-analyze-leader|istio-node-untaint|istio-serviceexport-controller-election|istio-gateway-deployment|istio-gateway-deployment-*|\
+        istio-status-leader|istio-gateway-leader|istio-gateway-deployment-leader|istio-clustertrustbundle-controller-election"
+  anywhere:
+    - {kind: ConfigMap, name: istio-ca-root-cert|istio-ca-crl}
+    - kind: GatewayClass.gateway.networking.k8s.io
+      fields: {spec.controllerName: istio.io/*}
+      name: istio|istio-remote|istio-waypoint|istio-east-west|istio-agentgateway
+
+injection:
+  proxies: [istio-proxy]
+  webhooks: "*sidecar-injector.istio.io"
+  skipHostNetwork: true
+  rules:
+    - namespace: {name: kube-system|kube-public|kube-node-lease|local-path-storage}
+    - pod: {labels: {sidecar.istio.io/inject: "false"}}
+    - namespace: {labels: {istio-injection: "!enabled"}}
+    - {pod: {labels: {sidecar.istio.io/inject: "true"}}, inject: true}
+    - pod: {annotations: {sidecar.istio.io/inject: "false"}}
+    - {namespace: {labels: {istio-injection: enabled}}, inject: true}
+    - {namespace: {labels: {istio.io/rev: "*"}}, inject: true}
+    - {pod: {labels: {istio.io/rev: "*"}}, inject: true}
+  optIn:
+    labels: {istio-injection: enabled, istio.io/rev: "*", sidecar.istio.io/inject: "true"}
+    annotations: {sidecar.istio.io/inject: "true"}
+  probe:
+    labels: {sidecar.istio.io/inject: "true"}
+  pinAnnotation: sidecar.istio.io/proxyImage
+  ambient:
+    rules:
+      - namespace: {name: kube-system}
+      - pod: {labels: {istio.io/dataplane-mode: none}}
+      - {pod: {labels: {istio.io/dataplane-mode: ambient}}, inject: true}
+      - {namespace: {labels: {istio.io/dataplane-mode: ambient}}, inject: true}
+    optIn:
+      labels: {istio.io/dataplane-mode: ambient, istio.io/use-waypoint: "*"}
+    enrolled: {annotations: {ambient.istio.io/redirection: enabled}}
+
+strictPolicies:
+  - {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"STRICT"*'}}
+  - {kind: AuthorizationPolicy.security.istio.io, fields: {spec: '{}|*"principals"*|*"namespaces"*|*"notPrincipals"*|*"serviceAccounts"*'}}
+
+revisions:
+  label: istio.io/rev
+  tagLabel: istio.io/tag
+  default: default
+  value: revision
+  defaultValue: base:defaultRevision
+  podAnnotations: [sidecar.istio.io/status, istio.io/rev]
+
+versions:
+  maxStep: 1
+  maxRevisionStep: 2
+
+certificates:
+  - {kind: Secret, name: istio-ca-secret|cacerts}

@@ -1,0 +1,73 @@
+apiVersion: meshctl/v1
+kind: Profile
+name: kuma
+title: Kuma
+source: github.com/kumahq/kuma
+repositories:
+  - url: https://kumahq.github.io/charts
+
+components:
+  - name: control-plane
+    role: control-plane
+    chart: kuma
+    namespace: kuma-system
+    anchors:
+      - {kind: Deployment.apps, name: kuma-control-plane, labels: {app.kubernetes.io/name: kuma}}
+    markers:
+      - labels: {app.kubernetes.io/name: kuma}
+
+crdGroups: [kuma.io]
+
+names:
+  - kind: "*.admissionregistration.k8s.io"
+    name: kuma-admission-mutating-webhook-configuration|kuma-validating-webhook-configuration
+  - kind: ClusterRole.rbac.authorization.k8s.io|ClusterRoleBinding.rbac.authorization.k8s.io
+    name: kuma-control-plane|kuma-control-plane-*|kuma-cni|kuma-*-job|kuma-install-crds
+  - {kind: DaemonSet.apps|ConfigMap|ServiceAccount, name: kuma-cni|kuma-cni-*, namespace: kube-system}
+
+runtime:
+  home:
+    - {kind: Lease.coordination.k8s.io, name: cp-leader-lease}
+    - {kind: ConfigMap, name: kuma-cluster-id|kuma-*-dns-vips|cp-leader|kuma-cp-leader}
+    # Users' own Kuma secrets have the same types as these, so only the name tells them apart.
+    - kind: Secret
+      name: "admin-user-token|envoy-admin-ca|inter-cp-ca|*-token-signing-key|*-token-signing-key-*|zone-token-signing-public-key-*|\
+        *.ca-builtin-cert-*|*.ca-builtin-key-*"
+    - {kind: MeshTimeout.kuma.io, name: mesh-timeout-all-*|mesh-gateways-timeout-all-*}
+    - {kind: MeshRetry.kuma.io, name: mesh-retry-all-*}
+    - {kind: MeshCircuitBreaker.kuma.io, name: mesh-circuit-breaker-all-*}
+    - {kind: HostnameGenerator.kuma.io, name: "synced-*-service|synced-*-service-*|local-mesh-external-service|local-universal-mesh-service"}
+  anywhere:
+    - {kind: Mesh.kuma.io|Zone.kuma.io, name: default}
+    - kind: "*Insight.kuma.io|Dataplane.kuma.io|ZoneIngress.kuma.io|ZoneEgress.kuma.io"
+    - {kind: "*.kuma.io", labels: {kuma.io/managed-by: k8s-controller}}
+    - {kind: NetworkAttachmentDefinition.k8s.cni.cncf.io, name: kuma-cni}
+    - {kind: GatewayClass.gateway.networking.k8s.io, name: kuma, fields: {spec.controllerName: "*kuma.io/*"}}
+
+hooks:
+  - hook: "*-delete-webhook"
+    expects: {kind: ValidatingWebhookConfiguration.admissionregistration.k8s.io, name: "*kuma*-validating-webhook-configuration"}
+
+nodeTaints: [NodeReadiness]
+
+injection:
+  proxies: [kuma-sidecar]
+  webhooks: "*kuma-injector.kuma.io"
+  rules:
+    - namespace: {name: kube-system}
+    - pod: {labels: {kuma.io/sidecar-injection: disabled|false|no}}
+    - pod: {labels: {openshift.io/build.name: "*"}}
+    - pod: {labels: {openshift.io/deployer-pod-for.name: "*"}}
+    - {pod: {labels: {kuma.io/sidecar-injection: enabled|true}}, namespace: {labels: {kuma.io/sidecar-injection: "*"}}, inject: true}
+    - {namespace: {labels: {kuma.io/sidecar-injection: enabled|true}}, inject: true}
+  optIn:
+    labels: {kuma.io/sidecar-injection: enabled|true}
+  probe:
+    labels: {kuma.io/sidecar-injection: enabled}
+
+strictPolicies:
+  - {kind: Mesh.kuma.io, fields: {spec.mtls.enabledBackend: "!", spec.mtls: "!*PERMISSIVE*"}}
+  - {kind: MeshTLS.kuma.io, fields: {spec: '*"Strict"*'}}
+
+versions:
+  maxStep: 2

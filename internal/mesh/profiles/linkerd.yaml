@@ -1,0 +1,179 @@
+apiVersion: meshctl/v1
+kind: Profile
+name: linkerd
+title: Linkerd
+source: linkerd
+repositories:
+  - {url: https://helm.linkerd.io/stable, versions: "stable-*|1.*|2.1*|30.*"}
+  - {url: https://helm.linkerd.io/edge}
+
+components:
+  - name: crds
+    role: crds
+    chart: linkerd-crds
+    namespace: linkerd
+    markers:
+      - {kind: CustomResourceDefinition.apiextensions.k8s.io, labels: {linkerd.io/control-plane-ns: "*"}}
+  - name: cni
+    role: cni
+    chart: linkerd2-cni
+    release: linkerd-cni
+    namespace: linkerd-cni
+    optional: true
+    set: ["control-plane:cniEnabled=true"]
+    anchors:
+      - {kind: DaemonSet.apps, name: linkerd-cni, labels: {linkerd.io/cni-resource: "true"}}
+    markers:
+      - labels: {linkerd.io/cni-resource: "true"}
+  - name: control-plane
+    role: control-plane
+    chart: linkerd-control-plane
+    formerCharts: [linkerd2]
+    namespace: linkerd
+    needs: [crds, cni]
+    anchors:
+      - kind: Deployment.apps
+        name: linkerd-identity|linkerd-destination|linkerd-proxy-injector
+        labels: {linkerd.io/control-plane-component: "*"}
+    markers:
+      - labels: {linkerd.io/control-plane-ns: "*"}
+  - name: viz
+    role: extension
+    chart: linkerd-viz
+    namespace: linkerd-viz
+    needs: [control-plane]
+    optional: true
+    anchors:
+      - {kind: Deployment.apps, name: tap|tap-injector|metrics-api, labels: {linkerd.io/extension: &viz viz|linkerd-viz}}
+    markers:
+      - labels: {linkerd.io/extension: *viz}
+  - name: multicluster
+    role: extension
+    chart: linkerd-multicluster
+    namespace: linkerd-multicluster
+    needs: [control-plane]
+    optional: true
+    anchors:
+      - kind: Deployment.apps
+        name: linkerd-gateway|linkerd-local-service-mirror
+        labels: {linkerd.io/extension: &multicluster multicluster|linkerd-multicluster}
+    markers:
+      - labels: {linkerd.io/extension: *multicluster}
+  - name: link
+    role: extension
+    chart: linkerd-multicluster-link
+    namespace: linkerd-multicluster
+    needs: [multicluster]
+    optional: true
+  - name: jaeger
+    role: extension
+    chart: linkerd-jaeger
+    namespace: linkerd-jaeger
+    needs: [control-plane]
+    optional: true
+    anchors:
+      - {kind: Deployment.apps, name: jaeger-injector, labels: {linkerd.io/extension: &jaeger jaeger|linkerd-jaeger}}
+    markers:
+      - labels: {linkerd.io/extension: *jaeger}
+
+crdGroups: [linkerd.io, policy.linkerd.io, workload.linkerd.io, multicluster.linkerd.io]
+sharedCRDGroups: [split.smi-spec.io]
+ownershipMarks:
+  labels: {linkerd.io/control-plane-ns: "*", helm.sh/chart: "linkerd*"}
+  annotations: {linkerd.io/created-by: "*"}
+
+names:
+  - kind: "*.admissionregistration.k8s.io"
+    name: linkerd-*-webhook-config
+  - {kind: APIService.apiregistration.k8s.io, name: "*.linkerd.io"}
+  - kind: ClusterRole.rbac.authorization.k8s.io|ClusterRoleBinding.rbac.authorization.k8s.io
+    name: "linkerd-*-identity|linkerd-*-destination|linkerd-*-proxy-injector|linkerd-*-tap|linkerd-*-tap-admin|linkerd-*-tap-auth-delegator|\
+      linkerd-*-metrics-api|linkerd-*-prometheus|linkerd-*-web-*|linkerd-policy|linkerd-destination-policy|linkerd-heartbeat|\
+      linkerd-tap-injector|linkerd-jaeger-injector|linkerd-cni|linkerd-*service-mirror-*|linkerd-multicluster-controller-*"
+  - {kind: RoleBinding.rbac.authorization.k8s.io, name: linkerd-*-tap-auth-reader}
+  - {kind: ConfigMap|ServiceAccount, name: linkerd-cni|linkerd-cni-config|linkerd-config|linkerd-identity-trust-roots, namespace: linkerd*|kube-system|default}
+
+runtime:
+  home:
+    - kind: Lease.coordination.k8s.io
+      name: policy-controller-write|linkerd-destination-endpoint-write|service-mirror-write-*|local-service-mirror-write
+    - {kind: Secret, name: linkerd-config-overrides}
+    # The credentials that linking a cluster stores.
+    - {kind: Secret, name: cluster-credentials-*}
+    - {kind: PodDisruptionBudget.policy, name: linkerd-service-mirror-*|linkerd-local-service-mirror}
+  anywhere:
+    - kind: Service|Endpoints
+      labels: {mirror.linkerd.io/mirrored-service: "true", mirror.linkerd.io/cluster-name: "*"}
+    - kind: Service|Endpoints
+      labels: {mirror.linkerd.io/mirrored-service: "true"}
+      annotations: {mirror.linkerd.io/remote-svc-fq-name: "*"}
+    - kind: Service
+      name: "*-federated"
+      labels: {mirror.linkerd.io/mirrored-service: "true"}
+
+injection:
+  proxies: [linkerd-proxy]
+  webhooks: linkerd-proxy-injector.linkerd.io
+  skipHostNetwork: true
+  skipContainers: [istio-proxy, istio-init]
+  rules:
+    - namespace: {name: kube-system|cert-manager}
+    - namespace: {labels: {config.linkerd.io/admission-webhooks: disabled}}
+    - pod: {labels: {linkerd.io/control-plane-component: "*"}}
+    - pod: {labels: {linkerd.io/cni-resource: "*"}}
+    - pod: {annotations: {linkerd.io/inject: "!enabled|ingress|"}}
+    - namespace: {annotations: {linkerd.io/inject: "!enabled|ingress|disabled|"}}
+    - {pod: {annotations: {linkerd.io/inject: enabled|ingress}}, inject: true}
+    - {namespace: {annotations: {linkerd.io/inject: enabled|ingress}}, inject: true}
+  optIn:
+    annotations: {linkerd.io/inject: enabled|ingress}
+  probe:
+    annotations: {linkerd.io/inject: enabled}
+  homeLabel: linkerd.io/control-plane-ns
+  versionAnnotation: linkerd.io/proxy-version
+  pinAnnotation: config.linkerd.io/proxy-version
+  trustAnnotation: linkerd.io/trust-root-sha256
+
+strictPolicies:
+  - annotations: {config.linkerd.io/default-inbound-policy: deny|all-authenticated|cluster-authenticated}
+  - kind: Server.policy.linkerd.io
+  - kind: ConfigMap
+    name: linkerd-config
+    fields: {data.values: "*defaultInboundPolicy: deny*|*defaultInboundPolicy: all-authenticated*|*defaultInboundPolicy: cluster-authenticated*"}
+
+versions:
+  maxStep: 1
+  datedPrefix: edge-
+  milestones:
+    - {line: "2.14", from: 23.8.3}
+    - {line: "2.15", from: 24.2.4}
+    - {line: "2.16", from: 24.8.2}
+    - {line: "2.17", from: 24.11.8}
+    - {line: "2.18", from: 25.4.4}
+    - {line: "2.19", from: 25.10.7}
+    - {line: "2.20", from: 26.6.3}
+
+identity:
+  anchorValue: identityTrustAnchorsPEM
+  issuerValue: identity.issuer.tls.crtPEM
+  issuerKeyValue: identity.issuer.tls.keyPEM
+  anchorName: root.linkerd.cluster.local
+  issuerName: identity.linkerd.cluster.local
+  anchorConfigMap: linkerd-identity-trust-roots
+  anchorDataKey: ca-bundle.crt
+  issuerSecret: linkerd-identity-issuer
+  issuerDataKey: crt.pem
+  issuerKeyDataKey: key.pem
+  externalAnchor: identity.externalCA=true
+  externalIssuer: identity.issuer.scheme=kubernetes.io/tls
+  settingsSecret: linkerd-config-overrides
+  settingsDataKey: linkerd-config-overrides
+
+certificates:
+  - {kind: ConfigMap, name: linkerd-identity-trust-roots}
+  - {kind: Secret, name: linkerd-identity-issuer}
+
+prerequisites:
+  - crd: httproutes.gateway.networking.k8s.io
+    versions: edge-*
+    remedy: Install the Gateway API CRDs, or add --set crds:installGatewayAPI=true.

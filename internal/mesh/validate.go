@@ -1,0 +1,109 @@
+package mesh
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+const maxComponents = 20
+
+// validate checks what the shape cannot, and fills in the defaults.
+func (d *document) validate(p *model.Profile) error {
+	switch {
+	case p.APIVersion == "":
+		return d.mistake("apiVersion", "missing; write "+apiVersion)
+	case p.Kind != "Profile":
+		return d.mistake("kind", "must be Profile")
+	case len(validation.IsDNS1123Label(p.Name)) > 0:
+		return d.mistake("name", "must be given, in lower-case letters, digits and hyphens")
+	case len(p.Components) > maxComponents:
+		return d.mistake("components", fmt.Sprintf("more than %d", maxComponents))
+	case p.Revisions != nil && (p.Revisions.Label == "" || p.Revisions.Default == ""):
+		return d.mistake("revisions", "needs label and default")
+	case p.Injection.Ambient != nil && !narrows(p.Injection.Ambient.Enrolled):
+		return d.mistake("injection.ambient.enrolled", "would match every pod")
+	}
+	p.Title = cmp.Or(p.Title, p.Name)
+	if err := d.validateComponents(p); err != nil {
+		return err
+	}
+	claims := map[string]model.Matches{"runtime.home": p.Runtime.Home, "runtime.anywhere": p.Runtime.Anywhere, "names": p.Names}
+	for i, c := range p.Components {
+		claims[fmt.Sprintf("components[%d].anchors", i)], claims[fmt.Sprintf("components[%d].markers", i)] = c.Anchors, c.Markers
+	}
+	for _, path := range slices.Sorted(maps.Keys(claims)) {
+		for i, m := range claims[path] {
+			if problem := checkClaim(p, m, strings.HasPrefix(path, "runtime")); problem != "" {
+				return d.mistake(fmt.Sprintf("%s[%d]", path, i), problem)
+			}
+		}
+	}
+	return nil
+}
+
+func narrows(m model.Match) bool {
+	return strings.Trim(string(m.Name), "*") != "" || len(m.Labels)+len(m.Annotations)+len(m.Fields) > 0
+}
+
+// checkClaim refuses a match so wide that it would hand the mesh things that are plainly not its own.
+func checkClaim(p *model.Profile, m model.Match, runtime bool) string {
+	ownKinds := m.Kind != "" && !slices.ContainsFunc(strings.Split(string(m.Kind), "|"), func(kind string) bool {
+		return !slices.Contains(p.CRDGroups, model.Type(kind).Group())
+	})
+	switch {
+	case m.Kind == "" && (runtime || len(m.Fields) > 0):
+		return "needs a kind"
+	case !narrows(m) && !ownKinds:
+		return "would match too much; give a name, labels, annotations or fields"
+	}
+	return ""
+}
+
+func (d *document) validateComponents(p *model.Profile) error {
+	roles := []string{"crds", "control-plane", "extension", "gateway", "node-proxy", "cni"}
+	var names []string
+	planes := 0
+	for i := range p.Components {
+		c, path := &p.Components[i], fmt.Sprintf("components[%d]", i)
+		switch {
+		case len(validation.IsDNS1123Label(c.Name)) > 0:
+			return d.mistake(path+".name", "must be given, in lower-case letters, digits and hyphens")
+		case slices.Contains(names, c.Name):
+			return d.mistake(path+".name", "another component has this name")
+		case !slices.Contains(roles, string(c.Role)):
+			return d.mistake(path+".role", prose.Unknown("role", string(c.Role), roles))
+		case c.Chart == "":
+			return d.mistake(path+".chart", "missing")
+		case len(validation.IsDNS1123Label(c.Namespace)) > 0:
+			return d.mistake(path+".namespace", "must be the name of a namespace")
+		case c.Role == model.RoleControlPlane:
+			planes++
+		}
+		names, c.Release = append(names, c.Name), cmp.Or(c.Release, c.Chart)
+	}
+	if planes != 1 {
+		return d.mistake("components", "exactly one must have the role control-plane")
+	}
+	for i, c := range p.Components {
+		for j, name := range c.With {
+			if !slices.Contains(names, name) {
+				return d.mistake(fmt.Sprintf("components[%d].with[%d]", i, j), prose.Unknown("component", name, names))
+			}
+		}
+		// Naming only earlier components rules out a cycle.
+		for j, name := range c.Needs {
+			if !slices.Contains(names[:i], name) {
+				return d.mistake(fmt.Sprintf("components[%d].needs[%d]", i, j), prose.Unknown("earlier component", name, names[:i]))
+			}
+		}
+	}
+	return nil
+}

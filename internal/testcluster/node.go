@@ -1,0 +1,183 @@
+package testcluster
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// NodeName is the one node that has a kubelet. Pods bound to any other are never started or stopped.
+	NodeName = "node"
+	// ShutdownTime is how long a pod takes to stop.
+	ShutdownTime = time.Second
+	// FaultAnnotation, on a pod, picks one of the faults.
+	FaultAnnotation = "test/fault"
+)
+
+// The faults that a pod can have.
+const (
+	NeverReady    = "never-ready"
+	Unschedulable = "unschedulable"
+	// Firewalled pods are ready, and calls to them hang.
+	Firewalled = "firewalled"
+	// Refusing pods are ready, and calls to them are refused.
+	Refusing = "refusing"
+	// Slow pods answer one admission request at a time, in a quarter of a second each.
+	Slow = "slow"
+	// Undead pods never end.
+	Undead = "undead"
+	// Failing pods of a Job exit with an error; Endless ones never exit.
+	Failing = "failing"
+	Endless = "endless"
+)
+
+// Node stands in for the scheduler, the kubelet, and the programs in the pods.
+type Node struct {
+	cluster *Cluster
+	ctx     context.Context
+
+	mu       sync.Mutex
+	serial   int
+	seen     map[types.UID]bool
+	stopping map[types.UID]bool
+	byIP     map[string]*runningPod
+}
+
+type runningPod struct {
+	// pod is guarded by the node's mutex.
+	pod *corev1.Pod
+	// certificates are read once, at the start: a pod goes on serving its old one after a rotation.
+	certificates []tls.Certificate
+	busy         sync.Mutex
+}
+
+func startNode(ctx context.Context, c *Cluster) (*Node, error) {
+	n := &Node{cluster: c, ctx: ctx, seen: map[types.UID]bool{}, stopping: map[types.UID]bool{}, byIP: map[string]*runningPod{}}
+	nodes := c.Client.CoreV1().Nodes()
+	node, err := nodes.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: NodeName, Labels: map[string]string{corev1.LabelOSStable: "linux"}},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	// Admission taints every new node as not ready.
+	if _, err := nodes.Patch(ctx, node.Name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{}); err != nil {
+		return nil, err
+	}
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0)
+	pods := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) {
+		o.FieldSelector = "spec.schedulerName=" + corev1.DefaultSchedulerName
+	}))
+	if err := handle(pods.Core().V1().Pods().Informer(), n.syncPod, n.forgetPod); err != nil {
+		return nil, err
+	}
+	if err := n.actAsMeshAgents(factory); err != nil {
+		return nil, err
+	}
+	pods.Start(ctx.Done())
+	factory.Start(ctx.Done())
+	return n, n.serve()
+}
+
+func handle[T any](informer cache.SharedIndexInformer, changed, deleted func(T)) error {
+	call := func(f func(T), object any) {
+		if typed, ok := object.(T); ok && f != nil {
+			f(typed)
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(o any) { call(changed, o) },
+		UpdateFunc: func(_, o any) { call(changed, o) },
+		DeleteFunc: func(o any) { call(deleted, o) },
+	})
+	return err
+}
+
+// persist repeats a write through webhook failures and restarts of the API server, as a kubelet would.
+func (n *Node) persist(write func() error) {
+	for n.ctx.Err() == nil {
+		if err := write(); err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
+			return
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+func (n *Node) syncPod(pod *corev1.Pod) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if running := n.byIP[pod.Status.PodIP]; running != nil {
+		running.pod = pod
+	}
+	switch fault := pod.Annotations[FaultAnnotation]; {
+	case pod.Spec.NodeName != "" && pod.Spec.NodeName != NodeName:
+	case pod.DeletionTimestamp != nil:
+		if fault != Undead && !n.stopping[pod.UID] && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
+			n.stopping[pod.UID] = true
+			time.AfterFunc(ShutdownTime, func() { n.stop(pod) })
+		}
+	case !n.seen[pod.UID]:
+		n.seen[pod.UID] = true
+		n.serial++
+		go n.start(pod, fmt.Sprintf("10.244.%d.%d", n.serial/250, n.serial%250+1))
+	}
+}
+
+func (n *Node) forgetPod(pod *corev1.Pod) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.byIP, pod.Status.PodIP)
+}
+
+func (n *Node) stop(pod *corev1.Pod) {
+	n.persist(func() error {
+		return n.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(n.ctx, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &pod.UID},
+		})
+	})
+}
+
+func (n *Node) start(pod *corev1.Pod, ip string) {
+	pods := n.cluster.Client.CoreV1().Pods(pod.Namespace)
+	status := startedStatus(pod, ip)
+	if pod.Annotations[FaultAnnotation] == Unschedulable {
+		status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "0/1 nodes are available: 1 Insufficient cpu.",
+		}}}
+	} else if pod.Spec.NodeName == "" {
+		n.persist(func() error {
+			return pods.Bind(n.ctx, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID}, Target: corev1.ObjectReference{Name: NodeName}}, metav1.CreateOptions{})
+		})
+	}
+	running := &runningPod{pod: pod, certificates: n.mountedCertificates(pod)}
+	n.mu.Lock()
+	n.byIP[ip] = running
+	n.mu.Unlock()
+	n.persist(func() error { return n.SetStatus(n.ctx, pod, status) })
+}
+
+func (n *Node) mountedCertificates(pod *corev1.Pod) (certificates []tls.Certificate) {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Secret == nil {
+			continue
+		}
+		if secret, err := n.cluster.Client.CoreV1().Secrets(pod.Namespace).Get(n.ctx, volume.Secret.SecretName, metav1.GetOptions{}); err == nil {
+			if pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]); err == nil {
+				certificates = append(certificates, pair)
+			}
+		}
+	}
+	return certificates
+}

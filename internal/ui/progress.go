@@ -1,0 +1,167 @@
+package ui
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/plan"
+)
+
+const (
+	redrawEvery = 100 * time.Millisecond
+	liveLines   = 8
+	// remindEvery spaces the plain lines that say what a long wait is still waiting for.
+	remindEvery = 5 * time.Second
+)
+
+// progress shows running steps: redrawn in place on a terminal, and as one line for each change of state elsewhere.
+type progress struct {
+	mu sync.Mutex
+	*page
+	live    bool
+	verbose bool
+	running []*runningStep
+	done    int
+	total   int
+	drawn   int
+	quit    chan struct{}
+}
+
+type runningStep struct {
+	lifecycle.Event
+	since    time.Time
+	reminded time.Time
+	told     string
+}
+
+func newProgress(f *os.File, verbose bool) *progress {
+	return &progress{page: newPage(f), live: capable(f), verbose: verbose}
+}
+
+func (p *progress) expect(steps []plan.Step) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.done, p.total = 0, len(slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.When == plan.OnFailure }))
+}
+
+func (p *progress) update(event lifecycle.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.quit == nil {
+		p.quit = make(chan struct{})
+		go p.tick(p.quit)
+	}
+	step := event.Step
+	label := step.Component + ": " + describe(step)
+	i := slices.IndexFunc(p.running, func(r *runningStep) bool { return r.Step.ID == step.ID })
+	switch {
+	case step.State == plan.Running && i >= 0:
+		p.running[i].Event = event
+	case step.State == plan.Running:
+		p.running = append(p.running, &runningStep{Event: event, since: time.Now(), reminded: time.Now()})
+		if !p.live && !quick(step) {
+			p.verbatim("", p.plain, "started  "+label)
+		}
+	case i >= 0:
+		took := time.Since(p.running[i].since)
+		p.running, p.done = slices.Delete(p.running, i, i+1), p.done+1
+		p.finished(step, label, took)
+	}
+}
+
+// quick reports whether a step is a single write, whose start and end are one event to a person.
+func quick(step plan.Step) bool {
+	return step.Writes() && !slices.Contains([]plan.Action{plan.RunHook, plan.ClearHooks, plan.Sweep, plan.Install, plan.Upgrade, plan.Rollback}, step.Action)
+}
+
+func (p *progress) finished(step plan.Step, label string, took time.Duration) {
+	if !quick(step) {
+		label += fmt.Sprintf(" (%.1f s)", took.Seconds())
+	}
+	if !p.live {
+		p.verbatim("", p.plain, fmt.Sprintf("%-8s %s", strings.Replace(string(step.State), string(plan.Pending), "stopped", 1), label))
+		return
+	}
+	switch {
+	case step.State == plan.Failed:
+		p.erase()
+		p.line("", p.bad, "✗ "+label)
+	case step.State == plan.Done && (p.verbose || !quick(step) || p.total <= liveLines):
+		p.erase()
+		p.line("", p.plain, "✓ "+label)
+	}
+}
+
+func (p *progress) tick(quit chan struct{}) {
+	ticker := time.NewTicker(redrawEvery)
+	defer ticker.Stop()
+	for frame := 0; ; frame++ {
+		select {
+		case <-quit:
+			return
+		case <-ticker.C:
+		}
+		p.mu.Lock()
+		if p.quit == quit && p.live {
+			p.draw(frame)
+		} else if p.quit == quit {
+			p.remind()
+		}
+		p.mu.Unlock()
+	}
+}
+
+func (p *progress) remind() {
+	for _, r := range p.running {
+		if text := prose.Some(r.Pending, 3); time.Since(r.reminded) >= remindEvery && text != r.told {
+			r.reminded, r.told = time.Now(), text
+			p.verbatim("", p.plain, fmt.Sprintf("waiting  %s: %s (%s)", r.Step.Component, text, prose.Age(time.Since(r.since))))
+		}
+	}
+}
+
+func (p *progress) draw(frame int) {
+	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	var lines []string
+	for _, r := range p.running[:min(len(p.running), liveLines)] {
+		text := describe(r.Step)
+		if len(r.Pending) > 0 {
+			text = "waiting for " + prose.Some(r.Pending, 2)
+		}
+		lines = append(lines, Harmless(fmt.Sprintf("%c %4s  %s: %s", spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), r.Step.Component, text)))
+	}
+	if p.total > 0 {
+		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d steps done", min(p.done, p.total), p.total)))
+	}
+	p.erase()
+	for _, line := range lines {
+		// A line that wrapped would throw off the next erase.
+		p.write(ansi.Truncate(line, max(p.width()-1, 10), "…") + "\n")
+	}
+	p.drawn = len(lines)
+}
+
+func (p *progress) erase() {
+	if p.drawn > 0 {
+		p.write(ansi.CursorUp(p.drawn) + "\r" + ansi.EraseScreenBelow)
+		p.drawn = 0
+	}
+}
+
+// stop clears the live lines. The next event starts them again.
+func (p *progress) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.erase(); p.quit != nil {
+		close(p.quit)
+		p.quit = nil
+	}
+}

@@ -1,0 +1,158 @@
+package ui
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Settings say how to show an operation.
+type Settings struct {
+	JSON    bool
+	Verbose bool
+	Manual  Manual
+	// Command returns the user's command line with more flags, or "" if it must not be repeated.
+	Command func(flags []string) string
+}
+
+// Screen shows one operation: its plan, its progress and its end.
+type Screen struct {
+	Settings
+	*page
+	progress *progress
+	// shown are the findings that the plan has shown already; nil until it has.
+	shown   map[string]bool
+	started time.Time
+	asked   bool
+}
+
+// NewScreen writes to standard output and error. With JSON, all text goes to standard error.
+func NewScreen(settings Settings) *Screen {
+	s := &Screen{Settings: settings, page: newPage(os.Stdout), progress: newProgress(os.Stderr, settings.Verbose), started: time.Now()}
+	if settings.JSON {
+		s.page = newPage(os.Stderr)
+	}
+	return s
+}
+
+// Progress shows a step's change of state.
+func (s *Screen) Progress(event lifecycle.Event) { s.progress.update(event) }
+
+// Confirm shows the plan and, unless yes is set, asks at the terminal. Elsewhere it declines.
+func (s *Screen) Confirm(ctx context.Context, report *lifecycle.Report, yes bool) bool {
+	s.progress.stop()
+	if !s.JSON || !yes && isTerminal(os.Stdin) {
+		s.showPlan(report)
+		s.blank()
+	}
+	s.progress.expect(report.Steps)
+	defer func() { s.started = time.Now() }()
+	if yes || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return yes
+	}
+	prompt := newPage(os.Stderr)
+	if !s.JSON && !isTerminal(os.Stdout) {
+		// Nobody should confirm a plan that went into a pipe.
+		(&Screen{Settings: s.Settings, page: prompt}).showPlan(report)
+	}
+	s.asked = true
+	prompt.write(prompt.bold.Render(Harmless(fmt.Sprintf("Carry out this plan on %s?", report.Cluster))) + " [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return false
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	}
+}
+
+func identity(f model.Finding) string { return string(f.Severity) + f.Object.String() + f.Message }
+
+func (s *Screen) showPlan(report *lifecycle.Report) {
+	s.line("", s.bold, report.Title+" on "+report.Cluster)
+	s.shown = map[string]bool{}
+	s.showNewFindings(report)
+	s.showSteps(report.Steps)
+	s.showKept(report)
+}
+
+func (s *Screen) showNewFindings(report *lifecycle.Report) {
+	s.showFindings(slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
+		// The list of what is kept says this more briefly.
+		return s.shown[identity(f)] || f.Code == model.SharedCRD && f.Severity == model.Info && !s.Verbose && len(report.Kept) > 0
+	}))
+	for _, f := range report.Findings {
+		s.shown[identity(f)] = true
+	}
+}
+
+// Finish shows how the operation ended.
+func (s *Screen) Finish(report *lifecycle.Report) error {
+	s.progress.stop()
+	if s.JSON {
+		if report.Error != "" {
+			s.line("Error: ", s.plain, report.Error)
+		}
+		return WriteJSON(os.Stdout, report)
+	}
+	if s.shown != nil {
+		s.showNewFindings(report)
+	} else if report.Title != "" {
+		s.showPlan(report)
+		s.showMeshes(report.Meshes)
+	}
+	if report.Title != "" {
+		s.blank()
+	}
+	for _, note := range report.Notes {
+		s.line("", s.plain, note)
+	}
+	s.showVerdict(report)
+	for _, file := range [][2]string{{"Backup: ", report.Backup}, {"Plan saved: ", report.PlanFile}, {"Trust anchor key, to keep safe: ", report.AnchorKey}} {
+		if file[1] != "" {
+			s.verbatim(file[0], s.plain, file[1])
+		}
+	}
+	return s.err
+}
+
+func (s *Screen) showVerdict(report *lifecycle.Report) {
+	done := len(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool { return step.State != plan.Done }))
+	switch status := report.Status; {
+	case report.Command == "status" && status == lifecycle.Succeeded:
+	case status == lifecycle.Failed:
+		errors := newPage(os.Stderr)
+		errors.line("", errors.bad, "✗ "+report.Error)
+		if done > 0 {
+			s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:", done, prose.Count(len(report.Steps), "step")))
+			s.showComponents(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool { return step.State == plan.Done || step.State == plan.Skipped }))
+		}
+	case status == lifecycle.Blocked && s.asked && report.Error != "":
+		s.line("", s.plain, "Not confirmed. Nothing was changed.")
+	case status == lifecycle.Blocked && report.Error != "":
+		s.line("", s.bad, "✗ Not confirmed: nothing was changed. Add --yes to carry out this plan.")
+	case status == lifecycle.Blocked:
+		s.line("", s.bad, "✗ Blocked: nothing was changed.")
+	case report.Command == "check":
+		s.line("", s.ok, "✓ No errors found.")
+	case len(report.Steps) == 0:
+		s.line("", s.ok, "✓ Nothing to do.")
+	case status == lifecycle.Planned:
+		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
+	default:
+		s.line("", s.ok, fmt.Sprintf("✓ Done and verified in %.1f s.", time.Since(s.started).Seconds()))
+	}
+}

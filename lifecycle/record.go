@@ -1,0 +1,83 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/meshctl/meshctl/plan"
+)
+
+const recordVersion = 1
+
+// runRecord says, inside the cluster, what a run is doing. It holds no secret, and is removed last.
+type runRecord struct {
+	FormatVersion int         `json:"formatVersion"`
+	Command       string      `json:"command"`
+	Subject       string      `json:"subject"`
+	Started       time.Time   `json:"started"`
+	Backup        string      `json:"backup"`
+	Ledger        plan.Ledger `json:"ledger"`
+	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
+	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
+}
+
+func (record *runRecord) job() string {
+	return strings.TrimSpace(record.Command + " " + record.Subject)
+}
+
+// runRecords returns the records of runs that are under way or were interrupted.
+func (r *Runner) runRecords(ctx context.Context) ([]*runRecord, error) {
+	stored, err := r.client.Records(ctx, r.options.LockNamespace)
+	if err != nil {
+		return nil, err
+	}
+	var records []*runRecord
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		record, err := parseRecord(stored[name])
+		if err != nil {
+			return nil, fmt.Errorf("the run record in ConfigMap %s/%s %w", r.options.LockNamespace, name, err)
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
+
+func parseRecord(data []byte) (*runRecord, error) {
+	record := &runRecord{}
+	if err := json.Unmarshal(data, record); err != nil {
+		return nil, fmt.Errorf("is damaged; delete it to start afresh: %w", err)
+	}
+	if record.FormatVersion > recordVersion {
+		return nil, fmt.Errorf("has format version %d; finish that run with the newer meshctl that began it", record.FormatVersion)
+	}
+	return record, nil
+}
+
+// resumeRecord starts a run's record from its plan, and from the record of an interrupted run of the same job.
+func resumeRecord(d *decision, now time.Time) *runRecord {
+	earlier := cmp.Or(d.earlier[d.plan.Subject], &runRecord{Started: now})
+	record := &runRecord{
+		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject,
+		Started: earlier.Started, Backup: earlier.Backup, Ledger: d.plan.Ledger, Conversions: map[string]json.RawMessage{},
+	}
+	record.Ledger.Unconverted = slices.Clone(earlier.Ledger.Unconverted)
+	maps.Copy(record.Conversions, earlier.Conversions)
+	return record
+}
+
+func (e *execution) updateRecord(ctx context.Context, change func(*runRecord)) error {
+	e.recordMu.Lock()
+	defer e.recordMu.Unlock()
+	change(e.record)
+	data, err := json.Marshal(e.record)
+	if err != nil {
+		return err
+	}
+	return e.client.PutRecord(ctx, e.options.LockNamespace, e.record.job(), data)
+}

@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/model"
+)
+
+// MeshStatus describes what a cluster holds of one mesh.
+type MeshStatus struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	// Installed is false if only remnants are left.
+	Installed  bool              `json:"installed"`
+	MeshedPods int               `json:"meshedPods"`
+	Components []ComponentStatus `json:"components"`
+}
+
+// ComponentStatus describes one component of a mesh.
+type ComponentStatus struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	Release   string `json:"release,omitempty"`
+	Revision  string `json:"revision,omitempty"`
+	Version   string `json:"version,omitempty"`
+	// State is Helm's status, "no-record" for an install made without Helm, or "remnants".
+	State string `json:"state"`
+}
+
+// Status lists the meshes in the cluster.
+func (r *Runner) Status(ctx context.Context) (*Report, error) {
+	report := r.newReport("status")
+	v, err := r.observe(ctx, cluster.Look{Types: cluster.DetailedTypes}, noRelease)
+	if err != nil {
+		return report.fail(err)
+	}
+	report.Title, report.Status = "Meshes", Succeeded
+	for _, profile := range r.profiles {
+		if m := cleanup.FindMesh(v.inv, profile); m.Present() {
+			report.Meshes = append(report.Meshes, meshStatus(v.inv, m))
+		}
+	}
+	report.add(checks.UnreadableReleases(v.inv, func(*model.Release) bool { return false }))
+	report.add(checks.Gaps(v.inv, model.Error, model.TypeSecret, model.TypePod, model.TypeDeployment))
+	runs, err := r.runRecords(ctx)
+	if err != nil {
+		return report.fail(err)
+	}
+	for _, run := range runs {
+		report.Notes = append(report.Notes, fmt.Sprintf("%q began at %s and has not finished. Its backup: %s", run.job(), run.Started.UTC().Format(time.RFC3339), run.Backup))
+	}
+	if report.Findings.Has(model.Error) {
+		return report.fail(fmt.Errorf("the list may be incomplete: %s", report.Findings[0].Message))
+	}
+	if len(report.Meshes) == 0 {
+		report.Notes = append(report.Notes, "No mesh is installed.")
+	}
+	return report, nil
+}
+
+func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
+	status := MeshStatus{Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Components: []ComponentStatus{}}
+	for _, w := range cleanup.MeshedWorkloads(inv, m) {
+		status.MeshedPods += len(w.Pods)
+	}
+	for _, c := range m.Profile.Components {
+		for _, p := range m.Parts {
+			if p.Component.Name != c.Name {
+				continue
+			}
+			component := ComponentStatus{Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.Version, State: "remnants"}
+			if p.Release != nil {
+				component.Release, component.State = p.Release.Name, p.Release.Status
+			} else if m.Installed() {
+				component.State = "no-record"
+			}
+			status.Components = append(status.Components, component)
+		}
+	}
+	return status
+}

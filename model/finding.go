@@ -1,0 +1,122 @@
+package model
+
+import "slices"
+
+// Severity says what a finding means for the run.
+type Severity string
+
+// A blocker stops a change, an error is something broken now, a warning is a risk, and info needs no action.
+const (
+	Blocker Severity = "blocker"
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Info    Severity = "info"
+)
+
+// Code names a kind of finding. Scripts rely on the spelling.
+type Code string
+
+// The finding codes, explained in docs/findings.md.
+const (
+	ForeignResource   Code = "foreign-resource"
+	CustomResources   Code = "custom-resources"
+	SharedCRD         Code = "shared-crd"
+	VolumeData        Code = "volume-data"
+	MeshedWorkload    Code = "meshed-workload"
+	StrictPolicy      Code = "strict-policy"
+	GitOpsManaged     Code = "gitops-managed"
+	IncompleteScan    Code = "incomplete-scan"
+	MissingPermission Code = "missing-permission"
+	RevisionInUse     Code = "revision-in-use"
+	SkippedHook       Code = "skipped-hook"
+	NodeState         Code = "node-state"
+
+	OrphanedAPIService    Code = "orphaned-apiservice"
+	UnavailableAPIService Code = "unavailable-apiservice"
+	OrphanedWebhook       Code = "orphaned-webhook"
+	OrphanedCRD           Code = "orphaned-crd"
+	DeadConversionWebhook Code = "dead-conversion-webhook"
+	StuckFinalizer        Code = "stuck-finalizer"
+	StuckPod              Code = "stuck-pod"
+	StrandedObject        Code = "stranded-object"
+
+	PendingRelease      Code = "pending-release"
+	OwnershipConflict   Code = "ownership-conflict"
+	TerminatingObject   Code = "terminating-object"
+	MissingPrerequisite Code = "missing-prerequisite"
+	VersionSkip         Code = "version-skip"
+	CRDRemoval          Code = "crd-removal"
+	StoredVersion       Code = "stored-version"
+	RemovedAPI          Code = "removed-api"
+	TrustAnchorChange   Code = "trust-anchor-change"
+	CarriedValue        Code = "carried-value"
+	ApplyMethod         Code = "apply-method"
+
+	MissingProxy       Code = "missing-proxy"
+	ProxyOutdated      Code = "proxy-outdated"
+	ProxyPinned        Code = "proxy-pinned"
+	CertificateExpiry  Code = "certificate-expiry"
+	WebhookNoEndpoints Code = "webhook-no-endpoints"
+	WebhookUnreachable Code = "webhook-unreachable"
+	WebhookCertificate Code = "webhook-certificate"
+	WebhookFailsOpen   Code = "webhook-fails-open"
+	WebhookRestarting  Code = "webhook-restarting"
+	WebhookOverloaded  Code = "webhook-overloaded"
+	WorkloadUnready    Code = "workload-unready"
+	Unverified         Code = "unverified"
+
+	StalePlan       Code = "stale-plan"
+	Locked          Code = "locked"
+	RestoreConflict Code = "restore-conflict"
+	NotRestorable   Code = "not-restorable"
+)
+
+// Finding is one thing that the operator should know, with its evidence and the next thing to do.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Object   Ref      `json:"object"`
+	Message  string   `json:"message"`
+	Remedy   string   `json:"remedy"`
+	// Related are the other objects that the finding is about.
+	Related []Ref `json:"related,omitempty"`
+	// Choices are the flags that resolve the finding when added to the same command.
+	Choices []Choice `json:"choices,omitempty"`
+}
+
+// Choice is a way past a blocker.
+type Choice struct {
+	Flags  []string `json:"flags"`
+	Effect string   `json:"effect"`
+}
+
+// Findings is a list of findings.
+type Findings []Finding
+
+// Has reports whether any finding has one of the severities.
+func (fs Findings) Has(severities ...Severity) bool {
+	return slices.ContainsFunc(fs, func(f Finding) bool { return slices.Contains(severities, f.Severity) })
+}
+
+// Sort puts the gravest first and keeps the order within a severity.
+func (fs Findings) Sort() {
+	order := []Severity{Blocker, Error, Warning, Info}
+	slices.SortStableFunc(fs, func(a, b Finding) int {
+		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+	})
+}
+
+// Accept turns into warnings the blockers that offer "--allow CODE" for one of the codes.
+func (fs Findings) Accept(codes []Code) {
+	for i, f := range fs {
+		offered := slices.ContainsFunc(f.Choices, func(c Choice) bool { return c.Flags[0] == "--allow" })
+		if f.Severity == Blocker && offered && slices.Contains(codes, f.Code) {
+			fs[i].Severity, fs[i].Choices = Warning, nil
+		}
+	}
+}
+
+// Allow is the choice that accepts a blocker by its code.
+func Allow(code Code, effect string) Choice {
+	return Choice{Flags: []string{"--allow", string(code)}, Effect: effect}
+}

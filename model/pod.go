@@ -1,0 +1,101 @@
+package model
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Pod describes a pod, or the template of one.
+type Pod struct {
+	Node           string
+	ServiceAccount string
+	HostNetwork    bool
+	Ready          bool
+	Finished       bool
+	Failed         bool
+	Started        time.Time
+	Containers     []Container
+	// Secrets and Claims name what the pod mounts.
+	Secrets []string
+	Claims  []string
+	// Unschedulable holds the scheduler's reason, if it found no node.
+	Unschedulable string
+}
+
+// Container describes a container or an init container.
+type Container struct {
+	Name           string
+	Image          string
+	Ports          []NamedPort
+	CPULimitMillis int64
+	Restarts       int32
+	Started        time.Time
+	// Waiting says why the container does not run, such as "ImagePullBackOff: …".
+	Waiting        string
+	LastExitReason string
+	LastExit       time.Time
+}
+
+// NamedPort is a container port that a Service can target by name.
+type NamedPort struct {
+	Name string
+	Port int32
+}
+
+// Container returns the first container with one of the names.
+func (p *Pod) Container(names []string) (Container, bool) {
+	for _, c := range p.Containers {
+		if slices.Contains(names, c.Name) {
+			return c, true
+		}
+	}
+	return Container{}, false
+}
+
+// ImageTag returns the tag of an image reference, or "" if it has only a digest.
+func ImageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return tag
+}
+
+// Workload describes a Deployment, StatefulSet, DaemonSet, Job or CronJob.
+type Workload struct {
+	// Template is the pod template, shaped as a pod so that the same rules read both.
+	Template *Object
+	// SelectorKeys are the template's labels that cannot be removed.
+	SelectorKeys []string
+	// Frozen says why a change of template would not replace the pods.
+	Frozen string
+	// Unfinished says what the rollout still waits for.
+	Unfinished string
+	// Failed is set once waiting longer is pointless.
+	Failed bool
+}
+
+// WorkloadOf names what made a pod, from the pod alone, so that it works after the maker is deleted.
+func WorkloadOf(pod *Object) Key {
+	owner, ok := pod.Controller()
+	if !ok {
+		return pod.Key()
+	}
+	key := Key{Type: owner.Type, Namespace: pod.Namespace, Name: owner.Name}
+	if hash := pod.Labels["pod-template-hash"]; owner.Type == TypeReplicaSet && hash != "" {
+		if name, found := strings.CutSuffix(owner.Name, "-"+hash); found {
+			key.Type, key.Name = TypeDeployment, name
+		}
+	}
+	return key
+}
+
+// Event is a warning that Kubernetes recorded about an object.
+type Event struct {
+	Object  Key
+	UID     string
+	Reason  string
+	Message string
+	Node    string
+	Count   int32
+	Last    time.Time
+}

@@ -1,0 +1,51 @@
+package model
+
+import (
+	"crypto/x509"
+	"time"
+)
+
+// Certificate is a public certificate and the data key that it was found under.
+type Certificate struct {
+	DataKey string
+	*x509.Certificate
+}
+
+// ProbeKind says what a probe tried.
+type ProbeKind string
+
+// The kinds of probe. All of them go through the API server.
+const (
+	// ProbeInjection creates pods as a dry run and looks for a proxy in the answer.
+	ProbeInjection ProbeKind = "injection"
+	// ProbeBurst does the same with many pods at once.
+	ProbeBurst ProbeKind = "burst"
+	// ProbeAdmission makes a dry-run write that a webhook matches.
+	ProbeAdmission ProbeKind = "admission"
+	// ProbeReach asks the API server to connect to a webhook's Service. It ignores certificates.
+	ProbeReach ProbeKind = "reach"
+)
+
+// Probe is a request to make, and after it is made, what came back.
+type Probe struct {
+	Kind ProbeKind
+	// Configuration and Webhook name the webhook under test.
+	Configuration Key
+	Webhook       string
+	Backend       Backend
+	// Object is what a dry run creates.
+	Object  *Object
+	Count   int
+	Timeout time.Duration
+	Answers []Answer
+}
+
+// Answer is the outcome of one request of a probe.
+type Answer struct {
+	Elapsed time.Duration
+	// Containers are those of the pod as admitted.
+	Containers []string
+	Error      string
+	Forbidden  bool
+	TimedOut   bool
+}

@@ -1,0 +1,216 @@
+package model
+
+import "slices"
+
+// Profile is everything that meshctl knows about one mesh. docs/profiles.md describes each field.
+type Profile struct {
+	APIVersion string `yaml:"apiVersion"`
+	Kind       string `yaml:"kind"`
+	Name       string `yaml:"name"`
+	Title      string `yaml:"title"`
+	// Source is part of the address that the mesh's charts give as their home or source.
+	Source          string       `yaml:"source"`
+	Repositories    []Repository `yaml:"repositories"`
+	Components      []Component  `yaml:"components"`
+	CRDGroups       []string     `yaml:"crdGroups"`
+	SharedCRDGroups []string     `yaml:"sharedCRDGroups"`
+	// Names are the second sign that a marked object outside the mesh's namespaces needs.
+	Names   Matches `yaml:"names"`
+	Runtime Runtime `yaml:"runtime"`
+	// UserSupplied objects are never the mesh's on the strength of a marker.
+	UserSupplied Matches `yaml:"userSupplied"`
+	// OwnershipMarks are removed from a shared CRD when the release that installed it goes.
+	OwnershipMarks Marks          `yaml:"ownershipMarks"`
+	Hooks          []HookNeed     `yaml:"hooks"`
+	NodeTaints     []string       `yaml:"nodeTaints"`
+	Injection      Injection      `yaml:"injection"`
+	StrictPolicies Matches        `yaml:"strictPolicies"`
+	Revisions      *Revisions     `yaml:"revisions"`
+	Versions       Versions       `yaml:"versions"`
+	Identity       *Identity      `yaml:"identity"`
+	Prerequisites  []Prerequisite `yaml:"prerequisites"`
+	// Certificates select the Secrets and ConfigMaps whose certificates are checked for expiry.
+	Certificates Matches `yaml:"certificates"`
+}
+
+// Repository says where the charts of some versions are published.
+type Repository struct {
+	URL      string  `yaml:"url"`
+	Versions Pattern `yaml:"versions"`
+}
+
+// ComponentRole decides a component's place in the order, and what becomes of its namespace.
+type ComponentRole string
+
+// The roles of components.
+const (
+	RoleCRDs         ComponentRole = "crds"
+	RoleControlPlane ComponentRole = "control-plane"
+	RoleExtension    ComponentRole = "extension"
+	RoleGateway      ComponentRole = "gateway"
+	RoleNodeProxy    ComponentRole = "node-proxy"
+	RoleCNI          ComponentRole = "cni"
+)
+
+// Component is one chart of a mesh.
+type Component struct {
+	Name         string        `yaml:"name"`
+	Role         ComponentRole `yaml:"role"`
+	Chart        string        `yaml:"chart"`
+	FormerCharts []string      `yaml:"formerCharts"`
+	// GenericChart is set if other software uses the chart's name too.
+	GenericChart bool     `yaml:"genericChart"`
+	Release      string   `yaml:"release"`
+	Namespace    string   `yaml:"namespace"`
+	Needs        []string `yaml:"needs"`
+	Optional     bool     `yaml:"optional"`
+	// With names the optional components that this one cannot work without.
+	With []string `yaml:"with"`
+	// Set holds --set expressions that apply when the component is installed.
+	Set []string `yaml:"set"`
+	// Anchors select the workloads that prove the component to be installed in their namespace.
+	Anchors Matches `yaml:"anchors"`
+	// Markers select the component's objects when no Helm record lists them.
+	Markers Matches `yaml:"markers"`
+}
+
+// Runtime selects the objects that the control plane makes for itself.
+type Runtime struct {
+	// Home objects count only in the mesh's own namespaces.
+	Home     Matches `json:"home,omitempty" yaml:"home"`
+	Anywhere Matches `json:"anywhere,omitempty" yaml:"anywhere"`
+}
+
+// Includes reports whether the control plane made the object, given the mesh's namespaces.
+func (r Runtime) Includes(o *Object, homes []string) bool {
+	return r.Anywhere.Any(o) || slices.Contains(homes, o.Namespace) && r.Home.Any(o)
+}
+
+// HookNeed says that a release's pre-delete hooks fail unless an object is there.
+type HookNeed struct {
+	Hook    Pattern `yaml:"hook"`
+	Expects Match   `yaml:"expects"`
+}
+
+// Injection says how pods join the mesh.
+type Injection struct {
+	// Proxies are the names of the proxy container.
+	Proxies []string `yaml:"proxies"`
+	// Webhooks selects the injector's entries by name.
+	Webhooks Pattern `yaml:"webhooks"`
+	// Rules decide whether a pod should have a proxy. The first that matches wins, and the default is no.
+	Rules           []InjectionRule `yaml:"rules"`
+	SkipHostNetwork bool            `yaml:"skipHostNetwork"`
+	// SkipContainers names containers whose presence makes the injector leave a pod alone.
+	SkipContainers []string `yaml:"skipContainers"`
+	// OptIn holds the marks that unmeshing removes from namespaces and pod templates.
+	OptIn Marks `yaml:"optIn"`
+	// Probe holds the marks that ask for a proxy on a dry-run pod.
+	Probe   Marks    `yaml:"probe"`
+	Ambient *Ambient `yaml:"ambient"`
+	// HomeLabel, on a meshed pod, names the namespace of its control plane.
+	HomeLabel string `yaml:"homeLabel"`
+	// VersionAnnotation records the proxy's version; without it the image tag is read.
+	VersionAnnotation string `yaml:"versionAnnotation"`
+	// PinAnnotation, on a pod or its namespace, holds the proxy at a version.
+	PinAnnotation string `yaml:"pinAnnotation"`
+	// TrustAnnotation records the SHA-256 of the trust bundle that the proxy was given.
+	TrustAnnotation string `yaml:"trustAnnotation"`
+}
+
+// InjectionRule matches a pod and its namespace.
+type InjectionRule struct {
+	Pod       Match `yaml:"pod"`
+	Namespace Match `yaml:"namespace"`
+	Inject    bool  `yaml:"inject"`
+}
+
+// Marks are labels and annotations.
+type Marks struct {
+	Labels      map[string]Pattern `yaml:"labels"`
+	Annotations map[string]Pattern `yaml:"annotations"`
+}
+
+// Ambient says how pods join the mesh without a sidecar.
+type Ambient struct {
+	Rules    []InjectionRule `yaml:"rules"`
+	OptIn    Marks           `yaml:"optIn"`
+	Enrolled Match           `yaml:"enrolled"`
+}
+
+// Revisions says how several control planes of a mesh run side by side.
+type Revisions struct {
+	Label    string `yaml:"label"`
+	TagLabel string `yaml:"tagLabel"`
+	Default  string `yaml:"default"`
+	// Value is the chart value that names the revision.
+	Value string `yaml:"value"`
+	// DefaultValue is the "component:key" that must name a revision when there is no default one.
+	DefaultValue string `yaml:"defaultValue"`
+	// PodAnnotations record the revision that injected a pod, as plain text or as JSON with a "revision" field.
+	PodAnnotations []string `yaml:"podAnnotations"`
+}
+
+// Versions says which upgrades the vendor supports.
+type Versions struct {
+	// MaxStep is how many minor versions, or milestones, one upgrade may cross. 0 means any number.
+	MaxStep         int `yaml:"maxStep"`
+	MaxRevisionStep int `yaml:"maxRevisionStep"`
+	// Milestones map dated versions onto the numbered line, in ascending order.
+	Milestones []Milestone `yaml:"milestones"`
+	// DatedPrefix starts the app versions that are numbered by date.
+	DatedPrefix string `yaml:"datedPrefix"`
+}
+
+// Milestone says that dated versions from From on belong to the numbered version Line.
+type Milestone struct {
+	Line string `yaml:"line"`
+	From string `yaml:"from"`
+}
+
+// Identity says where a mesh whose chart needs certificates takes and keeps them.
+type Identity struct {
+	AnchorValue     string `yaml:"anchorValue"`
+	IssuerValue     string `yaml:"issuerValue"`
+	IssuerKeyValue  string `yaml:"issuerKeyValue"`
+	AnchorName      string `yaml:"anchorName"`
+	IssuerName      string `yaml:"issuerName"`
+	AnchorConfigMap string `yaml:"anchorConfigMap"`
+	AnchorDataKey   string `yaml:"anchorDataKey"`
+	IssuerSecret    string `yaml:"issuerSecret"`
+	IssuerDataKey   string `yaml:"issuerDataKey"`
+	IssuerKeyData   string `yaml:"issuerKeyDataKey"`
+	// ExternalAnchor and ExternalIssuer are "key=value" settings under which the chart renders neither.
+	ExternalAnchor string `yaml:"externalAnchor"`
+	ExternalIssuer string `yaml:"externalIssuer"`
+	// SettingsSecret holds, under SettingsDataKey, the values of an install made by the vendor's CLI.
+	SettingsSecret  string `yaml:"settingsSecret"`
+	SettingsDataKey string `yaml:"settingsDataKey"`
+}
+
+// Prerequisite is a CRD that some versions need, from the cluster or from the charts.
+type Prerequisite struct {
+	CRD      string  `yaml:"crd"`
+	Versions Pattern `yaml:"versions"`
+	Remedy   string  `yaml:"remedy"`
+}
+
+// Component returns the component of that name, or nil.
+func (p *Profile) Component(name string) *Component {
+	for i := range p.Components {
+		if p.Components[i].Name == name {
+			return &p.Components[i]
+		}
+	}
+	return nil
+}
+
+// ControlPlane returns the component with that role. A valid profile has exactly one.
+func (p *Profile) ControlPlane() *Component {
+	return &p.Components[slices.IndexFunc(p.Components, func(c Component) bool { return c.Role == RoleControlPlane })]
+}
+
+// DependsOn reports whether component a needs component b, directly or through others.
+func (p *Profile) DependsOn(a, b string) bool {
+	return slices.ContainsFunc(p.Component(a).Needs, func(need string) bool { return need == b || p.DependsOn(need, b) })
+}

@@ -1,0 +1,61 @@
+package model
+
+import (
+	"strings"
+	"time"
+)
+
+// Helm's marks on the objects that it manages.
+const (
+	ReleaseNameAnnotation      = "meta.helm.sh/release-name"
+	ReleaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	ResourcePolicyAnnotation   = "helm.sh/resource-policy"
+	ManagedByLabel             = "app.kubernetes.io/managed-by"
+)
+
+// Release is what Helm's records say about one release. It holds no values and no manifest text.
+type Release struct {
+	Namespace string
+	Name      string
+	Revision  int
+	// DeployedRevision is the newest revision that was deployed successfully, or 0.
+	DeployedRevision int
+	Status           string
+	Updated          time.Time
+	Chart            string
+	ChartVersion     string
+	AppVersion       string
+	// Sources are the chart's home and source addresses.
+	Sources []string
+	// ServerSide is set if Helm 4 applied the release server-side.
+	ServerSide bool
+	// Objects are those of every revision from the last deployed one on.
+	Objects []Declared
+	Hooks   []Hook
+	// Records are the Secrets or ConfigMaps that store the revisions, oldest first.
+	Records []*Object
+	// Unreadable says why a record could not be decoded.
+	Unreadable string
+}
+
+// Path is "namespace/name".
+func (r *Release) Path() string { return r.Namespace + "/" + r.Name }
+
+// Pending reports whether an install, upgrade or rollback began and never ended.
+func (r *Release) Pending() bool { return strings.HasPrefix(r.Status, "pending-") }
+
+// Declared is an object that a release's manifest, hooks or crds/ folder name.
+type Declared struct {
+	Ref
+	Labels map[string]string
+	// Keep is set by Helm's resource policy.
+	Keep bool
+	// Chart is the chart or subchart whose template made the object.
+	Chart string
+}
+
+// Hook is an object that Helm creates around an operation, in the order of Release.Hooks.
+type Hook struct {
+	Ref
+	Events []string
+}

@@ -1,0 +1,33 @@
+package plan
+
+import (
+	"github.com/meshctl/meshctl/model"
+)
+
+// Stale says how a fresh plan goes beyond the one that was reviewed. Doing less is fine: an earlier attempt may have done the rest.
+func Stale(reviewed, fresh *Plan) model.Findings {
+	agreed, names := map[model.Target]bool{}, map[model.Key]bool{}
+	for _, target := range reviewed.Stakes {
+		names[target.Key()] = true
+	}
+	for _, target := range append(reviewed.Stakes, reviewed.Backup...) {
+		agreed[model.Target{UID: target.UID}] = true
+	}
+	var findings model.Findings
+	for _, target := range fresh.Stakes {
+		if agreed[model.Target{UID: target.UID}] {
+			continue
+		}
+		message := target.Ref.String() + " would be deleted or changed now, and is not in the reviewed plan."
+		if names[target.Key()] {
+			message = target.Ref.String() + " has been replaced by another of the same name since the plan was made."
+		}
+		findings = append(findings, StaleFinding(target.Ref, message))
+	}
+	return findings
+}
+
+// StaleFinding refuses a reviewed plan.
+func StaleFinding(object model.Ref, message string) model.Finding {
+	return model.Finding{Code: model.StalePlan, Severity: model.Blocker, Object: object, Message: message, Remedy: "Make a new plan, and review it."}
+}

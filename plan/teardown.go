@@ -1,0 +1,282 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// teardown orders the deletions of a Removal.
+type teardown struct {
+	*builder
+	r         *cleanup.Removal
+	force     checks.Force
+	noHooks   bool
+	done      []string
+	unmeshing bool
+	leaving   []*cleanup.Workload
+	// parts are those that the flags permit to go, in order, with the objects not yet given a step.
+	parts     []*cleanup.Part
+	leftovers []*model.Object
+	deleted   []*model.Object
+	planned   map[*model.Object]bool
+	collected map[*model.Object]bool
+}
+
+func newTeardown(b *builder, r *cleanup.Removal, force checks.Force) *teardown {
+	t := &teardown{builder: b, r: r, force: force, leftovers: slices.Clone(r.Leftovers), planned: map[*model.Object]bool{}}
+	t.collected = map[*model.Object]bool{}
+	for _, o := range r.Collected {
+		t.collected[o] = true
+	}
+	for _, p := range r.Parts {
+		if !p.Foreign || r.Choices.Foreign == cleanup.Delete {
+			part := *p
+			t.parts = append(t.parts, &part)
+		}
+	}
+	t.parts = orderParts(r.Scope.Profile(), t.parts)
+	return t
+}
+
+// build adds the findings that follow from the deletions, and the steps.
+func (t *teardown) build(prior after) {
+	t.plan.Kept = append(t.plan.Kept, t.r.Kept...)
+	going := t.r.Going()
+	if len(going) == 0 {
+		return
+	}
+	t.save(going...)
+	t.stake(slices.Concat(t.r.Stakes(), t.r.Trimmed)...)
+	t.record()
+	t.preflight(going)
+
+	prior = t.failingWebhooks(going, prior)
+	if t.unmeshing {
+		prior = t.unmesh(prior)
+	}
+	prior = t.customResources(prior)
+	crds := t.take(func(o *model.Object) bool { return o.CRD != nil })
+	plugins := checks.Plugins(t.r)
+	bundled := t.take(func(o *model.Object) bool { return slices.Contains(plugins, o) }, model.RoleControlPlane)
+	prior = t.components(bundled, prior)
+	prior = t.sweep(prior)
+	prior = t.stage("CRDs", "CRDs", "their instances are gone", crds, nil, prior)
+	prior = t.disownShared(prior)
+	prior = t.finishReleases(prior)
+	prior = t.namespaces(prior)
+	t.add(Step{Action: Verify, Component: "verify", Reason: "a fresh look confirms that nothing is left", Targets: model.Targets(t.deleted)}, prior)
+}
+
+func (t *teardown) preflight(going []*model.Object) {
+	var releases []*model.Release
+	for _, p := range t.r.Parts {
+		if p.Release != nil {
+			releases = append(releases, p.Release)
+		}
+	}
+	// Users' custom resources have managers of their own, which cannot put them back once the CRD is gone.
+	managed := slices.DeleteFunc(slices.Clone(going), func(o *model.Object) bool {
+		return len(o.Owners) > 0 || t.inv.Definition(o.Type()) != nil && t.r.Goes(t.inv.Definition(o.Type()))
+	})
+	t.report(checks.VolumeData(t.inv, going), checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
+		checks.Finalizers(cleanup.Holds(t.inv, going), t.force), checks.Pods(t.inv, t.lingering(going), t.force),
+		checks.SharedCRDs(t.inv, t.r), checks.NodeState(t.inv, t.r))
+	for _, api := range t.inv.BrokenAPIs() {
+		if len(t.r.Namespaces) > 0 && !t.r.Goes(api) {
+			t.report(model.Findings{checks.BrokenAPI(t.inv, api, model.Blocker)})
+		}
+	}
+	for _, dead := range cleanup.DeadConversions(t.inv) {
+		if slices.ContainsFunc(t.inv.OfType(dead.CRD.CRD.Type), t.r.Goes) {
+			t.report(model.Findings{checks.DeadConversion(t.inv, dead, model.Blocker, false)})
+		}
+	}
+}
+
+func (t *teardown) lingering(objects []*model.Object) []cleanup.LingeringPod {
+	return slices.DeleteFunc(cleanup.LingeringPods(t.inv, objects), func(p cleanup.LingeringPod) bool { return p.Fault == cleanup.PodInGrace })
+}
+
+// record notes what a rerun, and the looks that this run takes on its way, need to know.
+func (t *teardown) record() {
+	scope, ledger, expected := t.r.Scope, &t.plan.Ledger, &t.plan.Expected
+	ledger.Done = t.done
+	for _, ns := range t.r.Namespaces {
+		if slices.Contains(scope.Homes, ns.Name) {
+			ledger.Homes = append(ledger.Homes, ns.Target())
+		} else {
+			ledger.Lodgings = append(ledger.Lodgings, ns.Target())
+		}
+	}
+	own := slices.Clone(t.r.Leftovers)
+	for _, p := range t.r.Parts {
+		if !p.Foreign {
+			own = append(own, p.Objects...)
+		}
+	}
+	for _, o := range own {
+		if t.inv.ReleaseOf(o) == nil && (scope.Mesh == nil || !scope.Profile().Runtime.Anywhere.Any(o)) {
+			ledger.Claimed = append(ledger.Claimed, o.UID)
+		}
+		if o.Service != nil {
+			expected.Services = append(expected.Services, o.Key())
+		}
+	}
+	expected.Ignore = t.r.Choices.Ignore
+	if scope.Mesh != nil && !scope.Partial {
+		expected.Runtime = scope.Profile().Runtime
+		expected.Homes = slices.Concat(expected.Homes, scope.Homes, scope.Mesh.Homes())
+		for _, kept := range t.r.Kept {
+			expected.Spared = append(expected.Spared, kept.Object.Key())
+		}
+	}
+}
+
+// take removes the objects that pass the test from the parts, or from those with the given roles, and returns them.
+func (t *teardown) take(test func(*model.Object) bool, roles ...model.ComponentRole) []*model.Object {
+	var taken, passed []*model.Object
+	for _, p := range t.parts {
+		if len(roles) == 0 || slices.Contains(roles, p.Role()) {
+			passed, p.Objects = split(p.Objects, test)
+			taken = append(taken, passed...)
+		}
+	}
+	if len(roles) == 0 {
+		passed, t.leftovers = split(t.leftovers, test)
+		taken = append(taken, passed...)
+	}
+	return taken
+}
+
+// failingWebhooks removes first the failing webhooks that go anyway, and reports those that stay in the way.
+func (t *teardown) failingWebhooks(going []*model.Object, prior after) after {
+	calls := slices.Concat(callsOn("DELETE", going...), t.lockCalls(), t.hookCalls(), t.unmeshCalls())
+	for _, h := range cleanup.Holds(t.inv, going) {
+		calls = append(calls, callsOn("UPDATE", h.Objects...)...)
+	}
+	calls = append(calls, callsOn("UPDATE", t.r.Shared...)...)
+	var inTheWay []cleanup.Interceptor
+	first := slices.Clone(prior)
+	for _, hook := range t.inv.Refusers(calls) {
+		o := hook.Configuration
+		trimmed := slices.Contains(t.r.Trimmed, o) && t.r.BackendGoes(*hook.Webhook.Backend)
+		if !t.r.Goes(o) && !trimmed && !t.removesWebhook(hook) {
+			inTheWay = append(inTheWay, hook)
+		}
+		for range t.take(func(candidate *model.Object) bool { return candidate == o }) {
+			step := on(Delete, o, "failing webhooks", "its backend is down, and it would refuse later steps")
+			step.When = t.beforeLock(o)
+			first, t.deleted, t.planned[o] = append(first, t.add(step, nil)...), append(t.deleted, o), true
+		}
+	}
+	t.report(checks.Refusers(t.inv, inTheWay))
+	if t.r.Choices.Foreign != cleanup.Delete {
+		return first
+	}
+	for _, o := range t.r.Trimmed {
+		step := on(RemoveWebhooks, o, "foreign objects", "the Service that these entries call goes")
+		step.When = t.beforeLock(o)
+		for _, w := range o.Webhooks {
+			if w.Backend != nil && t.r.BackendGoes(*w.Backend) {
+				step.Names = append(step.Names, w.Name)
+			}
+		}
+		first = append(first, t.add(step, nil)...)
+	}
+	return first
+}
+
+// removesWebhook reports whether an earlier step of the plan takes the webhook away.
+func (b *builder) removesWebhook(hook cleanup.Interceptor) bool {
+	return slices.ContainsFunc(b.plan.Steps, func(s Step) bool {
+		return s.UID == hook.Configuration.UID && slices.Contains(s.Names, hook.Webhook.Name)
+	})
+}
+
+// customResources go while their controllers and webhooks still run, so that finalizers are released and not stripped.
+func (t *teardown) customResources(prior after) after {
+	// While workloads stay meshed, the control plane would only make its own resources again, or refuse to let them go.
+	renewing := t.r.Choices.Workloads == cleanup.Keep && len(t.r.Meshed()) > 0
+	objects := t.take(func(o *model.Object) bool {
+		return t.inv.Definition(o.Type()) != nil && (!renewing || len(o.Finalizers) > 0 || !slices.Contains(t.r.Leftovers, o))
+	})
+	for _, data := range t.r.Data {
+		permitted := t.r.Choices.CRDs == cleanup.Delete
+		if data.Foreign {
+			permitted = t.allows(model.CustomResources) && t.r.Choices.Foreign == cleanup.Delete
+		}
+		if permitted {
+			objects = append(objects, data.Instances...)
+		}
+	}
+	return t.stage("custom resources", "custom resources", "its controller still runs", objects, nil, prior)
+}
+
+func (t *teardown) sweep(prior after) after {
+	prior = t.stage("leftovers", "leftovers", "the control plane that made it has stopped", t.leftovers, nil, prior)
+	if len(t.plan.Expected.Services)+len(t.plan.Expected.Homes) == 0 {
+		return prior
+	}
+	return t.add(Step{Action: Sweep, Component: "leftovers", Reason: "controllers may have made more before they stopped"}, prior)
+}
+
+// disownShared removes a departed release's marks, so that nothing deletes or refuses a shared CRD on their account.
+func (t *teardown) disownShared(prior after) after {
+	done := slices.Clone(prior)
+	for _, crd := range t.r.Shared {
+		release := t.inv.ReleaseOf(crd)
+		if crd.Annotations[model.ReleaseNameAnnotation] == "" || !slices.ContainsFunc(t.parts, func(p *cleanup.Part) bool { return p.Release == release }) {
+			continue
+		}
+		step := on(RemoveMarks, crd, "shared CRDs", "it stays, and its release goes")
+		step.Labels = []string{model.ManagedByLabel}
+		step.Annotations = []string{model.ReleaseNameAnnotation, model.ReleaseNamespaceAnnotation}
+		if profile := t.r.Scope.Profile(); profile != nil {
+			labels, annotations := cleanup.MarksOn(profile.OwnershipMarks, crd)
+			step.Labels, step.Annotations = append(step.Labels, labels...), append(step.Annotations, annotations...)
+		}
+		t.stake(crd)
+		done = append(done, t.add(step, prior)...)
+	}
+	return done
+}
+
+// finishReleases runs the post-delete hooks, then drops the records. The newest goes last, since it lists what a rerun must look for.
+func (t *teardown) finishReleases(prior after) after {
+	hooked := slices.Clone(prior)
+	for _, p := range t.parts {
+		if !p.Foreign {
+			hooked = append(hooked, t.hooks(p, postDelete, prior)...)
+		}
+	}
+	var older, newest []*model.Object
+	for _, p := range t.parts {
+		if p.Release != nil {
+			last := len(p.Release.Records) - 1
+			older, newest = append(older, p.Release.Records[:last]...), append(newest, p.Release.Records[last])
+		}
+	}
+	const reason = "everything that it lists is gone"
+	prior = t.stage("release records", "older records", reason, older, nil, hooked)
+	return t.stage("release records", "records", reason, newest, nil, prior)
+}
+
+func (t *teardown) namespaces(prior after) after {
+	if len(t.r.Namespaces) == 0 {
+		return prior
+	}
+	const component = "namespaces"
+	prior = t.add(Step{
+		Action: Recheck, Component: component, Targets: model.Targets(t.r.Namespaces),
+		Reason: "nothing foreign may have arrived, and nothing may hold the deletion",
+	}, prior)
+	for _, ns := range t.r.Namespaces {
+		if ns.Terminating() {
+			prior = t.add(on(Nudge, ns, component, "its controller may be backing off"), prior)
+		}
+	}
+	return t.stage(component, component, "nothing that stays is in it", t.r.Namespaces, nil, prior)
+}

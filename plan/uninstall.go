@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// UninstallRequest asks for the teardown of a mesh or of one Helm release.
+type UninstallRequest struct {
+	// Mesh may be empty if only one is installed.
+	Mesh string `json:"mesh,omitempty"`
+	// Release is "namespace/name", and replaces Mesh.
+	Release string `json:"release,omitempty"`
+	// Namespace and Revision choose among several control planes.
+	Namespace string          `json:"namespace,omitempty"`
+	Revision  string          `json:"revision,omitempty"`
+	Choices   cleanup.Choices `json:"choices,omitzero"`
+	Force     checks.Force    `json:"force,omitzero"`
+	NoHooks   bool            `json:"noHooks,omitempty"`
+}
+
+// Uninstall plans a teardown. An error means that the request does not say what to remove.
+func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*Plan, error) {
+	scope, b, err := uninstallScope(inv, req, setting)
+	if err != nil {
+		return nil, err
+	}
+	ledger := setting.Ledgers[b.plan.Subject]
+	scope.Resume(inv, ledger.Homes, ledger.Lodgings, ledger.Claimed)
+	r := cleanup.Remove(inv, scope, req.Choices)
+	if r.NamespaceGoes(setting.LockNamespace) {
+		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; choose another with --lock-namespace", setting.LockNamespace)
+	}
+	t := newTeardown(b, r, req.Force)
+	t.noHooks, t.done = req.NoHooks, ledger.Done
+	meshed := r.Meshed()
+	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources), checks.RevisionUse(inv, r),
+		checks.MeshedWorkloads(r, meshed), checks.TeardownGaps(inv, r))
+	if req.Choices.Workloads == cleanup.Unmesh && scope.Mesh != nil && !scope.Partial && len(r.Going()) > 0 {
+		t.unmeshing, t.leaving = true, meshed
+		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))
+	}
+	t.build(nil)
+	return b.finish(), nil
+}
+
+func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*cleanup.Scope, *builder, error) {
+	meshes := findMeshes(inv, setting.Profiles)
+	if req.Release != "" {
+		namespace, name, _ := strings.Cut(req.Release, "/")
+		b := newBuilder(inv, setting, "release "+req.Release)
+		b.plan.Title = "Uninstall Helm release " + req.Release
+		release := inv.Release(namespace, name)
+		if release == nil {
+			b.plan.Notes = []string{"Helm release " + req.Release + " is not installed."}
+		}
+		return cleanup.ReleaseScope(inv, release), b, nil
+	}
+	m, err := chooseMesh(meshes, req.Mesh, setting.Ledgers)
+	if err != nil {
+		return nil, nil, err
+	}
+	if m == nil {
+		b := newBuilder(inv, setting, "")
+		b.plan.Title, b.plan.Notes = "Uninstall", []string{"No mesh is installed."}
+		return &cleanup.Scope{}, b, nil
+	}
+	if req.Revision != "" && m.Profile.Revisions == nil {
+		return nil, nil, fmt.Errorf("--revision: %s has no revisions", m.Profile.Name)
+	}
+	if homes := planeNamespaces(m); len(homes) > 1 && req.Namespace == "" && req.Revision == "" {
+		return nil, nil, fmt.Errorf("%s has control planes in several namespaces; choose one with -n: %s", m.Profile.Name, strings.Join(homes, ", "))
+	}
+	scope := cleanup.MeshScope(m, req.Namespace, req.Revision)
+	for _, other := range meshes {
+		if other != m {
+			scope.Staying = append(scope.Staying, other.Parts...)
+		}
+	}
+	b := newBuilder(inv, setting, strings.Join(strings.Fields(m.Profile.Name+" "+req.Namespace+" "+req.Revision), " "))
+	b.plan.Title = strings.TrimSpace("Uninstall " + m.Profile.Name + " " + m.Version())
+	switch {
+	case scope.Partial && len(scope.Parts) > 0:
+		b.plan.Title = fmt.Sprintf("Uninstall %s control plane %s %s", m.Profile.Name, scope.Parts[0].Name, scope.Parts[0].Version)
+	case scope.Partial:
+		b.plan.Notes = []string{fmt.Sprintf("No control plane of %s matches -n and --revision. Installed: %s.", m.Profile.Name, describePlanes(m))}
+	case !m.Present():
+		b.plan.Notes = []string{m.Profile.Title + " is not installed."}
+	}
+	return scope, b, nil
+}
+
+func findMeshes(inv *cleanup.Inventory, profiles []*model.Profile) []*cleanup.Mesh {
+	meshes := make([]*cleanup.Mesh, len(profiles))
+	for i, profile := range profiles {
+		meshes[i] = cleanup.FindMesh(inv, profile)
+	}
+	return meshes
+}
+
+// chooseMesh returns the named mesh or else the only one there is. An interrupted job counts as there,
+// and remnants count only when no mesh is installed.
+func chooseMesh(meshes []*cleanup.Mesh, name string, ledgers map[string]Ledger) (*cleanup.Mesh, error) {
+	tests := []func(*cleanup.Mesh) bool{
+		func(m *cleanup.Mesh) bool {
+			_, interrupted := ledgers[m.Profile.Name]
+			return interrupted || m.Installed()
+		},
+		(*cleanup.Mesh).Present,
+	}
+	if name != "" {
+		tests = []func(*cleanup.Mesh) bool{func(m *cleanup.Mesh) bool { return m.Profile.Name == name }}
+	}
+	for _, test := range tests {
+		var names []string
+		var found *cleanup.Mesh
+		for _, m := range meshes {
+			if test(m) {
+				found, names = m, append(names, m.Profile.Name)
+			}
+		}
+		if len(names) > 1 {
+			return nil, fmt.Errorf("several meshes are installed; name one: %s", strings.Join(names, ", "))
+		}
+		if found != nil {
+			return found, nil
+		}
+	}
+	return nil, nil
+}
+
+func planeNamespaces(m *cleanup.Mesh) []string {
+	var names []string
+	for _, p := range m.ControlPlanes() {
+		names = append(names, p.Namespace)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func describePlanes(m *cleanup.Mesh) string {
+	var planes []string
+	for _, p := range m.ControlPlanes() {
+		text := p.Namespace + "/" + p.Name
+		if p.Revision != "" {
+			text += " (revision " + p.Revision + ")"
+		}
+		planes = append(planes, text)
+	}
+	if len(planes) == 0 {
+		return "none"
+	}
+	return strings.Join(planes, ", ")
+}

@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// DefaultMaxParallel is how many workloads roll at a time unless the request says otherwise.
+const DefaultMaxParallel = 3
+
+const workloadsComponent = "workloads"
+
+// unmesh takes the applications out of the mesh while its control plane still serves them.
+func (t *teardown) unmesh(prior after) after {
+	m := t.r.Scope.Mesh
+	injection := m.Profile.Injection
+	marks := []model.Marks{injection.OptIn}
+	if injection.Ambient != nil {
+		marks = append(marks, injection.Ambient.OptIn)
+	}
+	optedOut := slices.Clone(prior)
+	for _, ns := range t.inv.OfType(model.TypeNamespace) {
+		if !t.r.Goes(ns) && !ns.Terminating() {
+			optedOut = append(optedOut, t.optOut(ns, ns, marks, prior)...)
+		}
+	}
+
+	var rolls []Step
+	var enrolled []*model.Object
+	for _, w := range t.leaving {
+		if !w.HasSidecar(m) {
+			// Changing the template would restart the pods, which they do not need.
+			for _, pod := range w.Pods {
+				optedOut = append(optedOut, t.optOut(pod, pod, marks, prior)...)
+			}
+			enrolled = append(enrolled, w.Pods...)
+		} else if why, _ := w.Unrollable(m); why == "" {
+			step := on(Roll, w.Object, workloadsComponent, "its new pods get no proxy")
+			step.Labels, step.Annotations = marksOn(marks, w.Object.Workload.Template)
+			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{}
+			rolls = append(rolls, step)
+		}
+	}
+	for _, o := range t.dormant() {
+		optedOut = append(optedOut, t.optOut(o, o.Workload.Template, marks[:1], prior)...)
+	}
+
+	done := t.roll(rolls, DefaultMaxParallel, optedOut)
+	if len(enrolled) > 0 {
+		done = append(done, t.add(Step{
+			Action: WaitUnenrolled, Component: workloadsComponent, Mesh: m.Profile.Name, Targets: model.Targets(enrolled),
+			Reason: "the node agent releases these pods without a restart",
+		}, optedOut)...)
+	}
+	if len(t.leaving) == 0 {
+		return done
+	}
+	return t.add(Step{Action: Recheck, Component: workloadsComponent, Reason: "no workload may have joined the mesh meanwhile"}, done)
+}
+
+// dormant returns the workloads that opt in and run no pods now, such as CronJobs. Changing them restarts nothing.
+func (t *teardown) dormant() []*model.Object {
+	running := map[*model.Object]bool{}
+	for _, w := range cleanup.Workloads(t.inv, func(*model.Object) bool { return true }) {
+		running[w.Object] = true
+	}
+	return slices.DeleteFunc(t.inv.OfType(model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob), func(o *model.Object) bool {
+		labels, _ := cleanup.MarksOn(t.r.Scope.Profile().Injection.OptIn, o.Workload.Template)
+		selected := slices.ContainsFunc(labels, func(label string) bool { return slices.Contains(o.Workload.SelectorKeys, label) })
+		return running[o] || selected || t.r.Goes(o) || len(o.Owners) > 0
+	})
+}
+
+func marksOn(marks []model.Marks, o *model.Object) (labels, annotations []string) {
+	for _, m := range marks {
+		l, a := cleanup.MarksOn(m, o)
+		labels, annotations = append(labels, l...), append(annotations, a...)
+	}
+	return labels, annotations
+}
+
+// optOut removes from o the marks that its carrier has: o itself, or its pod template.
+func (t *teardown) optOut(o, carrier *model.Object, marks []model.Marks, prior after) after {
+	step := on(RemoveMarks, o, workloadsComponent, "it opts into the mesh")
+	if step.Labels, step.Annotations = marksOn(marks, carrier); len(step.Labels)+len(step.Annotations) == 0 {
+		return nil
+	}
+	if t.save(o); o.Pod == nil {
+		t.stake(o)
+	}
+	return t.add(step, prior)
+}
+
+func (t *teardown) unmeshCalls() []cleanup.Call {
+	var calls []cleanup.Call
+	for _, w := range t.leaving {
+		calls = append(calls, rollCalls(w)...)
+	}
+	return calls
+}
+
+func rollCalls(w *cleanup.Workload) []cleanup.Call {
+	if w.Object == nil || w.Object.Workload == nil {
+		return nil
+	}
+	return slices.Concat(callsOn("UPDATE", w.Object), callsOn("CREATE", w.Pods[0]), callsOn("DELETE", w.Pods[0]))
+}
+
+// roll replaces the pods of each workload, with at most parallel rollouts under way.
+func (b *builder) roll(rolls []Step, parallel int, prior after) after {
+	lanes := make([]after, max(1, min(parallel, len(rolls))))
+	for i := range lanes {
+		lanes[i] = prior
+	}
+	for i, step := range rolls {
+		b.stake(b.inv.ByUID(step.UID))
+		wait := Step{
+			Action: WaitRollout, Object: step.Object, UID: step.UID, Component: step.Component,
+			Reason: step.Reason, Mesh: step.Mesh, Proxy: step.Proxy,
+		}
+		lane := &lanes[i%len(lanes)]
+		*lane = b.add(wait, b.add(step, *lane))
+	}
+	return slices.Concat(lanes...)
+}

@@ -1,0 +1,24 @@
+{{- define "labels" }}{app.kubernetes.io/part-of: istio, app: istiod, istio.io/rev: {{ .Values.revision | default "default" | quote }}}{{ end }}
+{{- $revision := .Values.revision | default "default" }}
+{{- $suffix := print "-" $revision | trimSuffix "-default" }}
+{{- $name := print "istiod" $suffix }}
+{{- include "sample.workload" (dict "root" . "name" $name "role" (printf "istiod-clusterrole%s-%s" $suffix .Release.Namespace) "port" 15017 "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
+{{- include "sample.service" (dict "root" . "name" $name) }}
+{{- $hook := dict "root" . "service" $name "policy" "Fail" "resource" "pods" "path" "/inject" "objects" `[{key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` }}
+{{- $unlabelled := "[{key: istio.io/rev, operator: DoesNotExist}, {key: istio-injection, operator: DoesNotExist}]" }}
+{{- range $selected := prepend (.Values.revisionTags | default list) $revision }}
+{{- $own := eq $selected $revision }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{- include "sample.metadata" (dict "root" $ "cluster" true "name" (ternary (print "istio-sidecar-injector" $suffix) (print "istio-revision-tag-" $selected) $own) "labels" (ternary dict (dict "istio.io/tag" $selected) $own)) }}
+webhooks:
+{{- include "sample.webhook" (merge (dict "name" "rev.namespace.sidecar-injector.istio.io" "namespaces" (printf "[{key: istio.io/rev, operator: In, values: [%q]}]" $selected)) $hook) }}
+{{- include "sample.webhook" (merge (dict "name" "rev.object.sidecar-injector.istio.io" "namespaces" $unlabelled
+  "objects" (printf `[{key: istio.io/rev, operator: In, values: [%q]}, {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` $selected)) $hook) }}
+{{- if eq $selected "default" }}
+{{- include "sample.webhook" (merge (dict "name" "namespace.sidecar-injector.istio.io" "namespaces" "[{key: istio-injection, operator: In, values: [enabled]}]") $hook) }}
+{{- include "sample.webhook" (merge (dict "name" "object.sidecar-injector.istio.io" "namespaces" $unlabelled
+  "objects" `[{key: sidecar.istio.io/inject, operator: In, values: ["true"]}, {key: istio.io/rev, operator: DoesNotExist}]`) $hook) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: ztunnel
+version: 0.0.0
+appVersion: unstamped
+sources: [https://github.com/istio/istio]

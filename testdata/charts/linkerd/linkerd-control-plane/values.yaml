@@ -1,0 +1,15 @@
+clusterDomain: cluster.local
+cniEnabled: false
+controllerImageVersion: ""
+controllerLogLevel: info
+controllerReplicas: 1
+podAnnotations: {}
+webhookFailurePolicy: Ignore
+proxy:
+  defaultInboundPolicy: all-unauthenticated
+identityTrustAnchorsPEM: ""
+identity:
+  externalCA: false
+  issuer:
+    scheme: linkerd.io/tls
+    tls: {crtPEM: "", keyPEM: ""}

@@ -1,0 +1,4 @@
+widgetVersions: [v1]
+hooks: false
+extra: ""
+podAnnotations: {}
