@@ -83,20 +83,23 @@ func describePointer(r *cleanup.Removal, o *model.Object) string {
 func Dangling(r *cleanup.Removal) model.Findings {
 	var findings model.Findings
 	for _, o := range r.Dangling {
-		f := model.Finding{Severity: model.Blocker, Object: o.Ref, Message: describePointer(r, o), Remedy: "Point it at another Service, or delete it."}
-		switch {
-		case r.Scope.Partial:
-			f.Code = model.RevisionInUse
-			findings = append(findings, f)
-			continue
-		case o.APIService != nil:
-			f.Code = model.OrphanedAPIService
-		case o.CRD != nil:
-			f.Code = model.DeadConversionWebhook
-		default:
-			f.Code = model.OrphanedWebhook
+		f := dangling(o, describePointer(r, o))
+		if r.Scope.Partial {
+			f.Code, f.Remedy, f.Choices = model.RevisionInUse, repoint, nil
 		}
-		findings = append(findings, offer(f, model.Allow(f.Code, "leave it broken")))
+		findings = append(findings, f)
 	}
 	return findings
+}
+
+const repoint = "Point it at another Service, or delete it."
+
+func dangling(o *model.Object, message string) model.Finding {
+	f := model.Finding{Code: model.OrphanedWebhook, Severity: model.Blocker, Object: o.Ref, Message: message, Remedy: repoint}
+	if o.APIService != nil {
+		f.Code = model.OrphanedAPIService
+	} else if o.CRD != nil {
+		f.Code = model.DeadConversionWebhook
+	}
+	return offer(f, model.Allow(f.Code, "leave it broken"))
 }

@@ -42,7 +42,7 @@ func whyNotUnmesh(m *cleanup.Mesh, w *cleanup.Workload) (why, remedy string) {
 	marks := m.Profile.Injection.OptIn
 	if ambient := m.Profile.Injection.Ambient; ambient != nil && !w.HasSidecar(m) {
 		marks = ambient.OptIn
-	} else if why, remedy := w.Unrollable(m); why != "" {
+	} else if why, remedy := w.Unrollable(m, true); why != "" {
 		return why, remedy
 	}
 	if w.Object == nil || w.Object.Workload == nil {

@@ -81,11 +81,16 @@ func Selects(selector *metav1.LabelSelector, set map[string]string) bool {
 }
 
 // Refusers returns the fail-closed webhooks whose backend is down and that one of the calls would reach.
-func (inv *Inventory) Refusers(calls []Call) []Interceptor {
+func (inv *Inventory) Refusers(calls []Call) []Interceptor { return inv.gatekeepers(calls, true) }
+
+// Gatekeepers returns the fail-closed webhooks whose backend seems up and that one of the calls would reach.
+func (inv *Inventory) Gatekeepers(calls []Call) []Interceptor { return inv.gatekeepers(calls, false) }
+
+func (inv *Inventory) gatekeepers(calls []Call, down bool) []Interceptor {
 	var refusers []Interceptor
 	for _, configuration := range inv.WebhookConfigurations() {
 		for _, w := range configuration.Webhooks {
-			if !w.FailClosed || w.Backend == nil || !inv.StateOf(*w.Backend).Down() {
+			if !w.FailClosed || w.Backend == nil || inv.StateOf(*w.Backend).Down() != down {
 				continue
 			}
 			if i := slices.IndexFunc(calls, func(call Call) bool { return inv.Intercepts(w, call) }); i >= 0 {

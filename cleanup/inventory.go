@@ -38,8 +38,17 @@ func NewInventory(s *model.Snapshot) *Inventory {
 		}
 	}
 	for _, o := range s.Objects() {
-		if r := inv.ReleaseOf(o); r != nil && inv.records[o.UID] == nil {
-			inv.owned[r] = append(inv.owned[r], o)
+		r := inv.ReleaseOf(o)
+		if r == nil || inv.records[o.UID] != nil {
+			continue
+		}
+		owners := []*model.Release{r}
+		if o.Annotations[model.ReleaseNameAnnotation] == "" {
+			// With no mark to decide it, every release that ships the object has a share in it.
+			owners = slices.Compact(inv.Shippers(o.Key()))
+		}
+		for _, owner := range owners {
+			inv.owned[owner] = append(inv.owned[owner], o)
 		}
 	}
 	return inv

@@ -50,7 +50,7 @@ type Mesh struct {
 }
 
 // Present reports whether the cluster holds anything of the mesh.
-func (m *Mesh) Present() bool { return len(m.Parts)+len(m.Leftovers)+len(m.formerHomes) > 0 }
+func (m *Mesh) Present() bool { return len(m.Parts)+len(m.Leftovers)+len(m.Homes()) > 0 }
 
 // Installed reports whether more than remnants of the mesh are there.
 func (m *Mesh) Installed() bool { return slices.ContainsFunc(m.Parts, (*Part).Installed) }

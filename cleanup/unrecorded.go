@@ -73,7 +73,10 @@ func (m *Mesh) findHomes(inv *Inventory) {
 		trace := func(o *model.Object) bool {
 			return inv.unattached(o) && (m.claimableMarker(o) != nil || m.Profile.Runtime.Home.Any(o))
 		}
-		if m.markedComponent(ns) != nil || slices.ContainsFunc(inv.In(name), trace) {
+		if ns.Terminating() {
+			// Its deletion has wiped out the traces, and it is the mesh's to finish.
+			m.homes = append(m.homes, name)
+		} else if m.markedComponent(ns) != nil || slices.ContainsFunc(inv.In(name), trace) {
 			m.formerHomes = append(m.formerHomes, name)
 		}
 	}

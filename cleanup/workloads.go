@@ -185,7 +185,7 @@ func (m *Mesh) InjectedBy(pod *model.Object) string {
 }
 
 // Unrollable says why replacing a workload's pods is beyond a change of its template, and what to do instead.
-func (w *Workload) Unrollable(m *Mesh) (why, remedy string) {
+func (w *Workload) Unrollable(m *Mesh, leaving bool) (why, remedy string) {
 	switch t := w.Ref.Type(); {
 	case t == model.TypePod:
 		return "no controller would recreate this pod", "Recreate the pod yourself."
@@ -196,7 +196,8 @@ func (w *Workload) Unrollable(m *Mesh) (why, remedy string) {
 	case w.Object.Workload.Frozen != "":
 		return w.Object.Workload.Frozen, "Let it roll again, or replace its pods yourself."
 	}
-	if _, written := m.Proxy(w.Object.Workload.Template); written {
+	// A template's "auto" image is a request to the injector, so a restart does renew that proxy.
+	if proxy, written := m.Proxy(w.Object.Workload.Template); written && (leaving || proxy.Image != "auto") {
 		return "the proxy is written into its manifest", "Change or delete the manifest, or the object that generates it."
 	}
 	return "", ""

@@ -96,8 +96,11 @@ func (e *execution) recheck(ctx context.Context, step plan.Step, progress progre
 	var unsaved []*model.Object
 	for _, name := range names {
 		for _, o := range cleanup.Arrivals(inv, name, known, expected) {
-			arrived = append(arrived, o.Ref)
-			e.addFindings(e.arrivalFinding(o, name))
+			// What already pointed here when the plan was made has been reviewed.
+			if seen := e.inv.ByUID(o.UID); seen == nil || o.Namespace != "" || len(seen.Backends()) < len(o.Backends()) {
+				arrived = append(arrived, o.Ref)
+				e.addFindings(e.arrivalFinding(o, name))
+			}
 		}
 		unsaved = append(unsaved, slices.DeleteFunc(slices.Clone(s.In(name)), func(o *model.Object) bool { return known[o.UID] })...)
 	}

@@ -16,7 +16,7 @@ import (
 
 const restartedAnnotation = "kubectl.kubernetes.io/restartedAt"
 
-// roll starts a rollout, as kubectl's restart does, and removes the step's marks in the same write.
+// roll starts a rollout, as kubectl's restart does, and in the same write removes the step's marks or, in a restore, puts them back.
 func (e *execution) roll(ctx context.Context, step plan.Step, progress progress) error {
 	if err := e.awaitBudgets(ctx, step.Targets, progress); err != nil {
 		return err
@@ -24,6 +24,11 @@ func (e *execution) roll(ctx context.Context, step plan.Step, progress progress)
 	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
 		for _, path := range markPaths(step) {
 			unstructured.RemoveNestedField(o.Object, path...)
+		}
+		if e.restoring != nil {
+			if err := undoEdit(o, e.restoring.Objects[step.Index], step); err != nil {
+				return err
+			}
 		}
 		stamp := e.started.UTC().Format(time.RFC3339Nano)
 		return unstructured.SetNestedField(o.Object, stamp, append(marksPath(step.Object.Type()), "annotations", restartedAnnotation)...)
@@ -70,13 +75,17 @@ func (e *execution) waitRollout(ctx context.Context, step plan.Step, progress pr
 	if err != nil {
 		return err
 	}
-	m := &cleanup.Mesh{Profile: profile}
+	m, goal := &cleanup.Mesh{Profile: profile}, *step.Proxy
+	if goal.Version != "" && len(e.proxyVersions) == 1 {
+		// Values can choose another proxy than the chart's, which only the probe after an upgrade shows.
+		goal.Version = e.proxyVersions[0]
+	}
 	return e.client.Await(ctx, []cluster.Condition{{Of: podsIn(step.Object.Namespace), Pending: func(pods []*model.Object) (pending []string, _ error) {
 		for _, pod := range pods {
 			if model.WorkloadOf(pod) != step.Object.Key() || pod.Pod.Finished {
 				continue
 			}
-			switch miss := missedGoal(m, pod, *step.Proxy); {
+			switch miss := missedGoal(m, pod, goal); {
 			case miss == "":
 			case pod.Terminating() || e.inv.ByUID(pod.UID) != nil:
 				pending = append(pending, pod.Ref.String()+" to end")

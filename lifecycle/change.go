@@ -56,6 +56,7 @@ func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Re
 func (r *Runner) review(ctx context.Context, req request, saved *savedPlan, report *Report) (bool, *decision, error) {
 	d, err := r.decide(ctx, req)
 	if err == nil {
+		r.probeSuspects(ctx, d)
 		err = r.checkPermissions(ctx, d)
 	}
 	if err != nil {
@@ -139,7 +140,7 @@ func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err
 	if err != nil && !e.undone {
 		return err
 	}
-	ending, cancel := afterwards(ctx, r.options.Timeout)
+	ending, cancel := afterwards(ctx, time.Minute)
 	defer cancel()
 	e.backup.finish()
 	return errors.Join(err, r.client.DeleteRecord(ending, r.options.LockNamespace, e.record.job()))
@@ -169,6 +170,9 @@ func (e *execution) work(ctx context.Context) error {
 	if err := e.backUp(ctx); err != nil {
 		return err
 	}
+	if err := e.saveAnchorKey(); err != nil {
+		return err
+	}
 	if err := e.pastFailingWebhooks(ctx, func() error { return e.updateRecord(ctx, func(*runRecord) {}) }); err != nil {
 		return err
 	}
@@ -176,14 +180,17 @@ func (e *execution) work(ctx context.Context) error {
 	if err != nil {
 		err = e.explain(ctx, err)
 	}
-	if err != nil && ctx.Err() == nil && e.has(plan.OnFailure) {
+	if err != nil && ctx.Err() == nil && e.has(plan.OnFailure) && !e.proved {
 		if undoErr := e.run(ctx, plan.OnFailure); undoErr != nil {
 			err = fmt.Errorf("%w; the rollback failed too: %w", err, undoErr)
 		} else {
 			err, e.undone = fmt.Errorf("%w; rolled back", err), true
 		}
 	}
-	ending, cancel := afterwards(ctx, e.options.Timeout)
+	if err == nil {
+		e.skip(plan.OnFailure)
+	}
+	ending, cancel := afterwards(ctx, time.Minute)
 	defer cancel()
 	if endErr := e.run(ending, plan.Always); endErr != nil {
 		if errors.Is(err, errRediagnosed) {

@@ -13,6 +13,7 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -22,6 +23,9 @@ type request struct {
 	Uninstall *plan.UninstallRequest `json:"uninstall,omitempty"`
 	Repair    *plan.RepairRequest    `json:"repair,omitempty"`
 	Cleanup   *plan.CleanupRequest   `json:"cleanup,omitempty"`
+	Restart   *plan.RestartRequest   `json:"restart,omitempty"`
+	Deploy    *deployRequest         `json:"deploy,omitempty"`
+	Restore   *restoreRequest        `json:"restore,omitempty"`
 }
 
 func (req request) command() string {
@@ -32,6 +36,14 @@ func (req request) command() string {
 		return "repair-namespace"
 	case req.Cleanup != nil:
 		return "cleanup"
+	case req.Restart != nil:
+		return "restart"
+	case req.Deploy != nil && req.Deploy.Upgrade:
+		return "upgrade"
+	case req.Deploy != nil:
+		return "install"
+	case req.Restore != nil:
+		return "restore"
 	}
 	return ""
 }
@@ -49,6 +61,10 @@ type decision struct {
 	plan    *plan.Plan
 	// earlier holds the records of this command's interrupted runs, by subject.
 	earlier map[string]*runRecord
+	// releases and identity are set for an install or upgrade, and restoring for a restore.
+	releases  map[string]*helm.Deployment
+	identity  *identity.Pair
+	restoring *backup
 }
 
 func (r *Runner) observe(ctx context.Context, look cluster.Look, keep func(*model.Release) bool) (view, error) {
@@ -70,6 +86,13 @@ func noRelease(*model.Release) bool { return false }
 func (r *Runner) decide(ctx context.Context, req request) (*decision, error) {
 	d := &decision{request: req}
 	setting := plan.Setting{Profiles: r.profiles, LockNamespace: r.options.LockNamespace, Allow: r.options.Allow, Ledgers: map[string]plan.Ledger{}}
+	var err error
+	if req.Restore != nil {
+		// A bad file is reported whether or not the cluster answers.
+		if d.restoring, err = req.Restore.open(); err != nil {
+			return nil, badInput(err)
+		}
+	}
 	runs, err := r.runRecords(ctx)
 	if err != nil {
 		return nil, err
@@ -90,6 +113,12 @@ func (r *Runner) decide(ctx context.Context, req request) (*decision, error) {
 		err = r.decideRemoval(ctx, d, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Repair(inv, *req.Repair, setting), nil })
 	case req.Cleanup != nil:
 		err = r.decideRemoval(ctx, d, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Cleanup(inv, *req.Cleanup, setting), nil })
+	case req.Restart != nil:
+		err = r.decideRestart(ctx, d, setting)
+	case req.Deploy != nil:
+		err = r.decideDeploy(ctx, d, setting)
+	case req.Restore != nil:
+		err = r.decideRestore(ctx, d, setting)
 	default:
 		err = badInput(errors.New("the plan asks for no known operation"))
 	}

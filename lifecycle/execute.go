@@ -37,6 +37,9 @@ type execution struct {
 	created map[model.Key]string
 	// known holds the UIDs that are in the backup.
 	known map[string]bool
+	// proxyVersions are those that the mesh was proved to inject. Once it has been, a failure no longer rolls anything back.
+	proxyVersions []string
+	proved        bool
 }
 
 func newExecution(r *Runner, d *decision, report *Report) *execution {
@@ -54,6 +57,14 @@ func newExecution(r *Runner, d *decision, report *Report) *execution {
 
 func (e *execution) has(when plan.Trigger) bool {
 	return slices.ContainsFunc(e.plan.Steps, func(s plan.Step) bool { return s.When == when })
+}
+
+func (e *execution) skip(when plan.Trigger) {
+	for i := range e.steps {
+		if e.steps[i].When == when {
+			e.steps[i].State = plan.Skipped
+		}
+	}
 }
 
 // stepError is the failure of one step.
@@ -189,6 +200,9 @@ func (e *execution) act(ctx context.Context, step plan.Step, progress progress) 
 		plan.Sweep: (*execution).sweep, plan.WatchNodes: (*execution).watchNodes, plan.Recheck: (*execution).recheck, plan.Verify: (*execution).verify,
 		plan.Roll: (*execution).roll, plan.WaitRollout: (*execution).waitRollout, plan.WaitUnenrolled: (*execution).waitUnenrolled,
 		plan.Nudge: (*execution).nudge, plan.WaitRepaired: (*execution).waitRepaired, plan.ForceFinalize: (*execution).forceFinalize,
+		plan.CreateNamespace: (*execution).createNamespace, plan.ApplyCRD: (*execution).applyCRD, plan.Adopt: (*execution).adopt, plan.RepairRecord: (*execution).repairRecord,
+		plan.Install: (*execution).deploy, plan.Upgrade: (*execution).deploy, plan.Rollback: (*execution).rollback,
+		plan.WaitReady: (*execution).waitReady, plan.Probe: (*execution).probe, plan.Create: (*execution).create, plan.Replace: (*execution).replace,
 		plan.ReviveNamespace: (*execution).reviveNamespace, plan.DisableConversion: (*execution).disableConversion, plan.RestoreConversion: (*execution).restoreConversion,
 	}
 	perform, known := actions[step.Action]

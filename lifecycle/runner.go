@@ -36,6 +36,8 @@ type Options struct {
 	BackupDir string
 	// LockNamespace defaults to "default".
 	LockNamespace string
+	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap". Both are always read.
+	HelmDriver string
 	// Allow accepts the blockers with these codes, where a blocker offers that.
 	Allow []model.Code
 	// OnEvent hears of each change of a step's state. Calls never overlap.
@@ -77,6 +79,9 @@ func New(config *rest.Config, options Options) (*Runner, error) {
 	options.ClusterName = cmp.Or(options.ClusterName, config.Host)
 	if options.PlanFile != "" && !options.PlanOnly {
 		return nil, badInput(errors.New("--out saves a plan for review, so it needs --plan"))
+	}
+	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, options.HelmDriver) {
+		return nil, badInput(errors.New(prose.Unknown("HELM_DRIVER", options.HelmDriver, []string{"secret", "configmap"})))
 	}
 	r := &Runner{options: options}
 	var err error

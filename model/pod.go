@@ -25,8 +25,10 @@ type Pod struct {
 
 // Container describes a container or an init container.
 type Container struct {
-	Name           string
-	Image          string
+	Name  string
+	Image string
+	// Anchors is the PEM text of the certificates that the container is given in its environment.
+	Anchors        string
 	Ports          []NamedPort
 	CPULimitMillis int64
 	Restarts       int32

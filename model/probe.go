@@ -8,6 +8,8 @@ import (
 // Certificate is a public certificate and the data key that it was found under.
 type Certificate struct {
 	DataKey string
+	// Bundle is the whole text that the certificate came from, if that is public.
+	Bundle string
 	*x509.Certificate
 }
 
@@ -33,19 +35,20 @@ type Probe struct {
 	Configuration Key
 	Webhook       string
 	Backend       Backend
-	// Object is what a dry run creates.
-	Object  *Object
-	Count   int
-	Timeout time.Duration
-	Answers []Answer
+	// Object is what a dry run creates, or updates if that is the Operation.
+	Operation string
+	Object    *Object
+	Count     int
+	Timeout   time.Duration
+	Answers   []Answer
 }
 
 // Answer is the outcome of one request of a probe.
 type Answer struct {
 	Elapsed time.Duration
-	// Containers are those of the pod as admitted.
-	Containers []string
-	Error      string
-	Forbidden  bool
-	TimedOut   bool
+	// Pod is the pod as admitted.
+	Pod       *Object
+	Error     string
+	Forbidden bool
+	TimedOut  bool
 }

@@ -68,6 +68,8 @@ type Component struct {
 	With []string `yaml:"with"`
 	// Set holds --set expressions that apply when the component is installed.
 	Set []string `yaml:"set"`
+	// HomeValue is the chart value that must name the control plane's namespace when that is not the default one.
+	HomeValue string `yaml:"homeValue"`
 	// Anchors select the workloads that prove the component to be installed in their namespace.
 	Anchors Matches `yaml:"anchors"`
 	// Markers select the component's objects when no Helm record lists them.
@@ -96,6 +98,8 @@ type HookNeed struct {
 type Injection struct {
 	// Proxies are the names of the proxy container.
 	Proxies []string `yaml:"proxies"`
+	// InitContainers are the names of the other containers that the injector adds.
+	InitContainers []string `yaml:"initContainers"`
 	// Webhooks selects the injector's entries by name.
 	Webhooks Pattern `yaml:"webhooks"`
 	// Rules decide whether a pod should have a proxy. The first that matches wins, and the default is no.
@@ -145,6 +149,8 @@ type Revisions struct {
 	Default  string `yaml:"default"`
 	// Value is the chart value that names the revision.
 	Value string `yaml:"value"`
+	// TagsValue is the chart value that lists a revision's tags, which a canary does not inherit.
+	TagsValue string `yaml:"tagsValue"`
 	// DefaultValue is the "component:key" that must name a revision when there is no default one.
 	DefaultValue string `yaml:"defaultValue"`
 	// PodAnnotations record the revision that injected a pod, as plain text or as JSON with a "revision" field.
@@ -186,6 +192,9 @@ type Identity struct {
 	// SettingsSecret holds, under SettingsDataKey, the values of an install made by the vendor's CLI.
 	SettingsSecret  string `yaml:"settingsSecret"`
 	SettingsDataKey string `yaml:"settingsDataKey"`
+	// EffectiveConfigMap holds, under EffectiveDataKey, all the values in force, defaults included.
+	EffectiveConfigMap string `yaml:"effectiveConfigMap"`
+	EffectiveDataKey   string `yaml:"effectiveDataKey"`
 }
 
 // Prerequisite is a CRD that some versions need, from the cluster or from the charts.

@@ -59,3 +59,13 @@ type Hook struct {
 	Ref
 	Events []string
 }
+
+// EverDeployed reports whether some revision of the release has been deployed, and the release not uninstalled since.
+func (r *Release) EverDeployed() bool {
+	for _, record := range r.Records {
+		if status := record.Labels["status"]; status == "deployed" || status == "superseded" {
+			return r.Status != "uninstalled"
+		}
+	}
+	return false
+}

@@ -15,6 +15,8 @@ type Setting struct {
 	Profiles      []*model.Profile
 	LockNamespace string
 	Allow         []model.Code
+	// RecordKind is the kind in which a new Helm release is recorded: "Secret", which is the default, or "ConfigMap".
+	RecordKind string
 	// Ledgers holds what interrupted runs of the same command recorded, by subject.
 	Ledgers map[string]Ledger
 }
@@ -130,4 +132,9 @@ func split(objects []*model.Object, test func(*model.Object) bool) (passed, rest
 		}
 	}
 	return passed, rest
+}
+
+// suspect notes the webhooks to probe, leaving out those that the plan removes or replaces.
+func (b *builder) suspect(calls []cleanup.Call, handled func(cleanup.Interceptor) bool) {
+	b.plan.Suspects = append(b.plan.Suspects, slices.DeleteFunc(b.inv.Gatekeepers(calls), handled)...)
 }

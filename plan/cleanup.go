@@ -84,8 +84,9 @@ func remnants(b *builder, req CleanupRequest) []*cleanup.Removal {
 			b.plan.Notes = append(b.plan.Notes, fmt.Sprintf("What remains of %s is left alone: %s.", m.Profile.Title, why))
 			continue
 		}
-		r := cleanup.Remove(b.inv, cleanup.MeshScope(m, "", ""), cleanup.Choices{CRDs: req.CRDs, Foreign: cleanup.Keep, KeepNamespace: true})
-		r.Kept = slices.DeleteFunc(r.Kept, func(k cleanup.Kept) bool { return k.Object.Type() == model.TypeNamespace })
+		scope := cleanup.MeshScope(m, "", "")
+		scope.Homes, scope.Lodgings = nil, nil
+		r := cleanup.Remove(b.inv, scope, cleanup.Choices{CRDs: req.CRDs, Foreign: cleanup.Keep})
 		b.report(checks.Remnants(b.inv, r), checks.CustomResources(r, model.OrphanedCRD), checks.Dangling(r))
 		b.report(slices.DeleteFunc(checks.TeardownGaps(b.inv, r), func(f model.Finding) bool { return f.Severity != model.Blocker }))
 		removals = append(removals, r)

@@ -24,6 +24,8 @@ type Plan struct {
 	Ledger Ledger         `json:"ledger,omitzero"`
 	// Expected selects what may appear during a teardown without being foreign.
 	Expected Expected `json:"expected,omitzero"`
+	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass. Only a probe can clear them.
+	Suspects []cleanup.Interceptor `json:"-"`
 }
 
 // Ledger is what a rerun needs to know once the evidence has been deleted.
@@ -34,8 +36,20 @@ type Ledger struct {
 	Claimed []string `json:"claimed,omitempty"`
 	// Unconverted are the CRDs whose conversion webhook has been turned off.
 	Unconverted []model.Target `json:"unconverted,omitempty"`
+	// Rolling holds the UIDs of the workloads that the job rolls.
+	Rolling []string `json:"rolling,omitempty"`
+	// Baselines holds, by "namespace/name", where each release that the job changes stood before it.
+	Baselines map[string]Baseline `json:"baselines,omitempty"`
 	// Done holds the IDs of finished steps that must not run twice.
 	Done []string `json:"done,omitempty"`
+}
+
+// Baseline is a release's history before a job first touched it.
+type Baseline struct {
+	// Newest tells the job's own revisions, which are later, from other people's.
+	Newest int `json:"newest"`
+	// Deployed is the revision to roll back to, or 0.
+	Deployed int `json:"deployed"`
 }
 
 // Expected describes what the departing software makes for itself.

@@ -49,7 +49,11 @@ func (r *repair) removeWebhooks(holds []cleanup.Hold) after {
 		b := hook.Webhook.Backend
 		return b != nil && r.inv.Absent(b.Key()) && !cleanup.BeingInstalled(r.inv, hook.Configuration, *b)
 	}
-	for _, hook := range r.inv.Refusers(r.calls(holds)) {
+	calls := r.calls(holds)
+	if len(r.hanging)+len(r.revived) > 0 {
+		r.suspect(calls, func(hook cleanup.Interceptor) bool { return r.taken(hook.Configuration) })
+	}
+	for _, hook := range r.inv.Refusers(calls) {
 		switch {
 		case r.taken(hook.Configuration):
 		case !orphaned(hook):

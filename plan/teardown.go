@@ -31,6 +31,11 @@ func newTeardown(b *builder, r *cleanup.Removal, force checks.Force) *teardown {
 	for _, o := range r.Collected {
 		t.collected[o] = true
 	}
+	for _, group := range r.Foreign {
+		for _, o := range group.Objects {
+			t.collected[o] = t.collected[o] && r.Choices.Foreign == cleanup.Delete
+		}
+	}
 	for _, p := range r.Parts {
 		if !p.Foreign || r.Choices.Foreign == cleanup.Delete {
 			part := *p
@@ -158,6 +163,9 @@ func (t *teardown) failingWebhooks(going []*model.Object, prior after) after {
 		calls = append(calls, callsOn("UPDATE", h.Objects...)...)
 	}
 	calls = append(calls, callsOn("UPDATE", t.r.Shared...)...)
+	t.suspect(calls, func(hook cleanup.Interceptor) bool {
+		return t.r.Goes(hook.Configuration) || t.r.BackendGoes(*hook.Webhook.Backend)
+	})
 	var inTheWay []cleanup.Interceptor
 	first := slices.Clone(prior)
 	for _, hook := range t.inv.Refusers(calls) {

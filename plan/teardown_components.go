@@ -148,13 +148,16 @@ func (t *teardown) stage(component, what, reason string, objects []*model.Object
 	}
 	wait := Step{ID: "wait:" + component + "/" + what, Action: Wait, Component: component, Reason: what, PodsOf: podsOf}
 	var issued after
+	var released []*model.Object
 	for _, o := range objects {
 		t.planned[o] = true
 	}
 	for _, o := range objects {
 		deleted := t.add(on(Delete, o, component, reason), prior)
 		issued = append(issued, deleted...)
-		for _, member := range t.withDependents(o) {
+		family, left := t.withDependents(o)
+		released = append(released, left...)
+		for _, member := range family {
 			issued = append(issued, t.forceSteps(member, t.force, component, deleted)...)
 			// Waiting for the garbage collector matters only where something must happen before its object goes.
 			if member == o || member.Pod != nil || len(member.Finalizers) > 0 {
@@ -166,12 +169,13 @@ func (t *teardown) stage(component, what, reason string, objects []*model.Object
 	if len(objects) == 0 {
 		issued = prior
 	}
-	return t.add(wait, issued)
+	return t.stage(component, "dependents of "+what, "its owner is gone", released, nil, t.add(wait, issued))
 }
 
-// withDependents returns an object and what goes with it without a step of its own.
-func (t *teardown) withDependents(o *model.Object) []*model.Object {
-	family := []*model.Object{o}
+// withDependents returns an object with what the garbage collector takes along, and the dependents that cannot be left to it:
+// it never collects for a custom resource once the CRD is gone.
+func (t *teardown) withDependents(o *model.Object) (family, left []*model.Object) {
+	family = []*model.Object{o}
 	for i := 0; i < len(family); i++ {
 		dependents := t.inv.Dependents(family[i])
 		if family[i].Type() == model.TypeNamespace {
@@ -183,11 +187,15 @@ func (t *teardown) withDependents(o *model.Object) []*model.Object {
 				parent := t.inv.ByUID(owner.UID)
 				return parent != nil && !t.planned[parent]
 			})
-			if !t.planned[dependent] && lastOwner && t.collected[dependent] {
-				t.planned[dependent] = true
+			if t.planned[dependent] || !lastOwner || !t.collected[dependent] {
+				continue
+			}
+			if t.planned[dependent] = true; t.inv.Definition(family[i].Type()) == nil {
 				family = append(family, dependent)
+			} else {
+				left = append(left, dependent)
 			}
 		}
 	}
-	return family
+	return family, left
 }

@@ -95,6 +95,11 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 	return scope, b, nil
 }
 
+// FindMesh returns the named mesh or else the only one there is, or nil.
+func FindMesh(inv *cleanup.Inventory, profiles []*model.Profile, name string) (*cleanup.Mesh, error) {
+	return chooseMesh(findMeshes(inv, profiles), name, nil)
+}
+
 func findMeshes(inv *cleanup.Inventory, profiles []*model.Profile) []*cleanup.Mesh {
 	meshes := make([]*cleanup.Mesh, len(profiles))
 	for i, profile := range profiles {

@@ -36,7 +36,7 @@ func (t *teardown) unmesh(prior after) after {
 				optedOut = append(optedOut, t.optOut(pod, pod, marks, prior)...)
 			}
 			enrolled = append(enrolled, w.Pods...)
-		} else if why, _ := w.Unrollable(m); why == "" {
+		} else if why, _ := w.Unrollable(m, true); why == "" {
 			step := on(Roll, w.Object, workloadsComponent, "its new pods get no proxy")
 			step.Labels, step.Annotations = marksOn(marks, w.Object.Workload.Template)
 			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{}
@@ -116,6 +116,7 @@ func (b *builder) roll(rolls []Step, parallel int, prior after) after {
 	}
 	for i, step := range rolls {
 		b.stake(b.inv.ByUID(step.UID))
+		b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, step.UID)
 		wait := Step{
 			Action: WaitRollout, Object: step.Object, UID: step.UID, Component: step.Component,
 			Reason: step.Reason, Mesh: step.Mesh, Proxy: step.Proxy,

@@ -31,7 +31,19 @@ func commands() []command {
 			name: "status", summary: "List the installed meshes and their components", run: operation(status),
 			examples: []string{"status", "status -o json"},
 		},
-		//DEPLOY
+		{
+			name: "install", summary: "Install a mesh, and prove that it works", argsUsage: "MESH", minArgs: 1, maxArgs: 1,
+			changes: true, flags: chartFlags, run: operation(deploy),
+			examples: []string{"install linkerd --with viz --plan", "install istio --version 1.30.3 --with ztunnel", "install kuma --charts ./charts -f values.yaml"},
+		},
+		{
+			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure", argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
+			flags: slices.Concat(chartFlags, []flag{
+				{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"},
+				{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"},
+			}),
+			examples: []string{"upgrade --version edge-26.8.3 --plan", "upgrade linkerd --set viz:tap.replicas=2 --restart", "upgrade istio --version 1.30.3 --revision 1-30"},
+		},
 		{
 			name: "uninstall", summary: "Remove a mesh, or any Helm release, and leave nothing behind", argsUsage: "[MESH]", maxArgs: 1,
 			changes: true, flags: slices.Concat(uninstallFlags, forceFlags), run: operation(uninstall),
@@ -54,12 +66,27 @@ func commands() []command {
 			changes: true, flags: slices.Concat([]flag{crdsFlag}, forceFlags), run: operation(cleanUp),
 			examples: []string{"cleanup --plan", "cleanup --crds keep --yes"},
 		},
-		//HEALTH
+		{
+			name: "check", summary: "Prove that injection, webhooks and APIServices work; change nothing", argsUsage: "[MESH]", maxArgs: 1, run: operation(check),
+			flags: []flag{
+				{name: "burst", arity: single, usage: "also send `N` dry-run pods at once, at most 200, and report the injector's latency"},
+				{name: "strict", usage: "fail on warnings too"},
+			},
+			examples: []string{"check", "check linkerd --burst 20 --strict"},
+		},
+		{
+			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(restart),
+			flags:    []flag{{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}},
+			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
+		},
 		{
 			name: "apply", summary: "Carry out a saved plan", argsUsage: "PLAN-FILE", minArgs: 1, maxArgs: 1, changes: true, run: operation(apply),
 			examples: []string{"uninstall linkerd --plan --out plan.json", "apply plan.json --yes"},
 		},
-		//RESTORE
+		{
+			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1, maxArgs: 1, changes: true, run: operation(restore),
+			examples: []string{"restore uninstall-20260102-150405-abcd.json --plan"},
+		},
 		{
 			name: "explain", summary: "Say what a finding means and what to do about it", argsUsage: "[CODE]", maxArgs: 1, run: explain,
 			examples: []string{"explain", "explain orphaned-apiservice"},

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,7 +74,7 @@ var ownFlags = map[model.Code]string{
 func (s *session) options() (lifecycle.Options, error) {
 	options := lifecycle.Options{
 		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"), PlanFile: s.String("out"),
-		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
+		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"), HelmDriver: os.Getenv("HELM_DRIVER"),
 	}
 	if text := s.String("timeout"); text != "" {
 		var err error
@@ -92,9 +91,6 @@ func (s *session) options() (lifecycle.Options, error) {
 			return options, fmt.Errorf("--allow does not accept %s, which has a flag of its own: %s", word, own)
 		}
 		options.Allow = append(options.Allow, entry.Code)
-	}
-	if driver := os.Getenv("HELM_DRIVER"); !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, driver) {
-		return options, fmt.Errorf("HELM_DRIVER=%s is not supported; meshctl reads Helm's records from secret and configmap", driver)
 	}
 	return options, errors.Join(checkName("--namespace", s.String("namespace")), checkName("--lock-namespace", options.LockNamespace))
 }

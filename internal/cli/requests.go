@@ -90,3 +90,39 @@ func apply(s *session) (call, error) {
 		return r.Apply(s.Context.Context, s.Args().First())
 	}, nil
 }
+
+func deploy(s *session) (call, error) {
+	req := plan.DeployRequest{
+		Mesh: s.Args().First(), Upgrade: s.in.command.name == "upgrade", Namespace: s.String("namespace"), Revision: s.String("revision"),
+		With: commaSeparated(s.StringSlice("with")), Adopt: s.Bool("adopt"), Restart: s.Bool("restart"), NoRollback: s.Bool("no-rollback"),
+	}
+	// Helm sets this to "default" for its plugins whenever the user has chosen nothing.
+	if fromHelm := os.Getenv("HELM_NAMESPACE"); !req.Upgrade && fromHelm != "default" {
+		req.Namespace = cmp.Or(req.Namespace, fromHelm)
+	}
+	charts := lifecycle.Charts{
+		Source: s.String("charts"), Version: s.String("version"), Stdin: os.Stdin,
+		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"), SetFile: s.StringSlice("set-file"),
+	}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Deploy(s.Context.Context, req, charts) },
+		errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
+}
+
+func check(s *session) (call, error) {
+	burst, err := s.number("burst", lifecycle.MaxBurst)
+	req := lifecycle.CheckRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), Burst: burst, Strict: s.Bool("strict")}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Check(s.Context.Context, req) }, err
+}
+
+func restart(s *session) (call, error) {
+	const mostParallel = 100
+	parallel, err := s.number("max-parallel", mostParallel)
+	req := plan.RestartRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), MaxParallel: parallel}
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(s.Context.Context, req) }, err
+}
+
+func restore(s *session) (call, error) {
+	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.Restore(s.Context.Context, s.Args().First())
+	}, nil
+}

@@ -32,6 +32,12 @@ func describe(q query, item runtime.Object) *model.Object {
 	switch v := item.(type) {
 	case *unstructured.Unstructured:
 		addFields(o, v, q.fields)
+	case *metav1.PartialObjectMetadata:
+		for _, entry := range v.ManagedFields {
+			if o.Kind == "Secret" && entry.Time != nil && entry.Time.After(o.Written) && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:data"`) {
+				o.Written = entry.Time.Time
+			}
+		}
 	case *corev1.Namespace:
 		o.Fields = map[string]string{"status.conditions": namespaceTrouble(v)}
 	case *corev1.Service:
@@ -62,7 +68,7 @@ func describe(q query, item runtime.Object) *model.Object {
 	case *apiregistrationv1.APIService:
 		o.APIService = describeAPIService(v)
 	case *apiextensionsv1.CustomResourceDefinition:
-		o.CRD = DescribeCRD(v)
+		o.CRD = describeCRD(v)
 	case *admissionv1.MutatingWebhookConfiguration:
 		for _, w := range v.Webhooks {
 			o.Webhooks = append(o.Webhooks, describeWebhook(admissionv1.ValidatingWebhook{
@@ -174,8 +180,7 @@ func describeAPIService(s *apiregistrationv1.APIService) *model.APIService {
 	return api
 }
 
-// DescribeCRD keeps of a CRD what rules read.
-func DescribeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
+func describeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 	crd := &model.CRD{
 		Type: model.TypeOf(d.Spec.Group, d.Spec.Names.Kind), Namespaced: d.Spec.Scope == apiextensionsv1.NamespaceScoped, StoredVersions: d.Status.StoredVersions,
 		Established: slices.ContainsFunc(d.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {

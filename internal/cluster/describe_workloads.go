@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -134,6 +135,12 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 	container := model.Container{Name: c.Name, Image: c.Image}
 	if limit, limited := c.Resources.Limits[corev1.ResourceCPU]; limited {
 		container.CPULimitMillis = limit.MilliValue()
+	}
+	for _, variable := range c.Env {
+		if strings.HasPrefix(variable.Value, "-----BEGIN CERTIFICATE") {
+			// Every proxy has the same few kilobytes.
+			container.Anchors = unique.Make(variable.Value).Value()
+		}
 	}
 	for _, port := range c.Ports {
 		container.Ports = append(container.Ports, model.NamedPort{Name: port.Name, Port: port.ContainerPort})

@@ -124,8 +124,9 @@ func (c *Client) FailingAPIs(ctx context.Context) ([]string, error) {
 	return failing, nil
 }
 
-// Serves reports whether discovery lists all the types now.
-func (c *Client) Serves(ctx context.Context, types []model.Type) (bool, error) {
+// Serves reports whether discovery lists all the types and group versions now.
+func (c *Client) Serves(ctx context.Context, types []model.Type, groupVersions []string) (bool, error) {
 	found, err := c.discover(ctx)
-	return err == nil && !slices.ContainsFunc(types, func(t model.Type) bool { return found.versions[t] == nil }), err
+	return err == nil && !slices.ContainsFunc(types, func(t model.Type) bool { return found.versions[t] == nil }) &&
+		!slices.ContainsFunc(groupVersions, func(groupVersion string) bool { return !slices.Contains(found.apiVersions, groupVersion) }), err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/model"
@@ -21,7 +21,7 @@ import (
 
 const probeName = "meshctl-probe"
 
-var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager}
+var dryRunOptions = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager}
 
 // Probe makes all the probes side by side, so that a slow webhook holds up no other, and fills in their answers.
 func (c *Client) Probe(ctx context.Context, probes []model.Probe) {
@@ -53,15 +53,13 @@ func (c *Client) ask(ctx context.Context, p *model.Probe) model.Answer {
 	case p.Kind == model.ProbeReach:
 		target := fmt.Sprintf("https:%s:%d", p.Backend.Name, p.Backend.Port)
 		err = c.typed.CoreV1().RESTClient().Get().Namespace(p.Backend.Namespace).Resource("services").Name(target).SubResource("proxy").Do(ctx).Error()
-	case p.Object.Type() == model.TypePod:
+	case p.Object.Type() == model.TypePod && p.Operation == "CREATE":
 		var admitted *corev1.Pod
-		if admitted, err = c.typed.CoreV1().Pods(p.Object.Namespace).Create(ctx, probePod(p.Object), dryRun); err == nil {
-			for _, container := range slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers) {
-				answer.Containers = append(answer.Containers, container.Name)
-			}
+		if admitted, err = c.typed.CoreV1().Pods(p.Object.Namespace).Create(ctx, probePod(p.Object), dryRunOptions); err == nil {
+			answer.Pod = describe(query{resource: model.Resource{Type: model.TypePod, APIVersion: "v1"}}, admitted)
 		}
 	default:
-		err = c.dryRunCreate(ctx, p.Object)
+		err = c.dryRun(ctx, p.Operation, p.Object)
 	}
 	if answer.Elapsed = time.Since(began); err != nil {
 		answer.Error, answer.TimedOut = err.Error(), errors.Is(ctx.Err(), context.DeadlineExceeded)
@@ -71,9 +69,14 @@ func (c *Client) ask(ctx context.Context, p *model.Probe) model.Answer {
 	return answer
 }
 
-func (c *Client) dryRunCreate(ctx context.Context, o *model.Object) error {
+func (c *Client) dryRun(ctx context.Context, operation string, o *model.Object) error {
 	objects, err := c.objects(ctx, o.Ref)
 	if err != nil {
+		return err
+	}
+	// A dry-run delete carries its flag in the body alone, where no audit log shows it, so meshctl never sends one.
+	if operation == "UPDATE" {
+		_, err = objects.Patch(ctx, o.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: dryRunOptions.DryRun})
 		return err
 	}
 	probe := &unstructured.Unstructured{}
@@ -81,7 +84,7 @@ func (c *Client) dryRunCreate(ctx context.Context, o *model.Object) error {
 	probe.SetKind(o.Kind)
 	probe.SetGenerateName(probeName + "-")
 	probe.SetLabels(o.Labels)
-	_, err = objects.Create(ctx, probe, dryRun)
+	_, err = objects.Create(ctx, probe, dryRunOptions)
 	return err
 }
 

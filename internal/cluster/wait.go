@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -32,23 +33,55 @@ func (e *TimeoutError) Error() string {
 	return "timed out waiting for " + strings.Join(e.Pending, "; ")
 }
 
+// scopes returns, for each type and namespace among the targets, the narrowest thing to watch and the UIDs by name.
+func scopes(targets []model.Target) iter.Seq2[model.Ref, map[string]string] {
+	return func(yield func(model.Ref, map[string]string) bool) {
+		for _, batch := range groupTargets(targets) {
+			of, uids := batch[0].Ref, map[string]string{}
+			if len(batch) > 1 {
+				of.Name = ""
+			}
+			for _, target := range batch {
+				uids[target.Name] = target.UID
+			}
+			if !yield(of, uids) {
+				return
+			}
+		}
+	}
+}
+
 // Gone is the conditions under which none of the targets exists any more. A successor of the same name does not count,
 // unless the target has no UID.
 func Gone(targets []model.Target) []Condition {
 	var conditions []Condition
-	for _, batch := range groupTargets(targets) {
-		of := batch[0].Ref
-		if len(batch) > 1 {
-			of.Name = ""
-		}
-		uids := map[string]string{}
-		for _, target := range batch {
-			uids[target.Name] = target.UID
-		}
+	for of, uids := range scopes(targets) {
 		conditions = append(conditions, Condition{Of: of, metadataOnly: true, Pending: func(objects []*model.Object) (pending []string, _ error) {
 			for _, o := range objects {
 				if uid, awaited := uids[o.Name]; awaited && (uid == "" || uid == o.UID) {
 					pending = append(pending, Lingering(o))
+				}
+			}
+			return pending, nil
+		}})
+	}
+	return conditions
+}
+
+// Each is the conditions under which every target exists, and has nothing pending.
+func Each(targets []model.Target, pendingOf func(*model.Object) ([]string, error)) []Condition {
+	var conditions []Condition
+	for of, uids := range scopes(targets) {
+		conditions = append(conditions, Condition{Of: of, Pending: func(objects []*model.Object) (pending []string, _ error) {
+			for _, name := range slices.Sorted(maps.Keys(uids)) {
+				i := slices.IndexFunc(objects, func(o *model.Object) bool { return o.Name == name })
+				if i < 0 {
+					pending = append(pending, of.Kind+" "+name+" to exist")
+					continue
+				}
+				more, err := pendingOf(objects[i])
+				if pending = append(pending, more...); err != nil {
+					return nil, err
 				}
 			}
 			return pending, nil

@@ -103,3 +103,11 @@ const (
 	injectLinkerd = "linkerd.io/inject: enabled,"
 	held          = "finalizers: [example.com/cleanup]"
 )
+
+// warning writes an event that the kubelet might have recorded about a pod just now.
+func warning(podPath, reason, message string, count int) string {
+	namespace, name, _ := strings.Cut(podPath, "/")
+	return object("v1", "Event", podPath+"."+strings.ToLower(reason), "", fmt.Sprintf(
+		"type: Warning\nreason: %s\nmessage: %q\ncount: %d\nsource: {host: node}\ninvolvedObject: {apiVersion: v1, kind: Pod, namespace: %s, name: %s}",
+		reason, message, count, namespace, name))
+}

@@ -51,6 +51,9 @@ type running struct {
 }
 
 func (s *scene) start(line string, more ...string) *running {
+	if !strings.Contains(line, "--timeout") {
+		line += " --timeout 90s"
+	}
 	r := &running{Cmd: exec.Command(binary, append(strings.Fields(line), more...)...), scene: s}
 	r.Env = slices.Concat(s.Environment(s.Kubeconfig), []string{"XDG_STATE_HOME=" + s.backups}, s.env)
 	r.Stdout, r.Stderr = &r.stdout, &r.stderr

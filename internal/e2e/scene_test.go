@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -143,4 +144,18 @@ func expectLacks(t *testing.T, text string, parts ...string) {
 			t.Fatalf("%q should not be in:\n%s", part, text)
 		}
 	}
+}
+
+func copyFolder(to, from string) error { return os.CopyFS(to, os.DirFS(from)) }
+
+// killHelmAt runs helm, and kills it once an object exists, which leaves its release pending.
+func (s *scene) killHelmAt(object string, args ...string) {
+	path, err := testcluster.Tool("helm")
+	s.Must(err)
+	helm := exec.Command(path, args...)
+	helm.Env = s.Environment(s.StaffKubeconfig)
+	s.Must(helm.Start())
+	s.Eventually(object+" exists", func() bool { return s.exists(object) })
+	s.Must(helm.Process.Kill())
+	_ = helm.Wait()
 }

@@ -35,16 +35,20 @@ type record struct {
 	Chart struct {
 		Metadata *chart.Metadata `json:"metadata"`
 		Files    []*chart.File   `json:"files"`
+		Values   Values          `json:"values"`
 	} `json:"chart"`
 	Config      Values          `json:"config"`
 	Manifest    string          `json:"manifest"`
 	Hooks       []*release.Hook `json:"hooks"`
 	ApplyMethod string          `json:"apply_method"`
+
+	source *model.Object
 }
 
 // Records holds the private side of the releases in a snapshot: values and manifests, which can contain keys.
 type Records struct {
-	newest map[*model.Release]*record
+	// live holds each release's revisions whose objects can be in the cluster, newest first.
+	live map[*model.Release][]*record
 }
 
 // IsRecord reports whether an object stores a revision of a Helm release.
@@ -72,14 +76,14 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 		}
 		byPath[r.Path()].Records = append(byPath[r.Path()].Records, o)
 	}
-	newest := make([]*record, len(releases))
+	live := make([][]*record, len(releases))
 	var group errgroup.Group
 	group.SetLimit(cluster.Parallel / 2)
 	for i, r := range releases {
 		group.Go(func() (err error) {
 			slices.SortFunc(r.Records, func(a, b *model.Object) int { return revisionOf(a) - revisionOf(b) })
-			if newest[i], err = readRelease(ctx, c, s, r); newest[i] != nil && !keep(r) {
-				newest[i] = &record{Hooks: newest[i].Hooks}
+			if live[i], err = readRelease(ctx, c, s, r); len(live[i]) > 0 && !keep(r) {
+				live[i] = []*record{{Hooks: live[i][0].Hooks}}
 			}
 			return err
 		})
@@ -87,11 +91,11 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	records := &Records{newest: map[*model.Release]*record{}}
+	records := &Records{live: map[*model.Release][]*record{}}
 	s.Releases = nil
 	for i, r := range releases {
-		if newest[i] != nil || r.Unreadable != "" {
-			records.newest[r], s.Releases = newest[i], append(s.Releases, r)
+		if len(live[i]) > 0 || r.Unreadable != "" {
+			records.live[r], s.Releases = live[i], append(s.Releases, r)
 		}
 	}
 	slices.SortFunc(s.Releases, func(a, b *model.Release) int { return cmp.Compare(a.Path(), b.Path()) })
@@ -117,7 +121,7 @@ func liveRevisions(r *model.Release) []*model.Object {
 	return live
 }
 
-func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release) (newest *record, err error) {
+func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release) (live []*record, err error) {
 	last := r.Records[len(r.Records)-1]
 	r.Revision, r.Status = revisionOf(last), last.Labels["status"]
 	for _, o := range liveRevisions(r) {
@@ -133,15 +137,15 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		}
 		stored, err := decode(data["release"])
 		if err == nil {
-			err = stored.describe(s, r, newest == nil)
+			err = stored.describe(s, r, len(live) == 0)
 		}
 		if err != nil {
 			r.Unreadable = o.Name + " " + err.Error()
 			return nil, nil
 		}
-		newest = cmp.Or(newest, stored)
+		stored.source, live = o, append(live, stored)
 	}
-	return newest, nil
+	return live, nil
 }
 
 // unpack undoes Helm's base64 and gzip. Its errors never quote the content.
@@ -221,7 +225,7 @@ func isCRDFile(name string) bool {
 
 // Hook returns the object that a release's hook creates.
 func (records *Records) Hook(r *model.Release, index int) (*unstructured.Unstructured, error) {
-	objects, err := parseObjects(records.newest[r].Hooks[index].Manifest)
+	objects, err := parseObjects(records.live[r][0].Hooks[index].Manifest)
 	if err != nil || len(objects) != 1 {
 		return nil, fmt.Errorf("hook %s is not one object", r.Hooks[index].Ref)
 	}

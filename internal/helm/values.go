@@ -1,4 +1,184 @@
 package helm
 
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/strvals"
+)
+
 // Values are a chart's settings. Their shape is the chart's own.
 type Values = map[string]any
+
+// Merge returns base with over laid on it. Maps merge, and anything else is replaced.
+func Merge(base, over Values) Values {
+	merged := Values{}
+	for _, layer := range []Values{base, over} {
+		for key, value := range layer {
+			if inner, isMap := value.(Values); isMap {
+				below, _ := merged[key].(Values)
+				value = Merge(below, inner)
+			}
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
+// ParseValues reads a values file. Its errors give a line, and never a value.
+func ParseValues(text string) (Values, error) {
+	var content *yamlv3.Node
+	for decoder := yamlv3.NewDecoder(strings.NewReader(text)); ; {
+		var node yamlv3.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, withoutQuotes(err)
+		}
+		switch root := node.Content[0]; {
+		case root.Tag == "!!null":
+		case content != nil:
+			return nil, fmt.Errorf("line %d: a second document, which Helm 3 would ignore and Helm 4 would merge; give each its own -f", node.Line)
+		case root.Kind != yamlv3.MappingNode:
+			return nil, fmt.Errorf("line %d: expected keys and values", root.Line)
+		default:
+			content = root
+		}
+	}
+	if content == nil {
+		return Values{}, nil
+	}
+	// This decoding refuses repeated keys and runaway aliases; the result comes from Helm's own.
+	if err := content.Decode(new(Values)); err != nil {
+		return nil, withoutQuotes(err)
+	}
+	lines := strings.SplitAfter(text, "\n")
+	for i := range lines[:content.Line-1] {
+		lines[i] = "\n"
+	}
+	values, err := chartutil.ReadValues([]byte(strings.Join(lines, "")))
+	if err != nil {
+		return nil, withoutQuotes(err)
+	}
+	return values, nil
+}
+
+var quotedValue = regexp.MustCompile("`[^`]*`|anchor '[^']*'|value: .*")
+
+func withoutQuotes(err error) error {
+	text := err.Error()
+	if i := strings.Index(text, "line "); i >= 0 {
+		text = text[i:]
+	}
+	return errors.New(quotedValue.ReplaceAllString(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: ")), " "), "a value"))
+}
+
+// Set applies a --set expression.
+func Set(values Values, expression string) error {
+	return setError(expression, strvals.ParseInto(expression, values))
+}
+
+// SetString applies a --set-string expression.
+func SetString(values Values, expression string) error {
+	return setError(expression, strvals.ParseIntoString(expression, values))
+}
+
+// SetText sets one key to text, whatever that holds.
+func SetText(values Values, key, text string) error {
+	return setError(key+"=", strvals.ParseIntoFile(key+"=-", values, func([]rune) (any, error) { return text, nil }))
+}
+
+// setError names only the first key, since the parser's own message can quote part of a value.
+func setError(expression string, err error) error {
+	key, _, assigns := strings.Cut(expression, "=")
+	switch {
+	case !assigns || key == "":
+		return fmt.Errorf("%.60q is not KEY=VALUE", key)
+	case err != nil:
+		return fmt.Errorf(`the expression for %.60q cannot be parsed; write KEY=VALUE[,KEY=VALUE], with \, for a comma in a value`, key)
+	}
+	return nil
+}
+
+// Text returns the value at a dotted path, as text.
+func Text(values Values, path string) string {
+	value, err := chartutil.Values(values).PathValue(path)
+	if err != nil || value == nil {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+func sameValues(a, b any) bool {
+	first, _ := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+// leaves visits each value that is not a map, in order of path.
+func leaves(values Values, path []string, visit func(path []string, value any)) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if inner, isMap := values[key].(Values); isMap {
+			leaves(inner, append(slices.Clone(path), key), visit)
+		} else {
+			visit(append(slices.Clone(path), key), values[key])
+		}
+	}
+}
+
+// knows reports whether defaults have a key. An empty map takes any key below it.
+func knows(defaults Values, path []string) (value any, known bool) {
+	for _, key := range path {
+		if value, known = defaults[key]; !known {
+			return nil, false
+		}
+		if defaults, _ = value.(Values); len(defaults) == 0 {
+			break
+		}
+	}
+	return value, true
+}
+
+// unwrapped returns a chart's defaults with any that it keeps under a private top-level key moved up.
+func unwrapped(defaults Values) Values {
+	for key, value := range defaults {
+		if inner, isMap := value.(Values); isMap && strings.HasPrefix(key, "_") {
+			defaults = Merge(inner, defaults)
+		}
+	}
+	return defaults
+}
+
+var imageKey = regexp.MustCompile(`(?i)(^|\.)(tag|digest|[a-z]*image\.version|[a-z]*imageversion)$`)
+
+func pinsImage(path []string, value any) bool {
+	text, isText := value.(string)
+	fullReference := isText && strings.HasSuffix(strings.ToLower(path[len(path)-1]), "image") && strings.Contains(text[strings.LastIndex(text, "/")+1:], ":")
+	return fullReference || value != nil && value != "" && imageKey.MatchString(strings.Join(path, "."))
+}
+
+// Departures returns those of the values in force that differ from a chart's defaults, without versions, which the chart decides.
+func (c *Chart) Departures(effective Values) Values {
+	defaults, departures := unwrapped(c.defaults), Values{}
+	leaves(effective, nil, func(path []string, value any) {
+		standard, known := knows(defaults, path)
+		versioned := pinsImage(path, value) || strings.HasSuffix(strings.ToLower(path[len(path)-1]), "version")
+		if !known || versioned || value == nil || sameValues(standard, value) {
+			return
+		}
+		for _, key := range slices.Backward(path) {
+			value = Values{key: value}
+		}
+		departures = Merge(departures, value.(Values)) //nolint:forcetypeassert // The loop above made it.
+	})
+	return departures
+}

@@ -109,8 +109,14 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		return err
 	}
 	return c.controllers.await(func() error {
-		_, err := c.Client.CoreV1().ServiceAccounts("default").Get(ctx, "default", metav1.GetOptions{})
-		return err
+		for _, namespace := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
+			_, accountErr := c.Client.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{})
+			_, bundleErr := c.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+			if err := errors.Join(accountErr, bundleErr); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -133,9 +133,9 @@ func describe(step plan.Step) string {
 	switch {
 	case step.Action == plan.Wait:
 		return "wait until gone: " + step.Reason
-	case step.Action == plan.Install || step.Action == plan.Upgrade:
+	case step.Action == plan.Install || step.Action == plan.Upgrade || step.Action == plan.Rollback:
 		return step.Reason
-	case phrases[step.Action] != "" && step.Action != plan.Rollback:
+	case phrases[step.Action] != "":
 		return phrases[step.Action]
 	case step.Object.Name == "":
 		return strings.ReplaceAll(string(step.Action), "-", " ")

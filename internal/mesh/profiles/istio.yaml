@@ -13,6 +13,7 @@ components:
     chart: base
     genericChart: true
     release: istio-base
+    homeValue: global.istioNamespace
     namespace: istio-system
     markers:
       - {kind: CustomResourceDefinition.apiextensions.k8s.io, name: "*.istio.io"}
@@ -20,6 +21,7 @@ components:
   - name: istiod
     role: control-plane
     chart: istiod
+    homeValue: global.istioNamespace
     namespace: istio-system
     needs: [base]
     anchors:
@@ -46,6 +48,7 @@ components:
   - name: ztunnel
     role: node-proxy
     chart: ztunnel
+    homeValue: istioNamespace
     namespace: istio-system
     needs: [istiod, cni]
     optional: true
@@ -97,6 +100,7 @@ runtime:
 
 injection:
   proxies: [istio-proxy]
+  initContainers: [istio-init, istio-validation]
   webhooks: "*sidecar-injector.istio.io"
   skipHostNetwork: true
   rules:
@@ -133,6 +137,7 @@ revisions:
   tagLabel: istio.io/tag
   default: default
   value: revision
+  tagsValue: revisionTags
   defaultValue: base:defaultRevision
   podAnnotations: [sidecar.istio.io/status, istio.io/rev]
 

@@ -52,6 +52,7 @@ nodeTaints: [NodeReadiness]
 
 injection:
   proxies: [kuma-sidecar]
+  initContainers: [kuma-init, kuma-validation]
   webhooks: "*kuma-injector.kuma.io"
   rules:
     - namespace: {name: kube-system}

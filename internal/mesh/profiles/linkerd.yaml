@@ -42,6 +42,7 @@ components:
     chart: linkerd-viz
     namespace: linkerd-viz
     needs: [control-plane]
+    homeValue: linkerdNamespace
     optional: true
     anchors:
       - {kind: Deployment.apps, name: tap|tap-injector|metrics-api, labels: {linkerd.io/extension: &viz viz|linkerd-viz}}
@@ -52,6 +53,7 @@ components:
     chart: linkerd-multicluster
     namespace: linkerd-multicluster
     needs: [control-plane]
+    homeValue: linkerdNamespace
     optional: true
     anchors:
       - kind: Deployment.apps
@@ -70,6 +72,7 @@ components:
     chart: linkerd-jaeger
     namespace: linkerd-jaeger
     needs: [control-plane]
+    homeValue: linkerdNamespace
     optional: true
     anchors:
       - {kind: Deployment.apps, name: jaeger-injector, labels: {linkerd.io/extension: &jaeger jaeger|linkerd-jaeger}}
@@ -113,6 +116,7 @@ runtime:
 
 injection:
   proxies: [linkerd-proxy]
+  initContainers: [linkerd-init, linkerd-network-validator]
   webhooks: linkerd-proxy-injector.linkerd.io
   skipHostNetwork: true
   skipContainers: [istio-proxy, istio-init]
@@ -168,6 +172,8 @@ identity:
   externalIssuer: identity.issuer.scheme=kubernetes.io/tls
   settingsSecret: linkerd-config-overrides
   settingsDataKey: linkerd-config-overrides
+  effectiveConfigMap: linkerd-config
+  effectiveDataKey: values
 
 certificates:
   - {kind: ConfigMap, name: linkerd-identity-trust-roots}

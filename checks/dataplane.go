@@ -1,0 +1,171 @@
+package checks
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Drift is a workload whose proxies are not what a new pod would get.
+type Drift struct {
+	*cleanup.Workload
+	// Code is MissingProxy, ProxyOutdated or ProxyPinned.
+	Code model.Code
+	Why  string
+	// Version is the one that a restart would bring; Curable is false if a restart would not help.
+	Version string
+	Curable bool
+}
+
+// handout is what a control plane gives a new pod.
+type handout struct {
+	version string
+	trust   []string
+}
+
+// handoutOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
+func handoutOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) handout {
+	h := handout{version: plane.Version}
+	for _, o := range meshCertificates(inv, m) {
+		for _, c := range inv.Certificates[o.Key()] {
+			// Charts and injectors differ in whether the bundle keeps its last line end.
+			for _, text := range []string{c.Bundle, strings.TrimSpace(c.Bundle), strings.TrimSpace(c.Bundle) + "\n"} {
+				if c.Bundle != "" && o.Namespace == plane.Namespace {
+					h.trust = append(h.trust, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
+				}
+			}
+		}
+	}
+	p, _, _ := probeFor(inv, m, plane, model.ProbeInjection)
+	for _, a := range p.Answers {
+		if a.Pod != nil && wasInjected(m, a) && m.Pin(inv, a.Pod) == "" {
+			h.version = m.ProxyVersion(a.Pod)
+			if trust := a.Pod.Annotations[m.Profile.Injection.TrustAnnotation]; trust != "" {
+				h.trust = append(h.trust, trust)
+			}
+		}
+	}
+	return h
+}
+
+// InjectedVersions returns the proxy version that each control plane hands out.
+func InjectedVersions(inv *cleanup.Inventory, m *cleanup.Mesh) (versions []string) {
+	for _, plane := range m.ControlPlanes() {
+		versions = append(versions, handoutOf(inv, m, plane).version)
+	}
+	return versions
+}
+
+// Drifts compares each workload's pods with what the mesh would give them now, or after an upgrade to the version next.
+func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, next string) []Drift {
+	planes := m.ControlPlanes()
+	if len(planes) == 0 {
+		return nil
+	}
+	handouts := map[*cleanup.Part]handout{}
+	for _, plane := range planes {
+		if handouts[plane] = handoutOf(inv, m, plane); next != "" {
+			handouts[plane] = handout{version: next, trust: handouts[plane].trust}
+		}
+	}
+	nodeProxy := m.HasNodeProxy()
+	var drifts []Drift
+	for _, w := range cleanup.Workloads(inv, func(pod *model.Object) bool {
+		return m.Meshed(pod) || m.WantsSidecar(inv, pod) || nodeProxy && m.WantsAmbient(inv, pod)
+	}) {
+		// A chart gives its own control plane and node agents their proxies; extensions and gateways get theirs by injection.
+		if part := m.PartOf(inv, w.Pods[0]); part != nil && part.Role() != model.RoleExtension && part.Role() != model.RoleGateway {
+			continue
+		}
+		drift := Drift{Workload: &cleanup.Workload{Ref: w.Ref, Object: w.Object}}
+		plane, injectable := planeFor(inv, m, w.Pods[0])
+		for _, pod := range w.Pods {
+			if code, why := podDrift(inv, m, pod, handouts[plane], injectable); code != "" && (drift.Code == "" || drift.Code == code || code == model.MissingProxy) {
+				drift.Code, drift.Why, drift.Pods = code, why, append(drift.Pods, pod)
+			}
+		}
+		if drift.Code == "" {
+			continue
+		}
+		if drift.Curable = injectable && drift.Code != model.ProxyPinned && m.WantsSidecar(inv, drift.Pods[0]); m.Pin(inv, drift.Pods[0]) == "" {
+			drift.Version = handouts[plane].version
+		}
+		drifts = append(drifts, drift)
+	}
+	return drifts
+}
+
+// planeFor returns the control plane that would inject a pod's successor or, if none would, the one that the pod had.
+func planeFor(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object) (plane *cleanup.Part, injectable bool) {
+	if injector, found := m.InjectorOf(inv, pod); found {
+		if plane := m.PlaneBehind(inv, injector); plane != nil {
+			return plane, true
+		}
+	}
+	planes := m.ControlPlanes()
+	return planes[max(0, slices.IndexFunc(planes, func(p *cleanup.Part) bool { return p.Revision == m.InjectedBy(pod) }))], false
+}
+
+func podDrift(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, h handout, injectable bool) (model.Code, string) {
+	_, sidecar := m.Proxy(pod)
+	trust, pin := pod.Annotations[m.Profile.Injection.TrustAnnotation], m.Pin(inv, pod)
+	switch {
+	case !sidecar && m.WantsSidecar(inv, pod):
+		return model.MissingProxy, whyMissing(inv, m, pod, injectable)
+	case !sidecar && !m.Meshed(pod) && pod.Pod.Ready:
+		return model.MissingProxy, "the node agent has not enrolled it"
+	case !sidecar:
+	case pin != "":
+		return model.ProxyPinned, fmt.Sprintf("%s holds it at %s", m.Profile.Injection.PinAnnotation, pin)
+	case !m.RunsVersion(pod, h.version):
+		return model.ProxyOutdated, fmt.Sprintf("it runs %s, and new pods get %s", m.ProxyVersion(pod), h.version)
+	case trust != "" && len(h.trust) > 0 && !slices.Contains(h.trust, trust):
+		return model.ProxyOutdated, "it holds an old trust bundle"
+	}
+	return "", ""
+}
+
+func whyMissing(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, injectable bool) string {
+	if !injectable {
+		return "no injector's selectors match it, as when a label names a revision that does not exist"
+	}
+	injector, _ := m.InjectorOf(inv, pod)
+	for _, p := range inv.Probes {
+		if _, leaked, _ := tally(m, p); p.Kind == model.ProbeInjection && leaked > 0 && sameBackend(p.Backend, *injector.Webhook.Backend) {
+			return "the injector is failing open"
+		}
+	}
+	if pod.Created.Before(injector.Configuration.Created) {
+		return "it is older than the injector"
+	}
+	return "it likely started before the opt-in, or while the injector was failing"
+}
+
+// DataPlane reports the drifts.
+func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
+	var findings model.Findings
+	for _, d := range drifts {
+		f := model.Finding{Code: d.Code, Object: d.Ref, Remedy: "meshctl restart " + m.Profile.Name}
+		pods := prose.Count(len(d.Pods), "pod")
+		switch d.Code {
+		case model.MissingProxy:
+			f.Severity, f.Message = model.Error, fmt.Sprintf("%s has %s without a proxy: %s.", d.Ref, pods, d.Why)
+		case model.ProxyOutdated:
+			f.Severity, f.Message = model.Warning, fmt.Sprintf("%s has %s with an outdated proxy: %s.", d.Ref, pods, d.Why)
+		default:
+			f.Severity, f.Message, f.Remedy = model.Info, fmt.Sprintf("%s has a pinned proxy: %s.", d.Ref, d.Why), ""
+		}
+		if why, remedy := d.Unrollable(m, false); why != "" && d.Code != model.ProxyPinned {
+			f.Message, f.Remedy = f.Message+" meshctl leaves it alone: "+why+".", remedy
+		} else if !d.Curable && d.Code != model.ProxyPinned {
+			f.Remedy = "A restart alone would not give it a current proxy; look at its opt-in."
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,97 @@
+package checks
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/util/cert"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Identity blocks an identity that is missing, or that running proxies would not trust.
+func Identity(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityChange) model.Findings {
+	if change == nil {
+		return nil
+	}
+	var findings model.Findings
+	for _, ref := range change.Missing {
+		findings = append(findings, offer(model.Finding{
+			Code: model.MissingPrerequisite, Severity: model.Blocker, Object: ref, Remedy: "Create it first.",
+			Message: "The values rely on an external " + ref.String() + ", which does not exist or holds no certificate.",
+		}, model.Allow(model.MissingPrerequisite, "go on, if something is about to create it")))
+	}
+	if len(change.Missing) > 0 {
+		return findings
+	}
+	f := model.Finding{Code: model.TrustAnchorChange, Severity: model.Blocker, Object: change.Holder}
+	if len(change.Anchors) == 0 || len(change.Issuer) == 0 {
+		f.Message = "The mesh's trust anchor or issuer is in neither the cluster nor the values, and meshctl never makes a new root for a running mesh."
+		f.Remedy = "Give them with --set-file, or restore them from a backup."
+		return model.Findings{f}
+	}
+	for _, c := range slices.Concat(change.Issuer[:1], change.Anchors) {
+		if Expiring(c, inv.Time) {
+			findings = append(findings, model.Finding{
+				Code: model.CertificateExpiry, Severity: model.Warning, Object: change.Holder, Remedy: "Give a new one with --set-file.",
+				Message: fmt.Sprintf("Certificate %q, which stays in use, ends on %s.", c.Subject.CommonName, c.NotAfter.Format("2006-01-02")),
+			})
+		}
+	}
+	if f.Message = distrust(inv, m, change); f.Message == "" {
+		return findings
+	}
+	f.Remedy = "Rotate in stages: add the new anchor to the bundle, restart, change the issuer, restart, then drop the old anchor."
+	if len(change.LiveAnchors) > 0 && !slices.ContainsFunc(change.LiveAnchors, func(c *x509.Certificate) bool { return c.NotAfter.After(inv.Time) }) {
+		// Nothing works now, and this is the cure.
+		f.Severity, f.Message, f.Remedy = model.Warning, f.Message+" The old anchor has expired anyway.", "Restart every meshed workload afterwards."
+	}
+	return append(findings, offer(f, model.Allow(model.TrustAnchorChange, "change it at once, and break meshed traffic until every workload has restarted")))
+}
+
+// distrust says who would not trust whom after the change, or "".
+func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityChange) string {
+	sameIssuer := len(change.LiveIssuer) > 0 && change.LiveIssuer[0].Equal(change.Issuer[0])
+	switch {
+	case !sameIssuer && len(change.LiveAnchors) > 0 && !SignedBy(change.Issuer, change.LiveAnchors):
+		return "The new issuer does not chain to the trust anchor that running proxies hold."
+	case !sameIssuer && !SignedBy(change.Issuer, change.Anchors):
+		return "The new issuer does not chain to the trust anchor."
+	case len(change.LiveIssuer) > 0 && !SignedBy(change.LiveIssuer, change.Anchors) && SignedBy(change.LiveIssuer, change.LiveAnchors):
+		return "The new bundle drops the anchor of the issuer that signed the running proxies' certificates."
+	case sameIssuer:
+		return ""
+	}
+	bundle := strings.TrimSpace(change.LiveBundle)
+	var current []string
+	for _, text := range []string{change.LiveBundle, bundle, bundle + "\n"} {
+		current = append(current, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
+	}
+	trusts := map[string]bool{}
+	distrustful := cleanup.Workloads(inv, func(pod *model.Object) bool {
+		proxy, meshed := m.Proxy(pod)
+		if _, judged := trusts[proxy.Anchors]; !judged {
+			roots, _ := cert.ParseCertsPEM([]byte(proxy.Anchors))
+			trusts[proxy.Anchors] = SignedBy(change.Issuer, roots)
+		}
+		if proxy.Anchors != "" {
+			return meshed && !trusts[proxy.Anchors]
+		}
+		// The chart restarts its own pods along with the change.
+		held := pod.Annotations[m.Profile.Injection.TrustAnnotation]
+		return meshed && (change.Generated || held != "" && len(change.LiveIssuer) > 0 && !slices.Contains(current, held)) && m.PartOf(inv, pod) == nil
+	})
+	if len(distrustful) == 0 {
+		return ""
+	}
+	var names []model.Ref
+	for _, w := range distrustful {
+		names = append(names, w.Ref)
+	}
+	return "These still hold an older trust bundle, and would not trust the new issuer: " + prose.Some(names, examples) + "."
+}

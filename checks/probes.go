@@ -1,0 +1,195 @@
+package checks
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// samples is how many pods an injection probe sends at once. The API server reuses connections, so one would meet one replica.
+const samples = 5
+
+// callTime is how long the API server may take over a webhook, and a little more.
+func callTime(w model.Webhook) time.Duration { return time.Duration(w.TimeoutSeconds+2) * time.Second }
+
+// Hooks returns every webhook entry that has a Service and rules.
+func Hooks(inv *cleanup.Inventory) []cleanup.Interceptor {
+	var hooks []cleanup.Interceptor
+	for _, configuration := range inv.WebhookConfigurations() {
+		for _, w := range configuration.Webhooks {
+			if w.Backend != nil && len(w.Rules) > 0 {
+				hooks = append(hooks, cleanup.Interceptor{Configuration: configuration, Webhook: w})
+			}
+		}
+	}
+	return hooks
+}
+
+func probeOf(kind model.ProbeKind, hook cleanup.Interceptor) model.Probe {
+	return model.Probe{
+		Kind: kind, Configuration: hook.Configuration.Key(), Webhook: hook.Webhook.Name, Backend: *hook.Webhook.Backend,
+		Operation: "CREATE", Count: 1, Timeout: callTime(hook.Webhook),
+	}
+}
+
+// WebhookProbes plans a connection to each backend and, where a safe one exists, a dry run that a fail-closed webhook must answer.
+func WebhookProbes(inv *cleanup.Inventory, hooks []cleanup.Interceptor) []model.Probe {
+	var probes []model.Probe
+	for _, hook := range hooks {
+		b := *hook.Webhook.Backend
+		if inv.StateOf(b).Down() {
+			continue
+		}
+		if !slices.ContainsFunc(probes, func(p model.Probe) bool { return p.Kind == model.ProbeReach && sameBackend(p.Backend, b) }) {
+			reach := probeOf(model.ProbeReach, hook)
+			reach.Timeout -= 2 * time.Second
+			probes = append(probes, reach)
+		}
+		if call, safe := safeCall(inv, hook); safe && hook.Webhook.FailClosed {
+			admission := probeOf(model.ProbeAdmission, hook)
+			admission.Object, admission.Operation = call.Object, string(call.Operation)
+			probes = append(probes, admission)
+		}
+	}
+	return probes
+}
+
+func sameBackend(a, b model.Backend) bool { return a.Key() == b.Key() && a.Port == b.Port }
+
+// safeCall finds a dry run that the webhook matches: a bare new object, or a change of nothing to an existing one.
+func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, bool) {
+	types := []model.Type{model.TypeConfigMap, model.TypePod, model.TypeSecret, model.TypeServiceAccount, model.TypeNamespace}
+	for _, crd := range inv.OfType(model.TypeCRD) {
+		types = append(types, crd.CRD.Type)
+	}
+	w := hook.Webhook
+	anywhere := w
+	anywhere.NamespaceSelector, anywhere.ObjectSelector = nil, nil
+	for _, t := range append(types, model.TypeDeployment, model.TypeService) {
+		resource := inv.Resources[t]
+		bare := &model.Object{Ref: model.Ref{APIVersion: resource.APIVersion, Kind: t.Kind()}}
+		if w.ObjectSelector != nil {
+			bare.Labels = w.ObjectSelector.MatchLabels
+		}
+		if inv.Intercepts(anywhere, cleanup.Call{Operation: "UPDATE", Object: bare}) && t != model.TypeSecret {
+			for _, o := range inv.OfType(t) {
+				if call := (cleanup.Call{Operation: "UPDATE", Object: o}); inv.Intercepts(w, call) {
+					return call, true
+				}
+			}
+		}
+		create := cleanup.Call{Operation: "CREATE", Object: bare}
+		if !inv.Intercepts(anywhere, create) {
+			continue
+		}
+		for _, ns := range liveNamespaces(inv, "default") {
+			if resource.Namespaced {
+				bare.Namespace = ns.Name
+			}
+			if inv.Intercepts(w, create) {
+				return create, true
+			}
+		}
+	}
+	return cleanup.Call{}, false
+}
+
+// liveNamespaces returns those that accept new objects, the preferred ones first.
+func liveNamespaces(inv *cleanup.Inventory, preferred ...string) []*model.Object {
+	namespaces := slices.DeleteFunc(inv.OfType(model.TypeNamespace), (*model.Object).Terminating)
+	place := func(ns *model.Object) int { return cmp.Or(slices.Index(preferred, ns.Name)+1, len(preferred)+1) }
+	slices.SortStableFunc(namespaces, func(a, b *model.Object) int { return place(a) - place(b) })
+	return namespaces
+}
+
+// InjectionProbes plans, for each control plane, dry-run pods that must come back with a proxy.
+func InjectionProbes(inv *cleanup.Inventory, m *cleanup.Mesh, preferredNamespace string) []model.Probe {
+	var probes []model.Probe
+	for _, plane := range m.ControlPlanes() {
+		if pod, injector, found := probePod(inv, m, plane, preferredNamespace); found {
+			probe := probeOf(model.ProbeInjection, injector)
+			// Other webhooks on pods take their own time.
+			probe.Object, probe.Count, probe.Timeout = pod, samples, probe.Timeout+20*time.Second
+			probes = append(probes, probe)
+		}
+	}
+	return probes
+}
+
+func literal(patterns map[string]model.Pattern) map[string]string {
+	values := map[string]string{}
+	for key, pattern := range patterns {
+		values[key] = string(pattern)
+	}
+	return values
+}
+
+func probePod(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, preferredNamespace string) (*model.Object, cleanup.Interceptor, bool) {
+	asking := literal(m.Profile.Injection.Probe.Labels)
+	variants := []map[string]string{asking}
+	if revisions := m.Profile.Revisions; revisions != nil {
+		variants = append(variants, maps.Clone(asking))
+		variants[1][revisions.Label] = plane.Revision
+	}
+	// A pinned namespace would not show which proxy the control plane hands out, so it is the last choice.
+	for _, mayBePinned := range []bool{false, true} {
+		for _, ns := range liveNamespaces(inv, preferredNamespace, "default") {
+			for _, labels := range variants {
+				pod := &model.Object{
+					Ref:    model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name},
+					Labels: labels, Annotations: literal(m.Profile.Injection.Probe.Annotations), Pod: &model.Pod{},
+				}
+				home := ns.Name != "default" && slices.Contains(m.Homes(), ns.Name)
+				if home || !m.WantsSidecar(inv, pod) || m.Pin(inv, pod) != "" && !mayBePinned {
+					continue
+				}
+				if injector, found := m.InjectorOf(inv, pod); found && m.PlaneBehind(inv, injector) == plane {
+					return pod, injector, true
+				}
+			}
+		}
+	}
+	return nil, cleanup.Interceptor{}, false
+}
+
+// CertificateSources names the Secrets and ConfigMaps whose certificates the rules read. The mesh may be nil.
+func CertificateSources(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor) []model.Key {
+	var keys []model.Key
+	for _, hook := range hooks {
+		keys = append(keys, mountedSecrets(inv, *hook.Webhook.Backend)...)
+	}
+	for _, o := range meshCertificates(inv, m) {
+		keys = append(keys, o.Key())
+	}
+	slices.SortFunc(keys, model.Key.Compare)
+	return slices.Compact(keys)
+}
+
+func mountedSecrets(inv *cleanup.Inventory, b model.Backend) (keys []model.Key) {
+	for _, pod := range inv.PodsBehind(b) {
+		for _, name := range pod.Pod.Secrets {
+			if key := (model.Key{Type: model.TypeSecret, Namespace: b.Namespace, Name: name}); inv.Get(key) != nil && !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+func meshCertificates(inv *cleanup.Inventory, m *cleanup.Mesh) (objects []*model.Object) {
+	if m == nil {
+		return nil
+	}
+	for _, home := range m.Homes() {
+		for _, o := range inv.In(home) {
+			if m.Profile.Certificates.Any(o) {
+				objects = append(objects, o)
+			}
+		}
+	}
+	return objects
+}

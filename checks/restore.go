@@ -1,0 +1,41 @@
+package checks
+
+import (
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// RestoreConflict blocks a restore that would overwrite something.
+func RestoreConflict(ref model.Ref, message string) model.Finding {
+	return offer(model.Finding{Code: model.RestoreConflict, Severity: model.Blocker, Object: ref, Message: message},
+		model.Allow(model.RestoreConflict, "back up what is there, and overwrite it"))
+}
+
+// NotRestorable says what of an object a restore does not bring back.
+func NotRestorable(o *model.Object, why, remedy string) model.Findings {
+	return model.Findings{{Code: model.NotRestorable, Severity: model.Warning, Object: o.Ref, Message: o.Ref.String() + ": " + why + ".", Remedy: remedy}}
+}
+
+// BeyondBackup names what lay outside a saved object, and so outside the backup.
+func BeyondBackup(inv *cleanup.Inventory, o *model.Object) model.Findings {
+	switch {
+	case o.Service != nil && o.Service.LoadBalancer:
+		return NotRestorable(o, "its load balancer is made anew, and its address may change", "Update the DNS records that name the old address.")
+	case o.Claim == nil || o.Claim.Volume == "":
+		return nil
+	case inv.Get(model.Key{Type: model.TypeVolume, Name: o.Claim.Volume}) == nil:
+		return NotRestorable(o, "its volume and the data on it are gone, so the claim comes back empty", "Restore the data from a snapshot of the volume.")
+	}
+	return NotRestorable(o, "the data on its volume is in no backup; the volume still exists, and is bound to the old claim",
+		prose.Command("kubectl", "patch", "pv", o.Claim.Volume, "-p", `{"spec":{"claimRef":{"uid":null}}}`))
+}
+
+// Terminating blocks a plan that needs an object which is still being deleted.
+func Terminating(o *model.Object) model.Finding {
+	remedy := "Wait for it, or see what holds it: meshctl cleanup --plan"
+	if o.Type() == model.TypeNamespace {
+		remedy = prose.Command("meshctl", "repair-namespace", o.Name)
+	}
+	return model.Finding{Code: model.TerminatingObject, Severity: model.Blocker, Object: o.Ref, Message: o.Ref.String() + " is still being deleted.", Remedy: remedy}
+}

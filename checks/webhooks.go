@@ -1,0 +1,147 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// evidence is what the probes showed about one webhook.
+type evidence struct {
+	// failure is the API server's own account of a failed call.
+	failure string
+	// proved is set if a call got through, and leaked if a call that should have left a mark did not.
+	proved, leaked bool
+	// unreachable describes a connection that timed out or was refused; reached is set if one was made.
+	unreachable string
+	reached     bool
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+func networkFault(text string) string {
+	switch {
+	case containsAny(text, "deadline exceeded", "i/o timeout", "Client.Timeout", "handshake timeout"):
+		return "timed out"
+	case containsAny(text, "connection refused", "no route to host", "network is unreachable", "No agent available"):
+		return "are refused"
+	}
+	return ""
+}
+
+func gather(inv *cleanup.Inventory, m *cleanup.Mesh, hook cleanup.Interceptor) evidence {
+	var e evidence
+	blame := fmt.Sprintf("failed calling webhook %q: ", hook.Webhook.Name)
+	for _, p := range inv.Probes {
+		own := p.Configuration == hook.Configuration.Key() && p.Webhook == hook.Webhook.Name
+		for _, a := range p.Answers {
+			// Revisions of one mesh share webhook names, so an error must name the Service too, if it names any.
+			_, cause, blamed := strings.Cut(a.Error, blame)
+			b := hook.Webhook.Backend
+			switch {
+			case p.Kind == model.ProbeReach:
+				if sameBackend(p.Backend, *b) && !a.Forbidden {
+					if e.unreachable = networkFault(a.Error); a.TimedOut {
+						e.unreachable = "timed out"
+					}
+					e.reached = e.unreachable == ""
+				}
+			case blamed && (own || strings.Contains(cause, "//"+b.Name+"."+b.Namespace+".svc")):
+				e.failure = cause
+			case !own || p.Kind == model.ProbeBurst:
+			case p.Kind == model.ProbeInjection:
+				injected := wasInjected(m, a)
+				e.proved, e.leaked = e.proved || injected, e.leaked || !injected && a.Error == ""
+				if !injected && a.Error == "" && a.Elapsed.Seconds() >= float64(hook.Webhook.TimeoutSeconds) && e.unreachable == "" {
+					e.unreachable = "timed out"
+				}
+			case a.Error == "" && !hook.Webhook.Conditional, strings.Contains(a.Error, fmt.Sprintf("%q denied", hook.Webhook.Name)):
+				e.proved = true
+			}
+		}
+	}
+	return e
+}
+
+// Webhooks reports each webhook that fails, and tells the causes apart. The mesh may be nil.
+func Webhooks(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor) model.Findings {
+	var findings model.Findings
+	// Entries that share a configuration and a backend fail as one.
+	var groups [][]cleanup.Interceptor
+	for _, hook := range hooks {
+		i := slices.IndexFunc(groups, func(g []cleanup.Interceptor) bool {
+			return g[0].Configuration == hook.Configuration && sameBackend(*g[0].Webhook.Backend, *hook.Webhook.Backend)
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], hook)
+	}
+	for _, group := range groups {
+		hook, e := group[0], gather(inv, m, group[0])
+		for _, other := range group[1:] {
+			if more := gather(inv, m, other); e.failure == "" && !e.leaked && (more.failure != "" || more.leaked || more.proved && !e.proved) {
+				hook, e = other, more
+			}
+		}
+		findings = append(findings, judge(inv, hook, e)...)
+	}
+	return findings
+}
+
+func judge(inv *cleanup.Inventory, hook cleanup.Interceptor, e evidence) model.Findings {
+	b := *hook.Webhook.Backend
+	if inv.StateOf(b).Down() {
+		f := DeadWebhook(inv, hook, model.Error)
+		if f.Code == model.OrphanedWebhook && !hook.Webhook.FailClosed && !e.leaked {
+			f.Severity = model.Warning
+		}
+		return model.Findings{f}
+	}
+	f := model.Finding{Severity: model.Error, Object: hook.Configuration.Ref}
+	subject := fmt.Sprintf("Webhook %s in %s", hook.Webhook.Name, hook.Configuration.Ref)
+	working := e.proved && !e.leaked && e.failure == ""
+	if fault := networkFault(e.failure); fault != "" || e.failure == "" && !working && e.unreachable != "" {
+		if fault == "" {
+			fault = e.unreachable
+		}
+		f.Code, f.Remedy = model.WebhookUnreachable, firewallRemedy(inv, b)
+		f.Message = fmt.Sprintf("%s has ready pods, but the API server's calls to their port %s %s.", subject, inv.TargetPort(b), fault)
+		return model.Findings{f}
+	}
+	rejected := containsAny(e.failure, "x509:", "tls:", "root certificates")
+	if problem, remedy := certificateProblem(inv, hook, rejected || e.leaked); problem != "" {
+		if f.Code, f.Message, f.Remedy = model.WebhookCertificate, subject+": "+problem, remedy; working {
+			f.Severity, f.Message = model.Warning, f.Message+" Calls work for now, and will fail once the pods restart."
+		}
+		return model.Findings{f}
+	}
+	switch {
+	case rejected:
+		f.Code, f.Message = model.WebhookCertificate, subject+": the API server rejects its certificate: "+e.failure
+		f.Remedy = "Issue the serving certificate and the caBundle together, then restart the pods behind " + b.Key().String() + "."
+	case e.failure != "":
+		f.Code, f.Message, f.Remedy = model.WebhookUnreachable, subject+" fails when called: "+e.failure, "Read the log of the pods behind "+b.Key().String()+"."
+	case e.proved || e.leaked:
+		return nil
+	case e.reached:
+		f.Code, f.Severity, f.Message = model.Unverified, model.Info, subject+" is reachable. Its answer is unverified: no safe request would show a failure."
+	default:
+		f.Code, f.Severity, f.Message = model.Unverified, model.Info, subject+" is unverified: these credentials may not probe it."
+	}
+	return model.Findings{f}
+}
+
+// APIServices reports the aggregated APIs that fail.
+func APIServices(inv *cleanup.Inventory) model.Findings {
+	var findings model.Findings
+	for _, api := range inv.BrokenAPIs() {
+		findings = append(findings, BrokenAPI(inv, api, model.Error))
+	}
+	return findings
+}

@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(clientscheme.AddToScheme(s))
+	utilruntime.Must(apiextensionsv1.AddToScheme(s))
+	utilruntime.Must(apiregistrationv1.AddToScheme(s))
+	return s
+})
+
+// Describe says of an object from a chart or a backup what a snapshot would say of a live one.
+func Describe(o *unstructured.Unstructured) (*model.Object, error) {
+	ref := RefOf(o)
+	q := query{resource: model.Resource{Type: ref.Type(), APIVersion: ref.APIVersion}}
+	typed, err := scheme().New(o.GroupVersionKind())
+	if err != nil || depthOf(ref.Type()) != detailed {
+		return describe(q, o), nil //nolint:nilerr // A kind with no Go type has only metadata to describe.
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed); err != nil {
+		return nil, err
+	}
+	return describe(q, typed), nil
+}
+
+// Restrict returns the parts of live that wanted speaks of, so that what the server and controllers add is no difference.
+func Restrict(live, wanted any) any {
+	switch w := wanted.(type) {
+	case map[string]any:
+		fields, isMap := live.(map[string]any)
+		if !isMap && live != nil {
+			return live
+		}
+		kept := map[string]any{}
+		for key, value := range w {
+			if part := Restrict(fields[key], value); part != nil || value == nil {
+				kept[key] = part
+			}
+		}
+		return kept
+	case []any:
+		items, _ := live.([]any)
+		kept := append([]any{}, items...)
+		for i := range min(len(items), len(w)) {
+			kept[i] = Restrict(items[i], w[i])
+		}
+		return kept
+	}
+	// The server drops empty values, and fills in those that a manifest leaves null.
+	if wanted == nil || live == nil && (wanted == "" || wanted == false) {
+		return wanted
+	}
+	return live
+}

@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/stage"
+	"github.com/meshctl/meshctl/internal/testcluster"
+	"github.com/meshctl/meshctl/model"
+)
+
+// through sends meshctl's requests through a proxy until the returned function is called.
+func (s *scene) through(interfere testcluster.Interference) (direct func()) {
+	proxy, err := s.NewProxy(interfere)
+	s.Must(err)
+	earlier := s.env
+	s.env = append(s.env, "KUBECONFIG="+proxy.Kubeconfig)
+	direct = sync.OnceFunc(func() {
+		proxy.Close()
+		s.env = earlier
+	})
+	s.t.Cleanup(direct)
+	return direct
+}
+
+// justBefore does something when meshctl first sends a request with the method and a path that contains the part.
+func (s *scene) justBefore(method, pathPart string, do func()) (direct func()) {
+	once := sync.OnceFunc(do)
+	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if request.Method == method && strings.Contains(request.URL.Path, pathPart) {
+			once()
+		}
+		next.ServeHTTP(w, request)
+	})
+}
+
+func TestForeignThingsOfEveryShape(t *testing.T) {
+	s := newScene(t)
+	s.Apply(namespace("team", ""))
+	s.InstallLinkerd(stage.Linkerd)
+	s.installOperator("team", "elsewhere", configMap("linkerd/outpost", ""), "--set", "widgetVersions=null")
+	s.Apply(deployment("linkerd/tool", ""), service("linkerd/tool", ""), configMap("linkerd/company-ca", ""),
+		pod("linkerd/debug", "labels: {linkerd.io/control-plane-ns: linkerd}", ""),
+		validators("mixed", hook("inside", "linkerd/tool", "CREATE", "limitranges", ""), hook("outside", "team/widget-operator", "CREATE", "limitranges", "")),
+		crd("Gadget", "example.com", conversionThrough("linkerd/tool"), "v1"))
+	// The live object outranks the manifest.
+	s.Kubectl("annotate --overwrite clusterrole linkerd-linkerd-identity meta.helm.sh/release-name=another")
+	s.Settle()
+
+	s.meshctl(refused, "uninstall linkerd --plan --ignore ConfigMap/company-*").expectCount(model.ForeignResource, 4).
+		expect(model.Blocker, model.ForeignResource, "Deployment linkerd/tool").
+		expect(model.Blocker, model.ForeignResource, "Pod linkerd/debug").
+		expect(model.Blocker, model.ForeignResource, "Service linkerd/tool", "ValidatingWebhookConfiguration mixed", "gadgets.example.com").
+		expect(model.Blocker, model.ForeignResource, "team/elsewhere", "only ConfigMap linkerd/outpost")
+	s.meshctl(done, "uninstall linkerd --plan --keep-namespace").expectQuiet()
+	s.meshctl(refused, "uninstall linkerd --purge --yes").expect(model.Blocker, model.DeadConversionWebhook, "gadgets.example.com")
+
+	s.meshctl(done, "uninstall linkerd --purge --allow dead-conversion-webhook --yes")
+	s.expectGone("namespace linkerd")
+	s.expectPresent("deployment -n team widget-operator", "secret -n team sh.helm.release.v1.elsewhere.v1", "clusterrole linkerd-linkerd-identity", "crd gadgets.example.com")
+	s.expectField("validatingwebhookconfiguration mixed", ".webhooks[*].name", "outside.example.com")
+}
+
+func TestPurgeImpliesNeitherVolumesNorForeignCRDs(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.installOperator("linkerd", "widgets", "")
+	s.Apply(boundClaim("linkerd/erased", "Delete"), boundClaim("linkerd/retained", "Retain"), widget("default/mine", ""), widget("linkerd/local", ""))
+
+	s.meshctl(refused, "uninstall linkerd --purge --yes").expect(model.Blocker, model.VolumeData, "linkerd/erased").
+		expect(model.Info, model.VolumeData, "linkerd/retained").expect(model.Blocker, model.CustomResources, "widgets.example.com", "1 Widget: default/mine")
+	s.meshctl(done, "uninstall linkerd --purge --allow volume-data --allow custom-resources --plan").expect(model.Warning, model.VolumeData, "linkerd/erased")
+
+	s.meshctl(done, "uninstall linkerd --purge --crds keep --allow volume-data --yes")
+	s.expectPresent("widget -n default mine")
+	s.expectGone("namespace linkerd")
+}
+
+func TestKeepPolicyIsHonouredLiveAndInTheManifest(t *testing.T) {
+	s := newScene(t)
+	const keep = "annotations: {helm.sh/resource-policy: keep}"
+	s.installOperator("ops", "widgets", configMap("ops/by-manifest", keep)+"---\n"+configMap("ops/by-hand", "")+"---\n"+configMap("ops/plain", ""))
+	s.Kubectl("annotate -n ops configmap by-manifest helm.sh/resource-policy-")
+	s.Kubectl("annotate -n ops configmap by-hand helm.sh/resource-policy=keep")
+	// On the target's own CRD the policy yields to --crds.
+	s.Kubectl("annotate crd widgets.example.com helm.sh/resource-policy=keep")
+
+	if res := s.meshctl(done, "uninstall --release ops/widgets --purge --yes"); len(res.Kept) != 3 {
+		t.Fatalf("kept: %+v", res.Kept)
+	}
+	s.expectLeft("+ configmaps ops/by-manifest", "+ configmaps ops/by-hand", "+ namespaces /ops", "+ serviceaccounts ops/default", "+ configmaps ops/kube-root-ca.crt")
+}
+
+func TestWhatArrivesDuringTheRunIsNotLost(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+
+	direct := s.justBefore(http.MethodDelete, "/serviceaccounts/", func() { s.Apply(serviceProfile("default/late.default.svc.cluster.local")) })
+	s.meshctl(failed, "uninstall linkerd --yes").expect(model.Error, model.CustomResources, "default/late")
+	direct()
+	s.expectPresent("serviceprofile -n default late.default.svc.cluster.local")
+
+	direct = s.justBefore(http.MethodDelete, "/secrets/sh.helm", func() { s.Apply(secret("linkerd/late", "")) })
+	s.meshctl(failed, "uninstall linkerd --crds delete --yes").expect(model.Error, model.ForeignResource, "Secret linkerd/late")
+	direct()
+	s.expectField("namespace linkerd", ".status.phase", "Active")
+
+	// No release record is left; the run record says that the namespace was the mesh's.
+	s.meshctl(refused, "uninstall --yes").expect(model.Blocker, model.ForeignResource, "Secret linkerd/late")
+	expectContains(t, s.meshctl(done, "uninstall --foreign delete --yes").backup(), "linkerd-identity-issuer", `"late"`, "late.default.svc")
+	s.expectLeft()
+}
+
+func TestAnotherDeadAPIBlocksOnlyTheNamespace(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.Apply(apiService("dead.example.com", "nowhere/nothing"))
+	s.AwaitAPI("v1.dead.example.com", false)
+
+	s.meshctl(refused, "uninstall linkerd --purge --yes").expect(model.Blocker, model.OrphanedAPIService, "v1.dead.example.com", "meshctl cleanup").
+		expect(model.Blocker, model.IncompleteScan, "--keep-namespace")
+	s.meshctl(done, "uninstall linkerd --keep-namespace --yes")
+	s.expectLeft("+ apiservices /v1.dead.example.com", "+ namespaces /linkerd", "+ serviceaccounts linkerd/default", "+ configmaps linkerd/kube-root-ca.crt")
+}
+
+func TestOwnDeadAPIAndFailingWebhooksBlockNothing(t *testing.T) {
+	s := newScene(t)
+	s.linkerdWithViz()
+	s.Kubectl("scale -n linkerd-viz deployment tap --replicas=0")
+	s.AwaitAPI("v1alpha1.tap.linkerd.io", false)
+	// Neither is in any manifest. One has no port behind it and would refuse the lock; the other fails only when called.
+	s.Apply(validators("uncertified", hook("tls", "linkerd/linkerd-sp-validator", "DELETE", "services", "")),
+		strings.Replace(validators("portless", hook("port", "linkerd/linkerd-proxy-injector", `"*"`, "leases, secrets", "")), "name: linkerd-proxy-injector", "name: linkerd-proxy-injector, port: 1", 1))
+	s.Eventually("the webhook refuses", func() bool {
+		out, _ := s.Try(lease("default/trial"), "kubectl", "create", "--dry-run=server", "-f", "-")
+		return strings.Contains(out, "failed calling webhook")
+	})
+
+	res := s.meshctl(done, "uninstall linkerd --yes").expectQuiet()
+	res.expectOrder("delete validatingwebhookconfigurations /portless", "create leases")
+	expectContains(t, res.backup(), "portless")
+	s.expectLeft()
+}

@@ -1,0 +1,158 @@
+package helm
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/chartutil"
+
+	"github.com/meshctl/meshctl/internal/files"
+)
+
+// maxChart is the limit on a chart, unpacked. Helm's loader holds archives to the same, and each file to 5 MiB.
+const maxChart = 100 * files.MiB
+
+// Chart is a chart's files, which a saved plan carries with it.
+type Chart struct {
+	// Origin says where it came from, for messages.
+	Origin string        `json:"origin"`
+	Files  []*chart.File `json:"files"`
+
+	metadata *chart.Metadata
+	defaults Values
+}
+
+// load makes a fresh chart each time, since rendering changes the one that it is given.
+func (c *Chart) load() (*chart.Chart, error) {
+	buffered := make([]*loader.BufferedFile, 0, len(c.Files))
+	for _, file := range c.Files {
+		if file != nil {
+			buffered = append(buffered, &loader.BufferedFile{Name: file.Name, Data: file.Data})
+		}
+	}
+	loaded, err := loader.LoadFiles(buffered)
+	if err != nil {
+		return nil, fmt.Errorf("chart %s: %w", c.Origin, err)
+	}
+	return loaded, nil
+}
+
+// Open checks the chart, and must come before any other use of it.
+func (c *Chart) Open() error {
+	loaded, err := c.load()
+	if err != nil {
+		return err
+	}
+	c.metadata, c.defaults = loaded.Metadata, loaded.Values
+	for _, dependency := range loaded.Metadata.Dependencies {
+		present := false
+		for _, sub := range loaded.Dependencies() {
+			present = present || sub.Name() == dependency.Name
+		}
+		if !present {
+			return fmt.Errorf("chart %s lacks its dependency %s; run helm dependency build", c.Origin, dependency.Name)
+		}
+	}
+	return nil
+}
+
+// AppVersion is the version of the software that the chart installs.
+func (c *Chart) AppVersion() string { return c.metadata.AppVersion }
+
+func chartOf(origin string, loaded *chart.Chart, err error) (*Chart, error) {
+	if err != nil {
+		return nil, fmt.Errorf("chart %s: %w", origin, err)
+	}
+	return &Chart{Origin: origin, Files: loaded.Raw}, nil
+}
+
+func fromArchive(origin string, archive []byte) (*Chart, error) {
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	return chartOf(origin, loaded, err)
+}
+
+func fromPath(path string) (*Chart, error) {
+	var size int64
+	err := filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() && entry.Name() == ".git" {
+			return filepath.SkipDir
+		}
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
+		if size > maxChart {
+			return fmt.Errorf("larger than the limit of %d MiB", maxChart/files.MiB)
+		}
+		return nil
+	})
+	if err != nil {
+		return chartOf(path, nil, err)
+	}
+	loaded, err := loader.Load(path)
+	return chartOf(path, loaded, err)
+}
+
+// folder offers the charts in a folder and up to three levels below it, unpacked or as archives.
+type folder struct {
+	path   string
+	offers map[string][]offer
+	// broken holds why a chart could not be identified, in case it is the one wanted.
+	broken error
+}
+
+func openFolder(path string) (*folder, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("--charts %s is not a folder, a repository's URL or name, or oci://…", path)
+	}
+	f := &folder{path: path, offers: map[string][]offer{}}
+	f.scan(path, 3)
+	return f, nil
+}
+
+func (f *folder) scan(path string, depth int) {
+	var metadata *chart.Metadata
+	var err error
+	if manifest := filepath.Join(path, chartutil.ChartfileName); exists(manifest) {
+		if metadata, err = chartutil.LoadChartfile(manifest); err != nil {
+			f.broken = fmt.Errorf("%s: %w", manifest, err)
+			return
+		}
+	} else if strings.HasSuffix(path, ".tgz") || strings.HasSuffix(path, ".tar.gz") {
+		loaded, err := loader.Load(path)
+		if err != nil {
+			f.broken = fmt.Errorf("%s: %w", path, err)
+			return
+		}
+		metadata = loaded.Metadata
+	}
+	if metadata != nil {
+		f.offers[metadata.Name] = append(f.offers[metadata.Name], offer{
+			version: metadata.Version, appVersion: metadata.AppVersion, place: filepath.Dir(path), fetch: func() (*Chart, error) { return fromPath(path) },
+		})
+		return
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range entries {
+		if depth > 0 && !strings.HasPrefix(entry.Name(), ".") {
+			f.scan(filepath.Join(path, entry.Name()), depth-1)
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (f *folder) offered(name string) ([]offer, error) {
+	if len(f.offers[name]) == 0 && f.broken != nil {
+		return nil, f.broken
+	}
+	return f.offers[name], nil
+}

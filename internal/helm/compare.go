@@ -1,0 +1,172 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v3/pkg/chartutil"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/model"
+)
+
+func byKey(objects []*unstructured.Unstructured) map[model.Key]*unstructured.Unstructured {
+	index := map[model.Key]*unstructured.Unstructured{}
+	for _, o := range objects {
+		index[cluster.RefOf(o).Key()] = o
+	}
+	return index
+}
+
+// compare renders the chart, and sets each object beside what is installed: the stored manifest, or the live object where that has none.
+func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptions) error {
+	var first, second *output
+	var stored []*unstructured.Unstructured
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		first, err = d.render(ctx, options)
+		return err
+	})
+	// What differs between two renderings is generated, and no change. A first install into an empty place compares nothing.
+	again := func() (err error) {
+		second, err = d.render(ctx, options)
+		return err
+	}
+	if d.base != nil {
+		group.Go(again)
+		stored, _ = d.parse(d.base.Manifest)
+	}
+	if err := group.Wait(); err != nil {
+		return d.chartError(err)
+	}
+	was := byKey(stored)
+	live, err := d.readUnrecorded(ctx, first, was)
+	if err != nil {
+		return err
+	}
+	if second == nil && len(live) > 0 {
+		if err := again(); err != nil {
+			return d.chartError(err)
+		}
+	}
+	twin := byKey(cmp.Or(second, first).objects)
+	d.mask.learnSecrets(slices.Concat(first.objects, stored))
+	d.Objects, d.Hooks, d.crds = nil, nil, byKey(first.crds)
+	for i, o := range slices.Concat(first.crds, first.objects) {
+		described, err := cluster.Describe(o)
+		if err != nil {
+			return d.chartError(fmt.Errorf("%s: %w", cluster.RefOf(o), err))
+		}
+		rendered, key := model.Rendered{Object: described, InCRDFolder: i < len(first.crds)}, described.Key()
+		switch {
+		case live[key] != nil && described.CRD != nil:
+			rendered.Diff = d.mask.diff(crdSpec(live[key]), crdSpec(o), nil)
+		case live[key] != nil:
+			rendered.Diff, rendered.Immutable = d.mask.diff(restrict(live[key], o), o, twin[key]), immutableChange(live[key], o)
+		case was[key] != nil && d.snapshot.Get(key) != nil:
+			rendered.Diff, rendered.Immutable = d.mask.diff(was[key], o, twin[key]), immutableChange(was[key], o)
+		}
+		d.Objects = append(d.Objects, rendered)
+	}
+	for _, hook := range first.hooks {
+		d.Hooks = append(d.Hooks, hook.Ref)
+	}
+	d.noteHistory(stored, byKey(first.objects))
+	return nil
+}
+
+// readUnrecorded fetches the chart's objects that exist and that the stored manifest says nothing about.
+func (d *Deployment) readUnrecorded(ctx context.Context, out *output, stored map[model.Key]*unstructured.Unstructured) (map[model.Key]*unstructured.Unstructured, error) {
+	var targets []model.Target
+	for i, o := range slices.Concat(out.crds, out.objects) {
+		key := cluster.RefOf(o).Key()
+		if live := d.snapshot.Get(key); live != nil && (stored[key] == nil || i < len(out.crds)) {
+			targets = append(targets, live.Target())
+		}
+	}
+	objects, err := d.client.GetAll(ctx, targets)
+	return byKey(objects), err
+}
+
+func (d *Deployment) noteHistory(stored []*unstructured.Unstructured, now map[model.Key]*unstructured.Unstructured) {
+	d.Stored, d.Dropped, d.StoredCRDs, d.Outdated = nil, nil, map[string][]string{}, map[*model.Object][]model.Ref{}
+	for _, o := range stored {
+		d.Stored = append(d.Stored, cluster.RefOf(o))
+		if o.GetKind() != model.TypeCRD.Kind() {
+			continue
+		}
+		if described, err := cluster.Describe(o); err == nil && described.CRD != nil {
+			d.StoredCRDs[o.GetName()] = described.CRD.Versions
+		}
+	}
+	if d.base == nil {
+		return
+	}
+	for _, revision := range d.history {
+		declared, _ := declare(d.snapshot, d.Namespace, revision.Manifest)
+		for _, o := range declared {
+			if now[o.Key()] == nil && !slices.Contains(d.Dropped, o.Ref) {
+				d.Dropped = append(d.Dropped, o.Ref)
+			}
+			if removedAPI(d.snapshot, o.Ref) {
+				d.Outdated[revision.source] = append(d.Outdated[revision.source], o.Ref)
+			}
+		}
+	}
+}
+
+// removedAPI is false for an API that merely fails discovery just now.
+func removedAPI(s *model.Snapshot, ref model.Ref) bool {
+	return !slices.Contains(s.APIVersions, ref.APIVersion+"/"+ref.Kind) &&
+		!slices.ContainsFunc(s.Gaps, func(gap model.Gap) bool { return gap.GroupVersion == ref.APIVersion })
+}
+
+// crdSpec returns a CRD's spec as the API server would store it, so that only real differences show.
+func crdSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, crd) != nil {
+		return o
+	}
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
+	if webhook := crd.Spec.Conversion.Webhook; webhook != nil && webhook.ClientConfig != nil {
+		// Controllers fill this in.
+		webhook.ClientConfig.CABundle = nil
+	}
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&crd.Spec)
+	if err != nil {
+		return o
+	}
+	return &unstructured.Unstructured{Object: Values{"spec": spec}}
+}
+
+func restrict(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
+	content, _ := cluster.Restrict(live.Object, wanted.Object).(Values)
+	return &unstructured.Unstructured{Object: content}
+}
+
+func immutableChange(was, now *unstructured.Unstructured) string {
+	path := "spec.selector"
+	switch t := cluster.RefOf(now).Type(); t {
+	case model.TypeRoleBinding, model.TypeClusterRoleBinding:
+		path = "roleRef.name"
+	case model.TypeDeployment, model.TypeDaemonSet, model.TypeStatefulSet:
+	default:
+		return ""
+	}
+	before, _, _ := unstructured.NestedFieldNoCopy(was.Object, strings.Split(path, ".")...)
+	after, _, _ := unstructured.NestedFieldNoCopy(now.Object, strings.Split(path, ".")...)
+	if sameValues(before, after) {
+		return ""
+	}
+	return path
+}
+
+// CRD returns a CRD from the chart's crds/ folder.
+func (d *Deployment) CRD(key model.Key) *unstructured.Unstructured { return d.crds[key].DeepCopy() }

@@ -1,0 +1,144 @@
+package helm
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+)
+
+// shortestSecret keeps words such as "true" from being masked wherever they occur.
+const shortestSecret = 6
+
+var (
+	sensitiveName = regexp.MustCompile(`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|keypem|authorization|cabundle)$`)
+	// sensitiveText finds PEM blocks, plain or in base64, and passwords in addresses and in embedded settings.
+	sensitiveText = regexp.MustCompile(`(?s:-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*|://[^/@\s:]+:[^/@\s]+@|` +
+		`(?i:(?:passw(?:or)?d|token|secret|api[-_]?key)"?\s*[:=] ?"?[^\s",]{6,})`)
+)
+
+// mask hides secret values. Each gets a number, so that a diff shows that one changed without showing how.
+type mask struct {
+	secrets []string
+	numbers map[string]int
+}
+
+func (m *mask) learn(secret string) {
+	if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret && !slices.Contains(m.secrets, secret) {
+		m.secrets = append(m.secrets, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
+		slices.SortFunc(m.secrets, func(a, b string) int { return len(b) - len(a) })
+	}
+}
+
+func (m *mask) learnValues(values Values) {
+	leaves(values, nil, func(path []string, value any) {
+		if text, isText := value.(string); isText && sensitiveName.MatchString(path[len(path)-1]) {
+			m.learn(text)
+		}
+	})
+}
+
+func (m *mask) learnSecrets(objects []*unstructured.Unstructured) {
+	for _, o := range objects {
+		if o.GetKind() != "Secret" {
+			continue
+		}
+		plain, _, _ := unstructured.NestedStringMap(o.Object, "stringData")
+		encoded, _, _ := unstructured.NestedStringMap(o.Object, "data")
+		for _, value := range plain {
+			m.learn(value)
+		}
+		for _, value := range encoded {
+			decoded, _ := base64.StdEncoding.DecodeString(value)
+			m.learn(string(decoded))
+		}
+	}
+}
+
+func (m *mask) hide(secret string) string {
+	if m.numbers == nil {
+		m.numbers = map[string]int{}
+	}
+	secret = strings.Join(strings.Fields(secret), "")
+	if m.numbers[secret] == 0 {
+		m.numbers[secret] = len(m.numbers) + 1
+	}
+	return fmt.Sprintf("(masked %d)", m.numbers[secret])
+}
+
+func (m *mask) text(text string) string {
+	text = sensitiveText.ReplaceAllStringFunc(text, m.hide)
+	for _, secret := range m.secrets {
+		if strings.Contains(text, secret) {
+			text = strings.ReplaceAll(text, secret, m.hide(secret))
+		}
+	}
+	return text
+}
+
+// scrub copies a value with its secrets masked. now and twin are the same place in two fresh renderings: where they differ, it is generated.
+func (m *mask) scrub(value, now, twin any, secret bool) any {
+	switch v := value.(type) {
+	case Values:
+		nowMap, _ := now.(Values)
+		twinMap, _ := twin.(Values)
+		name, _ := v["name"].(string)
+		scrubbed := Values{}
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			_, isText := v[key].(string)
+			inSecret := v["kind"] == "Secret" && (key == "data" || key == "stringData")
+			named := isText && (sensitiveName.MatchString(key) || key == "value" && sensitiveName.MatchString(name))
+			scrubbed[key] = m.scrub(v[key], nowMap[key], twinMap[key], secret || inSecret || named)
+		}
+		return scrubbed
+	case []any:
+		item := func(list any, i int) any {
+			if items, _ := list.([]any); i < len(items) {
+				return items[i]
+			}
+			return nil
+		}
+		scrubbed := make([]any, len(v))
+		for i := range v {
+			scrubbed[i] = m.scrub(v[i], item(now, i), item(twin, i), secret)
+		}
+		return scrubbed
+	}
+	switch text, isText := value.(string); {
+	case twin != nil && !sameValues(now, twin):
+		return "(generated)"
+	case secret && value != nil && value != "":
+		return m.hide(fmt.Sprint(value))
+	case isText:
+		return m.text(text)
+	}
+	return value
+}
+
+// diff compares two forms of an object. twin, which may be nil, is a second rendering of now.
+func (m *mask) diff(was, now, twin *unstructured.Unstructured) string {
+	if sameValues(was.Object, now.Object) {
+		return ""
+	}
+	var second any
+	if twin != nil {
+		second = twin.Object
+	}
+	text := func(o *unstructured.Unstructured) string {
+		encoded, _ := yaml.Marshal(m.scrub(o.Object, now.Object, second, false))
+		return string(encoded)
+	}
+	before, after := text(was), text(now)
+	unified, err := udiff.ToUnified("", "", before, udiff.Lines(before, after), 1)
+	if err != nil || unified == "" {
+		return ""
+	}
+	_, hunks, _ := strings.Cut(unified, "@@")
+	return "@@" + hunks
+}

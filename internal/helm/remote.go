@@ -1,0 +1,147 @@
+package helm
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v3/pkg/cli"
+	"helm.sh/helm/v3/pkg/getter"
+	"helm.sh/helm/v3/pkg/registry"
+	"helm.sh/helm/v3/pkg/repo"
+)
+
+const fetchTimeout = 2 * time.Minute
+
+// configuredRepository finds a repository in Helm's own list, by name or address, for the sake of its credentials.
+func configuredRepository(location string) *repo.Entry {
+	if file, err := repo.LoadFile(cli.New().RepositoryConfig); err == nil {
+		for _, entry := range file.Repositories {
+			if entry.Name == location || strings.TrimSuffix(entry.URL, "/") == strings.TrimSuffix(location, "/") {
+				return entry
+			}
+		}
+	}
+	return nil
+}
+
+// fetchError keeps credentials that were written into the address out of the message.
+func fetchError(location string, err error) error {
+	text := err.Error()
+	if address, parseErr := url.Parse(location); parseErr != nil {
+		text = "the address is malformed"
+	} else if address.User != nil {
+		text = strings.ReplaceAll(text, address.User.String()+"@", "")
+	}
+	return &FetchError{Source: redacted(location), Err: errors.New(text)}
+}
+
+type repository struct {
+	*repo.ChartRepository
+	index *repo.IndexFile
+}
+
+func openRepository(location string) (*repository, error) {
+	settings := cli.New()
+	sum := sha256.Sum256([]byte(location))
+	entry := cmp.Or(configuredRepository(location), &repo.Entry{Name: fmt.Sprintf("meshctl-%x", sum[:6]), URL: location})
+	remote, err := repo.NewChartRepository(entry, getter.All(settings))
+	if err != nil {
+		return nil, fetchError(entry.URL, err)
+	}
+	remote.CachePath = settings.RepositoryCache
+	path, err := remote.DownloadIndexFile()
+	if err != nil {
+		return nil, fetchError(entry.URL, err)
+	}
+	index, err := repo.LoadIndexFile(path)
+	if err != nil {
+		return nil, fetchError(entry.URL, err)
+	}
+	return &repository{ChartRepository: remote, index: index}, nil
+}
+
+func (r *repository) offered(name string) ([]offer, error) {
+	var offers []offer
+	for _, entry := range r.index.Entries[name] {
+		if len(entry.URLs) > 0 {
+			offers = append(offers, offer{
+				version: entry.Version, appVersion: entry.AppVersion, created: entry.Created, fetch: func() (*Chart, error) { return r.download(entry) },
+			})
+		}
+	}
+	return offers, nil
+}
+
+func (r *repository) download(entry *repo.ChartVersion) (*Chart, error) {
+	config := r.Config
+	address, err := repo.ResolveReferenceURL(config.URL, entry.URLs[0])
+	if err != nil {
+		return nil, fetchError(config.URL, err)
+	}
+	archive, err := r.Client.Get(address, getter.WithURL(config.URL), getter.WithTimeout(fetchTimeout),
+		getter.WithBasicAuth(config.Username, config.Password), getter.WithPassCredentialsAll(config.PassCredentialsAll),
+		getter.WithTLSClientConfig(config.CertFile, config.KeyFile, config.CAFile), getter.WithInsecureSkipVerifyTLS(config.InsecureSkipTLSverify))
+	if err != nil {
+		return nil, fetchError(config.URL, err)
+	}
+	if digest := fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())); entry.Digest != "" && strings.TrimPrefix(entry.Digest, "sha256:") != digest {
+		return nil, fetchError(config.URL, fmt.Errorf("%s %s does not match its digest in the index", entry.Name, entry.Version))
+	}
+	return fromArchive(redacted(address), archive.Bytes())
+}
+
+type ociSource struct {
+	location  string
+	plainHTTP bool
+}
+
+func (s *ociSource) client() (*registry.Client, error) {
+	options := []registry.ClientOption{
+		registry.ClientOptCredentialsFile(cli.New().RegistryConfig), registry.ClientOptWriter(io.Discard), registry.ClientOptEnableCache(true),
+		registry.ClientOptHTTPClient(&http.Client{Timeout: fetchTimeout}),
+	}
+	if s.plainHTTP {
+		options = append(options, registry.ClientOptPlainHTTP())
+	}
+	return registry.NewClient(options...)
+}
+
+func (s *ociSource) onLoopback() bool {
+	address, err := url.Parse(s.location)
+	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
+}
+
+func (s *ociSource) offered(name string) ([]offer, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, fetchError(s.location, err)
+	}
+	reference := strings.TrimPrefix(s.location, "oci://") + "/" + name
+	tags, err := client.Tags(reference)
+	if errors.Is(err, http.ErrSchemeMismatch) && s.onLoopback() && !s.plainHTTP {
+		// As with container tools, only a registry on this machine may go without TLS.
+		s.plainHTTP = true
+		return s.offered(name)
+	} else if err != nil {
+		return nil, fetchError(s.location, err)
+	}
+	offers := make([]offer, len(tags))
+	for i, tag := range tags {
+		offers[i] = offer{version: tag, fetch: func() (*Chart, error) {
+			pulled, err := client.Pull(reference + ":" + tag)
+			if err != nil {
+				return nil, fetchError(s.location, err)
+			}
+			return fromArchive(redacted(s.location)+"/"+name+":"+tag, pulled.Chart.Data)
+		}}
+	}
+	return offers, nil
+}

@@ -1,0 +1,128 @@
+// Package identity makes and checks the certificates from which a mesh issues its workloads' identities.
+package identity
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// Pair is a trust anchor and an issuer below it, in PEM.
+type Pair struct {
+	Anchor, AnchorKey, Issuer, IssuerKey string
+}
+
+// Generate makes an anchor for ten years and an issuer for one, both ECDSA P-256.
+func Generate(anchorName, issuerName string, now time.Time) (*Pair, error) {
+	anchor, anchorKey, err := authority(anchorName, now, 10, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	issuer, issuerKey, err := authority(issuerName, now, 1, anchor, anchorKey)
+	if err != nil {
+		return nil, err
+	}
+	var errs []error
+	text := func(pem []byte, err error) string {
+		errs = append(errs, err)
+		return string(pem)
+	}
+	pair := &Pair{
+		Anchor: text(cert.EncodeCertificates(anchor)), AnchorKey: text(keyutil.MarshalPrivateKeyToPEM(anchorKey)),
+		Issuer: text(cert.EncodeCertificates(issuer)), IssuerKey: text(keyutil.MarshalPrivateKeyToPEM(issuerKey)),
+	}
+	return pair, errors.Join(errs...)
+}
+
+func authority(name string, now time.Time, years int, parent *x509.Certificate, signer *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	template := &x509.Certificate{
+		// The nodes' clocks may lag.
+		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-10 * time.Minute), NotAfter: now.AddDate(years, 0, 0),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign, MaxPathLenZero: parent != nil,
+	}
+	if parent == nil {
+		parent, signer = template, key
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, signer)
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	return certificate, key, err
+}
+
+// Parse returns the certificates in PEM text, or none.
+func Parse(text string) []*x509.Certificate {
+	certificates, _ := cert.ParseCertsPEM([]byte(text))
+	return certificates
+}
+
+func isP256(c *x509.Certificate) bool {
+	key, ok := c.PublicKey.(*ecdsa.PublicKey)
+	return ok && key.Curve == elliptic.P256()
+}
+
+func checkDates(c *x509.Certificate, now time.Time) error {
+	switch {
+	case now.After(c.NotAfter):
+		return fmt.Errorf("certificate %q expired on %s", c.Subject.CommonName, c.NotAfter.Format(time.DateOnly))
+	case now.Add(time.Minute).Before(c.NotBefore):
+		return fmt.Errorf("certificate %q is not valid before %s", c.Subject.CommonName, c.NotBefore.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// CheckAnchors accepts a bundle of ECDSA P-256 or RSA 2048 or 4096 roots, of which at least one is in date.
+func CheckAnchors(text string, now time.Time) error {
+	anchors := Parse(text)
+	if len(anchors) == 0 {
+		return errors.New("it holds no PEM certificate")
+	}
+	if _, err := keyutil.ParsePrivateKeyPEM([]byte(text)); err == nil {
+		return errors.New("it holds a private key, which would be published to every pod; give the certificates alone")
+	}
+	var outOfDate []error
+	for _, c := range anchors {
+		if key, isRSA := c.PublicKey.(*rsa.PublicKey); !isP256(c) && (!isRSA || key.N.BitLen() != 2048 && key.N.BitLen() != 4096) {
+			return fmt.Errorf("certificate %q uses an unsupported algorithm; use ECDSA P-256, or RSA 2048 or 4096", c.Subject.CommonName)
+		}
+		if err := checkDates(c, now); err != nil {
+			outOfDate = append(outOfDate, err)
+		}
+	}
+	if len(outOfDate) == len(anchors) {
+		return outOfDate[0]
+	}
+	return nil
+}
+
+// CheckIssuer accepts an ECDSA P-256 authority that is in date, with its own key.
+func CheckIssuer(text, key string, now time.Time) error {
+	chain := Parse(text)
+	switch {
+	case len(chain) == 0:
+		return errors.New("it holds no PEM certificate")
+	case !isP256(chain[0]):
+		return fmt.Errorf("certificate %q uses an unsupported algorithm; an issuer must use ECDSA P-256", chain[0].Subject.CommonName)
+	case !chain[0].IsCA:
+		return fmt.Errorf("certificate %q is not a CA", chain[0].Subject.CommonName)
+	}
+	if _, err := tls.X509KeyPair([]byte(text), []byte(key)); err != nil {
+		return errors.New("the issuer's key is missing, or does not match its certificate")
+	}
+	return checkDates(chain[0], now)
+}

@@ -1,0 +1,108 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+func (e *execution) createNamespace(ctx context.Context, step plan.Step, _ progress) error {
+	if _, err := e.client.Create(ctx, newNamespace(step.Object.Name)); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
+
+func (e *execution) applyCRD(ctx context.Context, step plan.Step, _ progress) error {
+	shipped := e.releases[step.Release].CRD(step.Object.Key())
+	if step.UID == "" {
+		_, err := e.client.Create(ctx, shipped)
+		return err
+	}
+	return e.client.Edit(ctx, step.Target(), func(live *unstructured.Unstructured) error {
+		bundlePath := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
+		bundle, injected, _ := unstructured.NestedString(live.Object, bundlePath...)
+		live.Object["spec"] = shipped.DeepCopy().Object["spec"]
+		live.SetLabels(labels.Merge(live.GetLabels(), shipped.GetLabels()))
+		live.SetAnnotations(labels.Merge(live.GetAnnotations(), shipped.GetAnnotations()))
+		if _, converts, _ := unstructured.NestedMap(live.Object, bundlePath[:4]...); injected && converts {
+			return unstructured.SetNestedField(live.Object, bundle, bundlePath...)
+		}
+		return nil
+	})
+}
+
+// adopt gives an object Helm's marks, and takes away the earlier installer's claim on its fields, which would make Helm 4 report conflicts.
+func (e *execution) adopt(ctx context.Context, step plan.Step, _ progress) error {
+	namespace, name, _ := strings.Cut(step.Release, "/")
+	return e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error {
+		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{model.ManagedByLabel: "Helm"}))
+		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{model.ReleaseNameAnnotation: name, model.ReleaseNamespaceAnnotation: namespace}))
+		managers := slices.DeleteFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.Manager, "kubectl"))
+		})
+		if len(managers) == 0 {
+			// An empty list would mean "no change".
+			managers = []metav1.ManagedFieldsEntry{{}}
+		}
+		o.SetManagedFields(managers)
+		return nil
+	})
+}
+
+func (e *execution) repairRecord(ctx context.Context, step plan.Step, _ progress) error {
+	return e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error { return helm.RepairRecord(e.inv.Snapshot, o) })
+}
+
+func (e *execution) limits(step plan.Step) helm.Limits {
+	limits := helm.Limits{Timeout: e.options.Timeout, Driver: e.options.HelmDriver}
+	for _, target := range step.Targets {
+		limits.Omit = append(limits.Omit, target.Key())
+	}
+	return limits
+}
+
+// deploy lets Helm delete only what the plan shows as deleted.
+func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) error {
+	limits := e.limits(step)
+	limits.MayPrune = func(key model.Key) bool {
+		return slices.ContainsFunc(step.Changes, func(c plan.Change) bool { return c.Action == "delete" && c.Object.Key() == key })
+	}
+	return e.releases[step.Release].Apply(ctx, limits)
+}
+
+// rollback lets Helm delete what the upgrade added, but nothing that holds data or that was there before.
+func (e *execution) rollback(ctx context.Context, step plan.Step, _ progress) error {
+	limits := e.limits(step)
+	limits.MayPrune = func(key model.Key) bool { return !cleanup.HoldsData(key.Type) && !slices.Contains(limits.Omit, key) }
+	moved, err := e.releases[step.Release].Rollback(ctx, step.Index, limits)
+	if err == nil && !moved {
+		return e.recreateDropped(ctx, step)
+	}
+	return err
+}
+
+// recreateDropped puts back what was deleted ahead of an upgrade that then never began.
+func (e *execution) recreateDropped(ctx context.Context, rollback plan.Step) error {
+	outcome := errSkipped
+	for i, step := range e.plan.Steps {
+		if step.Action != plan.Delete || !strings.HasSuffix(rollback.Release, "/"+step.Component) || e.steps[i].State != plan.Done {
+			continue
+		}
+		saved := e.backup.content.Objects[slices.IndexFunc(e.backup.content.Objects, func(o *unstructured.Unstructured) bool { return string(o.GetUID()) == step.UID })]
+		if _, outcome = e.client.Create(ctx, restorable(saved)); outcome != nil {
+			break
+		}
+	}
+	return outcome
+}

@@ -1,0 +1,191 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// MaxBurst is the most pods that a check may send at once.
+const MaxBurst = 200
+
+// CheckRequest asks whether the cluster's webhooks, APIServices and mesh work.
+type CheckRequest struct {
+	// Mesh may be empty if at most one is installed.
+	Mesh string
+	// Namespace, if set, is the first choice for dry-run pods.
+	Namespace string
+	// Burst is how many dry-run pods to send at once, or 0 for no such test.
+	Burst int
+	// Strict makes warnings fail the check too.
+	Strict bool
+}
+
+// Check changes nothing. If it finds an error, the report's status is Failed and no error is returned.
+func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
+	report := r.newReport("check")
+	if req.Burst < 0 || req.Burst > MaxBurst {
+		return report.fail(badInput(fmt.Errorf("a burst is 1 to %d pods", MaxBurst)))
+	}
+	v, m, err := r.findMesh(ctx, cluster.Look{Fields: cleanup.FieldsToRead(r.profiles)}, req.Mesh, noRelease)
+	if err != nil {
+		return report.fail(err)
+	}
+	report.Title, report.Status = "Check webhooks and APIServices", Succeeded
+	if m != nil && m.Installed() {
+		report.Title = "Check " + m.Profile.Name + " " + m.Version()
+	} else if m = nil; req.Mesh != "" {
+		report.add(model.Findings{{Code: model.MissingPrerequisite, Severity: model.Error, Message: req.Mesh + " is not installed.", Remedy: "meshctl status"}})
+	}
+	findings, notes := r.health(ctx, v.inv, m, req)
+	if ctx.Err() != nil {
+		return report.fail(context.Cause(ctx))
+	}
+	report.add(slices.Concat(findings, plan.Survey(v.inv, r.profiles), checks.Gaps(v.inv, model.Warning, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks)))
+	report.Notes = notes
+	failing := slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
+		return f.Severity == model.Info || f.Severity == model.Warning && !req.Strict
+	})
+	if len(failing) > 0 {
+		report.Status, report.Error = Failed, "the check found "+prose.Count(len(failing), "problem")
+	}
+	return report, nil
+}
+
+func (r *Runner) findMesh(ctx context.Context, look cluster.Look, name string, keep func(*model.Release) bool) (view, *cleanup.Mesh, error) {
+	if _, err := r.profile(name); err != nil {
+		return view{}, nil, err
+	}
+	v, err := r.observe(ctx, look, keep)
+	if err != nil {
+		return v, nil, err
+	}
+	m, err := plan.FindMesh(v.inv, r.profiles, name)
+	return v, m, badInput(err)
+}
+
+// health applies every health rule. The mesh may be nil.
+func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, req CheckRequest) (findings model.Findings, notes []string) {
+	hooks := checks.Hooks(inv)
+	r.gatherEvidence(ctx, inv, m, hooks, req.Namespace)
+	findings = slices.Concat(checks.APIServices(inv), checks.Webhooks(inv, m, hooks), checks.Unstable(inv, hooks), checks.Expiry(inv, m, hooks))
+	if m == nil {
+		if req.Burst > 0 {
+			findings = append(findings, model.Finding{Code: model.Unverified, Severity: model.Info, Message: "The burst is unverified: there is no mesh's injector to send it to."})
+		}
+		return findings, []string{"No mesh is installed."}
+	}
+	// The burst comes after the other probes, so as not to colour their results.
+	for _, burst := range checks.InjectionProbes(inv, m, req.Namespace) {
+		if burst.Kind, burst.Count = model.ProbeBurst, req.Burst; req.Burst > 0 {
+			inv.Probes = append(inv.Probes, burst)
+			r.client.Probe(ctx, inv.Probes[len(inv.Probes)-1:])
+		}
+	}
+	injection, notes := checks.Injection(inv, m)
+	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, "")))
+	for _, p := range m.Parts {
+		for _, f := range checks.UnreadyWorkloads(inv, slices.DeleteFunc(slices.Clone(p.Objects), func(o *model.Object) bool { return o.Type() == model.TypeJob })) {
+			// A rollout may be under way.
+			f.Severity = model.Warning
+			findings = append(findings, f)
+		}
+	}
+	return findings, notes
+}
+
+// gatherEvidence adds to a snapshot what judging the webhooks takes: probes, certificates and events. The mesh may be nil.
+func (r *Runner) gatherEvidence(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor, probeNamespace string) {
+	inv.Probes = checks.WebhookProbes(inv, hooks)
+	if m != nil {
+		inv.Probes = append(inv.Probes, checks.InjectionProbes(inv, m, probeNamespace)...)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { r.client.Probe(ctx, inv.Probes) })
+	running.Go(func() { inv.Events = r.client.Warnings(ctx, "") })
+	r.readCertificates(ctx, inv.Snapshot, checks.CertificateSources(inv, m, hooks))
+	running.Wait()
+}
+
+// readCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them. What cannot be read gives no evidence.
+func (r *Runner) readCertificates(ctx context.Context, s *model.Snapshot, keys []model.Key) {
+	found := make([][]model.Certificate, len(keys))
+	var group errgroup.Group
+	group.SetLimit(cluster.Parallel)
+	for i, key := range keys {
+		group.Go(func() error {
+			data, _ := r.client.Data(ctx, key)
+			for _, dataKey := range slices.Sorted(maps.Keys(data)) {
+				certificates, _ := cert.ParseCertsPEM(data[dataKey])
+				for _, c := range certificates {
+					entry := model.Certificate{DataKey: dataKey, Certificate: c}
+					if key.Type == model.TypeConfigMap && !strings.Contains(string(data[dataKey]), "PRIVATE KEY") {
+						entry.Bundle = string(data[dataKey])
+					}
+					found[i] = append(found[i], entry)
+				}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	if s.Certificates == nil {
+		s.Certificates = map[model.Key][]model.Certificate{}
+	}
+	for i, key := range keys {
+		s.Certificates[key] = found[i]
+	}
+}
+
+// probeSuspects blocks a plan whose writes a webhook would refuse although its pods look healthy.
+func (r *Runner) probeSuspects(ctx context.Context, d *decision) {
+	if len(d.plan.Suspects) == 0 || len(d.plan.Steps) == 0 {
+		return
+	}
+	r.gatherEvidence(ctx, d.inv, nil, d.plan.Suspects, "")
+	for _, hook := range d.plan.Suspects {
+		for _, f := range checks.Webhooks(d.inv, nil, []cleanup.Interceptor{hook}) {
+			if f.Severity != model.Error {
+				continue
+			}
+			if f.Severity = model.Blocker; hook.Webhook.Conditional {
+				f.Severity = model.Warning
+			}
+			f.Message += fmt.Sprintf(" It would refuse to %s %s.", strings.ToLower(string(hook.Call.Operation)), hook.Call.Object.Ref)
+			f.Choices = []model.Choice{model.Allow(f.Code, "try anyway")}
+			d.plan.Findings = append(d.plan.Findings, f)
+		}
+	}
+	d.plan.Findings.Accept(r.options.Allow)
+}
+
+// Restart rolls the workloads whose proxy is missing or outdated.
+func (r *Runner) Restart(ctx context.Context, req plan.RestartRequest) (*Report, error) {
+	return r.change(ctx, request{Restart: &req}, nil)
+}
+
+func (r *Runner) decideRestart(ctx context.Context, d *decision, setting plan.Setting) error {
+	req := *d.request.Restart
+	v, m, err := r.findMesh(ctx, cluster.Look{Types: cluster.DetailedTypes}, req.Mesh, noRelease)
+	if err != nil {
+		return err
+	}
+	if m != nil {
+		r.gatherEvidence(ctx, v.inv, m, m.Injectors(v.inv), req.Namespace)
+	}
+	d.view, d.plan = v, plan.Restart(v.inv, m, req, setting)
+	return nil
+}

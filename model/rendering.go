@@ -1,0 +1,59 @@
+package model
+
+import "crypto/x509"
+
+// Rendering is what one chart would put into the cluster. It holds no secret value.
+type Rendering struct {
+	Component *Component
+	Namespace string
+	Release   string
+	// Existing is the release as it is now, or nil.
+	Existing     *Release
+	ChartVersion string
+	AppVersion   string
+	// NeedsKubernetes is the chart's constraint, if the cluster does not meet it.
+	NeedsKubernetes string
+	Objects         []Rendered
+	Hooks           []Ref
+	// Stored are the objects of the manifest that Helm would upgrade from, and StoredCRDs the versions that its CRDs have.
+	Stored     []Ref
+	StoredCRDs map[string][]string
+	// Dropped are the objects of earlier manifests that the new one lacks.
+	Dropped []Ref
+	// Outdated lists, by release record, the entries whose API version the cluster no longer serves.
+	Outdated map[*Object][]Ref
+	// Differs is set if the chart's version or the values have changed.
+	Differs bool
+	// PinnedValues and LostValues are keys of the earlier values: those that pin an image, and those that the new chart lacks.
+	PinnedValues []string
+	LostValues   []string
+}
+
+// Path is the release's "namespace/name".
+func (r *Rendering) Path() string { return r.Namespace + "/" + r.Release }
+
+// Rendered is one object of a chart, described as a live one is.
+type Rendered struct {
+	*Object
+	// InCRDFolder is set for a CRD that Helm would create once and never upgrade.
+	InCRDFolder bool
+	// Diff compares it with what is installed, with secret and generated values masked. It is empty for a new object.
+	Diff string
+	// Immutable names a field that differs from the live object's and cannot be changed.
+	Immutable string
+}
+
+// IdentityChange compares the identity that a mesh has with the one that it would get.
+type IdentityChange struct {
+	Holder      Ref
+	LiveAnchors []*x509.Certificate
+	LiveIssuer  []*x509.Certificate
+	Anchors     []*x509.Certificate
+	Issuer      []*x509.Certificate
+	// LiveBundle is the text of LiveAnchors.
+	LiveBundle string
+	// Generated is set if the new identity has a freshly made root.
+	Generated bool
+	// Missing are the external anchor and issuer that the values rely on, and that do not exist.
+	Missing []Ref
+}

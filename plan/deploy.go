@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// deployment orders the steps of an install or an upgrade.
+type deployment struct {
+	*builder
+	mesh      *cleanup.Mesh
+	req       DeployRequest
+	placement *Placement
+	changes   []*cleanup.Changeset
+	earlier   Ledger
+	// touched are the releases that this job changes, in this run or an interrupted one.
+	touched []*cleanup.Changeset
+}
+
+// Deploy plans an install or an upgrade from the rendered releases. The identity is nil for a mesh whose chart needs none.
+func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placement *Placement, identity *model.IdentityChange, setting Setting) *Plan {
+	d := &deployment{builder: newBuilder(inv, setting, m.Profile.Name), mesh: m, req: req, placement: placement, earlier: setting.Ledgers[m.Profile.Name]}
+	d.plan.Ledger.Baselines = maps.Clone(d.earlier.Baselines)
+	if d.plan.Ledger.Baselines == nil {
+		d.plan.Ledger.Baselines = map[string]Baseline{}
+	}
+	var plane *cleanup.Changeset
+	for i := range placement.Releases {
+		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])
+		if d.changes = append(d.changes, c); c.Component.Role == model.RoleControlPlane {
+			plane = c
+		}
+	}
+	d.title(plane)
+	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity), checks.Abandoned(inv, d.changes), d.gaps())
+
+	ready := map[string]after{}
+	var all after
+	for _, c := range d.changes {
+		var prior after
+		for _, other := range d.changes {
+			if m.Profile.DependsOn(c.Component.Name, other.Component.Name) {
+				prior = append(prior, ready[other.Component.Name]...)
+			}
+		}
+		done := d.release(c, prior)
+		ready[c.Component.Name], all = append(ready[c.Component.Name], done...), append(all, done...)
+	}
+	if len(d.plan.Steps) > 0 {
+		d.guardWrites()
+		all = d.add(Step{Action: Probe, Component: "verify", Mesh: m.Profile.Name, Reason: "injection must work, and no orphan may be left"}, all)
+		d.rollbacks()
+	}
+	if req.Restart && placement.Beside == nil {
+		d.restart(plane, all)
+	}
+	return d.finish()
+}
+
+func (d *deployment) title(plane *cleanup.Changeset) {
+	profile, version := d.mesh.Profile, cmp.Or(plane.AppVersion, plane.ChartVersion)
+	subject := model.NamespaceRef(d.placement.Home)
+	switch p := d.placement; {
+	case p.Beside != nil:
+		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s", profile.Name, version, d.req.Revision, p.Beside.Version)
+		d.report(checks.VersionStep(profile, subject, p.Beside.Version, version, profile.Versions.MaxRevisionStep))
+	case p.Plane != nil && (d.req.Upgrade || p.Plane.Version != version):
+		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, p.Plane.Version, version)
+		d.report(checks.VersionStep(profile, subject, p.Plane.Version, version, profile.Versions.MaxStep))
+	default:
+		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)
+	}
+}
+
+func (d *deployment) gaps() model.Findings {
+	vital := []model.Type{model.TypeSecret, model.TypeConfigMap, model.TypeNamespace, model.TypeCRD}
+	for _, c := range d.changes {
+		for _, o := range c.Objects {
+			vital = append(vital, o.Type())
+		}
+	}
+	unreadable := checks.UnreadableReleases(d.inv, func(r *model.Release) bool {
+		return slices.ContainsFunc(d.changes, func(c *cleanup.Changeset) bool { return c.Namespace == r.Namespace })
+	})
+	return append(checks.Gaps(d.inv, model.Blocker, vital...), unreadable...)
+}
+
+// guardWrites looks for what would refuse or undo the writes. A webhook that the plan replaces, or whose backend it does, is no obstacle.
+func (d *deployment) guardWrites() {
+	calls, replaced := d.lockCalls(), map[model.Key]bool{}
+	var managed []*model.Object
+	var releases []*model.Release
+	for _, c := range d.touched {
+		for _, o := range c.Objects {
+			replaced[o.Key()], calls = true, append(calls, callsOn("CREATE", o.Object)...)
+			if live := d.inv.Get(o.Key()); live != nil {
+				managed, calls[len(calls)-1] = append(managed, live), cleanup.Call{Operation: "UPDATE", Object: live}
+			}
+			if o.Workload != nil {
+				calls = append(calls, callsOn("CREATE", o.Workload.Template)...)
+			}
+		}
+		for _, o := range c.Deleted {
+			replaced[o.Key()], calls = true, append(calls, callsOn("DELETE", o)...)
+		}
+		if c.Existing != nil {
+			releases = append(releases, c.Existing)
+		}
+	}
+	for _, step := range d.plan.Steps {
+		if step.Action == Install || step.Action == Upgrade || step.Action == CreateNamespace {
+			calls = append(calls, callsOn("CREATE", &model.Object{Ref: step.Object})...)
+		}
+	}
+	handled := func(hook cleanup.Interceptor) bool {
+		return replaced[hook.Configuration.Key()] || replaced[hook.Webhook.Backend.Key()]
+	}
+	d.suspect(calls, handled)
+	d.report(checks.Refusers(d.inv, slices.DeleteFunc(d.inv.Refusers(calls), handled)), checks.GitOps(cleanup.ManagersOf(d.inv, managed, releases)))
+}
+
+// rollbacks undo the job in reverse order. The waits come last, so that one release's trouble does not keep another from going back.
+func (d *deployment) rollbacks() {
+	var prior after
+	var awaited []model.Ref
+	for _, c := range slices.Backward(d.touched) {
+		baseline := d.plan.Ledger.Baselines[c.Path()]
+		if baseline.Deployed == 0 || d.req.NoRollback {
+			continue
+		}
+		prior = d.add(Step{
+			Action: Rollback, Component: "rollback", ID: string(Rollback) + ":" + c.Path(), When: OnFailure, Release: c.Path(), Index: baseline.Deployed,
+			Object: c.Existing.Records[0].Ref, Reason: fmt.Sprintf("roll %s back to revision %d", c.Release, baseline.Deployed),
+			Targets: model.Targets(slices.Concat(c.Unowned, c.Inherited, c.Omitted)),
+		}, prior)
+		awaited = append(awaited, c.Stored...)
+	}
+	if len(prior) > 0 {
+		d.awaitUsable("rollback", awaited, OnFailure, prior)
+	}
+}
+
+func (d *deployment) restart(plane *cleanup.Changeset, prior after) {
+	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, plane.AppVersion), func(drift checks.Drift) bool {
+		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil
+	})
+	rolls := d.restarts(d.mesh, drifts)
+	if len(rolls) > 0 && len(prior) == 0 {
+		prior = d.add(Step{Action: Probe, Component: "verify", Mesh: d.mesh.Profile.Name, Reason: "injection must work before pods are replaced"}, nil)
+	}
+	d.roll(rolls, DefaultMaxParallel, prior)
+}

@@ -1,0 +1,179 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// needsHelm reports whether a release differs from what is asked for. Regenerated certificates count only if the present ones are ending.
+func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
+	inManifest := func(o model.Rendered) bool { return !o.InCRDFolder }
+	if c.Existing == nil || c.Existing.Status != "deployed" || c.Differs || len(c.Outdated) > 0 ||
+		slices.ContainsFunc(slices.Concat(c.Created, c.Changed), inManifest) || len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
+		return true
+	}
+	return d.req.Upgrade && slices.ContainsFunc(c.Objects, func(o model.Rendered) bool {
+		return !d.mesh.Profile.Certificates.Any(o.Object) &&
+			slices.ContainsFunc(d.inv.Certificates[o.Key()], func(held model.Certificate) bool { return checks.Expiring(held.Certificate, d.inv.Time) })
+	})
+}
+
+// release adds one release's steps, and returns those after which it is usable.
+func (d *deployment) release(c *cleanup.Changeset, prior after) after {
+	baseline, resumed := d.earlier.Baselines[c.Path()]
+	d.report(checks.ReleaseState(d.inv, c, resumed && c.Existing != nil && c.Existing.Revision > baseline.Newest),
+		checks.Ownership(d.inv, c, d.req.Adopt), checks.DataSafety(d.inv, c))
+	for _, o := range c.Spared {
+		d.plan.Kept = append(d.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "dropped by the new chart"})
+	}
+	steps := len(d.plan.Steps)
+	prior = d.crdFolder(c, prior)
+	if d.needsHelm(c) {
+		d.report(checks.Carried(c))
+		d.begin(c, resumed)
+		prior = d.add(d.helmStep(c), d.prepare(c, prior))
+	}
+	if _, changed := d.plan.Ledger.Baselines[c.Path()]; changed {
+		d.touched = append(d.touched, c)
+	}
+	var objects []*model.Object
+	for _, o := range c.Objects {
+		objects = append(objects, cmp.Or(d.inv.Get(o.Key()), o.Object))
+	}
+	if len(d.plan.Steps) == steps && !resumed && len(checks.UnreadyWorkloads(d.inv, objects)) == 0 {
+		return prior
+	}
+	if len(c.Deleted) > 0 {
+		prior = d.add(Step{Action: Wait, Component: c.Release, Reason: "what the new chart drops", Targets: model.Targets(c.Deleted)}, prior)
+	}
+	var refs []model.Ref
+	for _, o := range c.Objects {
+		refs = append(refs, o.Ref)
+	}
+	return d.awaitUsable(c.Release, refs, "", prior)
+}
+
+// awaitUsable waits for CRDs, rollouts and APIServices, then for webhooks to answer.
+func (b *builder) awaitUsable(component string, refs []model.Ref, when Trigger, prior after) after {
+	wait := Step{Action: WaitReady, Component: component, When: when, Reason: "CRDs established, rollouts complete, APIServices available, webhooks answering"}
+	for _, ref := range refs {
+		switch t := ref.Type(); {
+		case t == model.TypeCRD, t == model.TypeDeployment, t == model.TypeDaemonSet, t == model.TypeStatefulSet, t == model.TypeService, t.IsRegistration():
+			wait.Targets = append(wait.Targets, model.Target{Ref: ref})
+		}
+	}
+	if len(wait.Targets) == 0 {
+		return prior
+	}
+	return b.add(wait, prior)
+}
+
+// begin backs a release up, and notes where it stood.
+func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
+	baseline := Baseline{}
+	if r := c.Existing; r != nil {
+		baseline = Baseline{Newest: r.Revision, Deployed: r.DeployedRevision}
+		d.save(slices.Concat(r.Records, d.inv.OwnedBy(r))...)
+		if !resumed {
+			// Anybody's upgrade adds a record, which makes a saved plan stale.
+			d.stake(r.Records[len(r.Records)-1])
+		}
+	}
+	if !resumed {
+		d.plan.Ledger.Baselines[c.Path()] = baseline
+	}
+	for _, o := range d.inv.In(c.Namespace) {
+		if d.mesh.Profile.Certificates.Any(o) {
+			d.save(o)
+		}
+	}
+}
+
+// crdFolder creates and upgrades the CRDs that Helm would install once and never touch again.
+func (d *deployment) crdFolder(c *cleanup.Changeset, prior after) after {
+	var applied after
+	var refs []model.Ref
+	for _, o := range slices.Concat(c.Created, c.Changed) {
+		if !o.InCRDFolder {
+			continue
+		}
+		step := Step{Action: ApplyCRD, Object: o.Ref, Component: c.Release, Reason: "from the chart's crds/ folder", Release: c.Path()}
+		if live := d.inv.Get(o.Key()); live != nil {
+			step.UID, step.Changes = live.UID, []Change{{Action: "change", Object: o.Ref, Diff: o.Diff}}
+			d.save(live)
+		}
+		applied, refs = append(applied, d.add(step, prior)...), append(refs, o.Ref)
+	}
+	return d.awaitUsable(c.Release, refs, "", append(applied, prior...))
+}
+
+// prepare does what must come before Helm's action.
+func (d *deployment) prepare(c *cleanup.Changeset, prior after) after {
+	done := slices.Clone(prior)
+	ns := model.NamespaceRef(c.Namespace)
+	if id := stepID(CreateNamespace, "", ns); d.ids[id] {
+		done = append(done, id)
+	} else if d.inv.Namespace(c.Namespace) == nil {
+		done = append(done, d.add(Step{Action: CreateNamespace, Object: ns, Component: c.Release, Reason: "the release lives in it"}, nil)...)
+	}
+	if c.Existing != nil {
+		for _, record := range c.Existing.Records {
+			if strings.HasPrefix(record.Labels["status"], "pending-") && c.Existing.Pending() || len(c.Outdated[record]) > 0 {
+				done = append(done, d.add(on(RepairRecord, record, c.Release, "Helm cannot go on from it as it is"), prior)...)
+			}
+		}
+	}
+	for _, o := range slices.Concat(c.Inherited, c.Unowned) {
+		step := on(Adopt, o, c.Release, "Helm takes over only what carries its marks")
+		step.Release = c.Path()
+		d.stake(o)
+		done = append(done, d.add(step, prior)...)
+	}
+	for _, o := range c.Deleted {
+		d.stake(o)
+		// Helm would prune a Service before what calls it, and never what only a failed revision had.
+		if o.Type().IsRegistration() || !slices.ContainsFunc(c.Stored, func(ref model.Ref) bool { return ref.Key() == o.Key() }) {
+			done = append(done, d.add(on(Delete, o, c.Release, "the new chart drops it"), prior)...)
+		}
+	}
+	return done
+}
+
+func (d *deployment) helmStep(c *cleanup.Changeset) Step {
+	record := model.Ref{APIVersion: "v1", Kind: cmp.Or(d.setting.RecordKind, "Secret"), Namespace: c.Namespace}
+	step := Step{Action: Install, Component: c.Release, Release: c.Path(), Reason: fmt.Sprintf("install chart %s %s", c.Component.Chart, c.ChartVersion)}
+	revision := 1
+	if r := c.Existing; r != nil {
+		if revision, record.Kind = r.Revision+1, r.Records[0].Kind; r.EverDeployed() {
+			step.Action, step.Reason = Upgrade, fmt.Sprintf("upgrade chart %s from %s to %s", c.Component.Chart, r.ChartVersion, c.ChartVersion)
+		}
+	}
+	record.Name = fmt.Sprintf("sh.helm.release.v1.%s.v%d", c.Release, revision)
+	step.ID, step.Object, step.Targets = string(step.Action)+":"+c.Path(), record, model.Targets(c.Omitted)
+	note := func(action string, ref model.Ref, diff string) {
+		step.Changes = append(step.Changes, Change{Action: action, Object: ref, Diff: diff})
+	}
+	for _, o := range c.Changed {
+		if !o.InCRDFolder {
+			note("change", o.Ref, o.Diff)
+		}
+	}
+	for _, o := range c.Deleted {
+		note("delete", o.Ref, "")
+	}
+	for _, o := range c.Spared {
+		note("keep", o.Ref, "")
+	}
+	for _, o := range c.Created {
+		if !o.InCRDFolder {
+			note("create", o.Ref, "")
+		}
+	}
+	return step
+}

@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// RestartRequest asks for the workloads whose proxy is missing or outdated to be rolled.
+type RestartRequest struct {
+	Mesh string `json:"mesh,omitempty"`
+	// Namespace, if set, limits the restart to the workloads in it, unless it is the control plane's.
+	Namespace   string `json:"namespace,omitempty"`
+	MaxParallel int    `json:"maxParallel,omitempty"`
+}
+
+// Restart plans the rollouts, from a snapshot that includes probes of the mesh's injectors. The mesh may be nil.
+func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, setting Setting) *Plan {
+	if m == nil || len(m.ControlPlanes()) == 0 {
+		b := newBuilder(inv, setting, req.Mesh)
+		b.plan.Title, b.plan.Notes = "Restart", []string{"No such control plane is installed."}
+		b.report(checks.Gaps(inv, model.Blocker, model.TypeSecret, model.TypeDeployment))
+		return b.finish()
+	}
+	b := newBuilder(inv, setting, m.Profile.Name)
+	b.plan.Title = "Restart the workloads of " + m.Profile.Name + " " + m.Version()
+	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks, model.TypeDisruptionBudget))
+	drifts := slices.DeleteFunc(checks.Drifts(inv, m, ""), func(d checks.Drift) bool {
+		return req.Namespace != "" && d.Ref.Namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
+	})
+	rolls := b.restarts(m, drifts)
+	if len(rolls) == 0 {
+		// A killed run may have started the last rollout without seeing it end.
+		b.awaitUnfinishedRolls(m)
+		return b.finish()
+	}
+	// Restarting past a failing injector would take pods out of the mesh.
+	proof, notes := checks.Injection(inv, m)
+	failures := slices.DeleteFunc(checks.Webhooks(inv, m, m.Injectors(inv)), func(f model.Finding) bool { return f.Severity != model.Error })
+	for _, f := range append(proof, failures...) {
+		if f.Severity = model.Blocker; f.Code == model.Unverified {
+			f.Remedy, f.Choices = "Add --allow unverified to restart without that proof.", []model.Choice{model.Allow(model.Unverified, "restart without that proof")}
+		}
+		b.report(model.Findings{f})
+	}
+	b.plan.Notes = append(b.plan.Notes, notes...)
+	b.roll(rolls, cmp.Or(req.MaxParallel, DefaultMaxParallel), nil)
+	b.awaitUnfinishedRolls(m)
+	return b.finish()
+}
+
+// restarts reports the drifts, and returns a step for each that a rollout cures.
+func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
+	var rolls []Step
+	var calls []cleanup.Call
+	for i, f := range checks.DataPlane(m, drifts) {
+		d := drifts[i]
+		if f.Severity == model.Error {
+			f.Severity = model.Warning
+		}
+		if why, _ := d.Unrollable(m, false); why == "" && d.Curable {
+			step := on(Roll, d.Object, workloadsComponent, d.Why)
+			step.Mesh, step.Proxy, step.Targets = m.Profile.Name, &ProxyGoal{Present: true, Version: d.Version}, b.budgetsOf(d.Pods[0])
+			f.Severity, f.Remedy, rolls, calls = model.Info, "", append(rolls, step), append(calls, rollCalls(d.Workload)...)
+		}
+		b.report(model.Findings{f})
+	}
+	own := func(hook cleanup.Interceptor) bool { return m.PartOf(b.inv, hook.Configuration) != nil }
+	b.report(checks.Refusers(b.inv, slices.DeleteFunc(b.inv.Refusers(calls), own)))
+	b.suspect(calls, own)
+	return rolls
+}
+
+func (b *builder) budgetsOf(pod *model.Object) (budgets []model.Target) {
+	for _, o := range b.inv.OfType(model.TypeDisruptionBudget) {
+		if o.Namespace == pod.Namespace && o.Budget.Selector != nil && cleanup.Selects(o.Budget.Selector, pod.Labels) {
+			budgets = append(budgets, o.Target())
+		}
+	}
+	return budgets
+}
+
+func (b *builder) awaitUnfinishedRolls(m *cleanup.Mesh) {
+	for _, uid := range b.setting.Ledgers[b.plan.Subject].Rolling {
+		if o := b.inv.ByUID(uid); o != nil && o.Workload.Unfinished != "" && !slices.Contains(b.plan.Ledger.Rolling, uid) {
+			step := on(WaitRollout, o, workloadsComponent, "an interrupted run began this rollout")
+			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{Present: true}
+			b.add(step, nil)
+			b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, uid)
+		}
+	}
+}
