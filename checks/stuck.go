@@ -164,7 +164,7 @@ func UnreadyWorkloads(inv *cleanup.Inventory, workloads []*model.Object) model.F
 		}
 		findings = append(findings, model.Finding{
 			Code: model.WorkloadUnready, Severity: model.Error, Object: o.Ref, Remedy: kubectl("describe", o.Ref),
-			Message: fmt.Sprintf("%s is not ready: %s; %s.", o.Ref, o.Workload.Unfinished, cmp.Or(why, "no pod says why")),
+			Message: fmt.Sprintf("%s is not ready: %s; %s.", o.Ref, o.Workload.Unfinished, strings.TrimSuffix(cmp.Or(why, "no pod says why"), ".")),
 		})
 	}
 	return findings

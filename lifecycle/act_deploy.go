@@ -42,18 +42,17 @@ func (e *execution) applyCRD(ctx context.Context, step plan.Step, _ progress) er
 	})
 }
 
-// adopt gives an object Helm's marks, and takes away the earlier installer's claim on its fields, which would make Helm 4 report conflicts.
+// adopt gives an object Helm's marks, and the earlier installer's claim on its fields, which would otherwise make Helm 4 report conflicts.
 func (e *execution) adopt(ctx context.Context, step plan.Step, _ progress) error {
 	namespace, name, _ := strings.Cut(step.Release, "/")
 	return e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error {
 		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{model.ManagedByLabel: "Helm"}))
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{model.ReleaseNameAnnotation: name, model.ReleaseNamespaceAnnotation: namespace}))
-		managers := slices.DeleteFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.Manager, "kubectl"))
-		})
-		if len(managers) == 0 {
-			// An empty list would mean "no change".
-			managers = []metav1.ManagedFieldsEntry{{}}
+		managers := o.GetManagedFields()
+		for i, entry := range managers {
+			if entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.Manager, "kubectl")) {
+				managers[i].Manager, managers[i].Operation = helm.FieldManager, metav1.ManagedFieldsOperationUpdate
+			}
 		}
 		o.SetManagedFields(managers)
 		return nil

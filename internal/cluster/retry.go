@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
 const (
@@ -174,8 +174,10 @@ func (r *retrier) recoverCreate(request *http.Request, response *http.Response, 
 	if request.Method != http.MethodPost || response.StatusCode != http.StatusConflict {
 		return nil
 	}
-	var status metav1.Status
-	if json.Unmarshal(answer, &status) != nil || status.Reason != metav1.StatusReasonAlreadyExists || status.Details == nil {
+	// The answer may be JSON or protobuf.
+	decoded, _, _ := clientscheme.Codecs.UniversalDeserializer().Decode(answer, nil, nil)
+	status, ok := decoded.(*metav1.Status)
+	if !ok || status.Reason != metav1.StatusReasonAlreadyExists || status.Details == nil {
 		return nil
 	}
 	get := request.Clone(request.Context())

@@ -47,19 +47,17 @@ type running struct {
 	*exec.Cmd
 	scene          *scene
 	stdout, stderr bytes.Buffer
-	audited        int
+	audited        testcluster.AuditMark
 }
 
 func (s *scene) start(line string, more ...string) *running {
-	if !strings.Contains(line, "--timeout") {
-		line += " --timeout 90s"
+	if slices.Contains(more, "json") && !strings.Contains(line, "--timeout") {
+		more = append(more, "--timeout=90s")
 	}
 	r := &running{Cmd: exec.Command(binary, append(strings.Fields(line), more...)...), scene: s}
 	r.Env = slices.Concat(s.Environment(s.Kubeconfig), []string{"XDG_STATE_HOME=" + s.backups}, s.env)
 	r.Stdout, r.Stderr = &r.stdout, &r.stderr
-	requests, err := s.Requests()
-	s.Must(err)
-	r.audited = len(requests)
+	r.audited = s.MarkAudit()
 	s.Must(r.Start())
 	return r
 }
@@ -77,9 +75,9 @@ func (r *running) finish(want ...int) *result {
 	if got := r.ProcessState.ExitCode(); !slices.Contains(want, got) {
 		t.Fatalf("meshctl %s: exit %d, want %v\n%s", strings.Join(r.Args[1:], " "), got, want, res)
 	}
-	requests, err := r.scene.Requests()
+	var err error
+	res.requests, err = r.scene.RequestsSince(r.audited)
 	r.scene.Must(err)
-	res.requests = requests[r.audited:]
 	expectLacks(t, res.stdout+res.stderr, "PRIVATE KEY", "LS0tLS1CRUdJTi")
 	return res
 }
@@ -105,7 +103,7 @@ func (res *result) decode() {
 // meshctl runs a command with JSON output, and expects an exit code. A plan, a refusal and a check must write nothing.
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
-	res := s.start(line, append(more, "-o", "json")...).finish(want)
+	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
 	if want == refused || want == badUsage || res.Status == lifecycle.Planned || res.Command == "check" || res.Command == "status" {
 		res.expectNoWrites()
 	}
@@ -167,9 +165,10 @@ func (res *result) expectQuiet() *result {
 
 func (res *result) expectNothingToDo() {
 	res.t.Helper()
-	if res.expectNoWrites(); len(res.Steps) > 0 {
+	if len(res.Steps) > 0 {
 		res.t.Fatalf("there are steps, such as %+v", res.Steps[0])
 	}
+	res.expectNoWrites()
 }
 
 // expectOrder requires that all writes like each pattern came before any like the next.

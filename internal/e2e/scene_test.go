@@ -30,6 +30,11 @@ type scene struct {
 func newScene(t *testing.T) *scene {
 	t.Helper()
 	t.Parallel()
+	return serialScene(t, charts)
+}
+
+func serialScene(t *testing.T, charts string) *scene {
+	t.Helper()
 	c, err := pool.take()
 	if err != nil {
 		t.Fatal(err)
@@ -132,7 +137,7 @@ func expectContains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			t.Fatalf("%q is missing from:\n%s", part, text)
+			t.Fatalf("%q is missing from:\n%.3000s", part, text)
 		}
 	}
 }
@@ -141,7 +146,7 @@ func expectLacks(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if strings.Contains(text, part) {
-			t.Fatalf("%q should not be in:\n%s", part, text)
+			t.Fatalf("%q should not be in:\n%.3000s", part, text)
 		}
 	}
 }

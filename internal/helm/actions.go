@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -12,8 +11,6 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -21,15 +18,16 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
 )
 
 // maxHistory is the helm program's default; the SDK's own is unlimited.
 const maxHistory = 10
 
-// Helm 4 takes over only the fields that a manager of this name wrote.
-var useHelmsFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = "helm" })
+// FieldManager is the only manager whose fields Helm 4 takes over without a conflict.
+const FieldManager = "helm"
+
+var useHelmsFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = FieldManager })
 
 // connection gives Helm meshctl's client settings, and a discovery cache that lasts for one action.
 type connection struct {
@@ -82,7 +80,13 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
-	config.KubeClient = &guardedClient{Client: client, mayPrune: limits.MayPrune}
+	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune}
+	for _, revision := range d.history {
+		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
+			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))
+		}
+	}
+	config.KubeClient = guarded
 	return config, nil
 }
 
@@ -160,69 +164,4 @@ func (o omitter) Run(manifest *bytes.Buffer) (*bytes.Buffer, error) {
 		}
 	}
 	return kept, nil
-}
-
-// guardedClient takes the dangerous edges off Helm's own.
-type guardedClient struct {
-	*kube.Client
-	mayPrune func(model.Key) bool
-}
-
-// Build skips local validation, which fetches OpenAPI documents only to leave the work to the server.
-func (c *guardedClient) Build(manifest io.Reader, _ bool) (kube.ResourceList, error) {
-	return c.Client.Build(manifest, false)
-}
-
-func keyOf(info *resource.Info) model.Key {
-	kind := info.Mapping.GroupVersionKind
-	key := model.Key{Type: model.TypeOf(kind.Group, kind.Kind), Name: info.Name}
-	if info.Namespaced() {
-		key.Namespace = info.Namespace
-	}
-	return key
-}
-
-// Update prunes only what may be pruned, and patches custom resources against the live object too, as Helm does for built-in kinds.
-func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (*kube.Result, error) {
-	wanted := map[model.Key]bool{}
-	for _, info := range target {
-		wanted[keyOf(info)] = true
-	}
-	target = target.Filter(reconcileWithLive)
-	original = original.Filter(func(info *resource.Info) bool {
-		return target.Contains(info) || !wanted[keyOf(info)] && c.mayPrune(keyOf(info))
-	})
-	return c.UpdateThreeWayMerge(original, target, force)
-}
-
-// reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not let go back.
-func reconcileWithLive(info *resource.Info) bool {
-	t := keyOf(info).Type
-	wanted, ok := info.Object.(*unstructured.Unstructured)
-	if !ok || t != model.TypeCRD && t != model.TypeValidatingWebhooks {
-		return true
-	}
-	found, _ := resource.NewHelper(info.Client, info.Mapping).Get("", info.Name)
-	content, ok := found.(*unstructured.Unstructured)
-	if !ok {
-		return true
-	}
-	live, liveErr := cluster.Describe(content)
-	next, nextErr := cluster.Describe(wanted)
-	if liveErr != nil || nextErr != nil {
-		return true
-	}
-	if live.CRD != nil {
-		return !slices.ContainsFunc(live.CRD.StoredVersions, func(version string) bool { return !slices.Contains(next.CRD.Versions, version) })
-	}
-	entries, _, _ := unstructured.NestedSlice(wanted.Object, "webhooks")
-	for i, w := range next.Webhooks {
-		// A controller that supplies the CA bundle also tightens the policy, once it serves.
-		tightened := slices.ContainsFunc(live.Webhooks, func(l model.Webhook) bool { return l.Name == w.Name && l.FailClosed })
-		if entry, ok := entries[i].(Values); ok && tightened && w.Backend != nil && len(w.Backend.CABundle) == 0 && !w.FailClosed {
-			entry["failurePolicy"] = "Fail"
-			_ = unstructured.SetNestedSlice(wanted.Object, entries, "webhooks")
-		}
-	}
-	return true
 }

@@ -31,12 +31,12 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 	var stored []*unstructured.Unstructured
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		first, err = d.render(ctx, options)
+		first, err = d.render(ctx, options, false)
 		return err
 	})
 	// What differs between two renderings is generated, and no change. A first install into an empty place compares nothing.
 	again := func() (err error) {
-		second, err = d.render(ctx, options)
+		second, err = d.render(ctx, options, true)
 		return err
 	}
 	if d.base != nil {

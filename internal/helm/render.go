@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 
+	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -64,10 +66,13 @@ type output struct {
 }
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to install.
-func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOptions) (*output, error) {
+func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOptions, twin bool) (*output, error) {
 	loaded, err := d.Chart.load()
 	if err != nil {
 		return nil, err
+	}
+	if twin {
+		shiftClock(loaded)
 	}
 	values := Merge(nil, d.Values)
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
@@ -95,7 +100,7 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	out := &output{}
 	var errs []error
 	parse := func(name, text string) []*unstructured.Unstructured {
-		objects, err := d.parse("# Source: " + name + "\n" + text)
+		objects, err := d.parse("# Source: " + name + "\n" + text + "\n")
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
@@ -112,6 +117,24 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 		out.hooks = append(out.hooks, declared...)
 	}
 	return out, errors.Join(errs...)
+}
+
+var (
+	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	clockCall      = regexp.MustCompile(`([\s({])now([\s)|}])`)
+)
+
+// shiftClock makes a chart's templates see another day, hour and minute, so that what depends on the time shows as generated.
+// Helm's engine takes no other clock.
+func shiftClock(c *chart.Chart) {
+	for _, template := range c.Templates {
+		template.Data = templateAction.ReplaceAllFunc(template.Data, func(action []byte) []byte {
+			return clockCall.ReplaceAll(action, []byte("${1}(dateModify `+9601h37m11s` now)${2}"))
+		})
+	}
+	for _, dependency := range c.Dependencies() {
+		shiftClock(dependency)
+	}
 }
 
 func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error) {

@@ -3,9 +3,12 @@ package testcluster
 import (
 	"bytes"
 	"encoding/json"
+	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 )
@@ -25,17 +28,37 @@ func (r Request) Writes() bool {
 	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && r.Resource != "selfsubjectaccessreviews" && !strings.Contains(r.URI, "dryRun=All")
 }
 
-// Requests reads the API server's audit log, in the order in which the requests arrived.
-func (c *Cluster) Requests() ([]Request, error) {
-	log, err := os.ReadFile(c.path("audit.log"))
-	if err != nil && !os.IsNotExist(err) {
+// AuditMark is a place in the API server's audit log.
+type AuditMark struct {
+	offset int64
+	time   time.Time
+}
+
+// MarkAudit marks the log's end.
+func (c *Cluster) MarkAudit() AuditMark {
+	mark := AuditMark{time: time.Now()}
+	if info, err := os.Stat(c.path("audit.log")); err == nil {
+		mark.offset = info.Size()
+	}
+	return mark
+}
+
+// RequestsSince returns the requests that arrived after a mark, in their order.
+func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
+	file, err := os.Open(c.path("audit.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // Nothing was written.
+	log, err := io.ReadAll(io.NewSectionReader(file, mark.offset, math.MaxInt64-mark.offset))
+	if err != nil {
 		return nil, err
 	}
 	var events []auditv1.Event
 	for line := range bytes.Lines(log) {
 		var event auditv1.Event
 		// A watch is logged twice, and the last line may be half written.
-		if json.Unmarshal(line, &event) == nil && (event.Verb != "watch" || event.Stage == auditv1.StageResponseStarted) {
+		if json.Unmarshal(line, &event) == nil && event.RequestReceivedTimestamp.After(mark.time) && (event.Verb != "watch" || event.Stage == auditv1.StageResponseStarted) {
 			events = append(events, event)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -23,7 +22,7 @@ var verbs = map[plan.Action]string{
 
 // phrases word the actions that need no object.
 var phrases = map[plan.Action]string{
-	plan.Sweep: "delete what was made at run time since", plan.Recheck: "look again", plan.Verify: "confirm with a fresh look",
+	plan.Sweep: "sweep up what controllers made meanwhile", plan.Recheck: "look again", plan.Verify: "confirm with a fresh look",
 	plan.WaitRepaired: "wait until gone", plan.WaitReady: "wait until usable", plan.WaitUnenrolled: "wait until ambient pods have left",
 	plan.Probe: "prove that injection works", plan.Rollback: "roll back on failure",
 }
@@ -137,42 +136,12 @@ func describe(step plan.Step) string {
 		return step.Reason
 	case phrases[step.Action] != "":
 		return phrases[step.Action]
+	case verbs[step.Action] != "":
+		return strings.TrimSuffix(verbs[step.Action], "s:") + " " + step.Object.String()
 	case step.Object.Name == "":
 		return strings.ReplaceAll(string(step.Action), "-", " ")
 	}
-	return strings.ReplaceAll(string(step.Action), "-", " ") + " " + step.Object.String()
-}
-
-// showChanges lists what a release's objects undergo. New objects are only counted, and long diffs cut, unless verbose.
-func (s *Screen) showChanges(changes []plan.Change) {
-	const diffLines = 12
-	marks := map[string]string{"create": "+", "change": "~", "delete": "-", "keep": "="}
-	var created []model.Ref
-	for _, change := range changes {
-		if change.Action == "create" && !s.Verbose {
-			created = append(created, change.Object)
-			continue
-		}
-		s.line("       "+marks[change.Action]+" ", s.plain, change.Object.String())
-		lines := strings.FieldsFunc(change.Diff, func(r rune) bool { return r == '\n' })
-		for i, line := range lines {
-			style := s.dim
-			if i == diffLines && !s.Verbose {
-				s.line("           ", s.dim, fmt.Sprintf("… %s more; -v shows them.", prose.Count(len(lines)-i, "line")))
-				break
-			} else if line[0] == '+' {
-				style = s.ok
-			} else if line[0] == '-' {
-				style = s.bad.UnsetBold()
-			}
-			s.verbatim("           ", style, line)
-		}
-	}
-	if len(created) > 5 {
-		s.line("       + ", s.plain, countKinds(created)+"; -v lists them")
-	} else if len(created) > 0 {
-		s.line("       + ", s.plain, prose.Some(created, 5))
-	}
+	return "wait for the rollout of " + step.Object.String()
 }
 
 func (s *Screen) showKept(report *lifecycle.Report) {
@@ -191,33 +160,5 @@ func (s *Screen) showKept(report *lifecycle.Report) {
 			limit = len(names)
 		}
 		s.line("     ", s.plain, prose.Some(names, limit)+" ("+group[0].Reason+")")
-	}
-}
-
-func (s *Screen) showMeshes(meshes []lifecycle.MeshStatus) {
-	for _, m := range meshes {
-		s.blank()
-		if m.Installed {
-			s.line("", s.bold, fmt.Sprintf("%s %s, with %s", m.Name, m.Version, prose.Count(m.MeshedPods, "meshed pod")))
-		} else {
-			s.line("", s.bold, fmt.Sprintf("%s is gone, but has left remnants and %s; see meshctl cleanup --plan", m.Name, prose.Count(m.MeshedPods, "meshed pod")))
-			continue
-		}
-		var table strings.Builder
-		columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(columns, "COMPONENT\tNAMESPACE\tRELEASE\tVERSION\tSTATE")
-		for _, c := range m.Components {
-			cells := []string{c.Name, c.Namespace, c.Release, c.Version, c.State}
-			for i, cell := range cells {
-				if cells[i] = Harmless(cell); cell == "" {
-					cells[i] = "-"
-				}
-			}
-			_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
-		}
-		_ = columns.Flush()
-		for line := range strings.Lines(table.String()) {
-			s.verbatim("  ", s.plain, strings.TrimSuffix(line, "\n"))
-		}
 	}
 }

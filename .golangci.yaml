@@ -1,0 +1,66 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, forbidigo, forcetypeassert, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  settings:
+    depguard:
+      rules:
+        model:
+          files: ["**/model/*.go"]
+          deny: [{pkg: github.com/meshctl/meshctl, desc: model imports none of the others}]
+        cleanup:
+          files: ["**/cleanup/*.go"]
+          deny:
+            - &checks {pkg: github.com/meshctl/meshctl/checks, desc: "imports run one way: model, cleanup, checks, plan, lifecycle"}
+            - &plan {pkg: github.com/meshctl/meshctl/plan, desc: "imports run one way: model, cleanup, checks, plan, lifecycle"}
+        checks:
+          files: ["**/checks/*.go"]
+          deny: [*plan]
+        pure:
+          files: ["**/model/*.go", "**/cleanup/*.go", "**/checks/*.go", "**/plan/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/meshctl/meshctl/model
+            - github.com/meshctl/meshctl/cleanup
+            - github.com/meshctl/meshctl/checks
+            - github.com/meshctl/meshctl/internal/prose
+            - github.com/Masterminds/semver/v3
+            - k8s.io/api/
+            - k8s.io/apimachinery/
+            - k8s.io/client-go/util/cert
+        adapters:
+          files: ["**/internal/cluster/*.go", "**/internal/helm/*.go", "**/internal/mesh/*.go"]
+          deny: [*checks, *plan]
+        helm:
+          files: [$all, "!**/internal/helm/*.go"]
+          deny: [{pkg: helm.sh/helm, desc: only internal/helm uses the Helm SDK}]
+        urfave:
+          files: [$all, "!**/internal/cli/*.go"]
+          deny: [{pkg: github.com/urfave/cli, desc: only internal/cli parses the command line}]
+        lipgloss:
+          files: [$all, "!**/internal/ui/*.go"]
+          deny: [{pkg: github.com/charmbracelet, desc: only internal/ui draws}]
+        product:
+          files: [$all, "!$test", "!**/internal/testcluster/*.go", "!**/internal/stage/*.go", "!**/internal/demo/*.go", "!**/internal/bench/*.go"]
+          deny:
+            - {pkg: os/exec, desc: the product runs no other program}
+            - {pkg: github.com/meshctl/meshctl/internal/testcluster, desc: the test cluster is no part of the product}
+            - {pkg: github.com/meshctl/meshctl/internal/stage, desc: the test cluster is no part of the product}
+    forbidigo:
+      forbid:
+        - {pattern: '^(time\.(Now|Since|Until|Sleep)|fmt\.Print.*|os\..*)$', msg: "the planning packages have no clock, printer or files"}
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path-except: ^(model|cleanup|checks|plan)/
+      - linters: [forbidigo]
+        path: _test\.go$
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

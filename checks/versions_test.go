@@ -1,0 +1,40 @@
+package checks
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/model"
+)
+
+func TestVersionStep(t *testing.T) {
+	profiles, err := mesh.Profiles(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		mesh, from, to string
+		want           model.Severity
+	}{
+		{"linkerd", "edge-26.5.5", "edge-26.8.3", ""},
+		{"linkerd", "edge-25.9.4", "edge-25.10.7", ""},
+		{"linkerd", "stable-2.14.10", "edge-24.2.4", ""},
+		{"linkerd", "stable-2.14.10", "edge-26.5.5", model.Blocker},
+		{"linkerd", "stable-2.12.5", "stable-2.14.10", model.Blocker},
+		{"linkerd", "edge-26.8.3", "edge-26.8.2", model.Blocker},
+		{"linkerd", "edge-26.8.3", "stable-2.14.10", model.Blocker},
+		{"linkerd", "dev-abc", "edge-26.8.3", model.Warning},
+		{"istio", "1.29.6", "1.30.3", ""},
+		{"istio", "1.28.0", "1.30.3", model.Blocker},
+		{"istio", "1.30.3", "1.30.2", model.Blocker},
+		{"kuma", "2.12.4", "v2.14.3", ""},
+		{"kuma", "2.14.3", "3.0.0", model.Blocker},
+	} {
+		profile := profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == c.mesh })]
+		findings := append(VersionStep(profile, model.Ref{}, c.from, c.to, profile.Versions.MaxStep), model.Finding{})
+		if findings[0].Severity != c.want {
+			t.Errorf("%s to %s: %+v, want %q", c.from, c.to, findings[0], c.want)
+		}
+	}
+}

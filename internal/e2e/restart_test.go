@@ -1,0 +1,42 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/stage"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Linkerd has two version annotations: one is a record, and the other a pin that must never be overridden.
+func TestRestartRollsTheOutdatedAndRespectsPins(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.LinkerdOld)
+	const pin = "config.linkerd.io/proxy-version: edge-26.5.5,"
+	s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), namespace("frozen", "annotations: {"+injectLinkerd+pin+"}"), deployment("frozen/web", ""),
+		deployment("shop/a-guarded", ""), deployment("shop/recorded", "linkerd.io/proxy-version: edge-26.5.5,"), deployment("shop/pinned", pin), deployment("default/plain", ""))
+	s.Settle()
+	s.Apply(pod("shop/bare", "", ""), object("policy/v1", "PodDisruptionBudget", "shop/budget", "", "spec: {minAvailable: 1, selector: {matchLabels: {app: a-guarded}}}"))
+	s.meshctl(done, "restart --yes").expectNothingToDo()
+	s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd))
+	s.meshctl(done, "check").expectCount(model.ProxyOutdated, 3).expectCount(model.ProxyPinned, 2)
+	s.mark()
+
+	expectContains(t, s.meshctl(failed, "restart --yes --max-parallel 1 --timeout 1s").Error, "PodDisruptionBudget shop/budget")
+	s.expectProxies("shop", "recorded", "edge-26.5.5")
+	s.Kubectl("delete pdb -n shop budget")
+	s.meshctl(done, "restart --yes --max-parallel 1").expect(model.Warning, model.ProxyOutdated, "Pod shop/bare", "leaves it alone")
+	s.expectProxies("shop", "recorded", "edge-26.8.3")
+	s.expectLeft("- poddisruptionbudgets", "- pods shop/a-guarded", "+ pods shop/a-guarded", "+ replicasets shop/a-guarded",
+		"- pods shop/recorded", "+ pods shop/recorded", "+ replicasets shop/recorded")
+}
+
+func TestUpgradeRestartsWhenAsked(t *testing.T) {
+	s := newScene(t)
+	s.installIstio(stage.IstioOld)
+	s.Apply(namespace("shop", "labels: {istio-injection: enabled}"), deployment("shop/web", ""), deployment("shop/pinned", "sidecar.istio.io/proxyImage: example.test/proxy:held,"))
+	s.Settle()
+
+	s.meshctl(done, "upgrade --restart --yes"+s.from(stage.Istio)).expectOrder("patch deployments istio-system/istiod", "patch deployments shop/")
+	s.expectProxies("shop", "web", "1.30.3")
+	s.expectProxies("shop", "pinned", "held")
+}

@@ -1,0 +1,55 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func TestTextReadsFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = "name: café\nnext: line\n"
+	windows := strings.ReplaceAll(clean, "\n", "\r\n")
+	saved := []string{clean, windows, "\ufeff" + windows, strings.ReplaceAll(clean, "\n", "\r")}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
+			wide, _ := unicode.UTF16(order, mark).NewEncoder().String(windows)
+			saved = append(saved, wide)
+		}
+	}
+	for _, text := range saved {
+		if got, err := Text(strings.NewReader(text), MiB); err != nil || string(got) != clean {
+			t.Errorf("%q reads as %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestTextRefusesWhatItCannotTell(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: b\nname: caf\xe9\n": "line 2: not UTF-8", "\xff\xfea\x00b": "cut short", strings.Repeat("x", MiB+1): "limit of 1 MiB",
+	} {
+		if _, err := Text(strings.NewReader(text), MiB); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestWritePrivateReplacesAndLeavesNothingElse(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte("a longer, public text"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := WritePrivate(path, []byte("new")); err != nil {
+		t.Fatal(err)
+	}
+	content, _ := os.ReadFile(path)
+	info, _ := os.Stat(path)
+	if entries, _ := os.ReadDir(filepath.Dir(path)); string(content) != "new" || info.Mode().Perm() != 0o600 || len(entries) != 1 {
+		t.Fatalf("%q, %v, %v", content, info.Mode(), entries)
+	}
+	if WritePrivate(filepath.Dir(path), nil) == nil {
+		t.Fatal("a folder was replaced")
+	}
+}

@@ -1,0 +1,76 @@
+package helm
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+func TestValuesFilesReadAlike(t *testing.T) {
+	for _, text := range []string{"a:\n  b: 1\n", "---\na:\n  b: 1", "# note\n\n---\n# more\n---\na: {b: 1}\n---\n", "%YAML 1.1\n---\na:\n  b: 1\n...\n", `{"a": {"b": 1}}`} {
+		if values, err := ParseValues(text); err != nil || Text(values, "a.b") != "1" {
+			t.Errorf("%q reads as %v, %v", text, values, err)
+		}
+	}
+}
+
+func TestBadValuesGiveALineAndNoValue(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\n---\nb: hunter22\n": "line 2: a second document", "a: 1\na: hunter22\n": "line 2", "hunter22": "line 1: expected keys", "a:\n\tb: hunter22": "line 2", "a: *hunter22": "a value",
+	} {
+		if _, err := ParseValues(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter22") {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+	if err := Set(Values{}, "password=hun,ter22"); err == nil || strings.Contains(err.Error(), "ter22") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRecordPastTheLimitIsRefused(t *testing.T) {
+	var packed bytes.Buffer
+	zip, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_, _ = zip.Write(make([]byte, maxRecord+1))
+	_ = zip.Close()
+	if _, err := decode([]byte(base64.StdEncoding.EncodeToString(packed.Bytes()))); err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
+		t.Fatal(err)
+	}
+}
+
+func TestManifestHeadersSurviveAnyLayout(t *testing.T) {
+	const manifest = `---
+# Source: parent/charts/child/templates/a.yaml
+spec:
+  text: |
+    kind: Decoy
+kind: ClusterRole
+apiVersion: rbac.authorization.k8s.io/v1
+metadata: {name: first, namespace: ignored, labels: {number: 1}, annotations: {helm.sh/resource-policy: keep}}
+--- # a comment
+{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "second"}}]}
+---
+apiVersion: v1
+kind: ConfigMap
+data: {name: &name third}
+metadata: {name: *name}
+`
+	s := &model.Snapshot{Resources: map[model.Type]model.Resource{model.TypeClusterRole: {}}}
+	declared, err := declare(s, "home", manifest)
+	if err != nil || len(declared) != 3 || declared[0].Path() != "first" || !declared[0].Keep || declared[0].Chart != "child" ||
+		declared[1].Path() != "home/second" || declared[2].Path() != "home/third" {
+		t.Fatalf("%+v, %v", declared, err)
+	}
+}
+
+func TestChartWithItsOwnNumbersFollowsTheLead(t *testing.T) {
+	month := func(n int) time.Time { return time.Date(2023, time.Month(n), 1, 0, 0, 0, 0, time.UTC) }
+	offers := newestFirst([]offer{{version: "1.6.1", created: month(4)}, {version: "1.8.0", created: month(8)}})
+	if chosen, err := choose(offers, &offer{version: "1.12.7", appVersion: "stable-2.13.7", created: month(6)}, nil); err != nil || chosen.version != "1.6.1" {
+		t.Fatalf("%+v, %v", chosen, err)
+	}
+}

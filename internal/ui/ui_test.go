@@ -1,0 +1,79 @@
+package ui
+
+import (
+	"encoding/json"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+const hostile = "a\x1b]0;title\x07\x1b[2J\u009b31m\r\n✓ forged\u202e"
+
+func hostileReport() *lifecycle.Report {
+	ref := model.Ref{Kind: "ClusterRole", Name: hostile}
+	return &lifecycle.Report{
+		Title: hostile, Cluster: hostile,
+		Findings: model.Findings{{Code: model.ForeignResource, Severity: model.Blocker, Object: ref, Message: hostile + strings.Repeat(" word", 40), Remedy: hostile}},
+		Steps:    []plan.Step{{Action: plan.Delete, Object: ref, Component: hostile, Changes: []plan.Change{{Action: "change", Object: ref, Diff: "+\x1b[2J"}}}},
+	}
+}
+
+func render(colour bool, width int) string {
+	var out strings.Builder
+	s := &Screen{Settings: Settings{Verbose: true}, page: styledPage(&out, colour, func() int { return width })}
+	s.showPlan(hostileReport())
+	return out.String()
+}
+
+func TestClusterTextStaysText(t *testing.T) {
+	report := hostileReport()
+	var document strings.Builder
+	if err := WriteJSON(&document, report); err != nil {
+		t.Fatal(err)
+	}
+	for _, out := range []string{render(false, 0), document.String()} {
+		if strings.ContainsAny(out, "\x1b\x07\r\u009b\u202e") || strings.Contains(out, "\n✓") {
+			t.Errorf("%q", out)
+		}
+	}
+	var decoded lifecycle.Report
+	if err := json.Unmarshal([]byte(document.String()), &decoded); err != nil || decoded.Title != hostile {
+		t.Errorf("JSON does not give the text back: %q, %v", decoded.Title, err)
+	}
+}
+
+func TestNarrowWindowWrapsAndColourChangesNoText(t *testing.T) {
+	plain, coloured := render(false, 60), render(true, 60)
+	if plain == coloured || ansi.Strip(coloured) != plain {
+		t.Fatalf("%q\n%q", plain, coloured)
+	}
+	for line := range strings.Lines(plain) {
+		if strings.Contains(line, "word") && ansi.StringWidth(line) > 60 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func TestManualExplainsExactlyTheCodes(t *testing.T) {
+	page, pageErr := os.ReadFile("../../docs/findings.md")
+	source, sourceErr := os.ReadFile("../../model/finding.go")
+	if pageErr != nil || sourceErr != nil {
+		t.Fatal(pageErr, sourceErr)
+	}
+	manual, codes := ParseManual(string(page)), regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(string(source), -1)
+	for _, code := range codes {
+		if entry, err := manual.Lookup(code[1]); err != nil || entry.Title == "" || entry.Text == "" {
+			t.Errorf("%s: %v", code[1], err)
+		}
+	}
+	if len(manual) != len(codes) {
+		t.Errorf("%d entries for %d codes", len(manual), len(codes))
+	}
+}

@@ -1,0 +1,159 @@
+package lifecycle
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// The files in this folder were written by released versions. They are never regenerated: every later version must open them.
+const formats = "../testdata/formats/"
+
+func sample(tb testing.TB, name string) []byte {
+	tb.Helper()
+	data, err := os.ReadFile(formats + name)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return data
+}
+
+// expectWhole requires that writing what was read gives back every field of the stored file.
+func expectWhole[T any](t *testing.T, stored []byte, read *T) {
+	t.Helper()
+	written, err := json.Marshal(read)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var was, is any
+	if json.Unmarshal(stored, &was) != nil || json.Unmarshal(written, &is) != nil {
+		t.Fatal("not JSON")
+	}
+	wasText, _ := json.Marshal(was)
+	if isText, _ := json.Marshal(cluster.Restrict(is, was)); string(wasText) != string(isText) {
+		t.Fatalf("stored:\n%s\nread:\n%s", wasText, isText)
+	}
+}
+
+func contentOf(t *testing.T, name string) []byte {
+	t.Helper()
+	var wrapped envelope
+	if err := json.Unmarshal(sample(t, name), &wrapped); err != nil {
+		t.Fatal(err)
+	}
+	return wrapped.Content
+}
+
+func TestStoredFilesOpenWhole(t *testing.T) {
+	for _, name := range []string{"plan-v1-uninstall.json", "plan-v1-install.json"} {
+		saved, err := readPlan(formats + name)
+		if err != nil || !strings.Contains(name, "-"+saved.Request.command()) {
+			t.Fatal(name, err)
+		}
+		expectWhole(t, contentOf(t, name), saved)
+	}
+	b, err := readBackup(formats + "backup-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectWhole(t, contentOf(t, "backup-v1.json"), b)
+	record, err := parseRecord(sample(t, "record-v1.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectWhole(t, sample(t, "record-v1.json"), record)
+}
+
+func TestDamagedFilesSayWhy(t *testing.T) {
+	good := string(sample(t, "plan-v1-uninstall.json"))
+	for text, want := range map[string]string{
+		good[:len(good)/2]: "truncated",
+		strings.Replace(good, "widgets", "gadgets", 1):                       "altered",
+		strings.Replace(good, `"formatVersion": 1`, `"formatVersion": 2`, 1): "newer meshctl",
+		string(sample(t, "backup-v1.json")):                                  `it is a "Backup"`,
+		`{"apiVersion": "meshctl/v1", "command": "uninstall"}`:               "not a meshctl plan",
+		strings.Repeat("[", 20_000):                                          "exceeded max depth",
+		" \n":                                                                "empty",
+	} {
+		if _, err := unseal[savedPlan]("Plan", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	if _, err := unseal[savedPlan]("Plan", []byte(strings.ReplaceAll(good, "\n ", "\n\n\t"))); err != nil {
+		t.Errorf("white space counts as an alteration: %v", err)
+	}
+}
+
+// resealed lets the fuzzer past the checksum, to the readers behind it.
+func resealed(kind string, content []byte) []byte {
+	if data, err := seal(kind, json.RawMessage(content), maxPlan); err == nil {
+		return data
+	}
+	return content
+}
+
+func seed(f *testing.F, names ...string) {
+	f.Helper()
+	for _, name := range names {
+		var wrapped envelope
+		_ = json.Unmarshal(sample(f, name), &wrapped)
+		f.Add([]byte(wrapped.Content))
+		f.Add(sample(f, name)[:200])
+	}
+}
+
+func emptyCluster() *cleanup.Inventory {
+	s := &model.Snapshot{}
+	s.Index(nil)
+	return cleanup.NewInventory(s)
+}
+
+// A plan that was made for some cluster must never be accepted for another.
+func FuzzPlan(f *testing.F) {
+	seed(f, "plan-v1-uninstall.json", "plan-v1-install.json")
+	f.Fuzz(func(t *testing.T, content []byte) {
+		saved, err := unseal[savedPlan]("Plan", resealed("Plan", content))
+		if err != nil {
+			return
+		}
+		if stale := saved.staleness(&decision{view: view{inv: emptyCluster()}, plan: &plan.Plan{}}); saved.ClusterID != "" && len(stale) == 0 {
+			t.Fatalf("accepted for another cluster: %+v", saved.origin)
+		}
+	})
+}
+
+// Restoring into an empty cluster only ever creates, whatever the backup holds.
+func FuzzBackup(f *testing.F) {
+	seed(f, "backup-v1.json")
+	profiles, err := mesh.Profiles(nil)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		b, err := unseal[backup]("Backup", resealed("Backup", content))
+		if err != nil {
+			return
+		}
+		saved, err := b.entries()
+		if err != nil {
+			return
+		}
+		inv := emptyCluster()
+		inv.Resources = map[model.Type]model.Resource{}
+		for _, s := range saved {
+			inv.Resources[s.Type()] = model.Resource{Type: s.Type()}
+		}
+		for _, step := range plan.Restore(inv, plan.RestoreRequest{Saved: saved}, plan.Setting{Profiles: profiles}).Steps {
+			if step.Action == plan.Create && restorable(b.Objects[step.Index]).GetUID() != "" || step.Writes() && step.Action != plan.Create && step.Action != plan.CreateNamespace {
+				t.Fatalf("%+v", step)
+			}
+		}
+	})
+}
