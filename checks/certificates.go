@@ -46,7 +46,7 @@ func servingChain(inv *cleanup.Inventory, b model.Backend, roots []*x509.Certifi
 			if candidate[0].VerifyHostname(hostOf(b)) == nil {
 				return inv.Get(key), candidate
 			}
-			if len(candidate[0].DNSNames) > 0 && SignedBy(candidate, roots) {
+			if len(candidate[0].DNSNames) > 0 && !candidate[0].IsCA && SignedBy(candidate, roots) {
 				secret, chain = inv.Get(key), candidate
 			}
 		}

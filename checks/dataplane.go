@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -61,17 +62,28 @@ func InjectedVersions(inv *cleanup.Inventory, m *cleanup.Mesh) (versions []strin
 	return versions
 }
 
-// Drifts compares each workload's pods with what the mesh would give them now, or after an upgrade to the version next.
-func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, next string) []Drift {
+// Upcoming is how a planned upgrade changes what one control plane hands out. The zero value changes nothing.
+type Upcoming struct {
+	Plane    *cleanup.Part
+	Version  string
+	NewTrust bool
+}
+
+// Drifts compares each workload's pods with what the mesh would give them, now or after an upgrade.
+func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, coming Upcoming) []Drift {
 	planes := m.ControlPlanes()
 	if len(planes) == 0 {
 		return nil
 	}
 	handouts := map[*cleanup.Part]handout{}
 	for _, plane := range planes {
-		if handouts[plane] = handoutOf(inv, m, plane); next != "" {
-			handouts[plane] = handout{version: next, trust: handouts[plane].trust}
+		h := handoutOf(inv, m, plane)
+		if plane == coming.Plane {
+			if h.version = cmp.Or(coming.Version, h.version); coming.NewTrust {
+				h.trust = []string{"one that no pod has yet"}
+			}
 		}
+		handouts[plane] = h
 	}
 	nodeProxy := m.HasNodeProxy()
 	var drifts []Drift

@@ -30,3 +30,22 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 	}
 	return findings
 }
+
+// Operated blocks the removal of a control plane that an operator runs, and would put back.
+func Operated(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
+	var findings model.Findings
+	for _, p := range r.Parts {
+		for _, o := range p.Objects {
+			if p.Role() != model.RoleControlPlane || o.Workload == nil || len(o.Owners) == 0 {
+				continue
+			}
+			if owner := inv.ByUID(o.Owners[0].UID); owner != nil && !r.Goes(owner) {
+				findings = append(findings, offer(model.Finding{
+					Code: model.GitOpsManaged, Severity: model.Blocker, Object: owner.Ref, Remedy: "Remove the mesh through its operator.",
+					Message: fmt.Sprintf("%s owns %s, so an operator or the platform runs this control plane.", owner.Ref, o.Ref),
+				}, model.Allow(model.GitOpsManaged, "go on regardless")))
+			}
+		}
+	}
+	return findings
+}

@@ -58,3 +58,10 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 	}
 	return model.Findings{offer(f, model.Allow(model.VersionSkip, "take this step regardless"))}
 }
+
+// IsDowngrade compares two chart versions. It is false where either is no version.
+func IsDowngrade(from, to string) bool {
+	old, oldErr := semver.NewVersion(from)
+	next, nextErr := semver.NewVersion(to)
+	return oldErr == nil && nextErr == nil && next.LessThan(old)
+}

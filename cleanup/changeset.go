@@ -65,7 +65,7 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 		switch {
 		case live == nil || inv.ReleaseOf(live) != r.Existing || slices.Contains(c.Deleted, live):
 		case slices.ContainsFunc(r.Objects, func(o model.Rendered) bool { return o.Key() == ref.Key() }):
-		case HoldsData(live.Type()) || inv.markedKeep(live):
+		case HoldsData(live.Type()) || inv.markedKeep(live) || profile.Certificates.Any(live):
 			c.Spared = append(c.Spared, live)
 		default:
 			c.Deleted = append(c.Deleted, live)

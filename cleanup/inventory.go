@@ -127,7 +127,7 @@ func (inv *Inventory) parents(o *model.Object) []*model.Object {
 	return parents
 }
 
-// implicitParent covers the two cases in which Kubernetes cleans up without an owner reference.
+// implicitParent covers the cases in which a controller cleans up without an owner reference.
 func implicitParent(o *model.Object) (model.Key, bool) {
 	if len(o.Owners) > 0 {
 		return model.Key{}, false
@@ -136,6 +136,8 @@ func implicitParent(o *model.Object) (model.Key, bool) {
 	switch t := o.Type(); {
 	case t == model.TypeEndpoints:
 		return model.Key{Type: model.TypeService, Namespace: o.Namespace, Name: o.Name}, true
+	case t == "TargetGroupBinding.elbv2.k8s.aws" && o.Labels["service.k8s.aws/stack-name"] != "":
+		return model.Key{Type: model.TypeService, Namespace: o.Namespace, Name: o.Labels["service.k8s.aws/stack-name"]}, true
 	case t == model.TypeSecret && account != "":
 		return model.Key{Type: model.TypeServiceAccount, Namespace: o.Namespace, Name: account}, true
 	}

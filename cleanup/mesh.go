@@ -35,6 +35,9 @@ func (p *Part) Role() model.ComponentRole {
 	return p.Component.Role
 }
 
+// WrapsOthers reports whether the part's release ships other software beside it.
+func (p *Part) WrapsOthers() bool { return len(p.strangers) > 0 }
+
 // Installed reports whether more than remnants of the part are there.
 func (p *Part) Installed() bool { return p.Release != nil || len(p.anchors) > 0 }
 
@@ -116,14 +119,13 @@ func (m *Mesh) recognise(inv *Inventory, r *model.Release) *Part {
 			break
 		}
 	}
-	if byName {
-		return part
+	// A wrapper chart has a version of its own, and may ship other software too, even under the vendor's name.
+	if !byName {
+		part.Version = anchorVersion(part.anchors)
 	}
-	// A wrapper chart has a version of its own, and may ship other software too.
-	part.Version = anchorVersion(part.anchors)
 	part.Objects = slices.DeleteFunc(part.Objects, func(o *model.Object) bool {
 		d, _ := inv.declaredBy(r, o)
-		own := m.markedComponent(o) != nil || m.OwnsCRD(o) ||
+		own := byName && (d.Chart == "" || d.Chart == r.Chart) || m.markedComponent(o) != nil || m.OwnsCRD(o) ||
 			slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool { return c.Chart == d.Chart })
 		if !own {
 			part.strangers = append(part.strangers, o)

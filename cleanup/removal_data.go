@@ -109,6 +109,10 @@ func (r *Removal) collect(o, owner *model.Object) bool {
 		r.keep(o, "garbage collection would take all that it holds", false)
 		return false
 	}
+	// A ReplicaSet or a pod has such an annotation only by inheritance.
+	if r.inv.markedKeep(o) && !o.Type().RunsPods() && !r.meshResource(o) {
+		r.keep(o, "marked "+model.ResourcePolicyAnnotation, false)
+	}
 	if r.pinned[o] != "" {
 		return false
 	}

@@ -53,7 +53,8 @@ func (r *Removal) takeForeign() {
 	}
 	for _, o := range content {
 		root := r.inv.Root(o)
-		if root.Type() == model.TypeNamespace {
+		if root.Namespace == "" && r.inv.ReleaseOf(root) == nil {
+			// A cluster-scoped owner stays, so the finding is about what it owns here.
 			root = o
 		}
 		group := r.foreignGroup(o, root)
@@ -103,10 +104,14 @@ func (r *Removal) loosePart() *Part {
 }
 
 func (r *Removal) livesInCleared(release *model.Release) bool {
-	return release.Unreadable == "" && slices.Contains(r.cleared, release.Namespace) &&
-		!slices.ContainsFunc(r.inv.OwnedBy(release), func(o *model.Object) bool {
-			return o.Type().RunsPods() && !slices.Contains(r.cleared, o.Namespace)
+	// A custom resource elsewhere may stand for a workload too, such as a database or a Rollout.
+	elsewhere := func(o *model.Object) bool {
+		makesPods := o.Type().RunsPods() || r.inv.Definition(o.Type()) != nil && slices.ContainsFunc(r.inv.OfType(model.TypePod), func(pod *model.Object) bool {
+			return !slices.Contains(r.cleared, pod.Namespace) && r.inv.Root(pod) == o
 		})
+		return makesPods && !slices.Contains(r.cleared, o.Namespace)
+	}
+	return release.Unreadable == "" && slices.Contains(r.cleared, release.Namespace) && !slices.ContainsFunc(r.inv.OwnedBy(release), elsewhere)
 }
 
 func (r *Removal) pointers() []*model.Object {

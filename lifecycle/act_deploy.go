@@ -84,6 +84,12 @@ func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) erro
 func (e *execution) rollback(ctx context.Context, step plan.Step, _ progress) error {
 	limits := e.limits(step)
 	limits.MayPrune = func(key model.Key) bool { return !cleanup.HoldsData(key.Type) && !slices.Contains(limits.Omit, key) }
+	// The identity may have been rotated outside Helm, so the old manifest is not what was there.
+	for _, o := range e.inv.In(e.releases[step.Release].Namespace) {
+		if saved := e.backup.find(o.UID); saved != nil && slices.ContainsFunc(e.profiles, func(p *model.Profile) bool { return p.Certificates.Any(o) }) {
+			limits.DataFrom = append(limits.DataFrom, saved)
+		}
+	}
 	moved, err := e.releases[step.Release].Rollback(ctx, step.Index, limits)
 	if err == nil && !moved {
 		return e.recreateDropped(ctx, step)
@@ -98,9 +104,10 @@ func (e *execution) recreateDropped(ctx context.Context, rollback plan.Step) err
 		if step.Action != plan.Delete || !strings.HasSuffix(rollback.Release, "/"+step.Component) || e.steps[i].State != plan.Done {
 			continue
 		}
-		saved := e.backup.content.Objects[slices.IndexFunc(e.backup.content.Objects, func(o *unstructured.Unstructured) bool { return string(o.GetUID()) == step.UID })]
-		if _, outcome = e.client.Create(ctx, restorable(saved)); outcome != nil {
-			break
+		if saved := e.backup.find(step.UID); saved != nil {
+			if _, outcome = e.client.Create(ctx, restorable(saved)); outcome != nil {
+				break
+			}
 		}
 	}
 	return outcome

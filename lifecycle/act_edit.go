@@ -21,10 +21,19 @@ func (e *execution) edit(ctx context.Context, step plan.Step, change func(*unstr
 }
 
 func (e *execution) removeFinalizer(ctx context.Context, step plan.Step, _ progress) error {
-	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
-		o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return slices.Contains(step.Names, f) }))
+	return e.dropFinalizers(ctx, step, func(finalizer string) bool { return slices.Contains(step.Names, finalizer) })
+}
+
+func (e *execution) dropFinalizers(ctx context.Context, step plan.Step, remove func(string) bool) error {
+	err := e.edit(ctx, step, func(o *unstructured.Unstructured) error {
+		o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), remove))
 		return nil
 	})
+	if err != nil || step.Object.Type() != model.TypeNamespace {
+		return err
+	}
+	// A namespace has a second list, in its spec.
+	return e.client.Finalize(ctx, step.Target(), remove)
 }
 
 // marksPath leads to the metadata that carries an object's opt-in: that of its pod template, if it has one.

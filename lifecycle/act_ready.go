@@ -131,24 +131,33 @@ func (e *execution) probe(ctx context.Context, step plan.Step, progress progress
 		e.gatherEvidence(ctx, inv, m, m.Injectors(inv), "")
 		findings, notes = checks.Injection(inv, m)
 		faults := slices.Concat(findings, checks.Webhooks(inv, m, m.Injectors(inv)), e.newOrphans(inv))
-		drifts := checks.Drifts(inv, m, "")
-		if e.proxyVersions = checks.InjectedVersions(inv, m); e.request.Deploy.Upgrade && !e.request.Deploy.Restart {
-			outdated := slices.DeleteFunc(slices.Clone(drifts), func(d checks.Drift) bool { return d.Code != model.ProxyOutdated })
+		drifts := checks.Drifts(inv, m, checks.Upcoming{})
+		if e.proxyVersions = checks.InjectedVersions(inv, m); e.request.Deploy.Upgrade {
+			outdated := slices.DeleteFunc(drifts, func(d checks.Drift) bool {
+				return d.Code != model.ProxyOutdated || d.Object != nil && slices.Contains(e.plan.Ledger.Rolling, d.Object.UID)
+			})
 			findings = append(findings, checks.DataPlane(m, outdated)...)
 			notes = append(notes, e.oldProxies(inv, m, len(outdated)))
 		}
 		return faults, nil
 	})
-	if err == nil {
-		e.addFindings(findings...)
-		e.report.Notes, e.proved = append(e.report.Notes, notes...), true
+	if err != nil {
+		return err
 	}
-	return err
+	e.addFindings(findings...)
+	e.report.Notes, e.proved = append(e.report.Notes, notes...), true
+	unproved := slices.ContainsFunc(findings, func(f model.Finding) bool { return f.Code == model.Unverified })
+	if unproved && len(e.plan.Ledger.Rolling) > 0 && !slices.Contains(e.options.Allow, model.Unverified) {
+		return errors.New("the upgrade is done, but injection is unverified, so no workload was restarted; --allow unverified restarts them regardless")
+	}
+	return nil
 }
 
 func (e *execution) oldProxies(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) string {
 	revision := e.request.Deploy.Revision
-	if revision == "" || len(m.ControlPlanes()) == 1 {
+	if outdated == 0 && len(m.ControlPlanes()) == 1 {
+		return "Still on the old proxy: 0 workloads."
+	} else if revision == "" || len(m.ControlPlanes()) == 1 {
 		return fmt.Sprintf("Still on the old proxy: %s. meshctl restart %s rolls them.", prose.Count(outdated, "workload"), m.Profile.Name)
 	}
 	others := slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision })

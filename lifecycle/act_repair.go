@@ -55,7 +55,7 @@ func (e *execution) uncovers(fresh *plan.Plan) bool {
 }
 
 func (e *execution) forceFinalize(ctx context.Context, step plan.Step, _ progress) error {
-	return e.client.Finalize(ctx, step.Target())
+	return e.dropFinalizers(ctx, step, func(string) bool { return true })
 }
 
 func newNamespace(name string) *unstructured.Unstructured {

@@ -170,7 +170,7 @@ func (e *execution) checkRestored(ctx context.Context) error {
 	findings = slices.DeleteFunc(findings, func(f model.Finding) bool { return f.Severity == model.Info })
 	e.addFindings(findings...)
 	faults := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool {
-		restored := slices.ContainsFunc(e.plan.Steps, func(s plan.Step) bool { return s.Object.Key() == f.Object.Key() })
+		restored := slices.ContainsFunc(e.restoring.Objects, func(o *unstructured.Unstructured) bool { return cluster.RefOf(o).Key() == f.Object.Key() })
 		return f.Severity != model.Error || !restored || f.Code == model.OrphanedAPIService || f.Code == model.OrphanedWebhook
 	})
 	if len(faults) > 0 {

@@ -75,6 +75,28 @@ func (f *backupFile) add(objects []*unstructured.Unstructured) error {
 	return err
 }
 
+// forgetOutdated makes room for objects that others have changed since an earlier run saved them, such as a rotated issuer.
+func (f *backupFile) forgetOutdated(current []*unstructured.Unstructured) {
+	untouched := map[string]bool{}
+	for _, o := range current {
+		untouched[string(o.GetUID())] = o.GetDeletionTimestamp() == nil
+	}
+	for _, edit := range f.content.Edits {
+		untouched[edit.UID] = false
+	}
+	f.content.Objects = slices.DeleteFunc(f.content.Objects, func(o *unstructured.Unstructured) bool { return untouched[string(o.GetUID())] })
+}
+
+// find returns the saved copy of an object, or nil.
+func (f *backupFile) find(uid string) *unstructured.Unstructured {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if i := slices.IndexFunc(f.content.Objects, func(o *unstructured.Unstructured) bool { return string(o.GetUID()) == uid }); i >= 0 {
+		return f.content.Objects[i]
+	}
+	return nil
+}
+
 func (f *backupFile) finish() {
 	if f != nil {
 		_ = os.Remove(f.pointer)
@@ -148,6 +170,9 @@ func (e *execution) fill(ctx context.Context, f *backupFile) error {
 			step.After = nil
 			f.content.Edits = append(f.content.Edits, step)
 		}
+	}
+	if e.request.Uninstall != nil {
+		f.forgetOutdated(objects)
 	}
 	if err := f.add(objects); err != nil || e.held != nil {
 		return err

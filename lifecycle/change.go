@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -121,7 +122,7 @@ func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err
 			return nil
 		}
 		if earlier := d.earlier[d.plan.Subject]; earlier != nil {
-			report.Backup = earlier.Backup
+			report.Backup, report.AnchorKey = earlier.Backup, earlier.AnchorKey
 		}
 	}
 	ctx, lost := context.WithCancelCause(ctx)
@@ -180,12 +181,9 @@ func (e *execution) work(ctx context.Context) error {
 	if err != nil {
 		err = e.explain(ctx, err)
 	}
-	if err != nil && ctx.Err() == nil && e.has(plan.OnFailure) && !e.proved {
-		if undoErr := e.run(ctx, plan.OnFailure); undoErr != nil {
-			err = fmt.Errorf("%w; the rollback failed too: %w", err, undoErr)
-		} else {
-			err, e.undone = fmt.Errorf("%w; rolled back", err), true
-		}
+	// A rollback would undo the work of whoever moved the release on, or strand workloads that already have the new proxy.
+	if err != nil && ctx.Err() == nil && e.has(plan.OnFailure) && !e.proved && !errors.Is(err, helm.ErrMovedOn) {
+		err = e.rollBack(ctx, err)
 	}
 	if err == nil {
 		e.skip(plan.OnFailure)
@@ -199,4 +197,17 @@ func (e *execution) work(ctx context.Context) error {
 		return errors.Join(err, endErr)
 	}
 	return err
+}
+
+func (e *execution) rollBack(ctx context.Context, cause error) error {
+	if err := e.run(ctx, plan.OnFailure); err != nil {
+		return fmt.Errorf("%w; the rollback failed too: %w", cause, err)
+	}
+	for _, step := range e.steps {
+		if step.Action == plan.Install && step.State != plan.Pending {
+			return fmt.Errorf("%w; rolled back, but for the new release %s: run the command again, or meshctl uninstall --release %[2]s", cause, step.Release)
+		}
+	}
+	e.undone = true
+	return fmt.Errorf("%w; rolled back", cause)
 }

@@ -45,10 +45,10 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		return report.fail(err)
 	}
 	report.Title, report.Status = "Check webhooks and APIServices", Succeeded
-	if m != nil && m.Installed() {
+	if m != nil && len(m.ControlPlanes()) > 0 {
 		report.Title = "Check " + m.Profile.Name + " " + m.Version()
 	} else if m = nil; req.Mesh != "" {
-		report.add(model.Findings{{Code: model.MissingPrerequisite, Severity: model.Error, Message: req.Mesh + " is not installed.", Remedy: "meshctl status"}})
+		report.add(model.Findings{{Code: model.MissingPrerequisite, Severity: model.Error, Message: req.Mesh + " has no control plane here.", Remedy: "meshctl status"}})
 	}
 	findings, notes := r.health(ctx, v.inv, m, req)
 	if ctx.Err() != nil {
@@ -86,7 +86,7 @@ func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.
 		if req.Burst > 0 {
 			findings = append(findings, model.Finding{Code: model.Unverified, Severity: model.Info, Message: "The burst is unverified: there is no mesh's injector to send it to."})
 		}
-		return findings, []string{"No mesh is installed."}
+		return findings, []string{"No mesh has a control plane here."}
 	}
 	// The burst comes after the other probes, so as not to colour their results.
 	for _, burst := range checks.InjectionProbes(inv, m, req.Namespace) {
@@ -96,11 +96,15 @@ func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.
 		}
 	}
 	injection, notes := checks.Injection(inv, m)
-	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, "")))
+	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, checks.Upcoming{})))
 	for _, p := range m.Parts {
 		for _, f := range checks.UnreadyWorkloads(inv, slices.DeleteFunc(slices.Clone(p.Objects), func(o *model.Object) bool { return o.Type() == model.TypeJob })) {
-			// A rollout may be under way.
-			f.Severity = model.Warning
+			serving := slices.ContainsFunc(inv.In(f.Object.Namespace), func(pod *model.Object) bool {
+				return pod.Pod != nil && pod.Pod.Ready && model.WorkloadOf(pod) == f.Object.Key()
+			})
+			if serving || p.Role() != model.RoleControlPlane {
+				f.Severity = model.Warning
+			}
 			findings = append(findings, f)
 		}
 	}

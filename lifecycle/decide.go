@@ -61,8 +61,9 @@ type decision struct {
 	plan    *plan.Plan
 	// earlier holds the records of this command's interrupted runs, by subject.
 	earlier map[string]*runRecord
-	// releases and identity are set for an install or upgrade, and restoring for a restore.
+	// releases, digest and identity are set for an install or upgrade, and restoring for a restore.
 	releases  map[string]*helm.Deployment
+	digest    string
 	identity  *identity.Pair
 	restoring *backup
 }

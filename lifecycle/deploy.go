@@ -3,8 +3,12 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,6 +66,17 @@ func (r *Runner) decideDeploy(ctx context.Context, d *decision, setting plan.Set
 	if err := req.fetchCharts(m.Profile, placement); err != nil {
 		return err
 	}
+	if plane := placement.Plane; !req.Upgrade && plane != nil && plane.Release != nil && plane.Release.DeployedVersion != "" {
+		if offered := req.Charts[plane.Component.Chart].AppVersion(); offered != "" && offered != plane.Release.DeployedVersion {
+			return badInput(fmt.Errorf("%s %s is installed already; meshctl upgrade takes it to %s", m.Profile.Name, plane.Release.DeployedVersion, offered))
+		}
+	}
+	if err := d.forgetOtherJob(m.Profile.Name, setting); err != nil {
+		return err
+	}
+	if req.Restart {
+		r.gatherEvidence(ctx, v.inv, m, nil, "")
+	}
 	change, err := r.prepareReleases(ctx, d, m, placement, given)
 	if err != nil {
 		return err
@@ -74,6 +89,23 @@ func (r *Runner) decideDeploy(ctx context.Context, d *decision, setting plan.Set
 	}
 	d.plan = plan.Deploy(v.inv, m, req.DeployRequest, placement, change, setting)
 	return nil
+}
+
+// forgetOtherJob keeps a run from resuming one that had other charts or values: its baseline and its backup would be out of date.
+func (d *decision) forgetOtherJob(mesh string, setting plan.Setting) error {
+	sum := sha256.New()
+	encoder := json.NewEncoder(sum)
+	req := d.request.Deploy
+	err := errors.Join(encoder.Encode(req.Values), encoder.Encode(req.Revision))
+	for _, name := range slices.Sorted(maps.Keys(req.Charts)) {
+		err = errors.Join(err, encoder.Encode(req.Charts[name].Files))
+	}
+	d.digest = hex.EncodeToString(sum.Sum(nil)[:4])
+	if earlier := d.earlier[mesh]; earlier != nil && earlier.Digest != d.digest {
+		d.earlier[mesh] = &runRecord{Started: d.inv.Time, AnchorKey: earlier.AnchorKey}
+		delete(setting.Ledgers, mesh)
+	}
+	return err
 }
 
 func (req *deployRequest) fetchCharts(profile *model.Profile, placement *plan.Placement) (err error) {
@@ -129,9 +161,9 @@ func (req *deployRequest) fetch(profile *model.Profile, placement *plan.Placemen
 		return helm.Fetch(source, names, spellings(version))
 	}
 	if !req.Upgrade && installed != "" {
-		// A repeated install is no upgrade, as long as the source still has what is installed.
-		if charts, err := helm.Fetch(source, names, spellings(installed)); err == nil {
-			return charts, nil
+		// A repeated install is no upgrade.
+		if charts, err := helm.Fetch(source, names, spellings(installed)); err == nil || errors.As(err, new(*helm.FetchError)) {
+			return charts, err
 		}
 	}
 	return helm.Fetch(source, names, nil)

@@ -87,6 +87,10 @@ func (r *Runner) settleIdentity(ctx context.Context, d *decision, rules *model.I
 			change.Missing = append(change.Missing, issuerRef)
 		}
 	}
+	if next.IssuerKey == "" && !externalIssuer && flags.Issuer == "" {
+		// A mesh's public settings can hold the issuer's certificate, which is of no use without its key.
+		next.Issuer = ""
+	}
 	now := r.client.Now()
 	if !running && len(change.Missing) == 0 && (next.Anchor == "" || next.Issuer == "") {
 		if next != (identity.Pair{}) {
@@ -128,7 +132,7 @@ func checkGiven(rules *model.Identity, flags, live, next identity.Pair, now time
 		return fmt.Errorf("%s: %w", rules.IssuerValue, err)
 	}
 	// With only one of the two new, a mismatch is a change of trust, and has a finding of its own.
-	bothNew := (newAnchor || live.Anchor == "") && (newIssuer || live.Issuer == "")
+	bothNew := (newAnchor || live.Anchor == "") && (newIssuer || live.Issuer == "" || live.Anchor == "")
 	if bothNew && next.Issuer != "" && next.Anchor != "" && !checks.SignedBy(identity.Parse(next.Issuer), identity.Parse(next.Anchor)) {
 		return fmt.Errorf("%s: the issuer does not chain to any trust anchor in %s", rules.IssuerValue, rules.AnchorValue)
 	}

@@ -23,7 +23,9 @@ type runRecord struct {
 	Started       time.Time   `json:"started"`
 	Backup        string      `json:"backup"`
 	Ledger        plan.Ledger `json:"ledger"`
-	AnchorKey     string      `json:"anchorKey,omitempty"`
+	// Digest tells an install or upgrade from another of the same mesh, which must not resume it.
+	Digest    string `json:"digest,omitempty"`
+	AnchorKey string `json:"anchorKey,omitempty"`
 	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
 	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
 }
@@ -64,7 +66,7 @@ func parseRecord(data []byte) (*runRecord, error) {
 func resumeRecord(d *decision, now time.Time) *runRecord {
 	earlier := cmp.Or(d.earlier[d.plan.Subject], &runRecord{Started: now})
 	record := &runRecord{
-		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject,
+		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject, Digest: d.digest,
 		Started: earlier.Started, Backup: earlier.Backup, AnchorKey: earlier.AnchorKey, Ledger: d.plan.Ledger, Conversions: map[string]json.RawMessage{},
 	}
 	record.Ledger.Unconverted = slices.Clone(earlier.Ledger.Unconverted)

@@ -99,7 +99,9 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 	}
 	for i, s := range req.Saved {
 		if o := live[s.Key()]; o != nil {
-			req.Saved[i].Differs = differs(o, d.restoring.Objects[s.Index], s.Edit)
+			// What an upgrade added to an object is a difference too.
+			req.Saved[i].Differs = differs(o, d.restoring.Objects[s.Index], s.Edit) ||
+				d.restoring.Command == "upgrade" && s.Edit == nil && differs(d.restoring.Objects[s.Index], o, nil)
 		}
 	}
 	d.plan = plan.Restore(d.inv, req, setting)

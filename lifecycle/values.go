@@ -169,9 +169,9 @@ func givenValues(profile *model.Profile, placement *plan.Placement, inputs []val
 func impliedValues(profile *model.Profile, placement *plan.Placement, c *model.Component, req plan.DeployRequest) (helm.Values, error) {
 	values := helm.Values{}
 	var errs []error
-	for _, added := range placement.Added {
-		for _, expression := range profile.Component(added).Set {
-			if target, rest := splitComponent(expression); cmp.Or(target, added) == c.Name {
+	for _, name := range placement.Requested {
+		for _, expression := range profile.Component(name).Set {
+			if target, rest := splitComponent(expression); cmp.Or(target, name) == c.Name {
 				errs = append(errs, helm.Set(values, rest))
 			}
 		}

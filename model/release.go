@@ -20,13 +20,17 @@ type Release struct {
 	Revision  int
 	// DeployedRevision is the newest revision that was deployed successfully, or 0.
 	DeployedRevision int
-	Status           string
-	Updated          time.Time
-	Chart            string
-	ChartVersion     string
-	AppVersion       string
+	// DeployedVersion is that revision's app version.
+	DeployedVersion string
+	Status          string
+	Updated         time.Time
+	Chart           string
+	ChartVersion    string
+	AppVersion      string
 	// Sources are the chart's home and source addresses.
 	Sources []string
+	// HasSubcharts is set if the chart has dependencies, of whose crds/ folders Helm keeps no record.
+	HasSubcharts bool
 	// ServerSide is set if Helm 4 applied the release server-side.
 	ServerSide bool
 	// Objects are those of every revision from the last deployed one on.

@@ -11,7 +11,7 @@ type Resource struct {
 	APIVersion string
 	Plural     string
 	Namespaced bool
-	// Removable is set if the type can be both listed and deleted.
+	// Removable is set if the type can be both listed and deleted, and the look has covered it.
 	Removable bool
 }
 

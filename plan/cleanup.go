@@ -96,6 +96,7 @@ func remnants(b *builder, req CleanupRequest) []*cleanup.Removal {
 
 // stillAlive looks for signs that a mesh without a control plane here is in use all the same.
 func stillAlive(inv *cleanup.Inventory, m *cleanup.Mesh) string {
+	serves := func(w model.Webhook) bool { return w.Backend == nil || !inv.Absent(w.Backend.Key()) }
 	if meshed := cleanup.MeshedWorkloads(inv, m); len(meshed) > 0 {
 		return prose.Count(len(meshed), "workload") + " still in the mesh, such as " + meshed[0].Ref.String()
 	}
@@ -104,9 +105,15 @@ func stillAlive(inv *cleanup.Inventory, m *cleanup.Mesh) string {
 			return "the record of release " + r.Path() + " cannot be read"
 		}
 	}
+	for _, o := range inv.OfType(model.TypeMutatingWebhooks) {
+		for _, w := range o.Webhooks {
+			if m.Profile.Injection.Webhooks.Matches(w.Name) && serves(w) {
+				return o.Ref.String() + " still injects its proxy, perhaps for a control plane elsewhere"
+			}
+		}
+	}
 	for _, p := range m.Parts {
 		for _, o := range p.Objects {
-			serves := func(w model.Webhook) bool { return w.Backend == nil || !inv.Absent(w.Backend.Key()) }
 			if o.Type().RunsPods() || slices.ContainsFunc(o.Webhooks, serves) {
 				return o.Ref.String() + " may still be at work"
 			}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,6 +34,15 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 	var plane *cleanup.Changeset
 	for i := range placement.Releases {
 		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])
+		newer := c.Existing != nil && checks.IsDowngrade(c.Existing.ChartVersion, c.ChartVersion)
+		if newer && c.Component.Role == model.RoleCRDs && len(m.ControlPlanes()) > 1 {
+			d.plan.Notes = append(d.plan.Notes, "Release "+c.Path()+" is newer, for another control plane, and stays as it is.")
+			continue
+		}
+		if baseline := d.earlier.Baselines[c.Path()]; baseline.Newest > 0 && (c.Existing == nil || c.Existing.Revision < baseline.Newest) {
+			// The release has been removed since the interrupted run.
+			delete(d.plan.Ledger.Baselines, c.Path())
+		}
 		if d.changes = append(d.changes, c); c.Component.Role == model.RoleControlPlane {
 			plane = c
 		}
@@ -58,7 +68,7 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 		d.rollbacks()
 	}
 	if req.Restart && placement.Beside == nil {
-		d.restart(plane, all)
+		d.restart(plane, identity, all)
 	}
 	return d.finish()
 }
@@ -70,12 +80,26 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	case p.Beside != nil:
 		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s", profile.Name, version, d.req.Revision, p.Beside.Version)
 		d.report(checks.VersionStep(profile, subject, p.Beside.Version, version, profile.Versions.MaxRevisionStep))
-	case p.Plane != nil && (d.req.Upgrade || p.Plane.Version != version):
-		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, p.Plane.Version, version)
-		d.report(checks.VersionStep(profile, subject, p.Plane.Version, version, profile.Versions.MaxStep))
+	case p.Plane != nil && (d.req.Upgrade || d.runningVersion() != version):
+		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, d.runningVersion(), version)
+		d.report(checks.VersionStep(profile, subject, d.runningVersion(), version, profile.Versions.MaxStep))
 	default:
 		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)
 	}
+	for _, c := range d.changes {
+		// Older CRDs would prune fields from users' resources, whatever the control plane's version.
+		if r := c.Existing; r != nil && c.Component.Role == model.RoleCRDs && r.Status == "deployed" && !d.plan.Blocked() && checks.IsDowngrade(r.ChartVersion, c.ChartVersion) {
+			d.report(checks.VersionStep(profile, subject, r.ChartVersion, c.ChartVersion, 0))
+		}
+	}
+}
+
+// runningVersion is the control plane's, going by its last good revision and not by a failed one.
+func (d *deployment) runningVersion() string {
+	if r := d.placement.Plane.Release; r != nil && r.DeployedVersion != "" {
+		return r.DeployedVersion
+	}
+	return d.placement.Plane.Version
 }
 
 func (d *deployment) gaps() model.Findings {
@@ -146,8 +170,13 @@ func (d *deployment) rollbacks() {
 	}
 }
 
-func (d *deployment) restart(plane *cleanup.Changeset, prior after) {
-	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, plane.AppVersion), func(drift checks.Drift) bool {
+func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityChange, prior after) {
+	coming := checks.Upcoming{Plane: d.placement.Plane}
+	if coming.Plane != nil && d.runningVersion() != plane.AppVersion {
+		coming.Version = plane.AppVersion
+	}
+	coming.NewTrust = identity != nil && !slices.EqualFunc(identity.Anchors, identity.LiveAnchors, (*x509.Certificate).Equal)
+	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, coming), func(drift checks.Drift) bool {
 		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil
 	})
 	rolls := d.restarts(d.mesh, drifts)

@@ -26,7 +26,7 @@ func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
 
 // release adds one release's steps, and returns those after which it is usable.
 func (d *deployment) release(c *cleanup.Changeset, prior after) after {
-	baseline, resumed := d.earlier.Baselines[c.Path()]
+	baseline, resumed := d.plan.Ledger.Baselines[c.Path()]
 	d.report(checks.ReleaseState(d.inv, c, resumed && c.Existing != nil && c.Existing.Revision > baseline.Newest),
 		checks.Ownership(d.inv, c, d.req.Adopt), checks.DataSafety(d.inv, c))
 	for _, o := range c.Spared {

@@ -37,6 +37,8 @@ type Placement struct {
 	Beside *cleanup.Part
 	// Added names the components that are new to the cluster.
 	Added []string
+	// Requested names the components that the request asks for, whether or not an earlier attempt has installed them.
+	Requested []string
 }
 
 // Place decides the names and namespaces of the releases. An error means that the request does not fit the cluster.
@@ -46,7 +48,7 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) (*Placeme
 	if err != nil {
 		return nil, err
 	}
-	p := &Placement{}
+	p := &Placement{Requested: wanted}
 	if err := p.choosePlane(m, req); err != nil {
 		return nil, err
 	}

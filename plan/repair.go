@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -151,7 +152,7 @@ func (r *repair) await(prior after) after {
 	nudged := slices.Clone(prior)
 	wait := Step{Action: WaitRepaired, Component: "deletion", Reason: "the repair counts only once they are gone", Targets: model.Targets(r.hanging)}
 	for _, o := range r.hanging {
-		if len(prior) > 0 || r.inv.Time.Sub(o.Deleted).Seconds() > 10 {
+		if len(prior) > 0 || r.inv.Time.Sub(o.Deleted) > 10*time.Second {
 			nudged = append(nudged, r.add(on(Nudge, o, "deletion", "its controller looks again at once"), prior)...)
 		}
 	}
@@ -181,21 +182,31 @@ func (r *repair) restoreConversions(prior after) {
 	}
 }
 
-// forceFinalize is the last resort, taken only if a blocker remains that no repair in the plan removes.
+// forceFinalize is the last resort, taken only for a namespace that something holds which no repair in the plan removes.
 func (r *repair) forceFinalize(prior after) after {
 	r.plan.Findings.Accept(r.setting.Allow)
-	stuck := false
+	stuck, everywhere := map[string]bool{}, false
 	for i, f := range r.plan.Findings {
-		if f.Severity == model.Blocker && f.Code != model.IncompleteScan && f.Code != model.VolumeData {
-			stuck, r.plan.Findings[i].Severity, r.plan.Findings[i].Choices = true, model.Warning, nil
+		blocks := f.Severity == model.Blocker && f.Code != model.IncompleteScan && f.Code != model.VolumeData
+		// A controller that seems to run, and does not let go, holds a namespace all the same.
+		ignored := f.Severity == model.Warning && f.Code == model.StuckFinalizer && f.Remedy != ""
+		if !blocks && !ignored {
+			continue
 		}
-	}
-	if !stuck {
-		r.plan.Notes = append(r.plan.Notes, "--force-finalize is not used: nothing is in the way that the other steps do not remove.")
-		return prior
+		r.plan.Findings[i].Severity, r.plan.Findings[i].Choices = model.Warning, nil
+		for _, ref := range append([]model.Ref{f.Object}, f.Related...) {
+			if ref.Type() == model.TypeNamespace {
+				ref.Namespace = ref.Name
+			}
+			stuck[ref.Namespace], everywhere = true, everywhere || ref.Namespace == ""
+		}
 	}
 	issued := slices.Clone(prior)
 	for _, ns := range r.hanging {
+		if !stuck[ns.Name] && !everywhere {
+			r.plan.Notes = append(r.plan.Notes, "--force-finalize is not used on namespace "+ns.Name+": nothing holds it that the other steps do not remove.")
+			continue
+		}
 		content := r.inv.In(ns.Name)
 		for _, o := range content {
 			r.report(model.Findings{{

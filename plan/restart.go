@@ -28,7 +28,7 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	b := newBuilder(inv, setting, m.Profile.Name)
 	b.plan.Title = "Restart the workloads of " + m.Profile.Name + " " + m.Version()
 	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks, model.TypeDisruptionBudget))
-	drifts := slices.DeleteFunc(checks.Drifts(inv, m, ""), func(d checks.Drift) bool {
+	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
 		return req.Namespace != "" && d.Ref.Namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
 	})
 	rolls := b.restarts(m, drifts)

@@ -64,11 +64,10 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 			layered[r.layerOf(s.Object)] = append(layered[r.layerOf(s.Object)], s)
 		}
 	}
-	prior := r.namespacesFor(req.Saved)
+	prior := slices.Concat(r.namespacesFor(req.Saved), r.dropLaterRevisions(req.Saved))
 	for layer, members := range layered {
 		if layer == layerRecords {
 			prior = r.undoEdits(edited, prior)
-			prior = r.dropLaterRecords(req.Saved, prior)
 		}
 		prior = r.layer(layer, members, prior)
 	}
@@ -181,20 +180,28 @@ func (r *restoration) lacksProxy(mesh string, workload *model.Object) bool {
 	})
 }
 
-// dropLaterRecords removes the revisions made since the backup, which would otherwise hide the restored ones from Helm.
-func (r *restoration) dropLaterRecords(saved []Saved, prior after) after {
-	done := slices.Clone(prior)
+// dropLaterRevisions removes the revisions made since the backup, which would hide the restored ones from Helm, after what only they added.
+func (r *restoration) dropLaterRevisions(saved []Saved) (done after) {
+	names := map[model.Key]bool{}
+	for _, s := range saved {
+		names[s.Key()] = true
+	}
+	isNew := func(o *model.Object) bool { return !names[o.Key()] }
 	for _, release := range r.inv.Releases {
-		inBackup := func(o *model.Object) bool {
-			return slices.ContainsFunc(saved, func(s Saved) bool { return s.Key() == o.Key() })
+		first := slices.IndexFunc(release.Records, func(o *model.Object) bool { return !isNew(o) })
+		later, _ := split(release.Records[first+1:], isNew)
+		if first < 0 || len(later) == 0 {
+			continue
 		}
-		first := slices.IndexFunc(release.Records, inBackup)
-		for i, record := range release.Records {
-			if first >= 0 && i > first && !inBackup(record) {
-				r.report(model.Findings{checks.RestoreConflict(record.Ref, "Release "+release.Path()+" has a later revision, "+record.Name+", which would go.")})
-				r.stake(record)
-				done = append(done, r.add(on(Delete, record, layerNames[layerRecords], "it is newer than the backup"), prior)...)
+		added, _ := split(r.inv.OwnedBy(release), func(o *model.Object) bool { return isNew(o) && !cleanup.HoldsData(o.Type()) })
+		var prior after
+		for _, group := range [][]*model.Object{added, later} {
+			for _, o := range group {
+				r.report(model.Findings{checks.RestoreConflict(o.Ref, o.Ref.String()+" came with a later revision of release "+release.Path()+", and would go.")})
+				r.stake(o)
+				done = append(done, r.add(on(Delete, o, "later revisions", "it is newer than the backup"), prior)...)
 			}
+			prior = slices.Clone(done)
 		}
 	}
 	return done

@@ -49,6 +49,13 @@ func newTeardown(b *builder, r *cleanup.Removal, force checks.Force) *teardown {
 // build adds the findings that follow from the deletions, and the steps.
 func (t *teardown) build(prior after) {
 	t.plan.Kept = append(t.plan.Kept, t.r.Kept...)
+	for _, kept := range t.r.Kept {
+		if o := t.inv.Get(kept.Object.Key()); o.Terminating() {
+			f := checks.Terminating(o)
+			f.Severity = model.Warning
+			t.report(model.Findings{f})
+		}
+	}
 	going := t.r.Going()
 	if len(going) == 0 {
 		return
@@ -73,71 +80,6 @@ func (t *teardown) build(prior after) {
 	prior = t.finishReleases(prior)
 	prior = t.namespaces(prior)
 	t.add(Step{Action: Verify, Component: "verify", Reason: "a fresh look confirms that nothing is left", Targets: model.Targets(t.deleted)}, prior)
-}
-
-func (t *teardown) preflight(going []*model.Object) {
-	var releases []*model.Release
-	for _, p := range t.r.Parts {
-		if p.Release != nil {
-			releases = append(releases, p.Release)
-		}
-	}
-	// Users' custom resources have managers of their own, which cannot put them back once the CRD is gone.
-	managed := slices.DeleteFunc(slices.Clone(going), func(o *model.Object) bool {
-		return len(o.Owners) > 0 || t.inv.Definition(o.Type()) != nil && t.r.Goes(t.inv.Definition(o.Type()))
-	})
-	t.report(checks.VolumeData(t.inv, going), checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
-		checks.Finalizers(cleanup.Holds(t.inv, going), t.force), checks.Pods(t.inv, t.lingering(going), t.force),
-		checks.SharedCRDs(t.inv, t.r), checks.NodeState(t.inv, t.r))
-	for _, api := range t.inv.BrokenAPIs() {
-		if len(t.r.Namespaces) > 0 && !t.r.Goes(api) {
-			t.report(model.Findings{checks.BrokenAPI(t.inv, api, model.Blocker)})
-		}
-	}
-	for _, dead := range cleanup.DeadConversions(t.inv) {
-		if slices.ContainsFunc(t.inv.OfType(dead.CRD.CRD.Type), t.r.Goes) {
-			t.report(model.Findings{checks.DeadConversion(t.inv, dead, model.Blocker, false)})
-		}
-	}
-}
-
-func (t *teardown) lingering(objects []*model.Object) []cleanup.LingeringPod {
-	return slices.DeleteFunc(cleanup.LingeringPods(t.inv, objects), func(p cleanup.LingeringPod) bool { return p.Fault == cleanup.PodInGrace })
-}
-
-// record notes what a rerun, and the looks that this run takes on its way, need to know.
-func (t *teardown) record() {
-	scope, ledger, expected := t.r.Scope, &t.plan.Ledger, &t.plan.Expected
-	ledger.Done = t.done
-	for _, ns := range t.r.Namespaces {
-		if slices.Contains(scope.Homes, ns.Name) {
-			ledger.Homes = append(ledger.Homes, ns.Target())
-		} else {
-			ledger.Lodgings = append(ledger.Lodgings, ns.Target())
-		}
-	}
-	own := slices.Clone(t.r.Leftovers)
-	for _, p := range t.r.Parts {
-		if !p.Foreign {
-			own = append(own, p.Objects...)
-		}
-	}
-	for _, o := range own {
-		if t.inv.ReleaseOf(o) == nil && (scope.Mesh == nil || !scope.Profile().Runtime.Anywhere.Any(o)) {
-			ledger.Claimed = append(ledger.Claimed, o.UID)
-		}
-		if o.Service != nil {
-			expected.Services = append(expected.Services, o.Key())
-		}
-	}
-	expected.Ignore = t.r.Choices.Ignore
-	if scope.Mesh != nil && !scope.Partial {
-		expected.Runtime = scope.Profile().Runtime
-		expected.Homes = slices.Concat(expected.Homes, scope.Homes, scope.Mesh.Homes())
-		for _, kept := range t.r.Kept {
-			expected.Spared = append(expected.Spared, kept.Object.Key())
-		}
-	}
 }
 
 // take removes the objects that pass the test from the parts, or from those with the given roles, and returns them.

@@ -64,6 +64,12 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 func (t *teardown) whyHooksCannotRun(p *cleanup.Part, event string, indexes []int) (model.Ref, string) {
 	for _, i := range indexes {
 		hook := p.Release.Hooks[i]
+		if hook.Name == "" {
+			return hook.Ref, "one of them is not a single named object"
+		}
+		if p.WrapsOthers() && t.r.Choices.Foreign != cleanup.Delete {
+			return hook.Ref, "they may act on the other software that the release ships"
+		}
 		if ns := t.inv.Namespace(hook.Namespace); hook.Namespace != "" && (ns == nil || ns.Terminating()) {
 			return hook.Ref, "nothing can be created in namespace " + hook.Namespace + " any more"
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,6 +59,8 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		release := inv.Release(namespace, name)
 		if release == nil {
 			b.plan.Notes = []string{"Helm release " + req.Release + " is not installed."}
+		} else if release.HasSubcharts {
+			b.plan.Notes = []string{"Helm keeps no record of CRDs from a subchart's crds/ folder, so any such CRDs stay."}
 		}
 		return cleanup.ReleaseScope(inv, release), b, nil
 	}
@@ -113,8 +116,9 @@ func findMeshes(inv *cleanup.Inventory, profiles []*model.Profile) []*cleanup.Me
 func chooseMesh(meshes []*cleanup.Mesh, name string, ledgers map[string]Ledger) (*cleanup.Mesh, error) {
 	tests := []func(*cleanup.Mesh) bool{
 		func(m *cleanup.Mesh) bool {
-			_, interrupted := ledgers[m.Profile.Name]
-			return interrupted || m.Installed()
+			return m.Installed() || slices.ContainsFunc(slices.Collect(maps.Keys(ledgers)), func(subject string) bool {
+				return strings.HasPrefix(subject+" ", m.Profile.Name+" ")
+			})
 		},
 		(*cleanup.Mesh).Present,
 	}

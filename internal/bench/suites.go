@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/stage"
@@ -53,21 +54,32 @@ func (b *bench) deploy() {
 	report("Upgrade it", upgrade, helmUpgrade)
 }
 
-// repair sticks a namespace for a minute each time, by when its controller has backed off as it has for anyone who comes to repair it.
+// repair sticks a namespace for a minute, by when its controller has backed off as it has for anyone who comes to repair it.
+// That is all waiting, so each run has a cluster of its own, and they start a few seconds apart.
 func (b *bench) repair() {
-	stick := func() {
-		b.InstallAdapter("monitoring")
-		b.Kubectl("delete --wait=false namespace monitoring")
-		time.Sleep(time.Minute - quietTime)
+	all := make(samples, 2*b.runs)
+	var staged, running sync.WaitGroup
+	staged.Add(len(all))
+	for i := range all {
+		running.Go(func() {
+			stage.Play(func(s *stage.Stage) {
+				own := &bench{Stage: s, meshctl: b.meshctl, kubeconfig: s.Kubeconfig}
+				own.InstallAdapter("monitoring")
+				staged.Done()
+				staged.Wait()
+				time.Sleep(time.Duration(i) * 3 * time.Second)
+				own.Kubectl("delete --wait=false namespace monitoring")
+				time.Sleep(time.Minute - quietTime)
+				if i < b.runs {
+					all[i] = own.measure("kubectl delete apiservice "+stage.AdapterAPI, "kubectl wait --for=delete --timeout=5m namespace/monitoring")
+				} else {
+					all[i] = own.measure("meshctl repair-namespace monitoring --yes")
+				}
+			})
+		})
 	}
-	var ours, baseline samples
-	for range b.runs {
-		stick()
-		ours = append(ours, b.measure("meshctl repair-namespace monitoring --yes"))
-		stick()
-		baseline = append(baseline, b.measure("kubectl delete apiservice "+stage.AdapterAPI, "kubectl wait --for=delete --timeout=5m namespace/monitoring"))
-	}
-	report("Repair the adapter case", ours, baseline)
+	running.Wait()
+	report("Repair the adapter case", all[b.runs:], all[:b.runs])
 }
 
 func (b *bench) repeat(line string) (all samples) {

@@ -40,6 +40,11 @@ func describe(q query, item runtime.Object) *model.Object {
 		}
 	case *corev1.Namespace:
 		o.Fields = map[string]string{"status.conditions": namespaceTrouble(v)}
+		for _, finalizer := range v.Spec.Finalizers {
+			if finalizer != corev1.FinalizerKubernetes {
+				o.Finalizers = append(o.Finalizers, string(finalizer))
+			}
+		}
 	case *corev1.Service:
 		o.Service = describeService(v)
 	case *discoveryv1.EndpointSlice:

@@ -70,6 +70,11 @@ func (c *Client) Observe(ctx context.Context, look Look) (*model.Snapshot, error
 	if err := ctx.Err(); err != nil {
 		return nil, context.Cause(ctx)
 	}
+	for t, r := range o.catalog.resources {
+		// Of a type that was not listed, nothing may be taken for absent.
+		r.Removable = r.Removable && (t == model.TypeAPIService || o.wants(r))
+		o.catalog.resources[t] = r
+	}
 	s.Time = began.Add(c.link.clockSkew())
 	s.Resources, s.APIVersions = o.catalog.resources, o.catalog.apiVersions
 	s.Gaps = append(o.gaps, o.catalog.gaps...)

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -143,15 +145,19 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (mode
 	return model.Target{Ref: RefOf(created), UID: string(created.GetUID())}, nil
 }
 
-// Finalize empties a terminating namespace's finalizers, whatever it still holds.
-func (c *Client) Finalize(ctx context.Context, target model.Target) error {
+// Finalize removes some of the finalizers in a terminating namespace's spec, whatever it still holds.
+func (c *Client) Finalize(ctx context.Context, target model.Target, remove func(finalizer string) bool) error {
 	namespaces := c.typed.CoreV1().Namespaces()
 	return IgnoreGone(retryConflicts(ctx, func() error {
 		ns, err := namespaces.Get(ctx, target.Name, metav1.GetOptions{})
 		if err != nil || string(ns.UID) != target.UID || ns.DeletionTimestamp == nil {
 			return err
 		}
-		ns.Spec.Finalizers, ns.Finalizers = nil, nil
+		before := len(ns.Spec.Finalizers)
+		ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return remove(string(f)) })
+		if len(ns.Spec.Finalizers) == before {
+			return nil
+		}
 		_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{FieldManager: fieldManager})
 		return err
 	}))

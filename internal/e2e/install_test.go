@@ -71,6 +71,8 @@ func TestLinkerdFromInstallThroughUpgradeToNothing(t *testing.T) {
 	s.meshctl(done, install+" --yes").expectNothingToDo()
 	s.meshctl(done, "upgrade --yes"+s.from(stage.LinkerdOld)).expectNothingToDo()
 
+	expectContains(t, s.meshctl(badUsage, "install linkerd --yes"+s.from(stage.Linkerd)).Error, "meshctl upgrade")
+
 	issuer := s.issuer()
 	s.Apply(deployment("default/web", injectLinkerd))
 	s.Settle()
@@ -109,6 +111,7 @@ func TestIstioFromHelm4IsUpgradedAndGivenACanary(t *testing.T) {
 	s.expectReleases("istio-base 2 deployed, istio-ingress 1 deployed, istiod 2 deployed, istiod-canary 1 deployed")
 	expectContains(t, s.Helm("get values -n istio-system istiod-canary"), "team: mesh", "revision: canary")
 	s.meshctl(badUsage, "upgrade istio --yes"+s.from(stage.Istio))
+	expectLacks(t, s.meshctl(done, "upgrade istio --plan --revision default --allow version-skip"+s.from(stage.IstioOld)).stdout, "upgrade:istio-system/istio-base")
 	if notes := s.meshctl(done, "check istio").expectQuiet().Notes; len(notes) != 2 {
 		t.Fatalf("each revision should be proved: %q", notes)
 	}
@@ -178,11 +181,12 @@ func TestSharedCRDIsNeitherDowngradedNorAdopted(t *testing.T) {
 	s := newScene(t)
 	s.GatewayAPI()
 	const routes = "crd httproutes.gateway.networking.k8s.io"
-	version := s.field(routes, ".metadata.resourceVersion")
+	annotations := s.field(routes, ".metadata.annotations")
 	install := "install linkerd --adopt --yes" + s.from(stage.LinkerdStable)
 
 	s.meshctl(done, install).expect(model.Info, model.SharedCRD, "httproutes.gateway")
-	s.expectField(routes, ".metadata.resourceVersion", version)
+	s.expectField(routes, ".metadata.annotations", annotations)
+	s.expectField(routes, ".metadata.generation", "1")
 	s.meshctl(done, install).expectNothingToDo()
 }
 

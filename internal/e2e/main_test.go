@@ -37,7 +37,7 @@ func runTests(m *testing.M) (int, error) {
 	}
 	defer os.RemoveAll(folder)
 	binary, samples = filepath.Join(folder, "meshctl"), filepath.Join(folder, "charts")
-	if out, err := exec.Command("go", "build", "-o", binary, stage.Root()).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build: %w\n%s", err, out)
 	}
 	if charts, err = stage.Charts(samples); err != nil {

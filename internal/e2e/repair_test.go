@@ -166,13 +166,15 @@ func TestPodsAndCloudFinalizersAreToldApart(t *testing.T) {
 
 func TestSlowNamespaceIsAwaitedAndLateCausesAreFound(t *testing.T) {
 	s := newScene(t)
-	s.Apply(namespace("slow", ""), namespace("doomed", ""), configMap("doomed/settings", held))
+	s.Apply(namespace("slow", ""), object("v1", "Namespace", "doomed", "", "spec: {finalizers: [example.com/spec]}"), configMap("doomed/settings", held))
 	s.Kubectl("delete --wait=false namespace slow")
 	s.meshctl(done, "repair-namespace slow --yes").expectQuiet()
 	s.expectGone("namespace slow")
 
 	s.Kubectl("delete --wait=false namespace doomed")
-	s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckFinalizer, "doomed/settings")
+	s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckFinalizer, "doomed/settings").expect(model.Blocker, model.StuckFinalizer, "example.com/spec")
+	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/spec --remove-finalizer example.com/cleanup")
+	s.expectLeft()
 }
 
 // istio/istio#25947: forcing a namespace strands what it holds.
@@ -185,7 +187,10 @@ func TestForcedNamespaceStrandsObjectsWhichAreThenCleaned(t *testing.T) {
 	})
 	expectLacks(t, s.text(refused, "repair-namespace doomed"), "--force-finalize")
 
-	s.meshctl(done, "repair-namespace doomed --force-finalize --yes").expect(model.Warning, model.StrandedObject, "doomed/settings", "will be stranded")
+	// A namespace that is only slow is never forced along with it.
+	s.Apply(namespace("slow", ""), configMap("slow/content", ""))
+	s.Kubectl("delete --wait=false namespace slow")
+	s.meshctl(done, "repair-namespace --all --force-finalize --yes").expect(model.Warning, model.StrandedObject, "doomed/settings", "will be stranded")
 	s.expectLeft("+ configmaps doomed/settings")
 
 	s.meshctl(refused, "cleanup --yes").expect(model.Warning, model.StrandedObject, "doomed/settings").expect(model.Blocker, model.StuckFinalizer)

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -98,18 +100,20 @@ func TestWhatArrivesDuringTheRunIsNotLost(t *testing.T) {
 	s.InstallLinkerd(stage.Linkerd)
 
 	direct := s.justBefore(http.MethodDelete, "/serviceaccounts/", func() { s.Apply(serviceProfile("default/late.default.svc.cluster.local")) })
-	s.meshctl(failed, "uninstall linkerd --yes").expect(model.Error, model.CustomResources, "default/late")
+	s.meshctl(failed, "uninstall -n linkerd --yes").expect(model.Error, model.CustomResources, "default/late")
 	direct()
 	s.expectPresent("serviceprofile -n default late.default.svc.cluster.local")
 
-	direct = s.justBefore(http.MethodDelete, "/secrets/sh.helm", func() { s.Apply(secret("linkerd/late", "")) })
-	s.meshctl(failed, "uninstall linkerd --crds delete --yes").expect(model.Error, model.ForeignResource, "Secret linkerd/late")
+	direct = s.justBefore(http.MethodDelete, "/secrets/sh.helm", func() {
+		s.Apply(secret("linkerd/late", "ownerReferences: [{apiVersion: v1, kind: Node, name: node, uid: "+s.field("node node", ".metadata.uid")+"}]"))
+	})
+	s.meshctl(failed, "uninstall -n linkerd --crds delete --yes").expect(model.Error, model.ForeignResource, "Secret linkerd/late")
 	direct()
 	s.expectField("namespace linkerd", ".status.phase", "Active")
 
 	// No release record is left; the run record says that the namespace was the mesh's.
-	s.meshctl(refused, "uninstall --yes").expect(model.Blocker, model.ForeignResource, "Secret linkerd/late")
-	expectContains(t, s.meshctl(done, "uninstall --foreign delete --yes").backup(), "linkerd-identity-issuer", `"late"`, "late.default.svc")
+	s.meshctl(refused, "uninstall -n linkerd --yes").expect(model.Blocker, model.ForeignResource, "Secret linkerd/late")
+	expectContains(t, s.meshctl(done, "uninstall -n linkerd --foreign delete --yes").backup(), "linkerd-identity-issuer", `"late"`, "late.default.svc")
 	s.expectLeft()
 }
 
@@ -142,4 +146,28 @@ func TestOwnDeadAPIAndFailingWebhooksBlockNothing(t *testing.T) {
 	res.expectOrder("delete validatingwebhookconfigurations /portless", "create leases")
 	expectContains(t, res.backup(), "portless")
 	s.expectLeft()
+}
+
+func TestWhatOnlyLooksLikeTheMeshsIsGuarded(t *testing.T) {
+	s := sampleScene(t)
+	wrapper := s.editedCharts(stage.Kuma, "kuma/charts/database/Chart.yaml", "{apiVersion: v2, name: database, version: 1.0.0}",
+		"kuma/charts/database/templates/all.yaml", secret("kuma-system/database", ""))
+	s.Install("kuma-system", "kuma", filepath.Join(wrapper, "kuma"))
+	s.Apply(crd("Gadget", "example.com", "", "v1"), object("example.com/v1", "Gadget", "kuma-system/operator", "", ""))
+	s.installOperator("kuma-system", "shop", object("example.com/v1", "Gadget", "default/rollout", "", ""), "--set", "widgetVersions=null")
+	owner := func(apiVersion, kind, object string) string {
+		return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}]", apiVersion, kind, s.field(object, ".metadata.name"), s.field(object, ".metadata.uid"))
+	}
+	s.Apply(pod("default/storefront", owner("example.com/v1", "Gadget", "gadget rollout"), ""))
+
+	// A subchart is other software, and a release with pods elsewhere does not go whole.
+	s.meshctl(refused, "uninstall kuma --plan").expect(model.Blocker, model.ForeignResource, "Secret kuma-system/database").
+		expect(model.Blocker, model.ForeignResource, "kuma-system/shop", "also lives elsewhere")
+	s.meshctl(done, "uninstall kuma --foreign keep --plan").expect(model.Warning, model.SkippedHook, "other software")
+
+	s.Apply(configMap("default/precious", "annotations: {helm.sh/resource-policy: keep}, "+owner("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterrole kuma-control-plane")),
+		object("apps/v1", "Deployment", "kuma-system/kuma-control-plane", owner("example.com/v1", "Gadget", "gadget -n kuma-system operator"), ""))
+	s.meshctl(refused, "uninstall kuma --foreign keep --yes").expect(model.Blocker, model.GitOpsManaged, "Gadget kuma-system/operator")
+	s.meshctl(done, "uninstall kuma --purge --yes")
+	s.expectPresent("gadget rollout", "pod storefront", "configmap precious", "clusterrole kuma-control-plane")
 }

@@ -18,13 +18,19 @@ func TestUpgradeWhosePodsNeverGetReadyIsRolledBack(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.LinkerdOld)
 	s.InstallViz(stage.LinkerdOld)
+	// An issuer that was renewed outside Helm must survive both the upgrade and its rollback.
+	renewed := s.Identity(stage.NextYear())
+	file := func(i int) string { return renewed[i][strings.Index(renewed[i], "="):] }
+	s.Apply(s.Kubectl("create secret generic -n linkerd linkerd-identity-issuer --dry-run=client -o yaml --from-file crt.pem"+file(3)+" --from-file key.pem"+file(5)),
+		s.Kubectl("create configmap -n linkerd linkerd-identity-trust-roots --dry-run=client -o yaml --from-file ca-bundle.crt"+file(1)))
+	issuer := s.issuer()
 	upgrade := "upgrade --yes --timeout 10s" + neverReady + s.from(stage.Linkerd)
 
 	res := s.meshctl(failed, upgrade).expect(model.Error, model.WorkloadUnready, "ImagePullBackOff")
 	expectContains(t, res.Error, "rolled back")
 	res.expectOrder("create secrets linkerd/sh.helm.release.v1.linkerd-control-plane.v3", "create secrets linkerd/sh.helm.release.v1.linkerd-crds.v3")
 	s.expectReleases("linkerd-control-plane 3 deployed, linkerd-crds 3 deployed, linkerd-viz 1 deployed")
-	if m := s.meshctl(done, "status"); m.Meshes[0].Version != "edge-26.5.5" || len(m.Notes) > 0 {
+	if m := s.meshctl(done, "status"); m.Meshes[0].Version != "edge-26.5.5" || len(m.Notes) > 0 || s.issuer() != issuer {
 		t.Fatalf("after the rollback: %+v %q", m.Meshes, m.Notes)
 	}
 
@@ -129,12 +135,17 @@ func TestTrustChangesOnlyInStages(t *testing.T) {
 
 	s.meshctl(refused, upgrade, second...).expect(model.Blocker, model.TrustAnchorChange, "does not chain")
 	s.meshctl(refused, upgrade, second[:2]...).expect(model.Blocker, model.TrustAnchorChange, "drops the anchor")
-	s.meshctl(done, upgrade, "--set-file", "identityTrustAnchorsPEM="+s.file("both.pem", anchor(first)+anchor(second)))
+	both := []string{"--set-file", "identityTrustAnchorsPEM=" + s.file("both.pem", anchor(first)+anchor(second))}
+	expectContains(t, s.meshctl(done, upgrade+" --restart --plan", both...).stdout, "roll:Deployment.apps/default/web")
+	s.meshctl(done, upgrade, both...)
 	s.meshctl(refused, upgrade, second[2:]...).expect(model.Blocker, model.TrustAnchorChange, "default/web", "older trust bundle")
 	s.meshctl(done, "restart --yes").expect(model.Info, model.ProxyOutdated, "default/web", "old trust bundle")
 	s.meshctl(done, upgrade, second[2:]...)
 
 	issuer := s.issuer()
+	if kept := s.meshctl(done, upgrade+" --plan --set identity.externalCA=true").Kept; len(kept) != 1 || kept[0].Object.Name != "linkerd-identity-trust-roots" {
+		t.Fatalf("an anchor that becomes external must stay: %+v", kept)
+	}
 	s.Kubectl("delete -n linkerd secret/linkerd-identity-issuer configmap/linkerd-identity-trust-roots")
 	if s.meshctl(done, upgrade); s.issuer() != issuer {
 		t.Fatal("the identity did not come back from the earlier values")

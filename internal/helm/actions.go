@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -59,6 +60,8 @@ type Limits struct {
 	Omit []model.Key
 	// MayPrune says whether an object that the new manifest lacks may be deleted. Helm itself would ask nobody.
 	MayPrune func(model.Key) bool
+	// DataFrom are Secrets and ConfigMaps whose data replaces the manifest's.
+	DataFrom []*unstructured.Unstructured
 }
 
 // configure makes a configuration for one action; Helm's actions change theirs.
@@ -80,7 +83,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
-	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune}
+	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
 	for _, revision := range d.history {
 		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
 			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))
@@ -89,6 +92,9 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	config.KubeClient = guarded
 	return config, nil
 }
+
+// ErrMovedOn says that a release is no longer the one that was planned for.
+var ErrMovedOn = errors.New("somebody else has changed the release since the plan was made; run the command again")
 
 // Apply installs or upgrades the release, without waiting for it.
 func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
@@ -107,6 +113,9 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
 		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, omit
 		_, err = install.Run(loaded, Merge(nil, d.Values))
 		return d.masked(err)
+	}
+	if last, err := config.Releases.Last(d.Release); err == nil && last.Version != d.Existing.Revision {
+		return ErrMovedOn
 	}
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Timeout, upgrade.MaxHistory = d.Namespace, limits.Timeout, maxHistory

@@ -17,6 +17,7 @@ import (
 type guardedClient struct {
 	*kube.Client
 	mayPrune func(model.Key) bool
+	dataFrom map[model.Key]*unstructured.Unstructured
 	// unfinished are the manifests of revisions that failed. Helm compares only with the last good one, and would leave what they added.
 	unfinished []string
 }
@@ -40,6 +41,9 @@ func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (
 	wanted := map[model.Key]bool{}
 	for _, info := range target {
 		wanted[keyOf(info)] = true
+		if o, ok := info.Object.(*unstructured.Unstructured); ok && c.dataFrom[keyOf(info)] != nil {
+			o.Object["data"] = c.dataFrom[keyOf(info)].DeepCopy().Object["data"]
+		}
 	}
 	target = target.Filter(reconcileWithLive)
 	for _, manifest := range c.unfinished {

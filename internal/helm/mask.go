@@ -16,6 +16,8 @@ import (
 // shortestSecret keeps words such as "true" from being masked wherever they occur.
 const shortestSecret = 6
 
+const generated = "(generated)"
+
 var (
 	sensitiveName = regexp.MustCompile(`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|keypem|authorization|cabundle)$`)
 	// sensitiveText finds PEM blocks, plain or in base64, and passwords in addresses and in embedded settings.
@@ -95,6 +97,10 @@ func (m *mask) scrub(value, now, twin any, secret bool) any {
 			inSecret := v["kind"] == "Secret" && (key == "data" || key == "stringData")
 			named := isText && (sensitiveName.MatchString(key) || key == "value" && sensitiveName.MatchString(name))
 			scrubbed[key] = m.scrub(v[key], nowMap[key], twinMap[key], secret || inSecret || named)
+			if isText && strings.HasPrefix(key, "checksum/") {
+				// It sums up objects that have diffs of their own, or certificates that only the first rendering generated.
+				scrubbed[key] = generated
+			}
 		}
 		return scrubbed
 	case []any:
@@ -112,7 +118,7 @@ func (m *mask) scrub(value, now, twin any, secret bool) any {
 	}
 	switch text, isText := value.(string); {
 	case twin != nil && !sameValues(now, twin):
-		return "(generated)"
+		return generated
 	case secret && value != nil && value != "":
 		return m.hide(fmt.Sprint(value))
 	case isText:

@@ -143,6 +143,9 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 			r.Unreadable = o.Name + " " + err.Error()
 			return nil, nil
 		}
+		if revisionOf(o) == r.DeployedRevision {
+			r.DeployedVersion = stored.Chart.Metadata.AppVersion
+		}
 		stored.source, live = o, append(live, stored)
 	}
 	return live, nil
@@ -190,11 +193,14 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool)
 	}
 	for _, hook := range stored.Hooks {
 		objects, err := declare(s, r.Namespace, "# Source: "+hook.Path+"\n"+hook.Manifest)
-		if err != nil || len(objects) != 1 {
-			return errors.New("has a hook that is not one object")
+		if err != nil {
+			return err
 		}
 		if declared = append(declared, objects...); newest {
-			described := model.Hook{Ref: objects[0].Ref}
+			var described model.Hook
+			if len(objects) == 1 {
+				described.Ref = objects[0].Ref
+			}
 			for _, event := range hook.Events {
 				described.Events = append(described.Events, event.String())
 			}
@@ -212,6 +218,7 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool)
 	}
 	r.Objects = append(r.Objects, declared...)
 	if metadata := stored.Chart.Metadata; newest {
+		r.HasSubcharts = len(metadata.Dependencies) > 0
 		r.Status, r.Updated, r.ServerSide = stored.Info.Status.String(), stored.Info.LastDeployed.Time, stored.ApplyMethod == "ssa"
 		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, append(metadata.Sources, metadata.Home)
 	}

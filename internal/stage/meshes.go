@@ -1,12 +1,17 @@
 package stage
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset/typed/apiregistration/v1"
 
 	"github.com/meshctl/meshctl/internal/testcluster"
 )
@@ -72,7 +77,8 @@ func (s *Stage) InstallAdapter(namespace string, flags ...string) {
 func (s *Stage) AwaitAPI(name string, available bool) {
 	version, group, _ := strings.Cut(name, ".")
 	s.Eventually(name+" has the expected availability", func() bool {
-		status := s.Kubectl("get apiservice "+name, "-o=jsonpath={.status.conditions[0].status}")
+		api, err := aggregator.NewForConfigOrDie(s.Config).APIServices().Get(context.Background(), name, metav1.GetOptions{})
+		s.Must(err)
 		groups, _, failed, err := discovery.NewDiscoveryClientForConfigOrDie(s.Config).GroupsAndMaybeResources()
 		s.Must(err)
 		listed := false
@@ -82,7 +88,7 @@ func (s *Stage) AwaitAPI(name string, available bool) {
 		for groupVersion := range failed {
 			listed = listed && (groupVersion.Group != group || groupVersion.Version != version)
 		}
-		return status != "" && (status == "True") == available && listed == available
+		return len(api.Status.Conditions) > 0 && (api.Status.Conditions[0].Status == "True") == available && listed == available
 	})
 }
 
@@ -97,7 +103,10 @@ func (s *Stage) StickAdapterNamespace(namespace string) {
 // AwaitCondition waits until the namespace controller reports a kind of trouble.
 func (s *Stage) AwaitCondition(namespace, condition string) {
 	s.Eventually(namespace+" reports "+condition, func() bool {
-		time.Sleep(400 * time.Millisecond)
-		return s.Kubectl("get namespace "+namespace, `-o=jsonpath={.status.conditions[?(@.type=="`+condition+`")].status}`) == "True"
+		ns, err := s.Client.CoreV1().Namespaces().Get(context.Background(), namespace, metav1.GetOptions{})
+		s.Must(err)
+		return slices.ContainsFunc(ns.Status.Conditions, func(c corev1.NamespaceCondition) bool {
+			return string(c.Type) == condition && c.Status == corev1.ConditionTrue
+		})
 	})
 }

@@ -85,10 +85,15 @@ func (s *Stage) Apply(manifests ...string) {
 
 // Eventually polls until the condition holds.
 func (s *Stage) Eventually(what string, condition func() bool) {
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); ; {
+		tried := time.Now()
+		if condition() {
+			return
+		} else if time.Since(began) > 90*time.Second {
 			s.Fail("gave up waiting until %s", what)
 		}
+		// A condition that runs a program must not take the processor from what it waits for.
+		time.Sleep(min(max(100*time.Millisecond, 3*time.Since(tried)), 1500*time.Millisecond))
 	}
 }
 
