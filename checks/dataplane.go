@@ -2,10 +2,8 @@ package checks
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -34,11 +32,8 @@ func handoutOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) han
 	h := handout{version: plane.Version}
 	for _, o := range meshCertificates(inv, m) {
 		for _, c := range inv.Certificates[o.Key()] {
-			// Charts and injectors differ in whether the bundle keeps its last line end.
-			for _, text := range []string{c.Bundle, strings.TrimSpace(c.Bundle), strings.TrimSpace(c.Bundle) + "\n"} {
-				if c.Bundle != "" && o.Namespace == plane.Namespace {
-					h.trust = append(h.trust, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
-				}
+			if c.Bundle != "" && o.Namespace == plane.Namespace {
+				h.trust = append(h.trust, bundleHashes(c.Bundle)...)
 			}
 		}
 	}
@@ -178,6 +173,26 @@ func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
 			f.Remedy = "A restart alone would not give it a current proxy; look at its opt-in."
 		}
 		findings = append(findings, f)
+	}
+	return findings
+}
+
+// Unserved reports the workloads whose proxies have no control plane.
+func Unserved(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
+	// An injector that is reached by URL belongs to a control plane outside the cluster.
+	external := slices.ContainsFunc(inv.OfType(model.TypeMutatingWebhooks), func(o *model.Object) bool {
+		return slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Backend == nil && m.Profile.Injection.Webhooks.Matches(w.Name) })
+	})
+	if external || len(m.ControlPlanes()) > 0 {
+		return nil
+	}
+	var findings model.Findings
+	for _, w := range cleanup.MeshedWorkloads(inv, m) {
+		findings = append(findings, model.Finding{
+			Code: model.MeshedWorkload, Severity: model.Error, Object: w.Ref,
+			Message: fmt.Sprintf("%s has proxies of %s, whose control plane is gone.", w.Ref, m.Profile.Title),
+			Remedy:  fmt.Sprintf("Install it again, or finish its removal: meshctl uninstall %s --workloads unmesh", m.Profile.Name),
+		})
 	}
 	return findings
 }

@@ -41,11 +41,14 @@ func ReleaseState(inv *cleanup.Inventory, c *cleanup.Changeset, ownPending bool)
 	return findings
 }
 
-// Carried warns of what an upgrade takes over from the release as it is.
+// Carried warns of values that will not do what they seem to, and of a change in how the release is applied.
 func Carried(c *cleanup.Changeset) model.Findings {
 	var findings model.Findings
 	warn := func(code model.Code, message, remedy string) {
-		findings = append(findings, model.Finding{Code: code, Severity: model.Warning, Object: releaseRef(c.Existing), Message: message, Remedy: remedy})
+		findings = append(findings, model.Finding{Code: code, Severity: model.Warning, Object: model.NamespaceRef(c.Namespace), Message: message, Remedy: remedy})
+	}
+	for _, key := range c.UnreadValues {
+		warn(model.CarriedValue, fmt.Sprintf("Chart %s never mentions the value %s.", c.Component.Chart, key), "Check its spelling, and the component that it is for.")
 	}
 	for _, key := range c.PinnedValues {
 		warn(model.CarriedValue, fmt.Sprintf("The earlier value %s of release %s is a pinned image, which this upgrade does not move.", key, c.Path()), "Set it to the new version, if it should move.")

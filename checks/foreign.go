@@ -18,6 +18,9 @@ func Foreign(r *cleanup.Removal) model.Findings {
 			Code: model.ForeignResource, Severity: blockUnless(r.Choices.Foreign == cleanup.Delete),
 			Object: foreignSubject(group), Message: describeForeign(r, group), Related: refs(slices.Concat(group.Objects, group.Pointers)),
 		}
+		if f.Severity == model.Warning {
+			f.Message += " It is backed up and deleted first."
+		}
 		remove := choice("back them up and delete them first", "--foreign", "delete")
 		if r.Choices.Foreign == cleanup.Keep {
 			f.Remedy = "The namespace is already terminating, so they cannot be kept."

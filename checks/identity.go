@@ -67,12 +67,7 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 	case sameIssuer:
 		return ""
 	}
-	bundle := strings.TrimSpace(change.LiveBundle)
-	var current []string
-	for _, text := range []string{change.LiveBundle, bundle, bundle + "\n"} {
-		current = append(current, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
-	}
-	trusts := map[string]bool{}
+	current, trusts := bundleHashes(change.LiveBundle), map[string]bool{}
 	distrustful := cleanup.Workloads(inv, func(pod *model.Object) bool {
 		proxy, meshed := m.Proxy(pod)
 		if _, judged := trusts[proxy.Anchors]; !judged {
@@ -94,4 +89,12 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		names = append(names, w.Ref)
 	}
 	return "These still hold an older trust bundle, and would not trust the new issuer: " + prose.Some(names, examples) + "."
+}
+
+// bundleHashes returns the hashes that a pod may record of a trust bundle. Charts and injectors differ in whether it keeps its last line end.
+func bundleHashes(bundle string) (hashes []string) {
+	for _, text := range []string{bundle, strings.TrimSpace(bundle), strings.TrimSpace(bundle) + "\n"} {
+		hashes = append(hashes, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
+	}
+	return hashes
 }

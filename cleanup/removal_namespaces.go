@@ -45,7 +45,7 @@ func (r *Removal) whyNamespaceStays(ns *model.Object) string {
 	case hasForeign && !slices.Contains(r.Scope.Homes, ns.Name):
 		return "other software lives in it"
 	case hasForeign && r.Choices.Foreign == Keep:
-		return "--foreign keep"
+		return "--foreign keep; other software lives in it"
 	case release != nil && !r.releaseGoes(release) && release.Namespace != ns.Name:
 		return "it belongs to Helm release " + release.Path()
 	}

@@ -103,8 +103,8 @@ func (f *backupFile) finish() {
 	}
 }
 
-// stateFolder returns the folder for backups and generated keys, creating it if need be.
-func (r *Runner) stateFolder() (string, error) {
+// backupFolder returns the folder for backups and generated keys.
+func (r *Runner) backupFolder() (string, error) {
 	folder := r.options.BackupDir
 	if folder == "" {
 		home, err := os.UserHomeDir()
@@ -113,16 +113,15 @@ func (r *Runner) stateFolder() (string, error) {
 		}
 		folder = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "meshctl", "backups")
 	}
-	folder, err := filepath.Abs(folder)
-	if err != nil {
-		return "", err
-	}
-	return folder, os.MkdirAll(folder, 0o700)
+	return filepath.Abs(folder)
 }
 
 // openBackup continues the backup of an interrupted run if this machine has it, and otherwise names a new one.
 func (e *execution) openBackup() (*backupFile, error) {
-	folder, err := e.stateFolder()
+	folder, err := e.backupFolder()
+	if err == nil {
+		err = os.MkdirAll(folder, 0o700)
+	}
 	if err != nil {
 		return nil, err
 	}

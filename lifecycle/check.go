@@ -2,14 +2,9 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -41,14 +36,20 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		return report.fail(badInput(fmt.Errorf("a burst is 1 to %d pods", MaxBurst)))
 	}
 	v, m, err := r.findMesh(ctx, cluster.Look{Fields: cleanup.FieldsToRead(r.profiles)}, req.Mesh, noRelease)
+	if err == nil {
+		err = namespaceExists(v.inv, req.Namespace)
+	}
 	if err != nil {
 		return report.fail(err)
 	}
 	report.Title, report.Status = "Check webhooks and APIServices", Succeeded
+	if m != nil {
+		report.add(checks.Unserved(v.inv, m))
+	}
 	if m != nil && len(m.ControlPlanes()) > 0 {
 		report.Title = "Check " + m.Profile.Name + " " + m.Version()
 	} else if m = nil; req.Mesh != "" {
-		report.add(model.Findings{{Code: model.MissingPrerequisite, Severity: model.Error, Message: req.Mesh + " has no control plane here.", Remedy: "meshctl status"}})
+		report.add(model.Findings{{Code: model.MissingPrerequisite, Severity: model.Error, Message: req.Mesh + " has no control plane here.", Remedy: "meshctl install " + req.Mesh}})
 	}
 	findings, notes := r.health(ctx, v.inv, m, req)
 	if ctx.Err() != nil {
@@ -75,6 +76,17 @@ func (r *Runner) findMesh(ctx context.Context, look cluster.Look, name string, k
 	}
 	m, err := plan.FindMesh(v.inv, r.profiles, name)
 	return v, m, badInput(err)
+}
+
+func namespaceExists(inv *cleanup.Inventory, name string) error {
+	if name == "" || !inv.Absent(model.NamespaceRef(name).Key()) {
+		return nil
+	}
+	var names []string
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		names = append(names, ns.Name)
+	}
+	return badInput(errors.New(prose.Unknown("namespace", name, names)))
 }
 
 // health applies every health rule. The mesh may be nil.
@@ -109,87 +121,4 @@ func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.
 		}
 	}
 	return findings, notes
-}
-
-// gatherEvidence adds to a snapshot what judging the webhooks takes: probes, certificates and events. The mesh may be nil.
-func (r *Runner) gatherEvidence(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor, probeNamespace string) {
-	inv.Probes = checks.WebhookProbes(inv, hooks)
-	if m != nil {
-		inv.Probes = append(inv.Probes, checks.InjectionProbes(inv, m, probeNamespace)...)
-	}
-	var running sync.WaitGroup
-	running.Go(func() { r.client.Probe(ctx, inv.Probes) })
-	running.Go(func() { inv.Events = r.client.Warnings(ctx, "") })
-	r.readCertificates(ctx, inv.Snapshot, checks.CertificateSources(inv, m, hooks))
-	running.Wait()
-}
-
-// readCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them. What cannot be read gives no evidence.
-func (r *Runner) readCertificates(ctx context.Context, s *model.Snapshot, keys []model.Key) {
-	found := make([][]model.Certificate, len(keys))
-	var group errgroup.Group
-	group.SetLimit(cluster.Parallel)
-	for i, key := range keys {
-		group.Go(func() error {
-			data, _ := r.client.Data(ctx, key)
-			for _, dataKey := range slices.Sorted(maps.Keys(data)) {
-				certificates, _ := cert.ParseCertsPEM(data[dataKey])
-				for _, c := range certificates {
-					entry := model.Certificate{DataKey: dataKey, Certificate: c}
-					if key.Type == model.TypeConfigMap && !strings.Contains(string(data[dataKey]), "PRIVATE KEY") {
-						entry.Bundle = string(data[dataKey])
-					}
-					found[i] = append(found[i], entry)
-				}
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	if s.Certificates == nil {
-		s.Certificates = map[model.Key][]model.Certificate{}
-	}
-	for i, key := range keys {
-		s.Certificates[key] = found[i]
-	}
-}
-
-// probeSuspects blocks a plan whose writes a webhook would refuse although its pods look healthy.
-func (r *Runner) probeSuspects(ctx context.Context, d *decision) {
-	if len(d.plan.Suspects) == 0 || len(d.plan.Steps) == 0 {
-		return
-	}
-	r.gatherEvidence(ctx, d.inv, nil, d.plan.Suspects, "")
-	for _, hook := range d.plan.Suspects {
-		for _, f := range checks.Webhooks(d.inv, nil, []cleanup.Interceptor{hook}) {
-			if f.Severity != model.Error {
-				continue
-			}
-			if f.Severity = model.Blocker; hook.Webhook.Conditional {
-				f.Severity = model.Warning
-			}
-			f.Message += fmt.Sprintf(" It would refuse to %s %s.", strings.ToLower(string(hook.Call.Operation)), hook.Call.Object.Ref)
-			f.Choices = []model.Choice{model.Allow(f.Code, "try anyway")}
-			d.plan.Findings = append(d.plan.Findings, f)
-		}
-	}
-	d.plan.Findings.Accept(r.options.Allow)
-}
-
-// Restart rolls the workloads whose proxy is missing or outdated.
-func (r *Runner) Restart(ctx context.Context, req plan.RestartRequest) (*Report, error) {
-	return r.change(ctx, request{Restart: &req}, nil)
-}
-
-func (r *Runner) decideRestart(ctx context.Context, d *decision, setting plan.Setting) error {
-	req := *d.request.Restart
-	v, m, err := r.findMesh(ctx, cluster.Look{Types: cluster.DetailedTypes}, req.Mesh, noRelease)
-	if err != nil {
-		return err
-	}
-	if m != nil {
-		r.gatherEvidence(ctx, v.inv, m, m.Injectors(v.inv), req.Namespace)
-	}
-	d.view, d.plan = v, plan.Restart(v.inv, m, req, setting)
-	return nil
 }

@@ -192,6 +192,7 @@ func (r *Runner) prepareReleases(ctx context.Context, d *decision, m *cleanup.Me
 			return nil, badInput(fmt.Errorf("profile %s: %w", m.Profile.Name, err))
 		}
 		release.Values = helm.Merge(helm.Merge(release.Values, implied), given[c.Name])
+		release.UnreadValues = release.Chart.Unmentioned(given[c.Name])
 		if isPlane && m.Profile.Identity != nil {
 			// A control plane that has never been deployed has issued nothing.
 			running := placement.Plane != nil && (target.Existing == nil || target.Existing.EverDeployed())

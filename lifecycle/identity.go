@@ -146,6 +146,9 @@ func (e *execution) saveAnchorKey() error {
 		if err := files.WritePrivate(path, []byte(e.identity.AnchorKey+e.identity.Anchor)); err != nil {
 			return fmt.Errorf("save the trust anchor's key: %w", err)
 		}
+		if unused := e.record.AnchorKey; unused != "" {
+			e.report.Notes = append(e.report.Notes, "The key that an earlier attempt saved was never put to use, and can be deleted: "+unused)
+		}
 		e.record.AnchorKey = path
 	}
 	e.report.AnchorKey = e.record.AnchorKey

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -26,6 +27,13 @@ type restoreRequest struct {
 
 // Restore brings back what the run that made a backup deleted or changed.
 func (r *Runner) Restore(ctx context.Context, path string) (*Report, error) {
+	if _, err := os.Stat(path); err != nil && filepath.Base(path) == path {
+		// A bare name may be that of a file in the backup folder.
+		folder, _ := r.backupFolder()
+		if _, err := os.Stat(filepath.Join(folder, path)); err == nil {
+			path = filepath.Join(folder, path)
+		}
+	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return r.newReport("restore").fail(badInput(err))
@@ -104,7 +112,9 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 				d.restoring.Command == "upgrade" && s.Edit == nil && differs(d.restoring.Objects[s.Index], o, nil)
 		}
 	}
-	d.plan = plan.Restore(d.inv, req, setting)
+	if d.plan = plan.Restore(d.inv, req, setting); d.restoring.Command == "install" {
+		d.plan.Notes = append(d.plan.Notes, "A restore does not remove what an install created; meshctl uninstall does.")
+	}
 	return nil
 }
 

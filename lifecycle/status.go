@@ -42,7 +42,14 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 	report.Title, report.Status = "Meshes", Succeeded
 	for _, profile := range r.profiles {
 		if m := cleanup.FindMesh(v.inv, profile); m.Present() {
-			report.Meshes = append(report.Meshes, meshStatus(v.inv, m))
+			if report.Meshes = append(report.Meshes, meshStatus(v.inv, m)); m.Installed() && len(m.ControlPlanes()) == 0 {
+				report.Notes = append(report.Notes, fmt.Sprintf("%s has no control plane. Finish with meshctl install or meshctl uninstall.", profile.Title))
+			}
+		}
+	}
+	for _, ns := range v.inv.OfType(model.TypeNamespace) {
+		if ns.Terminating() {
+			report.Notes = append(report.Notes, fmt.Sprintf("Namespace %s is terminating. If it hangs: meshctl repair-namespace %[1]s", ns.Name))
 		}
 	}
 	report.add(checks.UnreadableReleases(v.inv, func(*model.Release) bool { return false }))
@@ -76,7 +83,7 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 			component := ComponentStatus{Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.Version, State: "remnants"}
 			if p.Release != nil {
 				component.Release, component.State = p.Release.Name, p.Release.Status
-			} else if m.Installed() {
+			} else if p.Installed() || p.Role() == model.RoleCRDs && len(m.ControlPlanes()) > 0 {
 				component.State = "no-record"
 			}
 			status.Components = append(status.Components, component)

@@ -65,6 +65,7 @@ const (
 	WorkloadUnready    Code = "workload-unready"
 	Unverified         Code = "unverified"
 
+	NoMatch         Code = "no-match"
 	StalePlan       Code = "stale-plan"
 	Locked          Code = "locked"
 	RestoreConflict Code = "restore-conflict"

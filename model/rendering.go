@@ -27,6 +27,8 @@ type Rendering struct {
 	// PinnedValues and LostValues are keys of the earlier values: those that pin an image, and those that the new chart lacks.
 	PinnedValues []string
 	LostValues   []string
+	// UnreadValues are top-level keys from the flags that nothing in the chart mentions.
+	UnreadValues []string
 }
 
 // Path is the release's "namespace/name".

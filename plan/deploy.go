@@ -159,14 +159,14 @@ func (d *deployment) rollbacks() {
 			continue
 		}
 		prior = d.add(Step{
-			Action: Rollback, Component: "rollback", ID: string(Rollback) + ":" + c.Path(), When: OnFailure, Release: c.Path(), Index: baseline.Deployed,
+			Action: Rollback, Component: "only on failure", ID: string(Rollback) + ":" + c.Path(), When: OnFailure, Release: c.Path(), Index: baseline.Deployed,
 			Object: c.Existing.Records[0].Ref, Reason: fmt.Sprintf("roll %s back to revision %d", c.Release, baseline.Deployed),
 			Targets: model.Targets(slices.Concat(c.Unowned, c.Inherited, c.Omitted)),
 		}, prior)
 		awaited = append(awaited, c.Stored...)
 	}
 	if len(prior) > 0 {
-		d.awaitUsable("rollback", awaited, OnFailure, prior)
+		d.awaitUsable("only on failure", awaited, OnFailure, prior)
 	}
 }
 

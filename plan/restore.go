@@ -143,11 +143,9 @@ func (r *restoration) bringBack(s Saved, component string, prior after) after {
 		r.report(model.Findings{checks.Terminating(live)})
 	case s.Differs:
 		r.report(model.Findings{checks.RestoreConflict(s.Ref, s.Ref.String()+" exists, and differs from its copy in the backup.")})
-		if r.allows(model.RestoreConflict) {
-			step.Action, step.UID, step.Reason = Replace, live.UID, "--allow "+string(model.RestoreConflict)
-			r.stake(live)
-			return r.add(step, prior)
-		}
+		step.Action, step.UID, step.Reason = Replace, live.UID, "it differs from the backup"
+		r.stake(live)
+		return r.add(step, prior)
 	}
 	return nil
 }

@@ -33,6 +33,7 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 	}
 	ledger := setting.Ledgers[b.plan.Subject]
 	scope.Resume(inv, ledger.Homes, ledger.Lodgings, ledger.Claimed)
+	req.Choices.Ignore = spellKinds(inv, req.Choices.Ignore)
 	r := cleanup.Remove(inv, scope, req.Choices)
 	if r.NamespaceGoes(setting.LockNamespace) {
 		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; choose another with --lock-namespace", setting.LockNamespace)
@@ -91,7 +92,10 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 	case scope.Partial && len(scope.Parts) > 0:
 		b.plan.Title = fmt.Sprintf("Uninstall %s control plane %s %s", m.Profile.Name, scope.Parts[0].Name, scope.Parts[0].Version)
 	case scope.Partial:
-		b.plan.Notes = []string{fmt.Sprintf("No control plane of %s matches -n and --revision. Installed: %s.", m.Profile.Name, describePlanes(m))}
+		b.report(model.Findings{{
+			Code: model.NoMatch, Severity: model.Warning,
+			Message: fmt.Sprintf("No control plane of %s matches -n and --revision. Installed: %s.", m.Profile.Name, describePlanes(m)),
+		}})
 	case !m.Present():
 		b.plan.Notes = []string{m.Profile.Title + " is not installed."}
 	}
@@ -165,4 +169,19 @@ func describePlanes(m *cleanup.Mesh) string {
 		return "none"
 	}
 	return strings.Join(planes, ", ")
+}
+
+// spellKinds lets a match name its kind as kubectl does: in any case, singular or plural, with or without its group.
+func spellKinds(inv *cleanup.Inventory, matches model.Matches) model.Matches {
+	matches = slices.Clone(matches)
+	for i, m := range matches {
+		given := model.Type(strings.ToLower(string(m.Kind)))
+		for _, t := range slices.Sorted(maps.Keys(inv.Resources)) {
+			named := given.Kind() == strings.ToLower(t.Kind()) || given.Kind() == inv.Resources[t].Plural
+			if named && (given.Group() == "" || given.Group() == t.Group()) {
+				matches[i].Kind += model.Pattern("|" + t)
+			}
+		}
+	}
+	return matches
 }

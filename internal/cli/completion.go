@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/internal/mesh"
@@ -48,13 +49,29 @@ func (s *session) argumentWords(c command) (words []string) {
 }
 
 func (s *session) valueWords(f flag) []string {
-	if f.name == "allow" {
+	switch f.name {
+	case "allow":
 		return s.codes()
+	case "with":
+		profiles, _ := mesh.Profiles(nil)
+		var names []string
+		for _, p := range profiles {
+			for _, c := range p.Components {
+				if c.Optional && !slices.Contains(names, c.Name) {
+					names = append(names, c.Name)
+				}
+			}
+		}
+		return names
 	}
 	return f.values
 }
 
-// wordChooser is shell code, the same for bash and zsh, that sets $choices from $previous, $current and the words in $typed.
+func takesPath(usage string) bool {
+	return strings.Contains(usage, "FILE") || strings.Contains(usage, "DIR") || strings.Contains(usage, "SOURCE")
+}
+
+// wordChooser is shell code, the same for bash and zsh, that sets $choices and $paths from $previous, $current and the words in $typed.
 func (s *session) wordChooser() string {
 	var names, byCommand, byFlag []string
 	for _, c := range commands() {
@@ -63,7 +80,8 @@ func (s *session) wordChooser() string {
 			flags = append(flags, "--"+f.name)
 		}
 		names = append(names, c.name)
-		byCommand = append(byCommand, fmt.Sprintf("      %s) flags=%q choices=%q; break ;;", c.name, strings.Join(flags, " "), strings.Join(s.argumentWords(c), " ")))
+		byCommand = append(byCommand, fmt.Sprintf("      %s) flags=%q choices=%q paths=%t; break ;;",
+			c.name, strings.Join(flags, " "), strings.Join(s.argumentWords(c), " "), takesPath(c.argsUsage)))
 	}
 	seen := map[string]bool{}
 	for _, f := range everyFlag() {
@@ -72,10 +90,11 @@ func (s *session) wordChooser() string {
 			for _, alias := range f.aliases {
 				spellings = append(spellings, dashed(alias))
 			}
-			seen[f.name], byFlag = true, append(byFlag, fmt.Sprintf("    %s) choices=%q ;;", strings.Join(spellings, "|"), strings.Join(s.valueWords(f), " ")))
+			seen[f.name], byFlag = true, append(byFlag, fmt.Sprintf("    %s) choices=%q paths=%t ;;",
+				strings.Join(spellings, "|"), strings.Join(s.valueWords(f), " "), takesPath(f.usage)))
 		}
 	}
-	return fmt.Sprintf(`  local word flags="--help" choices=%q
+	return fmt.Sprintf(`  local word paths=false flags="--help" choices=%q
   for word in "${typed[@]}"; do
     case "$word" in
 %s
@@ -84,16 +103,19 @@ func (s *session) wordChooser() string {
   case "$previous" in
 %s
   esac
-  case "$current" in -*) choices="$flags" ;; esac`, strings.Join(names, " "), strings.Join(byCommand, "\n"), strings.Join(byFlag, "\n"))
+  case "$current" in -*) choices="$flags" paths=false ;; esac`, strings.Join(names, " "), strings.Join(byCommand, "\n"), strings.Join(byFlag, "\n"))
 }
 
 func (s *session) bashScript() string {
 	return `_meshctl() {
   local current="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" typed=("${COMP_WORDS[@]:1:COMP_CWORD-1}")
+  [[ "$current" = = ]] && current=
+  [[ "$previous" = = ]] && previous="${COMP_WORDS[COMP_CWORD-2]}"
 ` + s.wordChooser() + `
   COMPREPLY=($(compgen -W "$choices" -- "$current"))
+  if $paths; then compopt -o default; fi
 }
-complete -o default -F _meshctl meshctl`
+complete -F _meshctl meshctl`
 }
 
 func (s *session) zshScript() string {
@@ -101,7 +123,7 @@ func (s *session) zshScript() string {
   local current="${words[CURRENT]}" previous="${words[CURRENT-1]}"
   local -a typed; typed=("${(@)words[2,CURRENT-1]}")
 ` + s.wordChooser() + `
-  if [[ -n "$choices" ]]; then compadd -- ${=choices}; else _files; fi
+  if $paths; then _files; else compadd -- ${=choices}; fi
 }
 if [[ "${funcstack[1]}" = _meshctl ]]; then _meshctl "$@"; else compdef _meshctl meshctl; fi`
 }

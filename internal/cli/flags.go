@@ -50,7 +50,7 @@ var globalFlags = []flag{
 	{name: "context", aliases: []string{"kube-context"}, arity: single, usage: "use the kubeconfig's context `NAME`"},
 	{name: "as", arity: single, usage: "impersonate `USER`"},
 	{name: "as-group", arity: repeated, usage: "impersonate `GROUP`"},
-	{name: "namespace", aliases: []string{"n"}, arity: single, usage: "the control plane's `NAMESPACE`"},
+	{name: "namespace", aliases: []string{"n"}, arity: single, usage: "the control plane's `NAMESPACE`; for check, where to probe; for restart, whose workloads"},
 	{name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json"}, usage: "`FORMAT`: text or json"},
 	{name: "timeout", arity: single, usage: "give each wait this `DURATION` (default 5m)"},
 	{name: "profile", arity: repeated, usage: "add the mesh that `FILE` describes"},

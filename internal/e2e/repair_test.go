@@ -121,8 +121,11 @@ func TestDeadConversionIsOffOnlyForTheDeletion(t *testing.T) {
 
 func TestConversionIsPutBackAfterAKillAndAFailure(t *testing.T) {
 	s := newScene(t)
-	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""), object("example.com/v1alpha1", "Widget", "doomed/mine", "", ""),
+	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""), object("example.com/v1alpha1", "Widget", "doomed/mine", held, ""),
 		object("example.com/v1alpha1", "Widget", "default/bystander", "", ""))
+	// It seems to be the finalizer's controller and never lets go, so the repair goes on waiting.
+	s.Apply(deployment("default/example-controller", ""))
+	s.Settle()
 	s.Apply(crd("Widget", "example.com", conversionThrough("gone/converter"), "v1alpha1", "v1"))
 	s.stick("doomed", contentFails)
 	const repair, strategy = "repair-namespace doomed --yes --allow dead-conversion-webhook", ".spec.conversion.strategy"
@@ -135,7 +138,7 @@ func TestConversionIsPutBackAfterAKillAndAFailure(t *testing.T) {
 	s.Must(run.Process.Kill())
 	run.finish(-1)
 	s.Kubectl("label widgets.v1alpha1.example.com bystander written=meanwhile")
-	s.meshctl(done, repair).expect(model.Warning, model.DeadConversionWebhook, "default/bystander changed")
+	s.meshctl(done, repair+" --remove-finalizer example.com/cleanup").expect(model.Warning, model.DeadConversionWebhook, "default/bystander changed")
 	s.expectField("crd widgets.example.com", strategy, "Webhook")
 }
 
@@ -172,7 +175,7 @@ func TestSlowNamespaceIsAwaitedAndLateCausesAreFound(t *testing.T) {
 	s.expectGone("namespace slow")
 
 	s.Kubectl("delete --wait=false namespace doomed")
-	s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckFinalizer, "doomed/settings").expect(model.Blocker, model.StuckFinalizer, "example.com/spec")
+	expectContains(t, s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckFinalizer, "example.com/spec").stdout, "ConfigMap doomed/settings")
 	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/spec --remove-finalizer example.com/cleanup")
 	s.expectLeft()
 }

@@ -19,6 +19,8 @@ func TestRestartRollsTheOutdatedAndRespectsPins(t *testing.T) {
 	s.meshctl(done, "restart --yes").expectNothingToDo()
 	s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd))
 	s.meshctl(done, "check").expectCount(model.ProxyOutdated, 3).expectCount(model.ProxyPinned, 2)
+	expectContains(t, s.meshctl(badUsage, "restart --yes -n shpo").Error, `did you mean "shop"`)
+	s.meshctl(done, "upgrade --plan --set controlerReplicas=2"+s.from(stage.Linkerd)).expect(model.Warning, model.CarriedValue, "controlerReplicas")
 	s.mark()
 
 	expectContains(t, s.meshctl(failed, "restart --yes --max-parallel 1 --timeout 1s").Error, "PodDisruptionBudget shop/budget")

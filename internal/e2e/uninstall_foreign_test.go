@@ -56,6 +56,7 @@ func TestForeignThingsOfEveryShape(t *testing.T) {
 		expect(model.Blocker, model.ForeignResource, "Pod linkerd/debug").
 		expect(model.Blocker, model.ForeignResource, "Service linkerd/tool", "ValidatingWebhookConfiguration mixed", "gadgets.example.com").
 		expect(model.Blocker, model.ForeignResource, "team/elsewhere", "only ConfigMap linkerd/outpost")
+	s.meshctl(refused, "uninstall linkerd --plan --ignore configmaps/company-ca --ignore deployment/tool").expectCount(model.ForeignResource, 3)
 	s.meshctl(done, "uninstall linkerd --plan --keep-namespace").expectQuiet()
 	s.meshctl(refused, "uninstall linkerd --purge --yes").expect(model.Blocker, model.DeadConversionWebhook, "gadgets.example.com")
 

@@ -82,6 +82,7 @@ func TestHalfRemovedLinkerdIsFinished(t *testing.T) {
 		t.Fatal("the dead injector should refuse pods:", out)
 	}
 
+	s.meshctl(unhealthy, "check").expect(model.Error, model.MeshedWorkload, "default/web", "control plane is gone")
 	s.meshctl(refused, "uninstall linkerd --yes").expect(model.Blocker, model.MeshedWorkload, "default/web")
 	s.meshctl(done, "uninstall linkerd --workloads unmesh --yes")
 	s.expectLeft("+ deployments default/web", "+ replicasets default/web", "+ pods default/web")

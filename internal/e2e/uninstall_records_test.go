@@ -17,7 +17,7 @@ func TestAnyNameNamespaceDriverAndHelm(t *testing.T) {
 	s.Run("", "helm4", append([]string{"install", "-n", "mesh", "plane", s.Chart(stage.Linkerd, "linkerd-control-plane")}, s.Identity(stage.NextYear())...)...)
 	s.Settle()
 
-	s.meshctl(done, "uninstall -n elsewhere --yes").expectNothingToDo()
+	s.meshctl(done, "uninstall -n elsewhere --yes").expect(model.Warning, model.NoMatch, "mesh/plane").expectNothingToDo()
 	s.meshctl(done, "uninstall --yes").expectQuiet()
 	s.expectLeft()
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
@@ -155,4 +157,12 @@ func (f *folder) offered(name string) ([]offer, error) {
 		return nil, f.broken
 	}
 	return f.offers[name], nil
+}
+
+// Unmentioned returns the top-level keys that no file of the chart has, and that are likely mistyped.
+func (c *Chart) Unmentioned(values Values) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(values)), func(key string) bool {
+		// A packed subchart's text cannot be searched, and it may read the global values.
+		return key == "global" || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && bytes.Contains(f.Data, []byte(key)) })
+	})
 }

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ func (s *Screen) showChanges(changes []plan.Change) {
 		if len(refs) > 2 {
 			subject = countKinds(refs) + "; -v lists them"
 		}
+		if group[0].Diff != "" && len(editsOf(group[0].Diff)) == 0 && !s.Verbose {
+			subject = "only version numbers: " + subject
+		}
 		s.line("       "+changeMarks[group[0].Action]+" ", s.plain, subject)
 		s.showDiff(group[0].Diff)
 	}
@@ -40,8 +44,26 @@ func linesOf(diff string) []string {
 	return strings.FieldsFunc(diff, func(r rune) bool { return r == '\n' })
 }
 
+var (
+	versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+	// versionLine tells a version from an address.
+	versionLine = regexp.MustCompile(`(?i)version|image|chart|created-by|tag|[a-z]-\d+\.\d+\.\d+$`)
+)
+
+// editsOf returns a diff's changed lines, without those in which only a version number moves.
 func editsOf(diff string) []string {
-	return slices.DeleteFunc(linesOf(diff), func(line string) bool { return line[0] != '+' && line[0] != '-' })
+	edits := slices.DeleteFunc(linesOf(diff), func(line string) bool { return line[0] != '+' && line[0] != '-' })
+	balance := map[string]int{}
+	shape := func(line string) string {
+		if !versionNumber.MatchString(line) || !versionLine.MatchString(line) {
+			return line
+		}
+		return versionNumber.ReplaceAllString(line[1:], "")
+	}
+	for _, line := range edits {
+		balance[shape(line)] += map[byte]int{'+': 1, '-': -1}[line[0]]
+	}
+	return slices.DeleteFunc(edits, func(line string) bool { return balance[shape(line)] == 0 })
 }
 
 func (s *Screen) showDiff(diff string) {

@@ -15,7 +15,7 @@ import (
 // verbs word the actions that are worth a place in a component's one-line summary.
 var verbs = map[plan.Action]string{
 	plan.Delete: "delete", plan.ForceDelete: "force-delete", plan.RemoveWebhooks: "remove dead entries from", plan.RemoveFinalizer: "remove the finalizer from",
-	plan.RemoveMarks: "unmark", plan.RunHook: "run hooks:", plan.Roll: "roll", plan.Nudge: "wake", plan.ForceFinalize: "force-finalize",
+	plan.RemoveMarks: "remove the marks from", plan.RunHook: "run hooks:", plan.Roll: "roll", plan.Nudge: "prompt the controller of", plan.ForceFinalize: "force-finalize",
 	plan.ReviveNamespace: "create and delete", plan.DisableConversion: "turn off conversion for", plan.RestoreConversion: "restore conversion for",
 	plan.CreateNamespace: "create", plan.ApplyCRD: "apply", plan.Adopt: "adopt", plan.RepairRecord: "repair", plan.Create: "create", plan.Replace: "put back",
 }
@@ -24,7 +24,7 @@ var verbs = map[plan.Action]string{
 var phrases = map[plan.Action]string{
 	plan.Sweep: "sweep up what controllers made meanwhile", plan.Recheck: "look again", plan.Verify: "confirm with a fresh look",
 	plan.WaitRepaired: "wait until gone", plan.WaitReady: "wait until usable", plan.WaitUnenrolled: "wait until ambient pods have left",
-	plan.Probe: "prove that injection works", plan.Rollback: "roll back on failure",
+	plan.Probe: "prove that injection works", plan.Rollback: "roll back",
 }
 
 func (s *Screen) showSteps(steps []plan.Step) {
@@ -59,6 +59,10 @@ func (s *Screen) showComponents(steps []plan.Step) {
 
 // summarise words a component's steps, with one clause for each run of like steps.
 func summarise(steps []plan.Step) string {
+	if !slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action != plan.Wait && s.Object.Kind != steps[0].Object.Kind }) {
+		// Waits between objects of one kind tell a person nothing.
+		steps = slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Action == plan.Wait })
+	}
 	var clauses []string
 	previous := ""
 	for len(steps) > 0 {

@@ -1,0 +1,102 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// progress tells the operator what a step is waiting for.
+type progress = func(pending []string)
+
+// action performs one kind of step.
+type action func(e *execution, ctx context.Context, step plan.Step, progress progress) error
+
+func (e *execution) act(ctx context.Context, step plan.Step, progress progress) error {
+	actions := map[plan.Action]action{
+		plan.Delete: (*execution).delete, plan.ForceDelete: (*execution).forceDelete, plan.Wait: (*execution).waitGone,
+		plan.RemoveWebhooks: (*execution).removeWebhooks, plan.RemoveFinalizer: (*execution).removeFinalizer, plan.RemoveMarks: (*execution).removeMarks,
+		plan.RunHook: (*execution).runHook, plan.ClearHooks: (*execution).clearHooks,
+		plan.Sweep: (*execution).sweep, plan.WatchNodes: (*execution).watchNodes, plan.Recheck: (*execution).recheck, plan.Verify: (*execution).verify,
+		plan.Roll: (*execution).roll, plan.WaitRollout: (*execution).waitRollout, plan.WaitUnenrolled: (*execution).waitUnenrolled,
+		plan.Nudge: (*execution).nudge, plan.WaitRepaired: (*execution).waitRepaired, plan.ForceFinalize: (*execution).forceFinalize,
+		plan.CreateNamespace: (*execution).createNamespace, plan.ApplyCRD: (*execution).applyCRD, plan.Adopt: (*execution).adopt, plan.RepairRecord: (*execution).repairRecord,
+		plan.Install: (*execution).deploy, plan.Upgrade: (*execution).deploy, plan.Rollback: (*execution).rollback,
+		plan.WaitReady: (*execution).waitReady, plan.Probe: (*execution).probe, plan.Create: (*execution).create, plan.Replace: (*execution).replace,
+		plan.ReviveNamespace: (*execution).reviveNamespace, plan.DisableConversion: (*execution).disableConversion, plan.RestoreConversion: (*execution).restoreConversion,
+	}
+	perform, known := actions[step.Action]
+	if !known {
+		return fmt.Errorf("unknown action %q", step.Action)
+	}
+	if err := e.stillMissing(ctx, step.Missing); err != nil {
+		return err
+	}
+	return perform(e, ctx, step, progress)
+}
+
+// stillMissing rereads the evidence that something is an orphan, just before it is treated as one.
+func (e *execution) stillMissing(ctx context.Context, services []model.Key) error {
+	for _, key := range services {
+		_, err := e.client.Get(ctx, model.Ref{APIVersion: "v1", Kind: "Service", Namespace: key.Namespace, Name: key.Name})
+		if err == nil {
+			return fmt.Errorf("%s has come back, so this is no orphan", key)
+		} else if cluster.IgnoreGone(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pastFailingWebhooks repeats a write after deleting, ahead of its turn, a failing webhook that the plan deletes anyway.
+// A bad certificate or a firewall shows only when the webhook is called.
+func (e *execution) pastFailingWebhooks(ctx context.Context, write func() error) error {
+	tried := map[string]bool{}
+	for {
+		err := write()
+		name := cluster.FailedWebhook(err)
+		i := slices.IndexFunc(e.plan.Steps, func(s plan.Step) bool {
+			o := e.inv.ByUID(s.UID)
+			return name != "" && s.Action == plan.Delete && o != nil && !tried[s.UID] &&
+				slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Name == name })
+		})
+		if i < 0 {
+			return err
+		}
+		tried[e.plan.Steps[i].UID] = true
+		if err := e.backUp(ctx); err != nil {
+			return err
+		}
+		if _, err := e.client.Delete(ctx, e.plan.Steps[i].Target()); err != nil {
+			return err
+		}
+	}
+}
+
+// explain adds to the report what holds up a failed step.
+func (e *execution) explain(ctx context.Context, err error) error {
+	var failed *stepError
+	if !errors.As(err, &failed) || errors.Is(err, errRediagnosed) || ctx.Err() != nil {
+		return err
+	}
+	if !errors.As(err, new(*cluster.TimeoutError)) && cluster.FailedWebhook(err) == "" && !errors.Is(err, errGaveUp) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if v, lookErr := e.observe(ctx, cluster.Look{Fields: cleanup.FieldsToRead(e.profiles)}, noRelease); lookErr == nil {
+		v.inv.Events = e.client.Warnings(ctx, "")
+		e.addFindings(plan.Diagnose(v.inv, failed.step)...)
+	}
+	return err
+}
+
+// errGaveUp marks a wait that ended early because its object has failed for good.
+var errGaveUp = errors.New("it will not become ready")
