@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -56,6 +57,10 @@ func Run(args []string, program Program) int {
 	log.SetOutput(io.Discard)
 	// A closed pipe, as after "| head", must not kill a teardown midway.
 	signal.Ignore(syscall.SIGPIPE)
+
+	// Most runs have a small heap and much garbage. Untouched ballast costs no memory itself, and makes collections rare.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 
 	s := &session{program: program, name: "meshctl", manual: ui.ParseManual(program.Findings)}
 	if plugin, ok := strings.CutPrefix(strings.TrimSuffix(filepath.Base(args[0]), ".exe"), "kubectl-"); ok {

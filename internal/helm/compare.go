@@ -36,7 +36,9 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 	})
 	// What differs between two renderings is generated, and no change. A first install into an empty place compares nothing.
 	again := func() (err error) {
-		second, err = d.render(ctx, options, true)
+		if d.Chart.mayVary() {
+			second, err = d.render(ctx, options, true)
+		}
 		return err
 	}
 	if d.base != nil {

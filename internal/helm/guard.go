@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -56,7 +57,32 @@ func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (
 	})
 	// For an object that exists without an original, Helm would patch away all that the manifest lacks, its UID included.
 	original = append(original, target.Difference(original)...)
-	return c.UpdateThreeWayMerge(original, target, force)
+	dropped := original.Difference(target)
+	if err := c.updateByKind(original, target, force); err != nil {
+		return &kube.Result{}, err
+	}
+	return c.UpdateThreeWayMerge(dropped, nil, force)
+}
+
+// updateByKind keeps Helm's order of kinds, and updates the objects of one kind side by side, as Helm does when it creates them.
+func (c *guardedClient) updateByKind(original, target kube.ResourceList, force bool) error {
+	for len(target) > 0 {
+		var group errgroup.Group
+		group.SetLimit(cluster.Parallel / 2)
+		for t := keyOf(target[0]).Type; len(target) > 0 && keyOf(target[0]).Type == t; target = target[1:] {
+			// An update rewrites its info, which may be an original too, so each gets a copy.
+			duplicate := *target[0]
+			one, was := kube.ResourceList{&duplicate}, original.Intersect(target[:1])
+			group.Go(func() error {
+				_, err := c.UpdateThreeWayMerge(was, one, force)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // removeAdditions patches the objects of a failed revision towards the target, with that revision as the original.

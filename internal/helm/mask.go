@@ -11,6 +11,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/model"
 )
 
 // shortestSecret keeps words such as "true" from being masked wherever they occur.
@@ -132,6 +134,10 @@ func (m *mask) diff(was, now, twin *unstructured.Unstructured) string {
 	if sameValues(was.Object, now.Object) {
 		return ""
 	}
+	if now.GetKind() == model.TypeCRD.Kind() && sameValues(was.Object["spec"], now.Object["spec"]) {
+		// Most upgrades only relabel a CRD, and its schema is large.
+		was, now = withoutSpec(was), withoutSpec(now)
+	}
 	var second any
 	if twin != nil {
 		second = twin.Object
@@ -147,4 +153,10 @@ func (m *mask) diff(was, now, twin *unstructured.Unstructured) string {
 	}
 	_, hunks, _ := strings.Cut(unified, "@@")
 	return "@@" + hunks
+}
+
+func withoutSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
+	content := maps.Clone(o.Object)
+	delete(content, "spec")
+	return &unstructured.Unstructured{Object: content}
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -71,8 +69,9 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	if err != nil {
 		return nil, err
 	}
+	rewriteActions(loaded, withQuickKeys)
 	if twin {
-		shiftClock(loaded)
+		rewriteActions(loaded, withShiftedClock)
 	}
 	values := Merge(nil, d.Values)
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
@@ -117,24 +116,6 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 		out.hooks = append(out.hooks, declared...)
 	}
 	return out, errors.Join(errs...)
-}
-
-var (
-	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
-	clockCall      = regexp.MustCompile(`([\s({])now([\s)|}])`)
-)
-
-// shiftClock makes a chart's templates see another day, hour and minute, so that what depends on the time shows as generated.
-// Helm's engine takes no other clock.
-func shiftClock(c *chart.Chart) {
-	for _, template := range c.Templates {
-		template.Data = templateAction.ReplaceAllFunc(template.Data, func(action []byte) []byte {
-			return clockCall.ReplaceAll(action, []byte("${1}(dateModify `+9601h37m11s` now)${2}"))
-		})
-	}
-	for _, dependency := range c.Dependencies() {
-		shiftClock(dependency)
-	}
 }
 
 func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error) {
