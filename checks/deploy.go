@@ -73,7 +73,7 @@ func Ownership(inv *cleanup.Inventory, c *cleanup.Changeset, adopt bool) model.F
 	}
 	for _, o := range c.Unowned {
 		findings = append(findings, offer(model.Finding{
-			Code: model.OwnershipConflict, Severity: blockUnless(adopt), Object: o.Ref, Message: o.Ref.String() + " exists, and belongs to no Helm release.",
+			Code: model.OwnershipConflict, Severity: blockUnless(adopt), Object: o.Ref, Message: o.String() + " exists, and belongs to no Helm release.",
 		}, choice("take them over in place", "--adopt")))
 	}
 	terminating := []*model.Object{inv.Namespace(c.Namespace)}
@@ -107,7 +107,7 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 		if cleanup.HoldsData(o.Type()) && !slices.Contains(c.Omitted, o) {
 			findings = append(findings, model.Finding{
 				Code: model.CRDRemoval, Severity: model.Warning, Object: o.Ref, Remedy: "Once it is unused: " + kubectl("delete", o.Ref),
-				Message: "The new chart drops " + o.Ref.String() + ". Helm would delete it with all that it holds; it is kept.",
+				Message: "The new chart drops " + o.String() + ". Helm would delete it with all that it holds; it is kept.",
 			})
 		}
 	}

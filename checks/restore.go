@@ -14,7 +14,7 @@ func RestoreConflict(ref model.Ref, message string) model.Finding {
 
 // NotRestorable says what of an object a restore does not bring back.
 func NotRestorable(o *model.Object, why, remedy string) model.Findings {
-	return model.Findings{{Code: model.NotRestorable, Severity: model.Warning, Object: o.Ref, Message: o.Ref.String() + ": " + why + ".", Remedy: remedy}}
+	return model.Findings{{Code: model.NotRestorable, Severity: model.Warning, Object: o.Ref, Message: o.String() + ": " + why + ".", Remedy: remedy}}
 }
 
 // BeyondBackup names what lay outside a saved object, and so outside the backup.
@@ -37,5 +37,5 @@ func Terminating(o *model.Object) model.Finding {
 	if o.Type() == model.TypeNamespace {
 		remedy = prose.Command("meshctl", "repair-namespace", o.Name)
 	}
-	return model.Finding{Code: model.TerminatingObject, Severity: model.Blocker, Object: o.Ref, Message: o.Ref.String() + " is still being deleted.", Remedy: remedy}
+	return model.Finding{Code: model.TerminatingObject, Severity: model.Blocker, Object: o.Ref, Message: o.String() + " is still being deleted.", Remedy: remedy}
 }

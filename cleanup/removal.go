@@ -209,11 +209,11 @@ func (r *Removal) keep(o *model.Object, reason string, foreign bool) {
 	}
 	for _, owner := range o.Owners {
 		if parent := r.inv.ByUID(owner.UID); parent != nil {
-			r.keep(parent, "it owns "+o.Ref.String()+", which is kept", foreign)
+			r.keep(parent, "it owns "+o.String()+", which is kept", foreign)
 		}
 	}
 	if crd := r.inv.Definition(o.Type()); crd != nil {
-		r.keep(crd, "it defines "+o.Ref.String()+", which is kept", foreign)
+		r.keep(crd, "it defines "+o.String()+", which is kept", foreign)
 	}
 }
 

@@ -56,7 +56,7 @@ func hookPending(objects []*model.Object) (pending []string, err error) {
 		case o.Pod != nil && o.Pod.Failed:
 			return nil, fmt.Errorf("%w: the pod failed", errGaveUp)
 		case o.Workload != nil && o.Workload.Unfinished != "", o.Pod != nil && !o.Pod.Finished:
-			pending = append(pending, o.Ref.String()+" to complete")
+			pending = append(pending, o.String()+" to complete")
 		}
 	}
 	return pending, nil

@@ -25,9 +25,9 @@ func (e *execution) waitReady(ctx context.Context, step plan.Step, progress prog
 		case o.Workload != nil:
 			return rolloutPending(o)
 		case o.CRD != nil && !o.CRD.Established:
-			return []string{o.Ref.String() + " to be established"}, nil
+			return []string{o.String() + " to be established"}, nil
 		case o.APIService != nil && !o.APIService.Available:
-			return []string{o.Ref.String() + " to be available: " + o.APIService.Reason}, nil
+			return []string{o.String() + " to be available: " + o.APIService.Reason}, nil
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()

@@ -40,7 +40,7 @@ func (e *execution) awaitBudgets(ctx context.Context, budgets []model.Target, pr
 	for i, budget := range budgets {
 		conditions[i] = cluster.Condition{Of: budget.Ref, Pending: func(objects []*model.Object) ([]string, error) {
 			if len(objects) > 0 && objects[0].Budget.Allowed == 0 {
-				return []string{budget.Ref.String() + " to allow a disruption"}, nil
+				return []string{budget.String() + " to allow a disruption"}, nil
 			}
 			return nil, nil
 		}}
@@ -55,7 +55,7 @@ func rolloutPending(o *model.Object) ([]string, error) {
 	case w.Failed:
 		return nil, fmt.Errorf("%s: %w: %s", o.Ref, errGaveUp, w.Unfinished)
 	case w.Unfinished != "":
-		return []string{o.Ref.String() + ": " + w.Unfinished}, nil
+		return []string{o.String() + ": " + w.Unfinished}, nil
 	}
 	return nil, nil
 }
@@ -88,7 +88,7 @@ func (e *execution) waitRollout(ctx context.Context, step plan.Step, progress pr
 			switch miss := missedGoal(m, pod, goal); {
 			case miss == "":
 			case pod.Terminating() || e.inv.ByUID(pod.UID) != nil:
-				pending = append(pending, pod.Ref.String()+" to end")
+				pending = append(pending, pod.String()+" to end")
 			default:
 				return nil, fmt.Errorf("its new pod %s %s", pod.Name, miss)
 			}

@@ -108,14 +108,14 @@ func stillAlive(inv *cleanup.Inventory, m *cleanup.Mesh) string {
 	for _, o := range inv.OfType(model.TypeMutatingWebhooks) {
 		for _, w := range o.Webhooks {
 			if m.Profile.Injection.Webhooks.Matches(w.Name) && serves(w) {
-				return o.Ref.String() + " still injects its proxy, perhaps for a control plane elsewhere"
+				return o.String() + " still injects its proxy, perhaps for a control plane elsewhere"
 			}
 		}
 	}
 	for _, p := range m.Parts {
 		for _, o := range p.Objects {
 			if o.Type().RunsPods() || slices.ContainsFunc(o.Webhooks, serves) {
-				return o.Ref.String() + " may still be at work"
+				return o.String() + " may still be at work"
 			}
 		}
 	}

@@ -211,7 +211,7 @@ func (r *repair) forceFinalize(prior after) after {
 		for _, o := range content {
 			r.report(model.Findings{{
 				Code: model.StrandedObject, Severity: model.Warning, Object: o.Ref,
-				Message: o.Ref.String() + " will be stranded: it stays in etcd, and reappears in a new namespace of that name.",
+				Message: o.String() + " will be stranded: it stays in etcd, and reappears in a new namespace of that name.",
 				Remedy:  "Once the cause is gone: " + prose.Command("meshctl", "repair-namespace", ns.Name),
 			}})
 		}

@@ -142,7 +142,7 @@ func (r *restoration) bringBack(s Saved, component string, prior after) after {
 	case live.Terminating():
 		r.report(model.Findings{checks.Terminating(live)})
 	case s.Differs:
-		r.report(model.Findings{checks.RestoreConflict(s.Ref, s.Ref.String()+" exists, and differs from its copy in the backup.")})
+		r.report(model.Findings{checks.RestoreConflict(s.Ref, s.String()+" exists, and differs from its copy in the backup.")})
 		step.Action, step.UID, step.Reason = Replace, live.UID, "it differs from the backup"
 		r.stake(live)
 		return r.add(step, prior)
@@ -195,7 +195,7 @@ func (r *restoration) dropLaterRevisions(saved []Saved) (done after) {
 		var prior after
 		for _, group := range [][]*model.Object{added, later} {
 			for _, o := range group {
-				r.report(model.Findings{checks.RestoreConflict(o.Ref, o.Ref.String()+" came with a later revision of release "+release.Path()+", and would go.")})
+				r.report(model.Findings{checks.RestoreConflict(o.Ref, o.String()+" came with a later revision of release "+release.Path()+", and would go.")})
 				r.stake(o)
 				done = append(done, r.add(on(Delete, o, "later revisions", "it is newer than the backup"), prior)...)
 			}

@@ -18,9 +18,9 @@ func Stale(reviewed, fresh *Plan) model.Findings {
 		if agreed[model.Target{UID: target.UID}] {
 			continue
 		}
-		message := target.Ref.String() + " would be deleted or changed now, and is not in the reviewed plan."
+		message := target.String() + " would be deleted or changed now, and is not in the reviewed plan."
 		if names[target.Key()] {
-			message = target.Ref.String() + " has been replaced by another of the same name since the plan was made."
+			message = target.String() + " has been replaced by another of the same name since the plan was made."
 		}
 		findings = append(findings, StaleFinding(target.Ref, message))
 	}

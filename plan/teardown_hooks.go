@@ -77,7 +77,7 @@ func (t *teardown) whyHooksCannotRun(p *cleanup.Part, event string, indexes []in
 			return hook.Ref, "the cluster no longer serves " + hook.Kind
 		}
 		if existing := t.inv.Get(hook.Key()); existing != nil && !t.r.Goes(existing) {
-			return hook.Ref, hook.Ref.String() + " exists and is to stay"
+			return hook.Ref, hook.String() + " exists and is to stay"
 		}
 		profile := t.r.Scope.Profile()
 		if profile == nil || p.Foreign || event != preDelete {

@@ -41,7 +41,7 @@ func TestAmbiguousLinesAreRefused(t *testing.T) {
 		"uninstall|linkerd|istio":                    `unexpected argument "istio"`,
 		"uninstall|--yes|--|--plan":                  `unexpected argument "--plan"`,
 		"uninstall|--yes|--generate-bash-completion": "unknown flag",
-		"uninstall|--foriegn|keep":                   `did you mean "--foreign"`,
+		"uninstall|--forein|keep":                    `did you mean "--foreign"`,
 		"uninstall|--foreign|kep":                    `did you mean "keep"`,
 		"status|--purge":                             "unknown flag",
 		"unistall":                                   `did you mean "uninstall"`,

@@ -77,7 +77,7 @@ func (c *Client) Observe(ctx context.Context, look Look) (*model.Snapshot, error
 	}
 	s.Time = began.Add(c.link.clockSkew())
 	s.Resources, s.APIVersions = o.catalog.resources, o.catalog.apiVersions
-	s.Gaps = append(o.gaps, o.catalog.gaps...)
+	s.Gaps = slices.Concat(o.gaps, o.catalog.gaps)
 	slices.SortFunc(s.Gaps, func(a, b model.Gap) int {
 		return cmp.Or(cmp.Compare(a.GroupVersion, b.GroupVersion), cmp.Compare(a.Type, b.Type))
 	})
@@ -103,7 +103,7 @@ func (o *observer) readAll(ctx context.Context) {
 		definitions.Go(func() { o.read(ctx, r, nil) })
 	}
 	types := slices.SortedFunc(maps.Keys(o.catalog.resources), func(a, b model.Type) int {
-		return cmp.Or(cmp.Compare(uint(slices.Index(detailedTypes, a)), uint(slices.Index(detailedTypes, b))), cmp.Compare(a, b)) //nolint:gosec // -1 is meant to wrap, and so sort last.
+		return cmp.Or(cmp.Compare(uint(slices.Index(detailedTypes, a)), uint(slices.Index(detailedTypes, b))), cmp.Compare(a, b)) // -1 wraps, and so sorts last.
 	})
 	// A type with several versions waits for its CRD, so as to be read in the stored one, which needs no conversion.
 	versioned := map[model.Type]bool{}

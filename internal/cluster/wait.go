@@ -93,9 +93,9 @@ func Each(targets []model.Target, pendingOf func(*model.Object) ([]string, error
 // Lingering names an object that should go, with the finalizers that hold it.
 func Lingering(o *model.Object) string {
 	if len(o.Finalizers) == 0 {
-		return o.Ref.String()
+		return o.String()
 	}
-	return o.Ref.String() + " (held by " + strings.Join(o.Finalizers, ", ") + ")"
+	return o.String() + " (held by " + strings.Join(o.Finalizers, ", ") + ")"
 }
 
 // Await returns once all the conditions have been met. progress hears what is pending whenever that changes.
@@ -186,7 +186,7 @@ func (c *Client) follow(ctx context.Context, q query, version string, state map[
 	defer cancel()
 	watcher, err := c.watch(ctx, q, version)
 	if err != nil {
-		return false, nil //nolint:nilerr // The caller lists again.
+		return false, nil
 	}
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {

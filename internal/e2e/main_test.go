@@ -35,7 +35,7 @@ func runTests(m *testing.M) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	binary, samples = filepath.Join(folder, "meshctl"), filepath.Join(folder, "charts")
 	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build: %w\n%s", err, out)

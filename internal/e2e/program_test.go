@@ -110,9 +110,9 @@ func (s *scene) meshctl(want int, line string, more ...string) *result {
 	return res
 }
 
-func (s *scene) text(want int, line string, more ...string) string {
+func (s *scene) text(want int, line string) string {
 	s.t.Helper()
-	res := s.start(line, more...).finish(want)
+	res := s.start(line).finish(want)
 	return res.stdout + res.stderr
 }
 

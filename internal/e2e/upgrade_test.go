@@ -20,7 +20,7 @@ func TestUpgradeWhosePodsNeverGetReadyIsRolledBack(t *testing.T) {
 	s.InstallViz(stage.LinkerdOld)
 	// An issuer that was renewed outside Helm must survive both the upgrade and its rollback.
 	renewed := s.Identity(stage.NextYear())
-	file := func(i int) string { return renewed[i][strings.Index(renewed[i], "="):] }
+	file := func(i int) string { return "=" + strings.SplitN(renewed[i], "=", 2)[1] }
 	s.Apply(s.Kubectl("create secret generic -n linkerd linkerd-identity-issuer --dry-run=client -o yaml --from-file crt.pem"+file(3)+" --from-file key.pem"+file(5)),
 		s.Kubectl("create configmap -n linkerd linkerd-identity-trust-roots --dry-run=client -o yaml --from-file ca-bundle.crt"+file(1)))
 	issuer := s.issuer()

@@ -18,7 +18,7 @@ const MiB = 1 << 20
 
 // ReadText reads a file of at most limit bytes as UTF-8 with Unix line ends.
 func ReadText(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path) //nolint:gosec // Reading the file that the user named is the point.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, cause(err))
 	}

@@ -26,7 +26,7 @@ func WritePrivate(path string, data []byte) error {
 		return fmt.Errorf("write %s: %w", path, cause(err))
 	}
 	// The rename survives a power cut only once the folder is synced. Windows cannot do that, and does not need it.
-	if parent, err := os.Open(folder); err == nil { //nolint:gosec // It is the folder just written to.
+	if parent, err := os.Open(folder); err == nil {
 		_ = parent.Sync()
 		_ = parent.Close()
 	}

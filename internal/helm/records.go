@@ -130,7 +130,7 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		case apierrors.IsNotFound(err):
 			continue
 		case apierrors.IsForbidden(err):
-			r.Unreadable = "these credentials may not get " + o.Ref.String()
+			r.Unreadable = "these credentials may not get " + o.String()
 			return nil, nil
 		case err != nil:
 			return nil, fmt.Errorf("read %s: %w", o.Ref, err)
@@ -141,7 +141,7 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		}
 		if err != nil {
 			r.Unreadable = o.Name + " " + err.Error()
-			return nil, nil
+			return nil, nil //nolint:nilerr // An unreadable record is a finding, and must not hide the other releases.
 		}
 		if revisionOf(o) == r.DeployedRevision {
 			r.DeployedVersion = stored.Chart.Metadata.AppVersion
@@ -220,7 +220,7 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool)
 	if metadata := stored.Chart.Metadata; newest {
 		r.HasSubcharts = len(metadata.Dependencies) > 0
 		r.Status, r.Updated, r.ServerSide = stored.Info.Status.String(), stored.Info.LastDeployed.Time, stored.ApplyMethod == "ssa"
-		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, append(metadata.Sources, metadata.Home)
+		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, slices.Concat(metadata.Sources, []string{metadata.Home})
 	}
 	stored.Chart.Files = nil
 	return nil

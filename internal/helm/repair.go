@@ -19,9 +19,10 @@ import (
 // It keeps the fields that it does not know, such as Helm 4's.
 func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 	stored, _, _ := unstructured.NestedString(holder.Object, "data", "release")
-	data, err := []byte(stored), error(nil)
+	data := []byte(stored)
 	inSecret := holder.GetKind() == "Secret"
 	if inSecret {
+		var err error
 		if data, err = base64.StdEncoding.DecodeString(stored); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ const (
 
 // Root returns the folder of the project's source.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0) //nolint:dogsled // Only the file matters.
+	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(file, "..", "..", "..")
 }
 

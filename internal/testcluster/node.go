@@ -21,7 +21,7 @@ const (
 	NodeName = "node"
 	// ShutdownTime is how long a pod takes to stop.
 	ShutdownTime = time.Second
-	// FaultAnnotation, on a pod, picks one of the faults.
+	// FaultAnnotation gives a pod one of the faults.
 	FaultAnnotation = "test/fault"
 )
 

@@ -20,13 +20,13 @@ type page struct {
 	err                             error
 }
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // A descriptor fits an int.
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 func capable(f *os.File) bool { return isTerminal(f) && os.Getenv("TERM") != "dumb" }
 
 func newPage(f *os.File) *page {
 	return styledPage(f, capable(f) && os.Getenv("NO_COLOR") == "", func() int {
-		width, _, _ := term.GetSize(int(f.Fd())) //nolint:gosec // A descriptor fits an int.
+		width, _, _ := term.GetSize(int(f.Fd()))
 		return max(width, 0)
 	})
 }
