@@ -34,8 +34,14 @@ func Merge(base, over Values) Values {
 	return merged
 }
 
+// noBreakSpace finds one where YAML's structure needs a plain space, as in text copied from a web page.
+var noBreakSpace = regexp.MustCompile(`(?m)^ *(- *)?([\w.-]+:)?\x{a0}`)
+
 // ParseValues reads a values file. Its errors give a line, and never a value.
 func ParseValues(text string) (Values, error) {
+	if at := noBreakSpace.FindStringIndex(text); at != nil {
+		return nil, fmt.Errorf("line %d: a no-break space, which YAML takes for text; use a plain one", strings.Count(text[:at[0]], "\n")+1)
+	}
 	var content *yamlv3.Node
 	for decoder := yamlv3.NewDecoder(strings.NewReader(text)); ; {
 		var node yamlv3.Node
@@ -78,6 +84,9 @@ func withoutQuotes(err error) error {
 	text := err.Error()
 	if i := strings.Index(text, "line "); i >= 0 {
 		text = text[i:]
+	} else if strings.HasPrefix(text, "yaml: found ") {
+		// The parser leaves out the number of the first line.
+		text = "line 1: " + strings.TrimPrefix(text, "yaml: ")
 	}
 	return errors.New(quotedValue.ReplaceAllString(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: ")), " "), "a value"))
 }
