@@ -45,7 +45,7 @@ func (e *execution) act(ctx context.Context, step plan.Step, progress progress) 
 // stillMissing rereads the evidence that something is an orphan, just before it is treated as one.
 func (e *execution) stillMissing(ctx context.Context, services []model.Key) error {
 	for _, key := range services {
-		_, err := e.client.Get(ctx, model.Ref{APIVersion: "v1", Kind: "Service", Namespace: key.Namespace, Name: key.Name})
+		_, err := e.client.Get(ctx, coreRef("Service", key.Namespace, key.Name))
 		if err == nil {
 			return fmt.Errorf("%s has come back, so this is no orphan", key)
 		} else if cluster.IgnoreGone(err) != nil {
@@ -62,9 +62,12 @@ func (e *execution) pastFailingWebhooks(ctx context.Context, write func() error)
 	for {
 		err := write()
 		name := cluster.FailedWebhook(err)
+		if name == "" {
+			return err
+		}
 		i := slices.IndexFunc(e.plan.Steps, func(s plan.Step) bool {
 			o := e.inv.ByUID(s.UID)
-			return name != "" && s.Action == plan.Delete && o != nil && !tried[s.UID] &&
+			return s.Action == plan.Delete && o != nil && !tried[s.UID] &&
 				slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Name == name })
 		})
 		if i < 0 {

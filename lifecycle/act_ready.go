@@ -147,9 +147,8 @@ func (e *execution) probe(ctx context.Context, step plan.Step, progress progress
 		e.gatherEvidence(ctx, inv, m, m.Injectors(inv), "")
 		findings, notes = checks.Injection(inv, m)
 		faults := slices.Concat(findings, checks.Webhooks(inv, m, m.Injectors(inv)), e.newOrphans(inv))
-		drifts := checks.Drifts(inv, m, checks.Upcoming{})
 		if e.proxyVersions = checks.InjectedVersions(inv, m); e.request.Deploy.Upgrade {
-			outdated := slices.DeleteFunc(drifts, func(d checks.Drift) bool {
+			outdated := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
 				return d.Code != model.ProxyOutdated || d.Object != nil && slices.Contains(e.plan.Ledger.Rolling, d.Object.UID)
 			})
 			findings = append(findings, checks.DataPlane(m, outdated)...)
