@@ -19,19 +19,42 @@ type progress = func(pending []string)
 // action performs one kind of step.
 type action func(e *execution, ctx context.Context, step plan.Step, progress progress) error
 
+var actions = map[plan.Action]action{
+	plan.Delete:            (*execution).delete,
+	plan.ForceDelete:       (*execution).forceDelete,
+	plan.Wait:              (*execution).waitGone,
+	plan.RemoveWebhooks:    (*execution).removeWebhooks,
+	plan.RemoveFinalizer:   (*execution).removeFinalizer,
+	plan.RemoveMarks:       (*execution).removeMarks,
+	plan.RunHook:           (*execution).runHook,
+	plan.ClearHooks:        (*execution).clearHooks,
+	plan.Sweep:             (*execution).sweep,
+	plan.WatchNodes:        (*execution).watchNodes,
+	plan.Recheck:           (*execution).recheck,
+	plan.Verify:            (*execution).verify,
+	plan.Roll:              (*execution).roll,
+	plan.WaitRollout:       (*execution).waitRollout,
+	plan.WaitUnenrolled:    (*execution).waitUnenrolled,
+	plan.Nudge:             (*execution).nudge,
+	plan.WaitRepaired:      (*execution).waitRepaired,
+	plan.ForceFinalize:     (*execution).forceFinalize,
+	plan.CreateNamespace:   (*execution).createNamespace,
+	plan.ApplyCRD:          (*execution).applyCRD,
+	plan.Adopt:             (*execution).adopt,
+	plan.RepairRecord:      (*execution).repairRecord,
+	plan.Install:           (*execution).deploy,
+	plan.Upgrade:           (*execution).deploy,
+	plan.Rollback:          (*execution).rollback,
+	plan.WaitReady:         (*execution).waitReady,
+	plan.Probe:             (*execution).probe,
+	plan.Create:            (*execution).create,
+	plan.Replace:           (*execution).replace,
+	plan.ReviveNamespace:   (*execution).reviveNamespace,
+	plan.DisableConversion: (*execution).disableConversion,
+	plan.RestoreConversion: (*execution).restoreConversion,
+}
+
 func (e *execution) act(ctx context.Context, step plan.Step, progress progress) error {
-	actions := map[plan.Action]action{
-		plan.Delete: (*execution).delete, plan.ForceDelete: (*execution).forceDelete, plan.Wait: (*execution).waitGone,
-		plan.RemoveWebhooks: (*execution).removeWebhooks, plan.RemoveFinalizer: (*execution).removeFinalizer, plan.RemoveMarks: (*execution).removeMarks,
-		plan.RunHook: (*execution).runHook, plan.ClearHooks: (*execution).clearHooks,
-		plan.Sweep: (*execution).sweep, plan.WatchNodes: (*execution).watchNodes, plan.Recheck: (*execution).recheck, plan.Verify: (*execution).verify,
-		plan.Roll: (*execution).roll, plan.WaitRollout: (*execution).waitRollout, plan.WaitUnenrolled: (*execution).waitUnenrolled,
-		plan.Nudge: (*execution).nudge, plan.WaitRepaired: (*execution).waitRepaired, plan.ForceFinalize: (*execution).forceFinalize,
-		plan.CreateNamespace: (*execution).createNamespace, plan.ApplyCRD: (*execution).applyCRD, plan.Adopt: (*execution).adopt, plan.RepairRecord: (*execution).repairRecord,
-		plan.Install: (*execution).deploy, plan.Upgrade: (*execution).deploy, plan.Rollback: (*execution).rollback,
-		plan.WaitReady: (*execution).waitReady, plan.Probe: (*execution).probe, plan.Create: (*execution).create, plan.Replace: (*execution).replace,
-		plan.ReviveNamespace: (*execution).reviveNamespace, plan.DisableConversion: (*execution).disableConversion, plan.RestoreConversion: (*execution).restoreConversion,
-	}
 	perform, known := actions[step.Action]
 	if !known {
 		return fmt.Errorf("unknown action %q", step.Action)

@@ -71,13 +71,37 @@ func (e *execution) limits(step plan.Step) helm.Limits {
 	return limits
 }
 
-// deploy lets Helm delete only what the plan shows as deleted.
-func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) error {
+// deployLimits let Helm delete only what the plan shows as deleted.
+func (e *execution) deployLimits(step plan.Step) helm.Limits {
 	limits := e.limits(step)
 	limits.MayPrune = func(key model.Key) bool {
 		return slices.ContainsFunc(step.Changes, func(c plan.Change) bool { return c.Action == "delete" && c.Object.Key() == key })
 	}
-	return e.releases[step.Release].Apply(ctx, limits)
+	return limits
+}
+
+// chainHeadStarts lets each of Helm's actions render during the one before it. All at once, they would only slow the first.
+// A head start whose step is never reached ends with ctx.
+func (e *execution) chainHeadStarts(ctx context.Context) {
+	previous := ""
+	for _, step := range e.plan.Steps {
+		if step.Action != plan.Install && step.Action != plan.Upgrade {
+			continue
+		}
+		if begin := e.releases[step.Release].HeadStart(ctx, e.deployLimits(step)); previous == "" {
+			begin()
+		} else {
+			e.beginNext[previous] = begin
+		}
+		previous = step.ID
+	}
+}
+
+func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) error {
+	if begin := e.beginNext[step.ID]; begin != nil {
+		begin()
+	}
+	return e.releases[step.Release].Apply(ctx, e.deployLimits(step))
 }
 
 // rollback lets Helm delete what the upgrade added, but nothing that holds data or that was there before.

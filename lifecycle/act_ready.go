@@ -41,7 +41,7 @@ func (e *execution) waitReady(ctx context.Context, step plan.Step, progress prog
 	if err := e.client.Await(ctx, conditions, progress); err != nil {
 		return err
 	}
-	if err := e.awaitServed(ctx, step, types, groupVersions); err != nil {
+	if err := e.awaitServed(ctx, types, groupVersions); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(step.Targets, func(t model.Target) bool {
@@ -53,17 +53,11 @@ func (e *execution) waitReady(ctx context.Context, step plan.Step, progress prog
 }
 
 // awaitServed waits until discovery lists new APIs. It cannot be watched.
-func (e *execution) awaitServed(ctx context.Context, step plan.Step, types []model.Type, groupVersions []string) error {
-	for try := 1; len(types)+len(groupVersions) > 0; try++ {
+func (e *execution) awaitServed(ctx context.Context, types []model.Type, groupVersions []string) error {
+	for len(types)+len(groupVersions) > 0 {
 		served, err := e.client.Serves(ctx, types, groupVersions)
 		if served {
 			break
-		}
-		// Having once met an old pod's certificate, the aggregator tries again only after a minute, or when the APIService changes.
-		for _, target := range step.Targets {
-			if target.Type() == model.TypeAPIService && e.held != nil && try%10 == 1 {
-				err = errors.Join(err, e.nudge(ctx, plan.Step{Object: target.Ref}, nil))
-			}
 		}
 		if !pause(ctx, 50*time.Millisecond) {
 			return errors.Join(err, &cluster.TimeoutError{Pending: []string{"discovery to list the new APIs"}})

@@ -16,18 +16,8 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-const (
-	nudgeAnnotation = "meshctl.io/nudged"
-	// rediagnoseEvery leaves the namespace controller time for one pass, which comes 5 s after a change.
-	rediagnoseEvery = 6 * time.Second
-)
-
-// nudge changes an annotation, since only a change to the object itself ends its controller's back-off.
-func (e *execution) nudge(ctx context.Context, step plan.Step, _ progress) error {
-	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
-		return unstructured.SetNestedField(o.Object, e.client.Now().UTC().Format(time.RFC3339Nano), "metadata", "annotations", nudgeAnnotation)
-	})
-}
+// rediagnoseEvery leaves the namespace controller time for one pass, which comes 5 s after a change.
+const rediagnoseEvery = 6 * time.Second
 
 // waitRepaired watches the targets go, and meanwhile looks for causes that were hidden when the plan was made.
 func (e *execution) waitRepaired(ctx context.Context, step plan.Step, progress progress) error {

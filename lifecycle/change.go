@@ -168,6 +168,7 @@ func (e *execution) lock(ctx context.Context, lost context.CancelCauseFunc) erro
 }
 
 func (e *execution) work(ctx context.Context) error {
+	e.chainHeadStarts(ctx)
 	if err := e.backUp(ctx); err != nil {
 		return err
 	}

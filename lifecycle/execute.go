@@ -25,6 +25,8 @@ type execution struct {
 	// undone is set once a failure has been rolled back, which leaves nothing to resume.
 	undone bool
 	slots  chan struct{}
+	// beginNext holds, by the ID of an install or upgrade, what starts the rendering for the one after it.
+	beginNext map[string]func()
 
 	recordMu sync.Mutex
 	record   *runRecord
@@ -45,7 +47,7 @@ func newExecution(r *Runner, d *decision, report *Report) *execution {
 	e := &execution{
 		Runner: r, decision: d, report: report, started: r.client.Now(), slots: make(chan struct{}, cluster.Parallel),
 		steps: report.Steps[len(report.Steps)-len(d.plan.Steps):],
-		gone:  map[string]bool{}, created: map[model.Key]string{}, known: map[string]bool{},
+		gone:  map[string]bool{}, created: map[model.Key]string{}, known: map[string]bool{}, beginNext: map[string]func(){},
 	}
 	e.record = resumeRecord(d, e.started)
 	for _, target := range d.plan.Backup {

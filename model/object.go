@@ -3,7 +3,7 @@ package model
 import "time"
 
 // Object is what rules may know about a live object: its metadata and, for a few types, details.
-// It never holds a Secret's data.
+// It never holds a Secret's data. Objects can share their labels and annotations, so those are only to be read.
 type Object struct {
 	Ref
 	UID         string

@@ -166,7 +166,7 @@ func (d *deployment) rollbacks() {
 		awaited = append(awaited, c.Stored...)
 	}
 	if len(prior) > 0 {
-		d.awaitUsable("only on failure", awaited, OnFailure, prior)
+		d.awaitReplaced("only on failure", awaited, OnFailure, prior)
 	}
 }
 

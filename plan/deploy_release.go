@@ -56,7 +56,28 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 	for _, o := range c.Objects {
 		refs = append(refs, o.Ref)
 	}
+	if len(d.plan.Steps) > steps || resumed {
+		return d.awaitReplaced(c.Release, refs, "", prior)
+	}
 	return d.awaitUsable(c.Release, refs, "", prior)
+}
+
+// awaitReplaced is awaitUsable for objects that the job has written. An aggregator that has met an old pod's certificate
+// tries again only after a minute, or when the APIService changes, so those that were there before get a nudge.
+func (d *deployment) awaitReplaced(component string, refs []model.Ref, when Trigger, prior after) after {
+	var apis, rest []model.Ref
+	for _, ref := range refs {
+		if ref.Type() == model.TypeAPIService && d.inv.Get(ref.Key()) != nil {
+			apis = append(apis, ref)
+		} else {
+			rest = append(rest, ref)
+		}
+	}
+	prior = d.awaitUsable(component, rest, when, prior)
+	for _, api := range apis {
+		prior = d.add(Step{Action: Nudge, Object: api, Component: component, When: when, Reason: "if discovery has not found its new pods"}, prior)
+	}
+	return d.awaitUsable(component, apis, when, prior)
 }
 
 // awaitUsable waits for CRDs, rollouts and APIServices, then for webhooks to answer.

@@ -78,7 +78,13 @@ var repairReads = []model.Type{model.TypeNamespace, model.TypeService, model.Typ
 func (r *repair) admit(name string, stranded []*model.Object) {
 	switch ns := r.inv.Namespace(name); {
 	case ns == nil && len(stranded) == 0:
-		r.plan.Notes = append(r.plan.Notes, "Namespace "+name+" does not exist.")
+		var terminating []string
+		for _, other := range r.inv.OfType(model.TypeNamespace) {
+			if other.Terminating() {
+				terminating = append(terminating, other.Name)
+			}
+		}
+		r.plan.Notes = append(r.plan.Notes, "Namespace "+name+" does not exist."+prose.DidYouMean(name, terminating))
 	case ns == nil:
 		r.revived, r.content = append(r.revived, name), append(r.content, stranded...)
 		r.stake(stranded...)

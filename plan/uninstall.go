@@ -8,6 +8,7 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -59,7 +60,7 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		b.plan.Title = "Uninstall Helm release " + req.Release
 		release := inv.Release(namespace, name)
 		if release == nil {
-			b.plan.Notes = []string{"Helm release " + req.Release + " is not installed."}
+			b.plan.Notes = []string{"Helm release " + req.Release + " is not installed." + similarRelease(inv, namespace, name)}
 		} else if release.HasSubcharts {
 			b.plan.Notes = []string{"Helm keeps no record of CRDs from a subchart's crds/ folder, so any such CRDs stay."}
 		}
@@ -100,6 +101,19 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		b.plan.Notes = []string{m.Profile.Title + " is not installed."}
 	}
 	return scope, b, nil
+}
+
+// similarRelease offers a release of the same name elsewhere, or else one whose name is near.
+func similarRelease(inv *cleanup.Inventory, namespace, name string) string {
+	var neighbours []string
+	for _, r := range inv.Releases {
+		if r.Name == name {
+			return " There is one of that name in namespace " + r.Namespace + "."
+		} else if r.Namespace == namespace {
+			neighbours = append(neighbours, r.Name)
+		}
+	}
+	return prose.DidYouMean(name, neighbours)
 }
 
 // FindMesh returns the named mesh or else the only one there is, or nil.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -92,11 +93,9 @@ func parseArguments(words []string) (invocation, error) {
 		}
 		in.settings = append(in.settings, setting{name: name, value: value})
 	}
-	errs = append([]error{in.resolveCommand(), in.resolveFlags()}, append(errs, in.checkArgs())...)
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return in, errs[i]
-	}
-	return in, nil
+	// The first error is the one to mend first. The others may only follow from it.
+	err := cmp.Or(in.resolveCommand(), in.resolveFlags(), cmp.Or(errs...), in.checkArgs())
+	return in, err
 }
 
 func (in *invocation) resolveCommand() error {
@@ -142,10 +141,10 @@ func (in *invocation) resolveFlags() error {
 		s.name = f.name
 		errs = append(errs, s.check(f, in.settings[:i]))
 	}
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 && !in.help {
-		return errs[i]
+	if in.help {
+		return nil
 	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 func (s *setting) check(f flag, earlier []setting) error {

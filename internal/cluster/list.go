@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -127,7 +128,19 @@ func listAs[T any](ctx context.Context, c *Client, q query, convert func(runtime
 }
 
 func (c *Client) list(ctx context.Context, q query) ([]*model.Object, string, error) {
-	return listAs(ctx, c, q, func(item runtime.Object) *model.Object { return describe(q, item) })
+	previous := &model.Object{}
+	return listAs(ctx, c, q, func(item runtime.Object) *model.Object {
+		o := describe(q, item)
+		// The pods of one workload are listed together, and their labels and annotations would be half of a snapshot.
+		if maps.Equal(o.Labels, previous.Labels) {
+			o.Labels = previous.Labels
+		}
+		if maps.Equal(o.Annotations, previous.Annotations) {
+			o.Annotations = previous.Annotations
+		}
+		previous = o
+		return o
+	})
 }
 
 // List returns the objects of a ref's type in its namespace, or everywhere. A type that is not served has none.

@@ -79,6 +79,7 @@ func TestLinkerdFromInstallThroughUpgradeToNothing(t *testing.T) {
 	expectContains(t, s.text(done, "upgrade --plan -v"+s.from(stage.Linkerd)), "-", "edge-26.8.3", "Deployment linkerd/linkerd-identity")
 	res = s.meshctl(done, "upgrade --yes --set clusterDomain=cluster.local"+s.from(stage.Linkerd)).expect(model.Warning, model.ProxyOutdated, "default/web")
 	expectContains(t, res.Notes[len(res.Notes)-1], "1 workload")
+	expectContains(t, res.stdout, `"nudge:APIService.apiregistration.k8s.io/v1alpha1.tap.linkerd.io"`)
 	expectContains(t, res.backup(), "linkerd-identity-issuer", "sh.helm.release.v1.linkerd-viz.v1")
 	if s.issuer() != issuer {
 		t.Fatal("the upgrade changed the identity")

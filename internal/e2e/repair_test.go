@@ -41,6 +41,7 @@ func TestOrphanedAPIServiceIsRemovedOnceForAll(t *testing.T) {
 	s.meshctl(done, "repair-namespace live absent --yes --remove-finalizer example.com/cleanup").
 		expect(model.Warning, model.OrphanedAPIService, "If namespace live were deleted").expectNothingToDo()
 	s.meshctl(done, "repair-namespace linkerd --plan").expect(model.Warning, model.OrphanedAPIService, stage.AdapterAPI, "release linkerd/adapter")
+	expectContains(t, s.meshctl(done, "repair-namespace linkred").Notes[0], "does not exist", "Did you mean linkerd?")
 	s.meshctl(refused, "repair-namespace linkerd")
 
 	res := s.meshctl(done, "repair-namespace --all --yes")

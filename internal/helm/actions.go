@@ -5,50 +5,17 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/kube"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/meshctl/meshctl/model"
 )
 
 // maxHistory is the helm program's default; the SDK's own is unlimited.
 const maxHistory = 10
-
-// FieldManager is the only manager whose fields Helm 4 takes over without a conflict.
-const FieldManager = "helm"
-
-var useHelmsFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = FieldManager })
-
-// connection gives Helm meshctl's client settings, and a discovery cache that lasts for one action.
-type connection struct {
-	config    *rest.Config
-	namespace string
-	discovery discovery.CachedDiscoveryInterface
-	mapper    meta.RESTMapper
-}
-
-func (g *connection) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
-
-func (g *connection) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	return g.discovery, nil
-}
-
-func (g *connection) ToRESTMapper() (meta.RESTMapper, error) { return g.mapper, nil }
-
-func (g *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
-}
 
 // Limits say what a Helm action may do beyond creating and patching.
 type Limits struct {
@@ -64,41 +31,60 @@ type Limits struct {
 	DataFrom []*unstructured.Unstructured
 }
 
-// configure makes a configuration for one action; Helm's actions change theirs.
-func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Configuration, error) {
-	useHelmsFieldManager()
-	g := &connection{config: d.client.Config(ctx), namespace: d.Namespace}
-	direct, err := discovery.NewDiscoveryClientForConfig(g.config)
-	if err != nil {
-		return nil, err
-	}
-	g.discovery = memory.NewMemCacheClient(direct)
-	g.mapper = restmapper.NewDeferredDiscoveryRESTMapper(g.discovery)
-	if d.Existing != nil {
-		limits.Driver = map[string]string{"Secret": "secret", "ConfigMap": "configmap"}[d.Existing.Records[0].Kind]
-	}
-	config := &action.Configuration{}
-	if err := config.Init(g, d.Namespace, limits.Driver, func(string, ...any) {}); err != nil {
-		return nil, err
-	}
-	client := kube.New(g)
-	client.Namespace = d.Namespace
-	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
-	for _, revision := range d.history {
-		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
-			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))
-		}
-	}
-	config.KubeClient = guarded
-	return config, nil
-}
-
 // ErrMovedOn says that a release is no longer the one that was planned for.
 var ErrMovedOn = errors.New("somebody else has changed the release since the plan was made; run the command again")
 
 // Apply installs or upgrades the release, without waiting for it.
 func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
-	config, err := d.configure(ctx, limits)
+	ahead := d.takeHeadStart()
+	defer ahead.abandon()
+	if err := ahead.await(ctx); err != nil {
+		return err
+	}
+	newest, err := d.newestRecord(ctx, limits)
+	if err != nil {
+		return err
+	}
+	planned := &model.Object{}
+	if d.Existing != nil {
+		planned = d.Existing.Records[len(d.Existing.Records)-1]
+	}
+	status, same := newest.Labels["status"], newest.UID == planned.UID
+	unchanged := same && status == planned.Labels["status"]
+	// Another status alone can be the work of this run, which repairs pending records.
+	if !d.Installs() && !unchanged && (!same || strings.HasPrefix(status, "uninstall")) {
+		return ErrMovedOn
+	}
+	if unchanged && ahead.waiting() {
+		return ahead.finish(ctx)
+	}
+	return d.act(ctx, limits, func() error { return nil })
+}
+
+// newestRecord reads from metadata alone where the release stands now. Without a record, the result is empty.
+func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Object, error) {
+	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.Namespace})
+	newest := &model.Object{}
+	for _, o := range objects {
+		if IsRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || revisionOf(o) > revisionOf(newest)) {
+			newest = o
+		}
+	}
+	return newest, err
+}
+
+func (d *Deployment) recordKind(limits Limits) string {
+	if d.Existing != nil {
+		return d.Existing.Records[0].Kind
+	} else if strings.HasPrefix(limits.Driver, "configmap") {
+		return "ConfigMap"
+	}
+	return "Secret"
+}
+
+// act runs Helm's action. rendered is called once the chart is, before anything is written; its error ends the action.
+func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() error) error {
+	config, link, err := d.configure(ctx, limits)
 	if err != nil {
 		return err
 	}
@@ -106,28 +92,32 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
 	if err != nil {
 		return err
 	}
-	omit := omitter{d: d, keys: limits.Omit}
+	finish := postRenderer(func(manifest *bytes.Buffer) (*bytes.Buffer, error) {
+		if err := rendered(); err != nil {
+			return nil, err
+		}
+		// Earlier steps may have added kinds meanwhile.
+		link.mapper.Reset()
+		return d.without(limits.Omit, manifest)
+	})
 	if d.Installs() {
 		install := action.NewInstall(config)
 		install.ReleaseName, install.Namespace, install.Timeout = d.Release, d.Namespace, limits.Timeout
-		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, omit
+		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, finish
 		_, err = install.Run(loaded, Merge(nil, d.Values))
 		return d.masked(err)
-	}
-	if last, err := config.Releases.Last(d.Release); err == nil && last.Version != d.Existing.Revision {
-		return ErrMovedOn
 	}
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Timeout, upgrade.MaxHistory = d.Namespace, limits.Timeout, maxHistory
 	// The earlier values are merged in already.
-	upgrade.ResetValues, upgrade.PostRenderer = true, omit
+	upgrade.ResetValues, upgrade.PostRenderer = true, finish
 	_, err = upgrade.Run(d.Release, loaded, Merge(nil, d.Values))
 	return d.masked(err)
 }
 
 // Rollback returns the release to a revision, and reports false if it has not moved from there.
 func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits) (bool, error) {
-	config, err := d.configure(ctx, limits)
+	config, _, err := d.configure(ctx, limits)
 	if err != nil {
 		return false, err
 	}
@@ -152,23 +142,22 @@ func (d *Deployment) masked(err error) error {
 	return errors.New(text)
 }
 
-// omitter is a post-renderer that leaves objects out.
-type omitter struct {
-	d    *Deployment
-	keys []model.Key
-}
+type postRenderer func(manifest *bytes.Buffer) (*bytes.Buffer, error)
 
-func (o omitter) Run(manifest *bytes.Buffer) (*bytes.Buffer, error) {
-	if len(o.keys) == 0 {
+func (p postRenderer) Run(manifest *bytes.Buffer) (*bytes.Buffer, error) { return p(manifest) }
+
+// without leaves objects out of a manifest.
+func (d *Deployment) without(keys []model.Key, manifest *bytes.Buffer) (*bytes.Buffer, error) {
+	if len(keys) == 0 {
 		return manifest, nil
 	}
 	kept := &bytes.Buffer{}
 	for _, doc := range documents(manifest.String()) {
-		declared, err := declare(o.d.snapshot, o.d.Namespace, doc)
+		declared, err := declare(d.snapshot, d.Namespace, doc)
 		if err != nil {
 			return nil, err
 		}
-		if doc != "" && (len(declared) != 1 || !slices.Contains(o.keys, declared[0].Key())) {
+		if doc != "" && (len(declared) != 1 || !slices.Contains(keys, declared[0].Key())) {
 			kept.WriteString("---" + doc)
 		}
 	}

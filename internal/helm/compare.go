@@ -36,7 +36,7 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 	})
 	// What differs between two renderings is generated, and no change. A first install into an empty place compares nothing.
 	again := func() (err error) {
-		if d.Chart.mayVary() {
+		if d.Chart.mayCall(varyingCall) {
 			second, err = d.render(ctx, options, true)
 		}
 		return err

@@ -46,7 +46,7 @@ func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (
 			o.Object["data"] = c.dataFrom[keyOf(info)].DeepCopy().Object["data"]
 		}
 	}
-	target = target.Filter(reconcileWithLive)
+	target = reconciled(target)
 	for _, manifest := range c.unfinished {
 		if err := c.removeAdditions(manifest, target); err != nil {
 			return &kube.Result{}, err
@@ -101,6 +101,23 @@ func (c *guardedClient) removeAdditions(manifest string, target kube.ResourceLis
 		_, err = c.UpdateThreeWayMerge(failed.Intersect(target), copies, false)
 	}
 	return err
+}
+
+// reconciled applies reconcileWithLive to the objects side by side, and returns those to write.
+func reconciled(target kube.ResourceList) kube.ResourceList {
+	kept := make(kube.ResourceList, len(target))
+	var group errgroup.Group
+	group.SetLimit(cluster.Parallel / 2)
+	for i, info := range target {
+		group.Go(func() error {
+			if reconcileWithLive(info) {
+				kept[i] = info
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return kept.Filter(func(info *resource.Info) bool { return info != nil })
 }
 
 // reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not let go back.

@@ -36,9 +36,9 @@ func withQuickKeys(action []byte) []byte {
 	return keyGeneration.ReplaceAll(action, []byte("${1}WithKey${2} (genPrivateKey `ecdsa`)${3}"))
 }
 
-// mayVary reports whether two renderings of the chart can differ.
-func (c *Chart) mayVary() bool {
+// mayCall reports whether a template action of the chart can match. A packed subchart cannot be searched, so it always may.
+func (c *Chart) mayCall(call *regexp.Regexp) bool {
 	return slices.ContainsFunc(c.Files, func(f *chart.File) bool {
-		return f != nil && (strings.HasSuffix(f.Name, ".tgz") || slices.ContainsFunc(templateAction.FindAll(f.Data, -1), varyingCall.Match))
+		return f != nil && (strings.HasSuffix(f.Name, ".tgz") || slices.ContainsFunc(templateAction.FindAll(f.Data, -1), call.Match))
 	})
 }

@@ -26,8 +26,11 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// maxRecord is the limit on a release record after decompression.
-const maxRecord = 64 * files.MiB
+const (
+	// maxRecord is the limit on a release record after decompression.
+	maxRecord = 64 * files.MiB
+	recordKey = "release"
+)
 
 // record is the part of a stored revision that meshctl reads. Helm 3 and 4 write the same fields.
 type record struct {
@@ -135,7 +138,7 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		case err != nil:
 			return nil, fmt.Errorf("read %s: %w", o.Ref, err)
 		}
-		stored, err := decode(data["release"])
+		stored, err := decode(data[recordKey])
 		if err == nil {
 			err = stored.describe(s, r, len(live) == 0)
 		}
@@ -149,6 +152,16 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		stored.source, live = o, append(live, stored)
 	}
 	return live, nil
+}
+
+// pack applies Helm's gzip and base64.
+func pack(text []byte) []byte {
+	var zipped bytes.Buffer
+	zip := gzip.NewWriter(&zipped)
+	// Writing to memory cannot fail.
+	_, _ = zip.Write(text)
+	_ = zip.Close()
+	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
 }
 
 // unpack undoes Helm's base64 and gzip. Its errors never quote the content.

@@ -29,6 +29,7 @@ type Deployment struct {
 	base    *record
 	crds    map[model.Key]*unstructured.Unstructured
 	mask    *mask
+	ahead   *headStart
 }
 
 // ChartError is a fault in a chart or its values.

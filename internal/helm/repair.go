@@ -1,8 +1,6 @@
 package helm
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -18,7 +16,7 @@ import (
 // RepairRecord makes a stored revision one that Helm can go on from: no longer pending, and with only API versions that are served.
 // It keeps the fields that it does not know, such as Helm 4's.
 func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
-	stored, _, _ := unstructured.NestedString(holder.Object, "data", "release")
+	stored, _, _ := unstructured.NestedString(holder.Object, "data", recordKey)
 	data := []byte(stored)
 	inSecret := holder.GetKind() == "Secret"
 	if inSecret {
@@ -45,15 +43,14 @@ func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 	var infoErr, manifestErr error
 	fields["info"], infoErr = json.Marshal(known.Info)
 	fields["manifest"], manifestErr = json.Marshal(modernise(s, known.Manifest))
-	var packed bytes.Buffer
-	zip := gzip.NewWriter(&packed)
-	if err := errors.Join(infoErr, manifestErr, json.NewEncoder(zip).Encode(fields), zip.Close()); err != nil {
+	text, err = json.Marshal(fields)
+	if err := errors.Join(infoErr, manifestErr, err); err != nil {
 		return err
 	}
-	if stored = base64.StdEncoding.EncodeToString(packed.Bytes()); inSecret {
+	if stored = string(pack(text)); inSecret {
 		stored = base64.StdEncoding.EncodeToString([]byte(stored))
 	}
-	return unstructured.SetNestedField(holder.Object, stored, "data", "release")
+	return unstructured.SetNestedField(holder.Object, stored, "data", recordKey)
 }
 
 // modernise moves each object of a removed API to the version that is served, or drops it if its kind is gone.

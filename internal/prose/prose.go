@@ -68,6 +68,14 @@ func Unknown(what, word string, valid []string) string {
 	return text + " Valid: " + Some(valid, 50)
 }
 
+// DidYouMean is a sentence, with a leading space, that offers the nearest of the known words. It is empty if none is near.
+func DidYouMean(word string, known []string) string {
+	if nearest := nearest(word, known); nearest != "" {
+		return " Did you mean " + nearest + "?"
+	}
+	return ""
+}
+
 func nearest(word string, valid []string) string {
 	const longestWord = 256
 	word = strings.ToLower(word[:min(len(word), longestWord)])

@@ -93,10 +93,10 @@ func (p *progress) finished(step plan.Step, label string, took time.Duration) {
 	switch {
 	case step.State == plan.Failed:
 		p.erase()
-		p.line("", p.bad, "✗ "+label)
+		p.line("✗ ", p.bad, label)
 	case step.State == plan.Done && (p.verbose || !quick(step) || p.total <= liveLines):
 		p.erase()
-		p.line("", p.plain, "✓ "+label)
+		p.line("✓ ", p.plain, label)
 	}
 }
 

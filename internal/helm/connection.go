@@ -1,0 +1,77 @@
+package helm
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v3/pkg/storage/driver"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// FieldManager is the only manager whose fields Helm 4 takes over without a conflict.
+const FieldManager = "helm"
+
+var useHelmsFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = FieldManager })
+
+// connection gives Helm meshctl's client settings, and a discovery cache that lasts for one action.
+type connection struct {
+	config    *rest.Config
+	namespace string
+	discovery discovery.CachedDiscoveryInterface
+	mapper    meta.ResettableRESTMapper
+}
+
+func (g *connection) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
+
+func (g *connection) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	return g.discovery, nil
+}
+
+func (g *connection) ToRESTMapper() (meta.RESTMapper, error) { return g.mapper, nil }
+
+func (g *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
+}
+
+// configure makes a configuration for one action; Helm's actions change theirs.
+func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Configuration, *connection, error) {
+	useHelmsFieldManager()
+	g := &connection{config: d.client.Config(ctx), namespace: d.Namespace}
+	direct, err := discovery.NewDiscoveryClientForConfig(g.config)
+	if err != nil {
+		return nil, nil, err
+	}
+	g.discovery = memory.NewMemCacheClient(direct)
+	g.mapper = restmapper.NewDeferredDiscoveryRESTMapper(g.discovery)
+	config := &action.Configuration{}
+	if err := config.Init(g, d.Namespace, strings.ToLower(d.recordKind(limits)), func(string, ...any) {}); err != nil {
+		return nil, nil, err
+	}
+	if config.Releases.Name() == driver.SecretsDriverName {
+		core, err := coreclient.NewForConfig(g.config)
+		if err != nil {
+			return nil, nil, err
+		}
+		config.Releases.Driver = quickRecords{Driver: config.Releases.Driver, secrets: core.Secrets(d.Namespace)}
+	}
+	client := kube.New(g)
+	client.Namespace = d.Namespace
+	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
+	for _, revision := range d.history {
+		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
+			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))
+		}
+	}
+	config.KubeClient = guarded
+	return config, g, nil
+}

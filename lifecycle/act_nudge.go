@@ -1,0 +1,40 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshctl/meshctl/plan"
+)
+
+const nudgeAnnotation = "meshctl.io/nudged"
+
+// nudge ends a controller's back-off, which only a change to the object itself does.
+func (e *execution) nudge(ctx context.Context, step plan.Step, _ progress) error {
+	if o := e.inv.Get(step.Object.Key()); o != nil && o.APIService != nil {
+		return e.nudgeAggregator(ctx, step, o.APIService.GroupVersion)
+	}
+	return e.touch(ctx, step)
+}
+
+// nudgeAggregator touches an APIService until discovery lists it. It gives up quietly, since a wait follows.
+func (e *execution) nudgeAggregator(ctx context.Context, step plan.Step, groupVersion string) error {
+	outcome := errSkipped
+	for wait := 50 * time.Millisecond; wait < 5*time.Second; wait *= 2 {
+		if served, _ := e.client.Serves(ctx, nil, []string{groupVersion}); served {
+			break
+		}
+		if outcome = e.touch(ctx, step); outcome != nil || !pause(ctx, wait) {
+			break
+		}
+	}
+	return outcome
+}
+
+func (e *execution) touch(ctx context.Context, step plan.Step) error {
+	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
+		return unstructured.SetNestedField(o.Object, e.client.Now().UTC().Format(time.RFC3339Nano), "metadata", "annotations", nudgeAnnotation)
+	})
+}
