@@ -112,7 +112,7 @@ func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor
 			return
 		}
 		seen = append(seen, c)
-		f := model.Finding{Code: model.CertificateExpiry, Severity: model.Warning, Object: holder.Ref, Remedy: "Replace it; see meshctl explain certificate-expiry."}
+		f := model.Finding{Code: model.CertificateExpiry, Severity: model.Warning, Object: holder.Ref, Remedy: "Replace it; see: meshctl explain certificate-expiry"}
 		f.Message = fmt.Sprintf("Certificate %q in %s expires in %s, on %s.", c.Subject.CommonName, holder.Ref, prose.Age(c.NotAfter.Sub(inv.Time)), c.NotAfter.Format(time.DateOnly))
 		if inv.Time.After(c.NotAfter) {
 			f.Message = fmt.Sprintf("Certificate %q in %s expired on %s.", c.Subject.CommonName, holder.Ref, c.NotAfter.Format(time.DateOnly))

@@ -13,10 +13,10 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 	var findings model.Findings
 	for _, m := range managers {
 		f := model.Finding{Code: model.GitOpsManaged, Severity: model.Warning, Object: m.Ref}
-		suspend := "Suspend it first: " + prose.Command(m.Suspend...) + "."
+		suspend := "Suspend it first: " + prose.Command(m.Suspend...)
 		switch {
 		case m.Active:
-			f.Severity, f.Remedy = model.Blocker, suspend
+			f.Severity, f.Remedy = model.Blocker, suspend+"."
 			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back.", m.Tool, m.Ref)
 			f = offer(f, model.Allow(model.GitOpsManaged, "go on regardless"))
 		case m.Unseen:

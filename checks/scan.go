@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -20,17 +19,13 @@ func TeardownGaps(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		if consequence := teardownDependsOn(inv, r, gap); consequence != "" {
 			f.Severity, f.Message = model.Blocker, f.Message+" "+consequence
 			if gap.GroupVersion != "" {
+				f.Remedy += "."
 				f = offer(f, choice("leave the namespaces in place", "--keep-namespace"))
 			}
 		}
 		findings = append(findings, f)
 	}
-	for _, release := range inv.Releases {
-		if release.Unreadable != "" {
-			findings = append(findings, unreadableRelease(release, mayBeTarget(inv, r, release)))
-		}
-	}
-	return findings
+	return append(findings, UnreadableReleases(inv, func(release *model.Release) bool { return mayBeTarget(inv, r, release) })...)
 }
 
 // Gaps reports what could not be read: with the given severity for the vital types, and as info for the rest.
@@ -103,13 +98,13 @@ func gapFinding(inv *cleanup.Inventory, gap model.Gap) model.Finding {
 	switch {
 	case gap.GroupVersion != "":
 		f.Message = fmt.Sprintf("API %s cannot be discovered, so its objects are unknown.", gap.GroupVersion)
-		f.Remedy = "Repair its backend, or remove it with meshctl cleanup if the backend is gone."
+		f.Remedy = "Repair its backend or, if the backend is gone, remove it: meshctl cleanup"
 	case gap.Forbidden:
 		f.Message = fmt.Sprintf("These credentials may not list %s in all namespaces (forbidden).", resourceName(inv.Resources[gap.Type]))
 		f.Remedy = "Grant the list permission, or use other credentials."
 	default:
 		f.Message = fmt.Sprintf("%s cannot be listed: %s.", resourceName(inv.Resources[gap.Type]), gap.Cause)
-		f.Remedy = "Run meshctl check to find the cause."
+		f.Remedy = "Find the cause: meshctl check"
 	}
 	return f
 }
@@ -141,35 +136,4 @@ func teardownDependsOn(inv *cleanup.Inventory, r *cleanup.Removal, gap model.Gap
 		}
 	}
 	return ""
-}
-
-// Permission is a right that a plan needs.
-type Permission struct {
-	Verb        string
-	Resource    model.Resource
-	Subresource string
-	Namespace   string
-	// Names are the objects that the right is needed for.
-	Names []string
-}
-
-// Permissions reports denied rights. They only warn when the run stops at the plan.
-func Permissions(denied []Permission, planOnly bool) model.Findings {
-	var findings model.Findings
-	for _, p := range denied {
-		resource, where := resourceName(p.Resource), "at cluster scope"
-		if p.Subresource != "" {
-			resource += "/" + p.Subresource
-		}
-		if p.Namespace != "" {
-			where = "in namespace " + p.Namespace
-		}
-		findings = append(findings, offer(model.Finding{
-			Code: model.MissingPermission, Severity: blockUnless(planOnly),
-			Object:  model.Ref{APIVersion: p.Resource.APIVersion, Kind: p.Resource.Type.Kind(), Namespace: p.Namespace, Name: p.Names[0]},
-			Message: fmt.Sprintf("These credentials may not %s %s %s (%s).", p.Verb, resource, where, prose.Some(p.Names, 3)),
-			Remedy:  "Grant the permission, or run with other credentials.",
-		}, model.Allow(model.MissingPermission, "try anyway, if the cluster's access reviews are known to be wrong")))
-	}
-	return findings
 }

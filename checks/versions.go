@@ -9,14 +9,14 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// release is a version, and the numbered line that it belongs to.
-type release struct {
+// linedVersion is a version, and the numbered line that it belongs to.
+type linedVersion struct {
 	exact, line *semver.Version
 	dated       bool
 }
 
-func parseRelease(rules model.Versions, text string) (release, bool) {
-	r := release{dated: rules.DatedPrefix != "" && strings.HasPrefix(text, rules.DatedPrefix)}
+func parseVersion(rules model.Versions, text string) (linedVersion, bool) {
+	r := linedVersion{dated: rules.DatedPrefix != "" && strings.HasPrefix(text, rules.DatedPrefix)}
 	var err error
 	if r.exact, err = semver.NewVersion(text[max(strings.IndexAny(text, "0123456789"), 0):]); err != nil {
 		return r, false
@@ -40,8 +40,8 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 		return nil
 	}
 	f := model.Finding{Code: model.VersionSkip, Severity: model.Blocker, Object: subject}
-	old, oldKnown := parseRelease(profile.Versions, from)
-	next, nextKnown := parseRelease(profile.Versions, to)
+	old, oldKnown := parseVersion(profile.Versions, from)
+	next, nextKnown := parseVersion(profile.Versions, to)
 	lined := old.line != nil && next.line != nil
 	switch {
 	case oldKnown && nextKnown && old.dated == next.dated && next.exact.LessThan(old.exact),

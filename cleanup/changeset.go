@@ -13,7 +13,7 @@ type Changeset struct {
 	*model.Rendering
 	Created []model.Rendered
 	Changed []model.Rendered
-	// Unowned exist and belong to no release. Inherited are those among them that this release shipped from crds/ before.
+	// Unowned exist and belong to no release. Inherited lack Helm's marks too, but this release shipped them from crds/ before.
 	Unowned   []*model.Object
 	Inherited []*model.Object
 	// Contested belong to another release.

@@ -67,16 +67,30 @@ func installs(helmRelease *model.Object, r *model.Release) bool {
 func fluxManager(inv *Inventory, key model.Key) Manager {
 	m := Manager{Tool: "Flux", Ref: model.Ref{APIVersion: key.Type.Group() + "/v1", Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name}}
 	m.Suspend = []string{"flux", "suspend", strings.ToLower(m.Ref.Kind), key.Name, "-n", key.Namespace}
-	if key.Type == typeHelmReleaseV1 {
-		m.Suspend = []string{"kubectl", "delete", "helmreleases.helm.fluxcd.io", key.Name, "-n", key.Namespace}
-	}
 	if o := inv.Get(key); o != nil {
 		m.Ref, m.Active = o.Ref, o.Fields["spec.suspend"] != "true"
 	} else {
 		m.Unseen = true
 		_, m.Active = inv.Unread(key.Type, key.Namespace)
 	}
+	if key.Type == typeHelmReleaseV1 {
+		m.Suspend, m.Active = helmOperator(inv)
+	}
 	return m
+}
+
+// helmOperator says how to stop Flux 1's operator, and whether it may be running. Its HelmRelease cannot be suspended,
+// and deleting one uninstalls the release.
+func helmOperator(inv *Inventory) (stop []string, running bool) {
+	operator, running := model.Key{Namespace: "flux", Name: "helm-operator"}, true
+	for _, o := range inv.OfType(model.TypeDeployment) {
+		if o.Labels["app"] == "helm-operator" || o.Name == "helm-operator" || o.Name == "flux-helm-operator" {
+			if operator, running = o.Key(), len(Workloads(inv, func(pod *model.Object) bool { return model.WorkloadOf(pod) == o.Key() })) > 0; running {
+				break
+			}
+		}
+	}
+	return []string{"kubectl", "scale", "deployment/" + operator.Name, "-n", operator.Namespace, "--replicas=0"}, running
 }
 
 func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {

@@ -59,10 +59,17 @@ func (e *execution) act(ctx context.Context, step plan.Step, progress progress) 
 	if !known {
 		return fmt.Errorf("unknown action %q", step.Action)
 	}
-	if err := e.stillMissing(ctx, step.Missing); err != nil {
-		return err
+	once := func() error {
+		if err := e.stillMissing(ctx, step.Missing); err != nil {
+			return err
+		}
+		return perform(e, ctx, step, progress)
 	}
-	return perform(e, ctx, step, progress)
+	if step.Action == plan.Install || step.Action == plan.Upgrade || step.Action == plan.Rollback {
+		// A failed action of Helm's leaves a revision, which only a new plan can go on from.
+		return once()
+	}
+	return e.pastFailingWebhooks(ctx, once)
 }
 
 // stillMissing rereads the evidence that something is an orphan, just before it is treated as one.
@@ -100,7 +107,7 @@ func (e *execution) pastFailingWebhooks(ctx context.Context, write func() error)
 		if err := e.backUp(ctx); err != nil {
 			return err
 		}
-		if _, err := e.client.Delete(ctx, e.plan.Steps[i].Target()); err != nil {
+		if err := e.deleteTarget(ctx, e.plan.Steps[i].Target()); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,12 @@ func (e *execution) deleteTarget(ctx context.Context, target model.Target) error
 	return err
 }
 
+func (e *execution) isGone(uid string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.gone[uid]
+}
+
 func (e *execution) knownUIDs() map[string]bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()

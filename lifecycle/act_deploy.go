@@ -101,13 +101,21 @@ func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) erro
 	if begin := e.beginNext[step.ID]; begin != nil {
 		begin()
 	}
-	return e.releases[step.Release].Apply(ctx, e.deployLimits(step))
+	return e.releases[step.Release].Apply(ctx, e.deployLimits(step), func() error { return e.beginRelease(ctx, step.Release) })
 }
 
 // rollback lets Helm delete what the upgrade added, but nothing that holds data or that was there before.
 func (e *execution) rollback(ctx context.Context, step plan.Step, _ progress) error {
+	if _, begun := e.begun()[step.Release]; !begun {
+		return e.recreateDropped(ctx, step)
+	}
 	limits := e.limits(step)
-	limits.MayPrune = func(key model.Key) bool { return !cleanup.HoldsData(key.Type) && !slices.Contains(limits.Omit, key) }
+	limits.MayPrune = func(key model.Key) bool {
+		// What an interrupted run adopted carries Helm's marks by now, so only its age tells it from what the job made.
+		live := e.inv.Get(key)
+		older := live != nil && !live.Created.After(e.record.Started)
+		return !older && !cleanup.HoldsData(key.Type) && !slices.Contains(limits.Omit, key)
+	}
 	// The identity may have been rotated outside Helm, so the old manifest is not what was there.
 	for _, o := range e.inv.In(e.releases[step.Release].Namespace) {
 		if saved := e.backup.find(o.UID); saved != nil && slices.ContainsFunc(e.profiles, func(p *model.Profile) bool { return p.Certificates.Any(o) }) {
@@ -125,7 +133,7 @@ func (e *execution) rollback(ctx context.Context, step plan.Step, _ progress) er
 func (e *execution) recreateDropped(ctx context.Context, rollback plan.Step) error {
 	outcome := errSkipped
 	for i, step := range e.plan.Steps {
-		if step.Action != plan.Delete || !strings.HasSuffix(rollback.Release, "/"+step.Component) || e.steps[i].State != plan.Done {
+		if step.Action != plan.Delete || !strings.HasSuffix(rollback.Release, "/"+step.Component) || e.steps[i].State != plan.Done && !e.isGone(step.UID) {
 			continue
 		}
 		if saved := e.backup.find(step.UID); saved != nil {

@@ -26,6 +26,13 @@ func (e *execution) sweep(ctx context.Context, _ plan.Step, progress progress) e
 	if err != nil {
 		return err
 	}
+	for _, gap := range s.Gaps {
+		// The plan has spoken of the gaps that it saw, and a conversion webhook may just have gone by plan.
+		crd := e.inv.Definition(gap.Type)
+		if _, known := e.inv.Unread(gap.Type, ""); gap.Type != "" && !known && (crd == nil || crd.CRD.Conversion == nil) {
+			return fmt.Errorf("%s can no longer be read: %s", gap.Type, gap.Cause)
+		}
+	}
 	late := slices.DeleteFunc(slices.Clone(s.Objects()), func(o *model.Object) bool {
 		if e.inv.ByUID(o.UID) != nil || o.Annotations[model.ReleaseNameAnnotation] != "" || slices.Contains(expected.Spared, o.Key()) {
 			return true

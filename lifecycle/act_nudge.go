@@ -19,18 +19,17 @@ func (e *execution) nudge(ctx context.Context, step plan.Step, _ progress) error
 	return e.touch(ctx, step)
 }
 
-// nudgeAggregator touches an APIService until discovery lists it. It gives up quietly, since a wait follows.
+// nudgeAggregator touches an APIService until discovery lists it. It only shortens the wait that runs beside it, so it never fails.
 func (e *execution) nudgeAggregator(ctx context.Context, step plan.Step, groupVersion string) error {
 	outcome := errSkipped
-	for wait := 50 * time.Millisecond; wait < 5*time.Second; wait *= 2 {
-		if served, _ := e.client.Serves(ctx, nil, []string{groupVersion}); served {
-			break
+	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		if served, _ := e.client.Serves(ctx, nil, []string{groupVersion}); served || e.touch(ctx, step) != nil {
+			return outcome
 		}
-		if outcome = e.touch(ctx, step); outcome != nil || !pause(ctx, wait) {
-			break
+		if outcome = nil; !pause(ctx, wait) {
+			return outcome
 		}
 	}
-	return outcome
 }
 
 func (e *execution) touch(ctx context.Context, step plan.Step) error {

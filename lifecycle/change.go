@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -25,6 +27,7 @@ func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Re
 	changed := false
 	for range rounds {
 		earlier := *report
+		report.Steps = []plan.Step{}
 		proceed, d, err := r.review(ctx, req, saved, report)
 		if changed {
 			report.Steps = append(earlier.Steps, report.Steps...)
@@ -204,9 +207,10 @@ func (e *execution) rollBack(ctx context.Context, cause error) error {
 	if err := e.run(ctx, plan.OnFailure); err != nil {
 		return fmt.Errorf("%w; the rollback failed too: %w", cause, err)
 	}
-	for _, step := range e.steps {
-		if step.Action == plan.Install && step.State != plan.Pending {
-			return fmt.Errorf("%w; rolled back, but for the new release %s: run the command again, or meshctl uninstall --release %[2]s", cause, step.Release)
+	begun := e.begun()
+	for _, release := range slices.Sorted(maps.Keys(begun)) {
+		if begun[release].Deployed == 0 {
+			return fmt.Errorf("%w; rolled back, but for the new release %s: run the command again, or meshctl uninstall --release %[2]s", cause, release)
 		}
 	}
 	e.undone = true

@@ -84,9 +84,7 @@ func (r *Runner) decideDeploy(ctx context.Context, d *decision, setting plan.Set
 	if err := r.render(ctx, d, placement); err != nil {
 		return err
 	}
-	if strings.HasPrefix(r.options.HelmDriver, "configmap") {
-		setting.RecordKind = "ConfigMap"
-	}
+	setting.RecordKind = helm.RecordKind(r.options.HelmDriver)
 	d.plan = plan.Deploy(v.inv, m, req.DeployRequest, placement, change, setting)
 	return nil
 }

@@ -152,10 +152,7 @@ func (e *execution) perform(ctx context.Context, i int) error {
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	act := func() error {
-		return e.act(limited, step, func(pending []string) { e.announce(i, plan.Running, pending) })
-	}
-	switch err := e.pastFailingWebhooks(limited, act); {
+	switch err := e.act(limited, step, func(pending []string) { e.announce(i, plan.Running, pending) }); {
 	case err == nil:
 		e.announce(i, plan.Done, nil)
 	case errors.Is(err, errSkipped):

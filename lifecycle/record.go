@@ -69,6 +69,7 @@ func resumeRecord(d *decision, now time.Time) *runRecord {
 		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject, Digest: d.digest,
 		Started: earlier.Started, Backup: earlier.Backup, AnchorKey: earlier.AnchorKey, Ledger: d.plan.Ledger, Conversions: map[string]json.RawMessage{},
 	}
+	record.Ledger.Baselines = maps.Clone(d.plan.Ledger.Baselines)
 	record.Ledger.Unconverted = slices.Clone(earlier.Ledger.Unconverted)
 	maps.Copy(record.Conversions, earlier.Conversions)
 	return record
@@ -83,4 +84,22 @@ func (e *execution) updateRecord(ctx context.Context, change func(*runRecord)) e
 		return err
 	}
 	return e.client.PutRecord(ctx, e.options.LockNamespace, e.record.job(), data)
+}
+
+// beginRelease notes, before Helm writes anything, that a release's next revision is this job's.
+func (e *execution) beginRelease(ctx context.Context, release string) error {
+	return e.updateRecord(ctx, func(r *runRecord) {
+		baseline := r.Ledger.Baselines[release]
+		baseline.Untouched = false
+		r.Ledger.Baselines[release] = baseline
+	})
+}
+
+// begun returns the baselines of the releases that this job's Helm actions have reached, in this run or an earlier one.
+func (e *execution) begun() map[string]plan.Baseline {
+	e.recordMu.Lock()
+	defer e.recordMu.Unlock()
+	baselines := maps.Clone(e.record.Ledger.Baselines)
+	maps.DeleteFunc(baselines, func(_ string, baseline plan.Baseline) bool { return baseline.Untouched })
+	return baselines
 }

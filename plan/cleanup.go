@@ -21,7 +21,6 @@ type CleanupRequest struct {
 func Cleanup(inv *cleanup.Inventory, req CleanupRequest, setting Setting) *Plan {
 	b := newBuilder(inv, setting, "")
 	b.plan.Title = "Clean up"
-	b.report(checks.Gaps(inv, model.Blocker, repairReads...))
 	removals := remnants(b, req)
 	r := &repair{builder: b, force: req.Force, everyOrphan: true, taken: func(o *model.Object) bool {
 		return slices.ContainsFunc(removals, func(removal *cleanup.Removal) bool { return removal.Goes(o) })
@@ -41,6 +40,7 @@ func Cleanup(inv *cleanup.Inventory, req CleanupRequest, setting Setting) *Plan 
 			r.hanging, r.content = append(r.hanging, crd), append(r.content, inv.OfType(crd.CRD.Type)...)
 		}
 	}
+	b.report(r.gaps())
 	prior := r.build()
 	removed := slices.Clone(b.plan.Steps)
 	prior = r.await(prior)

@@ -31,6 +31,7 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 	if d.plan.Ledger.Baselines == nil {
 		d.plan.Ledger.Baselines = map[string]Baseline{}
 	}
+	maps.DeleteFunc(d.plan.Ledger.Baselines, func(_ string, baseline Baseline) bool { return baseline.Untouched })
 	var plane *cleanup.Changeset
 	for i := range placement.Releases {
 		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])

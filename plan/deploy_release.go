@@ -74,10 +74,11 @@ func (d *deployment) awaitReplaced(component string, refs []model.Ref, when Trig
 		}
 	}
 	prior = d.awaitUsable(component, rest, when, prior)
+	var nudged after
 	for _, api := range apis {
-		prior = d.add(Step{Action: Nudge, Object: api, Component: component, When: when, Reason: "if discovery has not found its new pods"}, prior)
+		nudged = append(nudged, d.add(Step{Action: Nudge, Object: api, Component: component, When: when, Reason: "until discovery finds its new pods"}, prior)...)
 	}
-	return d.awaitUsable(component, apis, when, prior)
+	return slices.Concat(nudged, d.awaitUsable(component, apis, when, prior))
 }
 
 // awaitUsable waits for CRDs, rollouts and APIServices, then for webhooks to answer.
@@ -97,9 +98,9 @@ func (b *builder) awaitUsable(component string, refs []model.Ref, when Trigger, 
 
 // begin backs a release up, and notes where it stood.
 func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
-	baseline := Baseline{}
+	baseline := Baseline{Untouched: true}
 	if r := c.Existing; r != nil {
-		baseline = Baseline{Newest: r.Revision, Deployed: r.DeployedRevision}
+		baseline.Newest, baseline.Deployed = r.Revision, r.DeployedRevision
 		d.save(slices.Concat(r.Records, d.inv.OwnedBy(r))...)
 		if !resumed {
 			// Anybody's upgrade adds a record, which makes a saved plan stale.

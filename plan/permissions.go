@@ -20,7 +20,7 @@ func (p *Plan) Writes() bool { return slices.ContainsFunc(p.Steps, Step.Writes) 
 var verbsOf = map[Action][]string{
 	Delete: {"delete"}, ForceDelete: {"delete"}, RemoveWebhooks: {"patch", "delete"}, RunHook: {"create", "delete"},
 	RemoveFinalizer: {"patch"}, RemoveMarks: {"patch"}, Roll: {"patch"}, Nudge: {"patch"}, Adopt: {"patch"}, Replace: {"patch"},
-	DisableConversion: {"patch"}, RepairRecord: {"patch"}, ReviveNamespace: {"create", "delete"},
+	DisableConversion: {"patch"}, RestoreConversion: {"patch"}, RepairRecord: {"patch"}, ReviveNamespace: {"create", "delete"},
 	Create: {"create"}, CreateNamespace: {"create"}, ApplyCRD: {"create", "patch"},
 }
 

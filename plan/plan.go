@@ -50,6 +50,8 @@ type Baseline struct {
 	Newest int `json:"newest"`
 	// Deployed is the revision to roll back to, or 0.
 	Deployed int `json:"deployed"`
+	// Untouched is set until the job's Helm action begins. Until then, any new revision is somebody else's.
+	Untouched bool `json:"untouched,omitempty"`
 }
 
 // Expected describes what the departing software makes for itself.

@@ -58,7 +58,7 @@ func Repair(inv *cleanup.Inventory, req RepairRequest, setting Setting) *Plan {
 	for _, name := range names {
 		r.admit(name, stranded[name])
 	}
-	r.report(checks.Gaps(inv, model.Blocker, repairReads...))
+	r.report(r.gaps())
 	if len(r.hanging)+len(r.revived) == 0 {
 		r.restoreConversions(nil)
 		return r.finish()
@@ -73,6 +73,17 @@ func Repair(inv *cleanup.Inventory, req RepairRequest, setting Setting) *Plan {
 
 // repairReads are the types without which neither an orphan nor a namespace's fate can be told.
 var repairReads = []model.Type{model.TypeNamespace, model.TypeService, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks}
+
+// gaps also blocks on whatever could lie unseen in a namespace that is to be created and deleted.
+func (r *repair) gaps() model.Findings {
+	vital := slices.Clone(repairReads)
+	for _, gap := range r.inv.Gaps {
+		if r.inv.Resources[gap.Type].Namespaced && slices.ContainsFunc(r.revived, gap.Covers) {
+			vital = append(vital, gap.Type)
+		}
+	}
+	return checks.Gaps(r.inv, model.Blocker, vital...)
+}
 
 // admit sorts a name into the repair, or says why there is nothing to do for it.
 func (r *repair) admit(name string, stranded []*model.Object) {
@@ -106,11 +117,16 @@ func (r *repair) abandonedRevival(ns *model.Object) bool {
 	})
 }
 
-// wouldHang diagnoses a live namespace as if it had been deleted.
-func (r *repair) wouldHang(ns *model.Object) model.Findings {
+// diagnose returns what a repair of one namespace alone would find.
+func (r *repair) diagnose(ns *model.Object) model.Findings {
 	trial := &repair{builder: newBuilder(r.inv, r.setting, ""), hanging: []*model.Object{ns}, content: r.inv.In(ns.Name), taken: r.taken}
 	trial.build()
-	findings := trial.plan.Findings
+	return trial.plan.Findings
+}
+
+// wouldHang diagnoses a live namespace as if it had been deleted.
+func (r *repair) wouldHang(ns *model.Object) model.Findings {
+	findings := r.diagnose(ns)
 	for _, api := range r.inv.OfType(model.TypeAPIService) {
 		if b := api.APIService.Backend; b != nil && b.Namespace == ns.Name && !slices.Contains(r.inv.BrokenAPIs(), api) {
 			findings = append(findings, model.Finding{
@@ -186,43 +202,4 @@ func (r *repair) restoreConversions(prior after) {
 			Reason: "conversion is off only for as long as the deletion takes",
 		}, prior)
 	}
-}
-
-// forceFinalize is the last resort, taken only for a namespace that something holds which no repair in the plan removes.
-func (r *repair) forceFinalize(prior after) after {
-	r.plan.Findings.Accept(r.setting.Allow)
-	stuck, everywhere := map[string]bool{}, false
-	for i, f := range r.plan.Findings {
-		blocks := f.Severity == model.Blocker && f.Code != model.IncompleteScan && f.Code != model.VolumeData
-		// A controller that seems to run, and does not let go, holds a namespace all the same.
-		ignored := f.Severity == model.Warning && f.Code == model.StuckFinalizer && f.Remedy != ""
-		if !blocks && !ignored {
-			continue
-		}
-		r.plan.Findings[i].Severity, r.plan.Findings[i].Choices = model.Warning, nil
-		for _, ref := range append([]model.Ref{f.Object}, f.Related...) {
-			if ref.Type() == model.TypeNamespace {
-				ref.Namespace = ref.Name
-			}
-			stuck[ref.Namespace], everywhere = true, everywhere || ref.Namespace == ""
-		}
-	}
-	issued := slices.Clone(prior)
-	for _, ns := range r.hanging {
-		if !stuck[ns.Name] && !everywhere {
-			r.plan.Notes = append(r.plan.Notes, "--force-finalize is not used on namespace "+ns.Name+": nothing holds it that the other steps do not remove.")
-			continue
-		}
-		content := r.inv.In(ns.Name)
-		for _, o := range content {
-			r.report(model.Findings{{
-				Code: model.StrandedObject, Severity: model.Warning, Object: o.Ref,
-				Message: o.String() + " will be stranded: it stays in etcd, and reappears in a new namespace of that name.",
-				Remedy:  "Once the cause is gone: " + prose.Command("meshctl", "repair-namespace", ns.Name),
-			}})
-		}
-		r.stake(ns)
-		issued = append(issued, r.add(on(ForceFinalize, ns, "deletion", "--force-finalize strands "+prose.Count(len(content), "object")), prior)...)
-	}
-	return issued
 }

@@ -191,7 +191,10 @@ func (r *restoration) dropLaterRevisions(saved []Saved) (done after) {
 		if first < 0 || len(later) == 0 {
 			continue
 		}
-		added, _ := split(r.inv.OwnedBy(release), func(o *model.Object) bool { return isNew(o) && !cleanup.HoldsData(o.Type()) })
+		// A backup need not hold the whole release, so it takes an object's age to show that a later revision brought it.
+		added, _ := split(r.inv.OwnedBy(release), func(o *model.Object) bool {
+			return isNew(o) && !o.Created.Before(later[0].Created) && !cleanup.HoldsData(o.Type())
+		})
 		var prior after
 		for _, group := range [][]*model.Object{added, later} {
 			for _, o := range group {

@@ -33,7 +33,7 @@ func Survey(inv *cleanup.Inventory, profiles []*model.Profile) model.Findings {
 		if f.Code == model.OrphanedCRD {
 			f.Remedy = "meshctl cleanup --plan"
 		} else if f.Choices != nil {
-			f.Remedy = "meshctl repair-namespace --all --plan, or for a CRD, meshctl cleanup --plan"
+			f.Remedy = "For a CRD, see meshctl cleanup --plan. For a namespace: meshctl repair-namespace --all --plan"
 		}
 		f.Choices = nil
 		findings = append(findings, f)

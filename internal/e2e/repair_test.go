@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -197,9 +198,26 @@ func TestForcedNamespaceStrandsObjectsWhichAreThenCleaned(t *testing.T) {
 	s.meshctl(done, "repair-namespace --all --force-finalize --yes").expect(model.Warning, model.StrandedObject, "doomed/settings", "will be stranded")
 	s.expectLeft("+ configmaps doomed/settings")
 
+	direct := s.refusing(func(request *http.Request) bool {
+		return strings.HasSuffix(request.URL.Path, "/persistentvolumeclaims")
+	})
+	s.meshctl(refused, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup").expect(model.Blocker, model.IncompleteScan, "persistentvolumeclaims")
+	direct()
 	s.meshctl(refused, "cleanup --yes").expect(model.Warning, model.StrandedObject, "doomed/settings").expect(model.Blocker, model.StuckFinalizer)
 	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup")
 	s.expectLeft()
+}
+
+func TestForceReachesOnlyTheNamespacesThatAWebhookHolds(t *testing.T) {
+	s := newScene(t)
+	s.Apply(namespace("held", ""), configMap("held/content", ""), namespace("slow", ""), configMap("slow/content", ""), service("default/podless", ""),
+		validators("down", hook("down", "default/podless", "DELETE", "configmaps", "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: held}},")))
+	s.StopControllers()
+	s.Kubectl("delete --wait=false namespace held slow")
+
+	res := s.meshctl(done, "repair-namespace --all --force-finalize --plan").expect(model.Warning, model.StrandedObject, "held/content")
+	expectContains(t, strings.Join(res.Notes, " "), "not used on namespace slow")
+	expectLacks(t, res.String(), "slow/content")
 }
 
 func TestUninstallFinishesAMeshWhoseNamespaceHangs(t *testing.T) {

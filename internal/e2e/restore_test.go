@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
 	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
 func TestRestoreUndoesAPurge(t *testing.T) {
@@ -53,7 +55,16 @@ func TestRestoreUndoesACleanupAndAnUpgrade(t *testing.T) {
 
 	restore := "restore --yes " + s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd)).Backup
 	s.meshctl(refused, restore).expect(model.Blocker, model.RestoreConflict, "later revision")
-	s.meshctl(done, restore+" --allow restore-conflict")
+	partial := s.meshctl(done, restore+" --allow restore-conflict").Backup
 	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed")
 	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"), "edge-26.5.5")
+
+	// A restore's own backup holds only what it changed. The rest of the release did not come with any later revision.
+	s.Helm("rollback -n linkerd linkerd-control-plane 1")
+	s.Helm("rollback -n linkerd linkerd-control-plane 1")
+	for _, step := range s.meshctl(done, "restore --plan --allow restore-conflict "+partial).expect(model.Warning, model.RestoreConflict, ".v3", "would go").Steps {
+		if step.Action == plan.Delete && !strings.HasPrefix(step.Object.Name, "sh.helm.release.") {
+			t.Errorf("%s would go", step.Object)
+		}
+	}
 }

@@ -5,38 +5,12 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
-	"github.com/meshctl/meshctl/internal/testcluster"
 	"github.com/meshctl/meshctl/model"
 )
-
-// through sends meshctl's requests through a proxy until the returned function is called.
-func (s *scene) through(interfere testcluster.Interference) (direct func()) {
-	proxy, err := s.NewProxy(interfere)
-	s.Must(err)
-	earlier := s.env
-	s.env = append(s.env, "KUBECONFIG="+proxy.Kubeconfig)
-	direct = sync.OnceFunc(func() {
-		proxy.Close()
-		s.env = earlier
-	})
-	s.t.Cleanup(direct)
-	return direct
-}
-
-// justBefore does something when meshctl first sends a request with the method and a path that contains the part.
-func (s *scene) justBefore(method, pathPart string, do func()) (direct func()) {
-	once := sync.OnceFunc(do)
-	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if request.Method == method && strings.Contains(request.URL.Path, pathPart) {
-			once()
-		}
-		next.ServeHTTP(w, request)
-	})
-}
 
 func TestForeignThingsOfEveryShape(t *testing.T) {
 	s := newScene(t)
@@ -115,6 +89,21 @@ func TestWhatArrivesDuringTheRunIsNotLost(t *testing.T) {
 	// No release record is left; the run record says that the namespace was the mesh's.
 	s.meshctl(refused, "uninstall -n linkerd --yes").expect(model.Blocker, model.ForeignResource, "Secret linkerd/late")
 	expectContains(t, s.meshctl(done, "uninstall -n linkerd --foreign delete --yes").backup(), "linkerd-identity-issuer", `"late"`, "late.default.svc")
+	s.expectLeft()
+}
+
+func TestSweepThatCannotLookIsNoSuccess(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	var deleting atomic.Bool
+	direct := s.refusing(func(request *http.Request) bool {
+		deleting.CompareAndSwap(false, request.Method == http.MethodDelete)
+		return deleting.Load() && request.URL.Path == "/api/v1/services"
+	})
+	expectContains(t, s.meshctl(failed, "uninstall --yes").Error, "Service can no longer be read")
+	direct()
+
+	s.meshctl(done, "uninstall --yes")
 	s.expectLeft()
 }
 

@@ -134,6 +134,21 @@ func TestMadeUpMeshGoesByProfileAlone(t *testing.T) {
 	s.expectLeft()
 }
 
+// Deleting such a HelmRelease makes its operator uninstall the release, so that must never be the advice.
+func TestFluxOnesOperatorIsStoppedByScalingIt(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.Apply(crd("HelmRelease", "helm.fluxcd.io", "", "v1"), object("helm.fluxcd.io/v1", "HelmRelease", "linkerd/mesh", "", "spec: {releaseName: linkerd-crds}"),
+		deployment("default/helm-operator", ""))
+	s.Settle()
+	const stop = "scale deployment/helm-operator -n default --replicas=0"
+	s.meshctl(refused, "uninstall --foreign keep --plan").expect(model.Blocker, model.GitOpsManaged, "kubectl "+stop)
+
+	s.Kubectl(stop)
+	s.Settle()
+	s.meshctl(done, "uninstall --foreign keep --plan").expect(model.Warning, model.GitOpsManaged, "not syncing now")
+}
+
 // fluxcd/flux#3113: a release deleted by hand keeps returning.
 func TestGitOpsBlocksAndReturnsAreReported(t *testing.T) {
 	s := newScene(t)

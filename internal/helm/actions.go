@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/model"
@@ -34,8 +36,8 @@ type Limits struct {
 // ErrMovedOn says that a release is no longer the one that was planned for.
 var ErrMovedOn = errors.New("somebody else has changed the release since the plan was made; run the command again")
 
-// Apply installs or upgrades the release, without waiting for it.
-func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
+// Apply installs or upgrades the release, without waiting for it. begin is called just before Helm may write.
+func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() error) error {
 	ahead := d.takeHeadStart()
 	defer ahead.abandon()
 	if err := ahead.await(ctx); err != nil {
@@ -55,10 +57,22 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits) error {
 	if !d.Installs() && !unchanged && (!same || strings.HasPrefix(status, "uninstall")) {
 		return ErrMovedOn
 	}
-	if unchanged && ahead.waiting() {
-		return ahead.finish(ctx)
+	if err := begin(); err != nil {
+		return err
 	}
-	return d.act(ctx, limits, func() error { return nil })
+	if unchanged && ahead.waiting() {
+		err = ahead.finish(ctx)
+	} else {
+		err = d.act(ctx, limits, func() error { return nil })
+	}
+	if err != nil || !d.Installs() {
+		return err
+	}
+	// An install only logs the failure of its last write.
+	if newest, err = d.newestRecord(ctx, limits); err == nil && newest.Labels["status"] == release.StatusPendingInstall.String() {
+		return fmt.Errorf("its objects are installed, but %s could not be marked as deployed; run the command again", newest.Ref)
+	}
+	return err
 }
 
 // newestRecord reads from metadata alone where the release stands now. Without a record, the result is empty.
@@ -76,7 +90,13 @@ func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Ob
 func (d *Deployment) recordKind(limits Limits) string {
 	if d.Existing != nil {
 		return d.Existing.Records[0].Kind
-	} else if strings.HasPrefix(limits.Driver, "configmap") {
+	}
+	return RecordKind(limits.Driver)
+}
+
+// RecordKind is the kind of object in which a driver records a release.
+func RecordKind(driver string) string {
+	if strings.HasPrefix(driver, "configmap") {
 		return "ConfigMap"
 	}
 	return "Secret"

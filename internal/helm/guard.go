@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -46,7 +47,10 @@ func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (
 			o.Object["data"] = c.dataFrom[keyOf(info)].DeepCopy().Object["data"]
 		}
 	}
-	target = reconciled(target)
+	target, err := reconciled(target)
+	if err != nil {
+		return &kube.Result{}, err
+	}
 	for _, manifest := range c.unfinished {
 		if err := c.removeAdditions(manifest, target); err != nil {
 			return &kube.Result{}, err
@@ -104,32 +108,32 @@ func (c *guardedClient) removeAdditions(manifest string, target kube.ResourceLis
 }
 
 // reconciled applies reconcileWithLive to the objects side by side, and returns those to write.
-func reconciled(target kube.ResourceList) kube.ResourceList {
+func reconciled(target kube.ResourceList) (kube.ResourceList, error) {
 	kept := make(kube.ResourceList, len(target))
 	var group errgroup.Group
 	group.SetLimit(cluster.Parallel / 2)
 	for i, info := range target {
 		group.Go(func() error {
-			if reconcileWithLive(info) {
-				kept[i] = info
+			t := keyOf(info).Type
+			if kept[i] = info; t != model.TypeCRD && t != model.TypeValidatingWebhooks {
+				return nil
 			}
-			return nil
+			live, err := resource.NewHelper(info.Client, info.Mapping).Get("", info.Name)
+			if err == nil && !reconcileWithLive(info.Object, live) {
+				kept[i] = nil
+			}
+			return cluster.IgnoreGone(err)
 		})
 	}
-	_ = group.Wait()
-	return kept.Filter(func(info *resource.Info) bool { return info != nil })
+	err := group.Wait()
+	return kept.Filter(func(info *resource.Info) bool { return info != nil }), err
 }
 
 // reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not let go back.
-func reconcileWithLive(info *resource.Info) bool {
-	t := keyOf(info).Type
-	wanted, ok := info.Object.(*unstructured.Unstructured)
-	if !ok || t != model.TypeCRD && t != model.TypeValidatingWebhooks {
-		return true
-	}
-	found, _ := resource.NewHelper(info.Client, info.Mapping).Get("", info.Name)
-	content, ok := found.(*unstructured.Unstructured)
-	if !ok {
+func reconcileWithLive(target, found runtime.Object) bool {
+	wanted, wantedOK := target.(*unstructured.Unstructured)
+	content, foundOK := found.(*unstructured.Unstructured)
+	if !wantedOK || !foundOK {
 		return true
 	}
 	live, liveErr := cluster.Describe(content)

@@ -46,8 +46,9 @@ func linesOf(diff string) []string {
 
 var (
 	versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
-	// versionLine tells a version from an address.
-	versionLine = regexp.MustCompile(`(?i)version|image|chart|created-by|tag|[a-z]-\d+\.\d+\.\d+$`)
+	address       = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+`)
+	// versionLine tells a version from other numbers with dots.
+	versionLine = regexp.MustCompile(`(?i)version|image|chart|created-by|tag\b|[a-z]-\d+\.\d+\.\d+$`)
 )
 
 // editsOf returns a diff's changed lines, without those in which only a version number moves.
@@ -55,7 +56,7 @@ func editsOf(diff string) []string {
 	edits := slices.DeleteFunc(linesOf(diff), func(line string) bool { return line[0] != '+' && line[0] != '-' })
 	balance := map[string]int{}
 	shape := func(line string) string {
-		if !versionNumber.MatchString(line) || !versionLine.MatchString(line) {
+		if !versionNumber.MatchString(line) || !versionLine.MatchString(line) || address.MatchString(line) {
 			return line
 		}
 		return versionNumber.ReplaceAllString(line[1:], "")

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -42,14 +43,42 @@ func (s *Screen) showFindings(findings model.Findings) {
 				}
 			}
 			if advice := adviceOf(f); advice != "" && (i == len(shown)-1 || advice != adviceOf(shown[i+1])) {
-				s.verbatim("    → ", s.plain, advice)
+				s.showAdvice(advice)
 			}
 		}
 		if rest := len(group) - len(shown); rest > 0 {
 			s.line("    ", s.dim, fmt.Sprintf("… and %d more; -v lists them all.", rest))
 		}
 		s.showChoices(group)
+		if group[0].Severity == model.Blocker && !slices.ContainsFunc(shown, offersCommand) {
+			s.showCommand("learn more", "meshctl explain "+string(group[0].Code))
+		}
 	}
+}
+
+// closingCommand splits a remedy into its words and the command that it ends with.
+var closingCommand = regexp.MustCompile(`(?s)^(|.*?:) ?\b((?:kubectl|meshctl|helm|flux|argocd) .*)$`)
+
+func offersCommand(f model.Finding) bool {
+	return len(f.Choices) > 0 || closingCommand.MatchString(f.Remedy)
+}
+
+// showAdvice gives a command a line of its own, which no wrapping or punctuation spoils.
+func (s *Screen) showAdvice(advice string) {
+	switch parts := closingCommand.FindStringSubmatch(advice); {
+	case parts == nil:
+		s.line("    → ", s.plain, advice)
+	case parts[1] == "":
+		s.verbatim("    → ", s.bold, parts[2])
+	default:
+		s.line("    → ", s.plain, parts[1])
+		s.verbatim("      ", s.bold, parts[2])
+	}
+}
+
+func (s *Screen) showCommand(purpose, command string) {
+	s.line("  ", s.dim, "To "+purpose+":")
+	s.verbatim("    ", s.bold, command)
 }
 
 func (s *Screen) showHeading(f model.Finding, count int) {
@@ -77,7 +106,11 @@ func adviceOf(f model.Finding) string {
 	if len(f.Choices) == 0 && advice != "" {
 		return f.Remedy
 	}
-	return strings.TrimSpace(advice)
+	if advice = strings.TrimSpace(advice); closingCommand.MatchString(advice) {
+		// The full stop only parted the command from the flags.
+		return strings.TrimSuffix(advice, ".")
+	}
+	return advice
 }
 
 func (s *Screen) showChoices(group model.Findings) {
@@ -90,11 +123,9 @@ func (s *Screen) showChoices(group model.Findings) {
 			}
 			offered = append(offered, flags)
 			if command := s.Command(choice.Flags); command != "" {
-				s.line("  ", s.dim, "To "+choice.Effect+":")
-				s.verbatim("    ", s.bold, command)
+				s.showCommand(choice.Effect, command)
 			} else {
-				s.line("  ", s.dim, "To "+choice.Effect+", plan with:")
-				s.verbatim("    ", s.bold, flags)
+				s.showCommand(choice.Effect+", plan with", flags)
 			}
 		}
 	}

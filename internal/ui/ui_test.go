@@ -61,6 +61,37 @@ func TestNarrowWindowWrapsAndColourChangesNoText(t *testing.T) {
 	}
 }
 
+func TestEveryBlockerHasALineThatCanBePasted(t *testing.T) {
+	allow := []model.Choice{model.Allow(model.VolumeData, "lose the data")}
+	const patch = `kubectl patch pv data -p '{"spec": "a value that is too long for a narrow window"}'`
+	for want, f := range map[string]model.Finding{
+		patch:                         {Remedy: "To keep the data: " + patch + ". Add --allow volume-data to lose the data.", Choices: allow},
+		"kubectl edit clusterrole/a.": {Remedy: "Mend it: kubectl edit clusterrole/a."},
+		"--allow volume-data":         {Choices: allow},
+		"meshctl explain volume-data": {Remedy: "Wait for it."},
+	} {
+		var out strings.Builder
+		s := &Screen{Settings: Settings{Command: func([]string) string { return "" }}, page: styledPage(&out, false, func() int { return 40 })}
+		f.Code, f.Severity = model.VolumeData, model.Blocker
+		if s.showFindings(model.Findings{f}); !strings.Contains(out.String(), "\n    "+want+"\n") && !strings.Contains(out.String(), "\n      "+want+"\n") {
+			t.Errorf("no line is just %s:\n%s", want, out.String())
+		}
+	}
+}
+
+func TestOnlyVersionNumbersFold(t *testing.T) {
+	for diff, shown := range map[string]int{
+		"-image: proxy:1.2.3\n+image: proxy:1.3.0\n-tag: 1.2.3\n+tag: 1.3.0": 0,
+		"-imageRegistry: 10.0.0.5:5000\n+imageRegistry: 10.1.0.5:5000":       2,
+		"-staging: 1.2.3\n+staging: 1.2.4":                                   2,
+		"-image: proxy:1.2.3\n+image: other:1.2.4":                           2,
+	} {
+		if edits := editsOf(diff); len(edits) != shown {
+			t.Errorf("of %q, shown: %q", diff, edits)
+		}
+	}
+}
+
 func TestManualExplainsExactlyTheCodes(t *testing.T) {
 	page, pageErr := os.ReadFile("../../docs/findings.md")
 	source, sourceErr := os.ReadFile("../../model/finding.go")

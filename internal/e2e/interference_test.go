@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/meshctl/meshctl/internal/testcluster"
+)
+
+// through sends meshctl's requests through a proxy until the returned function is called.
+func (s *scene) through(interfere testcluster.Interference) (direct func()) {
+	proxy, err := s.NewProxy(interfere)
+	s.Must(err)
+	earlier := s.env
+	s.env = append(s.env, "KUBECONFIG="+proxy.Kubeconfig)
+	direct = sync.OnceFunc(func() {
+		proxy.Close()
+		s.env = earlier
+	})
+	s.t.Cleanup(direct)
+	return direct
+}
+
+// justBefore does something when meshctl first sends a request with the method and a path that contains the part.
+func (s *scene) justBefore(method, pathPart string, do func()) (direct func()) {
+	once := sync.OnceFunc(do)
+	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if request.Method == method && strings.Contains(request.URL.Path, pathPart) {
+			once()
+		}
+		next.ServeHTTP(w, request)
+	})
+}
+
+// refusing answers the chosen requests as a policy that forbids them would.
+func (s *scene) refusing(chosen func(*http.Request) bool) (direct func()) {
+	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if chosen(request) {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			next.ServeHTTP(w, request)
+		}
+	})
+}
