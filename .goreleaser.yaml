@@ -17,7 +17,7 @@ archives:
   - formats: [tar.gz]
     format_overrides:
       - {goos: windows, formats: [zip]}
-    files: [README.md, docs/*.md, docs/*.json, docs/examples/*.*, completions/*]
+    files: [README.md, docs/*.md, docs/*.json, docs/examples/*.*, docs/examples/teardown/*, completions/*]
 
 nfpms:
   - formats: [deb, rpm]

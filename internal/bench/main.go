@@ -14,7 +14,7 @@ func main() {
 	only := flag.String("only", "", "a pattern for the suites to run: uninstall, deploy, repair, scale")
 	flag.Parse()
 	chosen := regexp.MustCompile(*only)
-	fmt.Println("| Work | meshctl: median (range) | Baseline: median (range) | Ratio | Requests: meshctl, baseline | Peak memory: meshctl, baseline |\n|---|---|---|---|---|---|")
+	fmt.Println(heading)
 	for _, suite := range []struct {
 		name string
 		run  func(*bench)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -82,23 +81,4 @@ func highWaterMB(pid int) int {
 	number, _, _ := strings.Cut(rest, "kB")
 	kilobytes, _ := strconv.Atoi(strings.TrimSpace(number))
 	return kilobytes * 1024 / 1e6
-}
-
-func (all samples) median() sample {
-	slices.SortFunc(all, func(a, b sample) int { return int(a.took - b.took) })
-	median := all[len(all)/2]
-	for _, s := range all {
-		median.peakMB = max(median.peakMB, s.peakMB)
-	}
-	return median
-}
-
-func (all samples) String() string {
-	median := all.median()
-	return fmt.Sprintf("%.2f s (%.2f–%.2f)", median.took.Seconds(), all[0].took.Seconds(), all[len(all)-1].took.Seconds())
-}
-
-func report(work string, ours, baseline samples) {
-	a, b := ours.median(), baseline.median()
-	fmt.Printf("| %s | %s | %s | %.2f | %d, %d | %d MB, %d MB |\n", work, ours, baseline, a.took.Seconds()/b.took.Seconds(), a.requests, b.requests, a.peakMB, b.peakMB)
 }
