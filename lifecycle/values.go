@@ -121,6 +121,8 @@ func (c Charts) readFile(path string) (string, error) {
 	return string(text), nil
 }
 
+var trailingSpace = regexp.MustCompile(`(?m)[ \t]+$`)
+
 func (in valueInput) apply(values helm.Values) error {
 	switch in.Flag {
 	case "--set":
@@ -128,9 +130,9 @@ func (in valueInput) apply(values helm.Values) error {
 	case "--set-string":
 		return helm.SetString(values, in.Text)
 	case "--set-file":
-		// A certificate's last line end varies with the editor, and means nothing.
+		// The space at the ends of a certificate's lines varies with the editor, and means nothing.
 		if strings.HasSuffix(strings.TrimSpace(in.Text), "-----") {
-			return helm.SetText(values, in.Name, strings.TrimSpace(in.Text)+"\n")
+			return helm.SetText(values, in.Name, trailingSpace.ReplaceAllString(strings.TrimSpace(in.Text), "")+"\n")
 		}
 		return helm.SetText(values, in.Name, in.Text)
 	}
@@ -157,6 +159,11 @@ func givenValues(profile *model.Profile, placement *plan.Placement, inputs []val
 			return nil, fmt.Errorf("%s is for component %s, which this run does not deploy; add --with %[2]s", in.Flag, name)
 		} else if given[name] == nil {
 			return nil, fmt.Errorf("%s: %s", in.Flag, prose.Unknown("component", name, slices.Compact(deployed)))
+		}
+		// Taken for "not given", a failed export would leave the old identity in place, or have a new root made.
+		if id := profile.Identity; id != nil && in.Flag == "--set-file" && strings.TrimSpace(in.Text) == "" &&
+			slices.Contains([]string{id.AnchorValue, id.IssuerValue, id.IssuerKeyValue}, in.Name) {
+			return nil, fmt.Errorf("--set-file %s: the file is empty", in.Name)
 		}
 		if err := in.apply(given[name]); err != nil {
 			return nil, fmt.Errorf("%s %w", in.Flag, err)

@@ -83,6 +83,9 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 		d.report(checks.VersionStep(profile, subject, p.Beside.Version, version, profile.Versions.MaxRevisionStep))
 	case p.Plane != nil && (d.req.Upgrade || d.runningVersion() != version):
 		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, d.runningVersion(), version)
+		if d.runningVersion() == version {
+			d.plan.Title = fmt.Sprintf("Upgrade %s, staying at %s", profile.Name, version)
+		}
 		d.report(checks.VersionStep(profile, subject, d.runningVersion(), version, profile.Versions.MaxStep))
 	default:
 		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)

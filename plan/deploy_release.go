@@ -174,6 +174,9 @@ func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 	if r := c.Existing; r != nil {
 		if revision, record.Kind = r.Revision+1, r.Records[0].Kind; r.EverDeployed() {
 			step.Action, step.Reason = Upgrade, fmt.Sprintf("upgrade chart %s from %s to %s", c.Component.Chart, r.ChartVersion, c.ChartVersion)
+			if r.ChartVersion == c.ChartVersion {
+				step.Reason = fmt.Sprintf("apply chart %s %s again", c.Component.Chart, c.ChartVersion)
+			}
 		}
 	}
 	record.Name = fmt.Sprintf("sh.helm.release.v1.%s.v%d", c.Release, revision)

@@ -99,6 +99,8 @@ func (c *Client) explain(err error) error {
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the cluster at %s rejected the credentials (unauthorized)", c.config.Host)
+	case apierrors.IsForbidden(err) && c.config.Impersonate.UserName != "":
+		return fmt.Errorf("the cluster at %s refused access (forbidden); these credentials may lack the right to impersonate %s", c.config.Host, c.config.Impersonate.UserName)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("the cluster at %s refused access: %w", c.config.Host, err)
 	case errors.Is(err, context.Canceled):

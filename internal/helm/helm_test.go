@@ -21,8 +21,8 @@ func TestValuesFilesReadAlike(t *testing.T) {
 
 func TestBadValuesGiveALineAndNoValue(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: 1\n---\nb: hunter22\n": "line 2: a second document", "a: 1\na: hunter22\n": "line 2", "hunter22": "line 1: expected keys", "a:\n\tb: hunter22": "line 2", "a: *hunter22": "a value",
-		"a:\n  b:\u00a0hunter22": "line 2: a no-break space", "```yaml\na: 1": "line 1",
+		"a: 1\n---\nb: hunter22\n": "line 2: a second document", "a: 1\na: hunter22\n": "line 2", "hunter22": "line 1: expected keys", "a:\n\tb: hunter22": "line 2: a tab", "a: *hunter22": "a value",
+		"a:\n  b:\u00a0hunter22": "line 2: a no-break space", "```yaml\na: 1": "line 1: a Markdown fence",
 	} {
 		if _, err := ParseValues(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter22") {
 			t.Errorf("%q: got %v, want %s", text, err, want)

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/strvals"
+
+	"github.com/meshctl/meshctl/internal/files"
 )
 
 // Values are a chart's settings. Their shape is the chart's own.
@@ -30,13 +33,10 @@ func Merge(base, over Values) Values {
 	return merged
 }
 
-// noBreakSpace finds one where YAML's structure needs a plain space, as in text copied from a web page.
-var noBreakSpace = regexp.MustCompile(`(?m)^ *(- *)?([\w.-]+:)?\x{a0}`)
-
 // ParseValues reads a values file. Its errors give a line, and never a value.
 func ParseValues(text string) (Values, error) {
-	if at := noBreakSpace.FindStringIndex(text); at != nil {
-		return nil, fmt.Errorf("line %d: a no-break space, which YAML takes for text; use a plain one", strings.Count(text[:at[0]], "\n")+1)
+	if err := files.CheckYAML(text); err != nil {
+		return nil, err
 	}
 	var content *yamlv3.Node
 	for decoder := yamlv3.NewDecoder(strings.NewReader(text)); ; {
@@ -44,7 +44,7 @@ func ParseValues(text string) (Values, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, withoutQuotes(err)
+			return nil, cmp.Or(files.ExplainYAML(text, err), withoutQuotes(err))
 		}
 		switch root := node.Content[0]; {
 		case root.Tag == "!!null":

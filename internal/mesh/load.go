@@ -3,6 +3,7 @@ package mesh
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func onlyDocument(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, cmp.Or(files.CheckYAML(string(text)), files.ExplainYAML(string(text), err), errors.New(strings.TrimPrefix(err.Error(), "yaml: ")))
 		case len(node.Content) == 0 || node.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document; give each profile its own file", node.Line)

@@ -32,7 +32,9 @@ func TestMistakesNameLineAndField(t *testing.T) {
 		strings.Replace(minimal, "control-plane", "boss", 1):     `line 6: components[0].role: unknown role "boss"`,
 		strings.Replace(minimal, "    chart: sample\n", "", 1):   "line 5: components[0].chart: missing",
 		strings.Replace(minimal, "v1", "v2", 1) + "new: field":   "line 1: apiVersion: this meshctl reads meshctl/v1",
-		"# nothing\n": "the file is empty",
+		minimal + "title:\u00a0Sample\nsource: x":                "line 9: a no-break space",
+		"```yaml\n" + minimal:                                    "line 1: a Markdown fence",
+		"# nothing\n":                                            "the file is empty",
 	} {
 		if _, err := Profiles([]Source{{File: "p.yaml", Text: text}}); err == nil || !strings.Contains(err.Error(), "p.yaml: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
