@@ -62,6 +62,7 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 		f := model.Finding{Code: model.Unverified, Severity: model.Info, Object: model.NamespaceRef(plane.Namespace)}
 		if !probed {
 			f.Message = "Injection by " + plane.Name + " is unverified: no namespace lets a pod ask for its proxy."
+			f.Remedy = "Opt a namespace in, then run: meshctl check " + m.Profile.Name
 			if _, unread := inv.Unread(model.TypeMutatingWebhooks, ""); !unread && len(m.Injectors(inv)) == 0 && len(cleanup.Workloads(inv, func(pod *model.Object) bool { return m.WantsSidecar(inv, pod) })) > 0 {
 				f.Code, f.Severity, f.Remedy = model.WebhookFailsOpen, model.Error, "Put it back: meshctl upgrade "+m.Profile.Name
 				f.Message = plane.Name + " has no injector webhook, so new pods start without a proxy."

@@ -117,8 +117,26 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool { return ns.Labels[revisions.Label] == p.Revision })
 		if !r.Goes(ns) && (named || injected && r.BackendGoes(*injector.Webhook.Backend)) {
 			report(ns.Ref, fmt.Sprintf("Namespace %s gets its proxies from this revision.", ns.Name),
-				"Label it for another: "+kubectl("label", ns.Ref, revisions.Label+"=REVISION", "--overwrite"))
+				"Label it for another: "+kubectl("label", ns.Ref, relabelling(r.Scope, ns)...))
 		}
 	}
 	return findings
+}
+
+// relabelling moves a namespace to a revision that stays. Any other opt-in label would outrank the revision's, so it goes.
+func relabelling(scope *cleanup.Scope, ns *model.Object) []string {
+	profile, revision := scope.Profile(), "REVISION"
+	if i := slices.IndexFunc(scope.Staying, func(p *cleanup.Part) bool {
+		return p.Role() == model.RoleControlPlane && p.Installed() && slices.Contains(scope.Mesh.Parts, p)
+	}); i >= 0 {
+		revision = scope.Staying[i].Revision
+	}
+	words := []string{profile.Revisions.Label + "=" + revision}
+	labels, _ := cleanup.MarksOn(profile.Injection.OptIn, ns)
+	for _, label := range labels {
+		if label != profile.Revisions.Label {
+			words = append(words, label+"-")
+		}
+	}
+	return append(words, "--overwrite")
 }

@@ -170,7 +170,7 @@ func (e *execution) oldProxies(inv *cleanup.Inventory, m *cleanup.Mesh, outdated
 		return fmt.Sprintf("Still on the old proxy: %s. meshctl restart %s rolls them.", prose.Count(outdated, "workload"), m.Profile.Name)
 	}
 	others := slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision })
-	return fmt.Sprintf("Still on the old proxy: %s. Label their namespaces %s=%s, then run meshctl restart %s.",
+	return fmt.Sprintf("Still on the old proxy: %s. Label their namespaces %s=%s in place of any other opt-in label, then run meshctl restart %s.",
 		prose.Count(len(others), "workload"), m.Profile.Revisions.Label, revision, m.Profile.Name)
 }
 

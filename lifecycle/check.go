@@ -56,7 +56,9 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		return report.fail(context.Cause(ctx))
 	}
 	report.add(slices.Concat(findings, plan.Survey(v.inv, r.profiles), checks.Gaps(v.inv, model.Warning, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks)))
-	report.Notes = notes
+	if report.Notes = append(notes, coverage(v.inv, m)); m != nil {
+		report.add(checks.Integrity(v.inv, m))
+	}
 	failing := slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
 		return f.Severity == model.Info || f.Severity == model.Warning && !req.Strict
 	})
@@ -64,6 +66,20 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		report.Status, report.Error = Failed, "the check found "+prose.Count(len(failing), "problem")
 	}
 	return report, nil
+}
+
+// coverage says what a check has looked at, so that silence about a thing can be told from not having seen it.
+func coverage(inv *cleanup.Inventory, m *cleanup.Mesh) string {
+	aggregated := slices.DeleteFunc(inv.OfType(model.TypeAPIService), func(o *model.Object) bool { return o.APIService.Backend == nil })
+	certificates := 0
+	for _, held := range inv.Certificates {
+		certificates += len(held)
+	}
+	seen := []string{prose.Count(len(checks.Hooks(inv)), "webhook"), prose.Count(len(aggregated), "aggregated API"), prose.Count(certificates, "certificate")}
+	if m != nil {
+		seen = append(seen, prose.Count(len(m.Parts), "mesh component"), prose.Count(len(cleanup.MeshedWorkloads(inv, m)), "meshed workload"))
+	}
+	return "Looked at " + prose.Some(seen, len(seen)) + "."
 }
 
 func (r *Runner) findMesh(ctx context.Context, look cluster.Look, name string, keep func(*model.Release) bool) (view, *cleanup.Mesh, error) {

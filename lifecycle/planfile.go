@@ -1,7 +1,9 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/files"
@@ -48,6 +50,20 @@ func (r *Runner) savePlan(d *decision, report *Report) error {
 }
 
 func readPlan(path string) (*savedPlan, error) { return readSealed[savedPlan]("Plan", path, maxPlan) }
+
+// pinnedRequest names the mesh that the plan was made for, which need no longer be the only one installed.
+func (saved *savedPlan) pinnedRequest() request {
+	mesh, _, _ := strings.Cut(saved.Plan.Subject, " ")
+	switch req := saved.Request; {
+	case req.Uninstall != nil && req.Uninstall.Release == "":
+		req.Uninstall.Mesh = cmp.Or(req.Uninstall.Mesh, mesh)
+	case req.Deploy != nil:
+		req.Deploy.Mesh = cmp.Or(req.Deploy.Mesh, mesh)
+	case req.Restart != nil:
+		req.Restart.Mesh = cmp.Or(req.Restart.Mesh, mesh)
+	}
+	return saved.Request
+}
 
 // staleness says why the saved plan cannot be applied to the cluster as it is now.
 func (saved *savedPlan) staleness(d *decision) model.Findings {

@@ -136,7 +136,7 @@ func (r *Runner) Apply(ctx context.Context, path string) (*Report, error) {
 	if applying.profiles, err = mesh.Profiles(saved.Profiles); err != nil {
 		return r.newReport("apply").fail(badInput(fmt.Errorf("%s: %w", path, err)))
 	}
-	report, err := applying.change(ctx, saved.Request, saved)
+	report, err := applying.change(ctx, saved.pinnedRequest(), saved)
 	report.Command = "apply"
 	return report, err
 }

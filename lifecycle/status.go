@@ -59,7 +59,7 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 		return report.fail(err)
 	}
 	for _, run := range runs {
-		report.Notes = append(report.Notes, fmt.Sprintf("%q began at %s and has not finished. Its backup: %s", run.job(), run.Started.UTC().Format(time.RFC3339), run.Backup))
+		report.Notes = append(report.Notes, fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. Its backup: %s", run.job(), run.Started.UTC().Format(time.RFC3339), run.Backup))
 	}
 	if report.Findings.Has(model.Error) {
 		return report.fail(fmt.Errorf("the list may be incomplete: %s", report.Findings[0].Message))

@@ -63,6 +63,7 @@ const (
 	WebhookRestarting  Code = "webhook-restarting"
 	WebhookOverloaded  Code = "webhook-overloaded"
 	WorkloadUnready    Code = "workload-unready"
+	MissingObject      Code = "missing-object"
 	Unverified         Code = "unverified"
 
 	NoMatch         Code = "no-match"

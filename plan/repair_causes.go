@@ -24,6 +24,9 @@ func (r *repair) removeAPIServices() after {
 			step.Missing = []model.Key{api.APIService.Backend.Key()}
 			r.stake(api)
 			issued = append(issued, r.add(step, r.webhookSteps())...)
+		} else if home := r.inv.Namespace(api.APIService.Backend.Namespace); home != nil && slices.Contains(r.hanging, home) {
+			f.Severity, f.Remedy = model.Warning, ""
+			f.Message = api.String() + " fails, and its Service is about to go with namespace " + home.Name + ". The repair waits for that, and then plans its removal."
 		} else if !needsDiscovery {
 			f.Severity = model.Warning
 		}

@@ -160,7 +160,7 @@ func (r *restoration) undoEdits(edited []Saved, prior after) after {
 		step.Component, step.Reason = "opt-ins and entries", "the run removed them"
 		if step.Action == Roll && !step.Proxy.Present {
 			if r.lacksProxy(step.Mesh, live) {
-				step.Component, step.Reason, step.Proxy = workloadsComponent, "it goes back into the mesh", &ProxyGoal{Present: true}
+				step.Component, step.Reason, step.Proxy = "back into the mesh", "it goes back into the mesh", &ProxyGoal{Present: true}
 				rolls = append(rolls, step)
 			}
 		} else if step.Action = Replace; s.Differs && s.Edit.Action != Roll {

@@ -122,6 +122,7 @@ func (s *session) zshScript() string {
 	return `_meshctl() {
   local current="${words[CURRENT]}" previous="${words[CURRENT-1]}"
   local -a typed; typed=("${(@)words[2,CURRENT-1]}")
+  if compset -P 1 '--*='; then previous="${current%%=*}" current=; fi
 ` + s.wordChooser() + `
   if $paths; then _files; else compadd -- ${=choices}; fi
 }
@@ -133,18 +134,34 @@ func (s *session) fishScript() string {
 	add := func(words ...string) {
 		lines = append(lines, prose.Command(append([]string{"complete", "-c", "meshctl"}, words...)...))
 	}
+	noCommand := "not __fish_seen_subcommand_from"
+	for _, c := range commands() {
+		noCommand += " " + c.name
+	}
 	for _, c := range commands() {
 		within := "__fish_seen_subcommand_from " + c.name
-		add("-f", "-n", "__fish_use_subcommand", "-a", c.name, "-d", c.summary)
-		if words := s.argumentWords(c); len(words) > 0 {
-			add("-f", "-n", within, "-a", strings.Join(words, " "))
+		add("-f", "-n", noCommand, "-a", c.name, "-d", c.summary)
+		if words := strings.Join(s.argumentWords(c), " "); words != "" {
+			add("-n", within+"; and not __fish_seen_subcommand_from "+words, "-a", words)
+		}
+		if !takesPath(c.argsUsage) {
+			add("-f", "-n", within)
 		}
 		for _, f := range c.allFlags() {
 			words := []string{"-n", within, "-l", f.name, "-d", strings.ReplaceAll(f.usage, "`", "")}
+			for _, alias := range f.aliases {
+				if len(alias) == 1 {
+					words = append(words, "-s", alias)
+				} else {
+					words = append(words, "-l", alias)
+				}
+			}
 			if values := s.valueWords(f); len(values) > 0 {
 				words = append(words, "-x", "-a", strings.Join(values, " "))
+			} else if takesPath(f.usage) {
+				words = append(words, "-r", "-F")
 			} else if f.arity != toggle {
-				words = append(words, "-r")
+				words = append(words, "-x")
 			}
 			add(words...)
 		}

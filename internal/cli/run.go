@@ -94,6 +94,7 @@ func onInterrupt() (context.Context, func()) {
 }
 
 func (s *session) app() *cli.App {
+	cli.HelpPrinter, cli.FlagStringer = printHelp, describeFlag
 	app := &cli.App{
 		Name: s.name, HelpName: s.name, Usage: "install, upgrade and uninstall service meshes safely",
 		Description: "Every change is planned, shown, backed up and verified. Add --plan to see it and change nothing.",

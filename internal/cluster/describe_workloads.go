@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -85,7 +86,7 @@ func rolloutState(generation, observed int64, want, updated, available, total in
 	case updated < want:
 		return fmt.Sprintf("%d of %d pods updated", updated, want)
 	case total > max(updated, want):
-		return fmt.Sprintf("%d old pods not replaced", total-updated)
+		return prose.Count(int(total-updated), "old pod") + " not replaced"
 	case available < want:
 		return fmt.Sprintf("%d of %d pods available", available, want)
 	}

@@ -79,7 +79,7 @@ func TestNetworkFaultsAndBursts(t *testing.T) {
 	const reader = "check --as someone --as-group meshctl-readers"
 	s.meshctl(done, reader).expectQuiet().expect(model.Info, model.Unverified, "Injection", "unverified")
 	s.Kubectl("apply -f", filepath.Join(stage.Root(), "docs", "examples", "prober-rbac.yaml"))
-	s.Eventually("the prober may prove injection", func() bool { return len(s.meshctl(done, reader).expectQuiet().Notes) == 1 })
+	s.Eventually("the prober may prove injection", func() bool { return strings.Contains(s.meshctl(done, reader).expectQuiet().Notes[0], "injects") })
 	s.meshctl(done, "check --burst 10").expect(model.Info, model.WebhookOverloaded, "10 dry-run pods", "p95", "0 failed, and 0 went")
 	s.meshctl(badUsage, "check --burst 201")
 
@@ -162,4 +162,20 @@ func TestIstioAndKumaHaveTheSameCoverage(t *testing.T) {
 			s.meshctl(unhealthy, "check").expect(model.Error, model.WebhookUnreachable, "port "+mesh.port)
 		})
 	}
+}
+
+func TestCheckSeesAControlPlaneThatLacksAPart(t *testing.T) {
+	s := newScene(t)
+	s.linkerdWithViz()
+	expectContains(t, s.meshctl(done, "check --strict").stdout, "1 aggregated API", "3 mesh components")
+
+	s.Kubectl("scale -n linkerd deployment linkerd-identity --replicas=0")
+	s.Settle()
+	s.meshctl(unhealthy, "check").expect(model.Error, model.WorkloadUnready, "linkerd-identity", "no pods")
+	s.Kubectl("delete -n linkerd deployment/linkerd-identity secret/linkerd-identity-issuer clusterrolebinding/linkerd-linkerd-identity")
+	s.meshctl(unhealthy, "check").expect(model.Error, model.MissingObject, "Deployment linkerd/linkerd-identity").
+		expect(model.Error, model.MissingObject, "linkerd-identity-issuer").expect(model.Warning, model.MissingObject, "ClusterRoleBinding").expectCount(model.MissingObject, 3)
+
+	s.meshctl(done, "upgrade linkerd --version edge-26.8.3 --yes"+s.from(stage.Linkerd))
+	s.meshctl(done, "check --strict")
 }

@@ -69,6 +69,19 @@ func TestUnavailableAPIServiceIsNeverDeleted(t *testing.T) {
 	s.meshctl(done, "cleanup --yes").expect(model.Warning, model.UnavailableAPIService, "v1.walled").expectNothingToDo()
 }
 
+func TestAPIServiceWhoseServiceIsAboutToGoIsAwaited(t *testing.T) {
+	s := newScene(t)
+	const lingering = "finalizers: [kubernetes.io/test]"
+	s.Apply(namespace("doomed", ""), service("doomed/api", lingering), apiService("ending.example.com", "doomed/api"))
+	s.AwaitAPI("v1.ending.example.com", false)
+	s.Kubectl("delete --wait=false namespace doomed")
+	s.start("repair-namespace doomed --plan -o json").finish(done, refused).expect(model.Warning, model.UnavailableAPIService, "about to go").expectCount(model.OrphanedAPIService, 0)
+
+	s.Kubectl("patch service -n doomed api --type merge -p", `{"metadata": {"finalizers": null}}`)
+	s.meshctl(done, "repair-namespace doomed --yes")
+	s.expectLeft()
+}
+
 // VictoriaMetrics/helm-charts#2726: the operator's dead webhook refuses the removal of its finalizer.
 func TestFinalizerBehindADeadWebhook(t *testing.T) {
 	s := newScene(t)

@@ -53,6 +53,18 @@ func TestSavedPlanIsCarriedOutOrRefused(t *testing.T) {
 	s.meshctl(done, "apply --yes "+path).expectNothingToDo()
 }
 
+func TestSavedPlanStaysWithItsMesh(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	path := filepath.Join(t.TempDir(), "plan.json")
+	s.meshctl(done, "uninstall --plan --out "+path)
+	s.installKuma()
+
+	expectContains(t, s.meshctl(done, "apply --yes "+path).Title, "Uninstall linkerd")
+	s.meshctl(done, "apply --yes "+path).expectNothingToDo()
+	s.expectReleases("kuma 1 deployed")
+}
+
 func TestSavedInstallNeedsNoChartsAndNoticesOtherUpgrades(t *testing.T) {
 	s := sampleScene(t)
 	charts, path := s.editedCharts(stage.Kuma), filepath.Join(t.TempDir(), "plan.json")

@@ -82,9 +82,12 @@ func TestRevisionGoesOnlyWhenUnused(t *testing.T) {
 		expect(model.Blocker, model.RevisionInUse, "Namespace shop").expect(model.Blocker, model.RevisionInUse, "istiod-default-validator").
 		expect(model.Blocker, model.MeshedWorkload, "shop/web")
 
+	s.Kubectl("label namespace shop istio-injection=enabled")
+	s.meshctl(refused, "uninstall istio --revision old --plan").expect(model.Blocker, model.RevisionInUse, "label namespace/shop istio.io/rev=new istio-injection- --overwrite")
+
 	s.Helm("upgrade -n istio-system istio-base --set defaultRevision=new", s.Chart(stage.Istio, "base"))
 	s.Helm("upgrade -n istio-system istiod-old --set revision=old", s.Chart(stage.IstioOld, "istiod"))
-	s.Kubectl("label --overwrite namespace shop istio.io/rev=new")
+	s.Kubectl("label --overwrite namespace shop istio.io/rev=new istio-injection-")
 	s.Kubectl("rollout restart -n shop deployment web")
 	s.Settle()
 	s.meshctl(done, "uninstall istio --revision old --yes").expectQuiet()

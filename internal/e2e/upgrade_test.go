@@ -92,6 +92,7 @@ func TestPendingReleaseNeedsConsent(t *testing.T) {
 
 	s.killHelmAt("pods -n kuma-system --field-selector status.phase=Pending", "upgrade", "--wait", "-n", "kuma-system", "kuma", s.Chart(stage.Kuma, "kuma"),
 		"--set", "podAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Unschedulable)
+	s.start("check -o json").finish(done, unhealthy).expect(model.Warning, model.PendingRelease, "pending-upgrade")
 	s.meshctl(refused, "upgrade --yes"+s.from(stage.Kuma)).expect(model.Blocker, model.PendingRelease, "pending-upgrade")
 	s.meshctl(done, "upgrade --yes --timeout 20s --allow pending-release"+s.from(stage.Kuma))
 	s.expectReleases("kuma 4 deployed")

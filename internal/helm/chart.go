@@ -15,6 +15,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/prose"
 )
 
 // maxChart is the limit on a chart, unpacked. Helm's loader holds archives to the same, and each file to 5 MiB.
@@ -159,10 +160,25 @@ func (f *folder) offered(name string) ([]offer, error) {
 	return f.offers[name], nil
 }
 
-// Unmentioned returns the top-level keys that no file of the chart has, and that are likely mistyped.
-func (c *Chart) Unmentioned(values Values) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(values)), func(key string) bool {
-		// A packed subchart's text cannot be searched, and it may read the global values.
-		return key == "global" || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && bytes.Contains(f.Data, []byte(key)) })
-	})
+// Unmentioned returns the keys that no file of the chart has, and that are likely mistyped: any at the top level,
+// and below that, where maps can be free-form, those that nearly spell a default's.
+func (c *Chart) Unmentioned(values Values) (paths []string) {
+	var visit func(values, defaults Values, prefix string)
+	visit = func(values, defaults Values, prefix string) {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			inner, isMap := values[key].(Values)
+			if below, known := defaults[key].(Values); known && isMap {
+				visit(inner, below, prefix+key+".")
+				continue
+			}
+			// A packed subchart's text cannot be searched, and it may read the global values.
+			mentioned := key == "global" || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && bytes.Contains(f.Data, []byte(key)) })
+			nearMiss := !strings.ContainsAny(key, "./-_") && prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
+			if !mentioned && (prefix == "" || nearMiss) {
+				paths = append(paths, prefix+key)
+			}
+		}
+	}
+	visit(values, unwrapped(c.defaults), "")
+	return paths
 }

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -73,5 +77,17 @@ func TestChartWithItsOwnNumbersFollowsTheLead(t *testing.T) {
 	offers := newestFirst([]offer{{version: "1.6.1", created: month(4)}, {version: "1.8.0", created: month(8)}})
 	if chosen, err := choose(offers, &offer{version: "1.12.7", appVersion: "stable-2.13.7", created: month(6)}, nil); err != nil || chosen.version != "1.6.1" {
 		t.Fatalf("%+v, %v", chosen, err)
+	}
+}
+
+func TestMistypedKeysAreToldFromFreeFormOnes(t *testing.T) {
+	const defaults = "proxy: {logLevel: info}\npodLabels: {}\nnodeSelector: {kubernetes.io/os: linux}\n"
+	c := &Chart{Files: []*chart.File{{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: sample, version: 1.0.0}")}, {Name: "values.yaml", Data: []byte(defaults)}}}
+	given, err := ParseValues("prxy: {a: 1}\nproxy: {logLvl: debug, logLevel: warn, unheardOf: 1}\npodLabels: {team: x}\nnodeSelector: {kubernetes.io/arch: arm64}")
+	if err := errors.Join(err, c.Open()); err != nil {
+		t.Fatal(err)
+	}
+	if got := c.Unmentioned(given); !slices.Equal(got, []string{"proxy.logLvl", "prxy"}) {
+		t.Fatal(got)
 	}
 }

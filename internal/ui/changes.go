@@ -28,8 +28,8 @@ func (s *Screen) showChanges(changes []plan.Change) {
 		for i, change := range group {
 			refs[i] = change.Object
 		}
-		subject := prose.Some(refs, 2)
-		if len(refs) > 2 {
+		subject := prose.Some(refs, 3)
+		if len(refs) > 3 {
 			subject = countKinds(refs) + "; -v lists them"
 		}
 		if group[0].Diff != "" && len(editsOf(group[0].Diff)) == 0 && !s.Verbose {

@@ -42,12 +42,12 @@ func (s *Screen) showFindings(findings model.Findings) {
 					s.line("      ", s.dim, ref.String())
 				}
 			}
+			if rest := len(group) - len(shown); rest > 0 && i == len(shown)-1 {
+				s.line("    ", s.dim, fmt.Sprintf("… and %d more; -v lists them all.", rest))
+			}
 			if advice := adviceOf(f); advice != "" && (i == len(shown)-1 || advice != adviceOf(shown[i+1])) {
 				s.showAdvice(advice)
 			}
-		}
-		if rest := len(group) - len(shown); rest > 0 {
-			s.line("    ", s.dim, fmt.Sprintf("… and %d more; -v lists them all.", rest))
 		}
 		s.showChoices(group)
 		if group[0].Severity == model.Blocker && !slices.ContainsFunc(shown, offersCommand) {

@@ -136,7 +136,9 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 	case status == lifecycle.Failed:
 		errors := newPage(os.Stderr)
 		errors.line("", errors.bad, "✗ "+report.Error)
-		if done > 0 {
+		if rolledBack(report.Steps) {
+			s.line("", s.bold, "The change failed, and was rolled back.")
+		} else if done > 0 {
 			s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:", done, prose.Count(len(report.Steps), "step")))
 			s.showComponents(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool { return step.State == plan.Done || step.State == plan.Skipped }))
 		}
@@ -152,7 +154,19 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		s.line("", s.ok, "✓ Nothing to do.")
 	case status == lifecycle.Planned:
 		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
+	case slices.ContainsFunc(report.Findings, func(f model.Finding) bool {
+		return f.Code == model.Unverified && strings.HasPrefix(f.Message, "Injection")
+	}):
+		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but injection is unverified.", time.Since(s.started).Seconds()))
 	default:
 		s.line("", s.ok, fmt.Sprintf("✓ Done and verified in %.1f s.", time.Since(s.started).Seconds()))
 	}
+}
+
+// rolledBack reports whether a rollback changed something and ran to its end.
+func rolledBack(steps []plan.Step) bool {
+	return slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action == plan.Rollback && s.State == plan.Done }) &&
+		!slices.ContainsFunc(steps, func(s plan.Step) bool {
+			return s.When == plan.OnFailure && s.State != plan.Done && s.State != plan.Skipped
+		})
 }

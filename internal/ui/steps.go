@@ -40,7 +40,7 @@ func (s *Screen) showComponents(steps []plan.Step) {
 	groups := groupBy(steps, func(step plan.Step) string { return step.Component })
 	column := 0
 	for _, group := range groups {
-		column = min(max(column, len(group[0].Component)), 28)
+		column = min(max(column, len(group[0].Component)), 30)
 	}
 	for i, group := range groups {
 		if prefix := fmt.Sprintf("%3d  %-*s  ", i+1, column, group[0].Component); s.width() == 0 || s.width() > len(prefix)+40 {

@@ -92,6 +92,21 @@ func TestOnlyVersionNumbersFold(t *testing.T) {
 	}
 }
 
+func TestHelpFitsTheWindowAndKeepsItsExamples(t *testing.T) {
+	const example = "     meshctl uninstall linkerd --foreign keep --workloads unmesh\n"
+	const text = example + "   --foreign POLICY        what to do about other software in the mesh's namespaces\n"
+	for width, want := range map[int]string{
+		0:  text,
+		70: example + "   --foreign POLICY        what to do about other software in the\n                           mesh's namespaces\n",
+		50: example + "   --foreign POLICY\n        what to do about other software in the\n        mesh's namespaces\n",
+	} {
+		var out strings.Builder
+		if styledPage(&out, false, func() int { return width }).help(text); out.String() != want {
+			t.Errorf("at %d columns:\n%s", width, out.String())
+		}
+	}
+}
+
 func TestManualExplainsExactlyTheCodes(t *testing.T) {
 	page, pageErr := os.ReadFile("../../docs/findings.md")
 	source, sourceErr := os.ReadFile("../../model/finding.go")

@@ -1,0 +1,32 @@
+package ui
+
+import (
+	"os"
+	"regexp"
+	"strings"
+)
+
+// helpEntry is an indented name, then its description in a column.
+var helpEntry = regexp.MustCompile(`^( +\S.*?  +)(\S.*)$`)
+
+// Help writes a help text, fitted to the window.
+func Help(f *os.File, text string) { newPage(f).help(text) }
+
+func (p *page) help(text string) {
+	const leastColumn, indent = 40, "        "
+	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
+		body := strings.TrimLeft(line, " ")
+		switch entry := helpEntry.FindStringSubmatch(line); {
+		case entry == nil && strings.Contains(body, " --") && !strings.HasSuffix(body, "."):
+			// An example must survive being pasted.
+			p.verbatim("", p.plain, line)
+		case entry == nil:
+			p.line(line[:len(line)-len(body)], p.plain, body)
+		case p.width() == 0 || p.width() >= len(entry[1])+leastColumn:
+			p.line(entry[1], p.plain, entry[2])
+		default:
+			p.verbatim("", p.plain, strings.TrimRight(entry[1], " "))
+			p.line(indent, p.plain, entry[2])
+		}
+	}
+}
