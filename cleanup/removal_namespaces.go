@@ -61,14 +61,14 @@ func (r *Removal) foreignContent(namespace string) []*model.Object {
 		root := r.inv.Root(o)
 		// A release that makes an object for itself means it, even under a platform's name.
 		platform := r.inv.ReleaseOf(root) == nil && furniture(root, nil)
-		return platform || r.Choices.Ignore.Any(o) || r.Choices.Ignore.Any(root) || r.inv.garbage(root) || leftByService(root)
+		return platform || r.Choices.Ignore.Any(o) || r.Choices.Ignore.Any(root) || r.inv.garbage(root) || r.leftByService(root)
 	})
 }
 
 // leftByService recognises Endpoints whose Service has just gone; the controller removes them a moment later.
-func leftByService(o *model.Object) bool {
-	return o.Type() == model.TypeEndpoints &&
-		(o.Labels["endpoints.kubernetes.io/managed-by"] != "" || o.Annotations["endpoints.kubernetes.io/last-change-trigger-time"] != "")
+func (r *Removal) leftByService(o *model.Object) bool {
+	marked := o.Labels["endpoints.kubernetes.io/managed-by"] != "" || o.Annotations["endpoints.kubernetes.io/last-change-trigger-time"] != ""
+	return o.Type() == model.TypeEndpoints && (marked || r.ownService(model.Backend{Namespace: o.Namespace, Name: o.Name}))
 }
 
 // pointersInto returns what depends on a namespace from outside, other than through the target's own Services.

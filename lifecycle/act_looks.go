@@ -99,6 +99,10 @@ func (e *execution) recheck(ctx context.Context, step plan.Step, progress progre
 	}
 	inv, known := cleanup.NewInventory(s), e.knownUIDs()
 	expected := slices.Concat(e.plan.Expected.Ignore, e.plan.Expected.Runtime.Home, e.plan.Expected.Runtime.Anywhere)
+	for _, service := range e.plan.Expected.Services {
+		// A lagging controller makes a deleted Service's Endpoints again, and before Kubernetes 1.33 leaves no mark on them.
+		expected = append(expected, model.Match{Kind: model.Pattern(model.TypeEndpoints), Namespace: model.Pattern(service.Namespace), Name: model.Pattern(service.Name)})
+	}
 	var arrived []model.Ref
 	var unsaved []*model.Object
 	for _, name := range names {

@@ -113,7 +113,7 @@ func TestIstioFromHelm4IsUpgradedAndGivenACanary(t *testing.T) {
 	expectContains(t, s.Helm("get values -n istio-system istiod-canary"), "team: mesh", "revision: canary")
 	s.meshctl(badUsage, "upgrade istio --yes"+s.from(stage.Istio))
 	expectLacks(t, s.meshctl(done, "upgrade istio --plan --revision default --allow version-skip"+s.from(stage.IstioOld)).stdout, "upgrade:istio-system/istio-base")
-	if notes := s.meshctl(done, "check istio").expectQuiet().Notes; len(notes) != 2 {
+	if notes := s.meshctl(done, "check istio").expectQuiet().Notes; strings.Count(strings.Join(notes, " "), "injects:") != 2 {
 		t.Fatalf("each revision should be proved: %q", notes)
 	}
 	s.meshctl(done, "uninstall istio --yes").expectQuiet()

@@ -92,6 +92,24 @@ func TestWhatArrivesDuringTheRunIsNotLost(t *testing.T) {
 	s.expectLeft()
 }
 
+func TestUnmarkedEndpointsOfADeletedServiceAreNotForeign(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	leave := func(name string) {
+		// The controller removes one that it finds when it hears of the Service's deletion, which may be a moment later.
+		s.Eventually(name+" lingers", func() bool {
+			s.Apply(object("v1", "Endpoints", "linkerd/"+name, "", ""))
+			return s.exists("endpoints -n linkerd " + name)
+		})
+	}
+	s.Kubectl("delete service -n linkerd linkerd-sp-validator")
+	leave("linkerd-sp-validator")
+	s.justBefore(http.MethodDelete, "/secrets/sh.helm", func() { leave("linkerd-proxy-injector") })
+
+	s.meshctl(done, "uninstall --yes").expectCount(model.ForeignResource, 0)
+	s.expectLeft()
+}
+
 func TestSweepThatCannotLookIsNoSuccess(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
