@@ -170,7 +170,7 @@ func TestCheckSeesAControlPlaneThatLacksAPart(t *testing.T) {
 	expectContains(t, s.meshctl(done, "check --strict").stdout, "1 aggregated API", "3 mesh components")
 
 	s.Kubectl("scale -n linkerd deployment linkerd-identity --replicas=0")
-	s.Settle()
+	s.Eventually("its pod has gone", func() bool { return s.field("deployment -n linkerd linkerd-identity", ".status.replicas") == "" })
 	s.meshctl(unhealthy, "check").expect(model.Error, model.WorkloadUnready, "linkerd-identity", "no pods")
 	s.Kubectl("delete -n linkerd deployment/linkerd-identity secret/linkerd-identity-issuer clusterrolebinding/linkerd-linkerd-identity")
 	s.meshctl(unhealthy, "check").expect(model.Error, model.MissingObject, "Deployment linkerd/linkerd-identity").
