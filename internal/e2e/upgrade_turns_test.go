@@ -92,3 +92,17 @@ func TestInstallWhoseRecordStaysPendingIsNotDone(t *testing.T) {
 	s.meshctl(done, install)
 	s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 1 deployed")
 }
+
+func TestHistoryIsKeptToTenRevisions(t *testing.T) {
+	s := sampleScene(t)
+	s.InstallLinkerd(stage.LinkerdStable)
+	for range 8 {
+		s.Helm("rollback -n linkerd linkerd-control-plane 1")
+	}
+	for _, level := range []string{"debug", "warn"} {
+		s.meshctl(done, "upgrade --yes --set controllerLogLevel="+level+s.from(stage.LinkerdStable))
+		if records := strings.Fields(s.Kubectl("get secrets -n linkerd -o name -l name=linkerd-control-plane")); len(records) != 10 {
+			t.Fatal(records)
+		}
+	}
+}

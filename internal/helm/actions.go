@@ -128,7 +128,11 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 		return d.masked(err)
 	}
 	upgrade := action.NewUpgrade(config)
-	upgrade.Namespace, upgrade.Timeout, upgrade.MaxHistory = d.Namespace, limits.Timeout, maxHistory
+	upgrade.Namespace, upgrade.Timeout = d.Namespace, limits.Timeout
+	if len(d.Existing.Records) >= maxHistory {
+		// With a limit, Helm fetches and decodes every record once more.
+		upgrade.MaxHistory = maxHistory
+	}
 	// The earlier values are merged in already.
 	upgrade.ResetValues, upgrade.PostRenderer = true, finish
 	_, err = upgrade.Run(d.Release, loaded, Merge(nil, d.Values))

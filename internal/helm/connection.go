@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
@@ -67,6 +68,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	client := kube.New(g)
 	client.Namespace = d.Namespace
 	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
+	guarded.heldUntil = func(mapping *meta.RESTMapping) time.Time { return d.heldUntil(ctx, mapping) }
 	for _, revision := range d.history {
 		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
 			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))

@@ -4,9 +4,11 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/kube"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -18,8 +20,9 @@ import (
 // guardedClient takes the dangerous edges off Helm's own.
 type guardedClient struct {
 	*kube.Client
-	mayPrune func(model.Key) bool
-	dataFrom map[model.Key]*unstructured.Unstructured
+	mayPrune  func(model.Key) bool
+	heldUntil func(*meta.RESTMapping) time.Time
+	dataFrom  map[model.Key]*unstructured.Unstructured
 	// unfinished are the manifests of revisions that failed. Helm compares only with the last good one, and would leave what they added.
 	unfinished []string
 }
