@@ -56,7 +56,8 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		return report.fail(context.Cause(ctx))
 	}
 	report.add(slices.Concat(findings, plan.Survey(v.inv, r.profiles), checks.Gaps(v.inv, model.Warning, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks)))
-	if report.Notes = append(notes, coverage(v.inv, m)); m != nil {
+	report.Notes = slices.Concat(notes, []string{coverage(v.inv, m)})
+	if m != nil {
 		report.add(checks.Integrity(v.inv, m))
 	}
 	failing := slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
