@@ -30,6 +30,10 @@ func offer(f model.Finding, choices ...model.Choice) model.Finding {
 	for _, c := range choices {
 		words = append(words, prose.Command(c.Flags...)+" to "+c.Effect)
 	}
+	if f.Remedy != "" && !strings.HasSuffix(f.Remedy, ".") {
+		// A remedy that ends in a command has no full stop of its own.
+		f.Remedy += "."
+	}
 	f.Remedy = strings.TrimSpace(f.Remedy + " Add " + strings.Join(words, ", or ") + ".")
 	return f
 }

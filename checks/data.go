@@ -72,7 +72,7 @@ func VolumeData(inv *cleanup.Inventory, going []*model.Object) model.Findings {
 			f.Message = fmt.Sprintf("Deleting %s may erase volume %s, whose reclaim policy could not be read.", o.Ref, key.Name)
 		}
 		retain := `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`
-		f.Remedy = "To keep the data: " + prose.Command("kubectl", "patch", "pv", key.Name, "-p", retain) + "."
+		f.Remedy = "To keep the data: " + prose.Command("kubectl", "patch", "pv", key.Name, "-p", retain)
 		findings = append(findings, offer(f, model.Allow(model.VolumeData, "lose the data")))
 	}
 	return findings

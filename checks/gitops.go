@@ -16,7 +16,7 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 		suspend := "Suspend it first: " + prose.Command(m.Suspend...)
 		switch {
 		case m.Active:
-			f.Severity, f.Remedy = model.Blocker, suspend+"."
+			f.Severity, f.Remedy = model.Blocker, suspend
 			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back.", m.Tool, m.Ref)
 			f = offer(f, model.Allow(model.GitOpsManaged, "go on regardless"))
 		case m.Unseen:

@@ -126,10 +126,9 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 // relabelling moves a namespace to a revision that stays. Any other opt-in label would outrank the revision's, so it goes.
 func relabelling(scope *cleanup.Scope, ns *model.Object) []string {
 	profile, revision := scope.Profile(), "REVISION"
-	if i := slices.IndexFunc(scope.Staying, func(p *cleanup.Part) bool {
-		return p.Role() == model.RoleControlPlane && p.Installed() && slices.Contains(scope.Mesh.Parts, p)
-	}); i >= 0 {
-		revision = scope.Staying[i].Revision
+	planes := scope.Mesh.ControlPlanes()
+	if i := slices.IndexFunc(planes, func(p *cleanup.Part) bool { return slices.Contains(scope.Staying, p) }); i >= 0 {
+		revision = planes[i].Revision
 	}
 	words := []string{profile.Revisions.Label + "=" + revision}
 	labels, _ := cleanup.MarksOn(profile.Injection.OptIn, ns)

@@ -19,7 +19,6 @@ func TeardownGaps(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		if consequence := teardownDependsOn(inv, r, gap); consequence != "" {
 			f.Severity, f.Message = model.Blocker, f.Message+" "+consequence
 			if gap.GroupVersion != "" {
-				f.Remedy += "."
 				f = offer(f, choice("leave the namespaces in place", "--keep-namespace"))
 			}
 		}

@@ -32,7 +32,7 @@ func (r *repair) forceFinalize(prior after) after {
 	issued := slices.Clone(prior)
 	for _, ns := range r.hanging {
 		// A failing API holds every namespace, but a webhook or a CRD only those that it concerns.
-		held := stuck[ns.Name] || slices.ContainsFunc(r.diagnose(ns), func(own model.Finding) bool {
+		held := stuck[ns.Name] || len(clusterWide) > 0 && slices.ContainsFunc(r.diagnose(ns), func(own model.Finding) bool {
 			return slices.ContainsFunc(clusterWide, func(f model.Finding) bool { return f.Code == own.Code && f.Object == own.Object })
 		})
 		if !held {
