@@ -79,7 +79,7 @@ var faultScenarios = map[string]func(*scene, interruption){
 		s.InstallLinkerd(stage.Linkerd)
 		s.InstallAdapter("linkerd")
 		s.Apply(serviceProfile("default/web.default.svc.cluster.local"))
-		installed := s.Census()
+		installed := s.CensusAtRest()
 		res := run(s, "uninstall linkerd --purge --yes")
 		s.expectLeft()
 		s.lastBackup(res, "uninstall")
@@ -167,7 +167,7 @@ func TestKilledSixTimesInARow(t *testing.T) {
 	s := newScene(t)
 	s.linkerdWithViz()
 	s.InstallAdapter("linkerd")
-	installed := s.Census()
+	installed := s.CensusAtRest()
 	const uninstall = "uninstall --purge --yes"
 	for i := range 6 {
 		if n := 6 + i; s.killAt(n, i%2 == 0, uninstall) != n {

@@ -51,10 +51,11 @@ func sampleScene(t *testing.T) *scene {
 	return s
 }
 
-// mark takes the cluster as it is now for the state to return to.
-func (s *scene) mark() { s.before = s.Census() }
+// mark takes the cluster, once it is at rest, for the state to return to.
+func (s *scene) mark() { s.before = s.CensusAtRest() }
 
-// expectLeft compares the cluster with the mark. Each exception is a prefix of lines, and must be used.
+// expectLeft compares the cluster with the mark, at once, since a run that is done has nothing left to wait for.
+// Each exception is a prefix of lines, and must be used.
 func (s *scene) expectLeft(exceptions ...string) {
 	s.t.Helper()
 	used := map[string]bool{}

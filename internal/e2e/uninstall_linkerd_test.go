@@ -28,7 +28,7 @@ func TestCleanLinkerdGoesWithYesAlone(t *testing.T) {
 	s.meshctl(refused, "uninstall linkerd")
 	expectContains(t, s.text(badUsage, "uninstall linkrd"), `did you mean "linkerd"`)
 
-	installed := s.Census()
+	installed := s.CensusAtRest()
 	res := s.meshctl(done, "uninstall --yes").expectQuiet()
 	s.expectLeft()
 	res.expectBackedUp(installed, s.before)
@@ -48,7 +48,7 @@ func TestAdapterBlocksThenGoesWhole(t *testing.T) {
 	s.meshctl(refused, "uninstall linkerd --yes")
 	expectContains(t, s.text(refused, "uninstall linkerd"), "meshctl uninstall linkerd --foreign keep\n", "meshctl uninstall linkerd --foreign delete\n")
 
-	installed := s.Census()
+	installed := s.CensusAtRest()
 	res := s.meshctl(done, "uninstall linkerd --foreign delete --yes").expect(model.Warning, model.ForeignResource, "linkerd/adapter")
 	s.expectLeft()
 	res.expectBackedUp(installed, s.before)

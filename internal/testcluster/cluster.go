@@ -73,6 +73,9 @@ func Start() (*Cluster, error) {
 		c.Stop()
 		return nil, err
 	}
+	if os.Getenv(lagVariable) != "" {
+		go c.lag(ctx)
+	}
 	return c, nil
 }
 
