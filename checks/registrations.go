@@ -53,7 +53,7 @@ func whyDown(inv *cleanup.Inventory, b model.Backend) (why, remedy string) {
 	case len(pods) == 0:
 		return service.String() + " has no pods, so it is not ready", "Start the workload behind it: " + kubectl("describe", service)
 	default:
-		return fmt.Sprintf("the pods of %s are not ready (%s)", service, WhyNotReady(inv, pods[0])), kubectl("describe", pods[0].Ref)
+		return fmt.Sprintf("the pods of %s are not ready (%s)", service, whyNotReady(inv, pods[0])), kubectl("describe", pods[0].Ref)
 	}
 }
 

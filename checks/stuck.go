@@ -123,8 +123,8 @@ func Revenants(inv *cleanup.Inventory, ns *model.Object) model.Findings {
 	return findings
 }
 
-// WhyNotReady explains a pod from its status and events.
-func WhyNotReady(inv *cleanup.Inventory, pod *model.Object) string {
+// whyNotReady explains a pod from its status and events.
+func whyNotReady(inv *cleanup.Inventory, pod *model.Object) string {
 	if pod.Pod.Unschedulable != "" {
 		return "pod " + pod.Name + " is Unschedulable: " + pod.Pod.Unschedulable
 	}
@@ -154,7 +154,7 @@ func UnreadyWorkloads(inv *cleanup.Inventory, workloads []*model.Object) model.F
 		var why string
 		for _, pod := range inv.In(o.Namespace) {
 			if pod.Pod != nil && !pod.Pod.Ready && !pod.Terminating() && model.WorkloadOf(pod) == o.Key() {
-				why = WhyNotReady(inv, pod)
+				why = whyNotReady(inv, pod)
 			}
 		}
 		for _, e := range inv.Events {

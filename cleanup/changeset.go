@@ -42,7 +42,7 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 		owner := live.Annotations[model.ReleaseNamespaceAnnotation] + "/" + live.Annotations[model.ReleaseNameAnnotation]
 		marked := owner == r.Path() && live.Labels[model.ManagedByLabel] == "Helm"
 		switch other := inv.ReleaseOf(live); {
-		case o.CRD != nil && SharedCRD(profile, o.Name) && (!marked || downgrades(live, o.Object)):
+		case o.CRD != nil && sharedCRD(profile, o.Name) && (!marked || downgrades(live, o.Object)):
 			c.Omitted = append(c.Omitted, live)
 			continue
 		case o.InCRDFolder && other != nil && other != r.Existing && !slices.Contains(inv.Shippers(o.Key()), r.Existing):

@@ -125,7 +125,7 @@ func (m *Mesh) recognise(inv *Inventory, r *model.Release) *Part {
 	}
 	part.Objects = slices.DeleteFunc(part.Objects, func(o *model.Object) bool {
 		d, _ := inv.declaredBy(r, o)
-		own := byName && (d.Chart == "" || d.Chart == r.Chart) || m.markedComponent(o) != nil || m.OwnsCRD(o) ||
+		own := byName && (d.Chart == "" || d.Chart == r.Chart) || m.markedComponent(o) != nil || m.ownsCRD(o) ||
 			slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool { return c.Chart == d.Chart })
 		if !own {
 			part.strangers = append(part.strangers, o)
@@ -169,11 +169,11 @@ func (m *Mesh) componentOf(r *model.Release) (c *model.Component, byName bool) {
 }
 
 func (m *Mesh) shipsOwnCRD(r *model.Release) bool {
-	return slices.ContainsFunc(r.Objects, func(d model.Declared) bool { return m.OwnsCRD(declaredObject(d)) })
+	return slices.ContainsFunc(r.Objects, func(d model.Declared) bool { return m.ownsCRD(declaredObject(d)) })
 }
 
-// OwnsCRD reports whether the object is a CRD in one of the mesh's own groups.
-func (m *Mesh) OwnsCRD(o *model.Object) bool {
+// ownsCRD reports whether the object is a CRD in one of the mesh's own groups.
+func (m *Mesh) ownsCRD(o *model.Object) bool {
 	return o.Type() == model.TypeCRD && slices.Contains(m.Profile.CRDGroups, crdGroup(o.Name))
 }
 
@@ -182,8 +182,8 @@ func crdGroup(name string) string {
 	return group
 }
 
-// SharedCRD reports whether a CRD is shared whoever installed it. The profile may be nil.
-func SharedCRD(profile *model.Profile, name string) bool {
+// sharedCRD reports whether a CRD is shared whoever installed it. The profile may be nil.
+func sharedCRD(profile *model.Profile, name string) bool {
 	group := crdGroup(name)
 	return group == "gateway.networking.k8s.io" || group == "gateway.networking.x-k8s.io" ||
 		profile != nil && slices.Contains(profile.SharedCRDGroups, group)

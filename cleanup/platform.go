@@ -28,7 +28,7 @@ func furniture(o *model.Object, ignored model.Matches) bool {
 	return copiedByOLM || platformObjects().Any(o) || ignored.Any(o)
 }
 
-// SystemNamespace reports whether a namespace stays under any flag.
-func SystemNamespace(name string) bool {
+// systemNamespace reports whether a namespace stays under any flag.
+func systemNamespace(name string) bool {
 	return name == "default" || strings.HasPrefix(name, "kube-")
 }

@@ -169,7 +169,7 @@ func (r *Removal) protection(o *model.Object, foreign bool) string {
 		return "shared with other software"
 	case isCRD && r.Choices.CRDs == Keep && (!foreign || len(r.instancesOutside(o)) > 0):
 		return "--crds keep"
-	case isCRD && !foreign && (r.Scope.Mesh == nil || r.Scope.Mesh.OwnsCRD(o)):
+	case isCRD && !foreign && (r.Scope.Mesh == nil || r.Scope.Mesh.ownsCRD(o)):
 		return ""
 	case r.inv.markedKeep(o):
 		return "marked " + model.ResourcePolicyAnnotation
@@ -182,7 +182,7 @@ func (r *Removal) protection(o *model.Object, foreign bool) string {
 }
 
 func (r *Removal) shared(crd *model.Object) bool {
-	return SharedCRD(r.Scope.Profile(), crd.Name) || r.shippedByStayingRelease(crd)
+	return sharedCRD(r.Scope.Profile(), crd.Name) || r.shippedByStayingRelease(crd)
 }
 
 func (r *Removal) shippedByStayingRelease(o *model.Object) bool {

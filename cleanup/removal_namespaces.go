@@ -12,7 +12,7 @@ func (r *Removal) chooseNamespaces() {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		ns := r.inv.Namespace(name)
-		if ns == nil || SystemNamespace(name) {
+		if ns == nil || systemNamespace(name) {
 			continue
 		}
 		// Nothing can spare a home whose deletion has begun.

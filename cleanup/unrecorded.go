@@ -67,7 +67,7 @@ func (m *Mesh) findHomes(inv *Inventory) {
 	}
 	for _, name := range candidates {
 		ns := inv.Namespace(name)
-		if ns == nil || SystemNamespace(name) || slices.Contains(m.Homes(), name) {
+		if ns == nil || systemNamespace(name) || slices.Contains(m.Homes(), name) {
 			continue
 		}
 		trace := func(o *model.Object) bool {
@@ -121,7 +121,7 @@ func (m *Mesh) claimUnrecorded(inv *Inventory) {
 		case claimed[o] || o.Pod != nil:
 		case m.Profile.Runtime.Includes(o, homes) && inv.unattached(o):
 			m.Leftovers = append(m.Leftovers, o)
-		case (m.OwnsCRD(o) || m.claimableMarker(o) != nil) && inv.unattached(o):
+		case (m.ownsCRD(o) || m.claimableMarker(o) != nil) && inv.unattached(o):
 			marked = append(marked, o)
 		}
 	}
@@ -144,9 +144,9 @@ func (m *Mesh) claimUnrecorded(inv *Inventory) {
 // secondSign reports whether more than its label says that a marked object is the mesh's.
 func (m *Mesh) secondSign(inv *Inventory, o *model.Object, claimed map[*model.Object]bool) bool {
 	if o.Type() == model.TypeCRD {
-		return m.OwnsCRD(o)
+		return m.ownsCRD(o)
 	}
-	if slices.Contains(m.Homes(), o.Namespace) && !SystemNamespace(o.Namespace) || m.Profile.Names.Any(o) {
+	if slices.Contains(m.Homes(), o.Namespace) && !systemNamespace(o.Namespace) || m.Profile.Names.Any(o) {
 		return true
 	}
 	if backends := o.Backends(); len(backends) > 0 {
@@ -176,7 +176,7 @@ func (p *Part) namesAfterAnchor(o *model.Object) bool {
 // assign gives a claimed object to its part. With several candidates and no evidence, it stays until the last has gone.
 func (m *Mesh) assign(o *model.Object) {
 	c := m.markedComponent(o)
-	if m.OwnsCRD(o) && c == nil {
+	if m.ownsCRD(o) && c == nil {
 		m.Leftovers = append(m.Leftovers, o)
 		return
 	}

@@ -187,5 +187,5 @@ func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityC
 	if len(rolls) > 0 && len(prior) == 0 {
 		prior = d.add(Step{Action: Probe, Component: "verify", Mesh: d.mesh.Profile.Name, Reason: "injection must work before pods are replaced"}, nil)
 	}
-	d.roll(rolls, DefaultMaxParallel, prior)
+	d.roll(rolls, defaultMaxParallel, prior)
 }

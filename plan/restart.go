@@ -47,7 +47,7 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 		b.report(model.Findings{f})
 	}
 	b.plan.Notes = append(b.plan.Notes, notes...)
-	b.roll(rolls, cmp.Or(req.MaxParallel, DefaultMaxParallel), nil)
+	b.roll(rolls, cmp.Or(req.MaxParallel, defaultMaxParallel), nil)
 	b.awaitUnfinishedRolls(m)
 	return b.finish()
 }

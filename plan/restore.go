@@ -168,7 +168,7 @@ func (r *restoration) undoEdits(edited []Saved, prior after) after {
 			marked = append(marked, r.add(step, prior)...)
 		}
 	}
-	return r.roll(rolls, DefaultMaxParallel, marked)
+	return r.roll(rolls, defaultMaxParallel, marked)
 }
 
 func (r *restoration) lacksProxy(mesh string, workload *model.Object) bool {

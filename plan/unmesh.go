@@ -7,8 +7,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// DefaultMaxParallel is how many workloads roll at a time unless the request says otherwise.
-const DefaultMaxParallel = 3
+// defaultMaxParallel is how many workloads roll at a time unless the request says otherwise.
+const defaultMaxParallel = 3
 
 const workloadsComponent = "workloads"
 
@@ -47,7 +47,7 @@ func (t *teardown) unmesh(prior after) after {
 		optedOut = append(optedOut, t.optOut(o, o.Workload.Template, marks[:1], prior)...)
 	}
 
-	done := t.roll(rolls, DefaultMaxParallel, optedOut)
+	done := t.roll(rolls, defaultMaxParallel, optedOut)
 	if len(enrolled) > 0 {
 		done = append(done, t.add(Step{
 			Action: WaitUnenrolled, Component: workloadsComponent, Mesh: m.Profile.Name, Targets: model.Targets(enrolled),

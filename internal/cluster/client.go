@@ -94,7 +94,7 @@ func (c *Client) resource(ctx context.Context, ref model.Ref) (model.Resource, e
 			return resource, err
 		}
 		if resource, ok = c.served(ref.Type()); !ok {
-			return resource, &UnservedError{Type: ref.Type()}
+			return resource, &unservedError{Type: ref.Type()}
 		}
 	}
 	resource.APIVersion = ref.APIVersion
@@ -108,10 +108,10 @@ func (c *Client) served(t model.Type) (model.Resource, bool) {
 	return resource, ok
 }
 
-// UnservedError says that the cluster has no such type.
-type UnservedError struct{ Type model.Type }
+// unservedError says that the cluster has no such type.
+type unservedError struct{ Type model.Type }
 
-func (e *UnservedError) Error() string { return "the cluster does not serve " + string(e.Type) }
+func (e *unservedError) Error() string { return "the cluster does not serve " + string(e.Type) }
 
 func gvr(r model.Resource) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: r.Type.Group(), Version: r.APIVersion[strings.LastIndex(r.APIVersion, "/")+1:], Resource: r.Plural}

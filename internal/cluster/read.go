@@ -19,7 +19,7 @@ import (
 
 // IgnoreGone drops an error that says that an object, or its whole type, does not exist.
 func IgnoreGone(err error) error {
-	var unserved *UnservedError
+	var unserved *unservedError
 	if apierrors.IsNotFound(err) || errors.As(err, &unserved) {
 		return nil
 	}

@@ -54,7 +54,7 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() erro
 	status, same := newest.Labels["status"], newest.UID == planned.UID
 	unchanged := same && status == planned.Labels["status"]
 	// Another status alone can be the work of this run, which repairs pending records.
-	if !d.Installs() && !unchanged && (!same || strings.HasPrefix(status, "uninstall")) {
+	if !d.installs() && !unchanged && (!same || strings.HasPrefix(status, "uninstall")) {
 		return ErrMovedOn
 	}
 	if err := begin(); err != nil {
@@ -65,7 +65,7 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() erro
 	} else {
 		err = d.act(ctx, limits, func() error { return nil })
 	}
-	if err != nil || !d.Installs() {
+	if err != nil || !d.installs() {
 		return err
 	}
 	// An install only logs the failure of its last write.
@@ -80,7 +80,7 @@ func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Ob
 	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.Namespace})
 	newest := &model.Object{}
 	for _, o := range objects {
-		if IsRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || revisionOf(o) > revisionOf(newest)) {
+		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || revisionOf(o) > revisionOf(newest)) {
 			newest = o
 		}
 	}
@@ -120,7 +120,7 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 		link.mapper.Reset()
 		return d.without(limits.Omit, manifest)
 	})
-	if d.Installs() {
+	if d.installs() {
 		install := action.NewInstall(config)
 		install.ReleaseName, install.Namespace, install.Timeout = d.Release, d.Namespace, limits.Timeout
 		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, finish

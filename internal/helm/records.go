@@ -54,8 +54,8 @@ type Records struct {
 	live map[*model.Release][]*record
 }
 
-// IsRecord reports whether an object stores a revision of a Helm release.
-func IsRecord(kind, name string, labels map[string]string) bool {
+// isRecord reports whether an object stores a revision of a Helm release.
+func isRecord(kind, name string, labels map[string]string) bool {
 	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" && strings.HasPrefix(name, "sh.helm.release.v1.")
 }
 
@@ -70,7 +70,7 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 	byPath := map[string]*model.Release{}
 	var releases []*model.Release
 	for _, o := range s.OfType(model.TypeSecret, model.TypeConfigMap) {
-		if !IsRecord(o.Kind, o.Name, o.Labels) {
+		if !isRecord(o.Kind, o.Name, o.Labels) {
 			continue
 		}
 		r := &model.Release{Namespace: o.Namespace, Name: o.Labels["name"]}

@@ -127,8 +127,8 @@ func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error
 	return objects, err
 }
 
-// Installs reports whether Helm's install action applies: the release is new, or no revision of it has ever been deployed.
-func (d *Deployment) Installs() bool { return d.Existing == nil || !d.Existing.EverDeployed() }
+// installs reports whether Helm's install action applies: the release is new, or no revision of it has ever been deployed.
+func (d *Deployment) installs() bool { return d.Existing == nil || !d.Existing.EverDeployed() }
 
 // Render fills in the Rendering from the chart and the values. It only reads the cluster.
 func (d *Deployment) Render(ctx context.Context) error {
@@ -138,7 +138,7 @@ func (d *Deployment) Render(ctx context.Context) error {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
 	d.mask.learnValues(d.Values)
-	next := chartutil.ReleaseOptions{Revision: 1, IsInstall: d.Installs(), IsUpgrade: !d.Installs()}
+	next := chartutil.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
 	if d.Differs = true; d.base == nil {
 		return d.compare(ctx, next)
 	}

@@ -22,8 +22,8 @@ import (
 
 const (
 	apiVersion = "meshctl/v1"
-	// MaxSize is the limit on a profile file.
-	MaxSize = 1 * files.MiB
+	// maxSize is the limit on a profile file.
+	maxSize = 1 * files.MiB
 	// maxNodes bounds what aliases can expand to.
 	maxNodes = 100_000
 )
@@ -41,7 +41,7 @@ type Source struct {
 func Read(paths []string) ([]Source, error) {
 	sources := make([]Source, len(paths))
 	for i, path := range paths {
-		text, err := files.ReadText(path, MaxSize)
+		text, err := files.ReadText(path, maxSize)
 		if err != nil {
 			return nil, fmt.Errorf("profile %w", err)
 		}

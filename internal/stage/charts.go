@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// ChartsVariable names a folder of the vendors' charts, to use instead of the samples. docs/testing.md gives its layout.
-const ChartsVariable = "MESHCTL_TEST_CHARTS"
+// chartsVariable names a folder of the vendors' charts, to use instead of the samples. docs/testing.md gives its layout.
+const chartsVariable = "MESHCTL_TEST_CHARTS"
 
 // The folders of charts that scenarios use.
 const (
@@ -56,7 +56,7 @@ func Charts(folder string) (string, error) {
 			}
 		}
 	}
-	return cmp.Or(os.Getenv(ChartsVariable), folder), nil
+	return cmp.Or(os.Getenv(chartsVariable), folder), nil
 }
 
 // Stamp sets a chart's versions.

@@ -52,11 +52,11 @@ func (c *Cluster) writeFiles() error {
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.Cert}, WarningHandler: rest.NoWarnings{},
 	}
 	c.Kubeconfig, c.StaffKubeconfig = c.path("kubeconfig"), c.path("staff.kubeconfig")
-	return errors.Join(c.WriteKubeconfig(c.Kubeconfig, c.Config.Host, OperatorToken), c.WriteKubeconfig(c.StaffKubeconfig, c.Config.Host, staff+"-token"))
+	return errors.Join(c.writeKubeconfig(c.Kubeconfig, c.Config.Host, OperatorToken), c.writeKubeconfig(c.StaffKubeconfig, c.Config.Host, staff+"-token"))
 }
 
-// WriteKubeconfig writes one for a server whose certificate is from this cluster's authority.
-func (c *Cluster) WriteKubeconfig(path, server, token string) error {
+// writeKubeconfig writes one for a server whose certificate is from this cluster's authority.
+func (c *Cluster) writeKubeconfig(path, server, token string) error {
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: ContextName,
 		Clusters:       map[string]*clientcmdapi.Cluster{ContextName: {Server: server, CertificateAuthorityData: c.authority.Cert}},

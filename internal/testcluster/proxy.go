@@ -48,7 +48,7 @@ func (c *Cluster) NewProxy(interfere Interference) (*Proxy, error) {
 	server.TLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
 	server.StartTLS()
 	p := &Proxy{Kubeconfig: filepath.Join(folder, "kubeconfig"), server: server}
-	return p, c.WriteKubeconfig(p.Kubeconfig, server.URL, OperatorToken)
+	return p, c.writeKubeconfig(p.Kubeconfig, server.URL, OperatorToken)
 }
 
 // Close ends the proxy and its connections.
