@@ -68,9 +68,7 @@ func stoppedWorkloads(inv *cleanup.Inventory, p *cleanup.Part) model.Findings {
 		if _, unread := inv.Unread(model.TypePod, o.Namespace); unread || o.Type() != model.TypeDeployment || o.Workload.Unfinished != "" || !p.Component.Anchors.Any(o) {
 			continue
 		}
-		if !slices.ContainsFunc(inv.In(o.Namespace), func(pod *model.Object) bool {
-			return pod.Pod != nil && !pod.Terminating() && model.WorkloadOf(pod) == o.Key()
-		}) {
+		if len(inv.PodsOf(o.Key())) == 0 {
 			findings = append(findings, model.Finding{
 				Code: model.WorkloadUnready, Severity: severityIn(p, true), Object: o.Ref,
 				Message: o.String() + " has no pods.", Remedy: kubectl("scale", o.Ref, "--replicas=1"),

@@ -152,8 +152,8 @@ func UnreadyWorkloads(inv *cleanup.Inventory, workloads []*model.Object) model.F
 			continue
 		}
 		var why string
-		for _, pod := range inv.In(o.Namespace) {
-			if pod.Pod != nil && !pod.Pod.Ready && !pod.Terminating() && model.WorkloadOf(pod) == o.Key() {
+		for _, pod := range inv.PodsOf(o.Key()) {
+			if !pod.Pod.Ready {
 				why = whyNotReady(inv, pod)
 			}
 		}

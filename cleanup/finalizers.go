@@ -109,12 +109,8 @@ func (inv *Inventory) controllerOf(finalizer string, held []*model.Object) (cont
 }
 
 func (inv *Inventory) runs(workload *model.Object) bool {
-	if ns := inv.Namespace(workload.Namespace); ns == nil || ns.Terminating() {
-		return false
-	}
-	return slices.ContainsFunc(inv.In(workload.Namespace), func(pod *model.Object) bool {
-		return pod.Pod != nil && pod.Pod.Ready && !pod.Terminating() && model.WorkloadOf(pod) == workload.Key()
-	})
+	ns := inv.Namespace(workload.Namespace)
+	return ns != nil && !ns.Terminating() && inv.Serving(workload.Key())
 }
 
 // accountsThatWrite returns the service accounts with a rule that names the group of a held custom resource.

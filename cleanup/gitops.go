@@ -85,7 +85,7 @@ func helmOperator(inv *Inventory) (stop []string, running bool) {
 	operator, running := model.Key{Namespace: "flux", Name: "helm-operator"}, true
 	for _, o := range inv.OfType(model.TypeDeployment) {
 		if o.Labels["app"] == "helm-operator" || o.Name == "helm-operator" || o.Name == "flux-helm-operator" {
-			if operator, running = o.Key(), len(Workloads(inv, func(pod *model.Object) bool { return model.WorkloadOf(pod) == o.Key() })) > 0; running {
+			if operator, running = o.Key(), len(inv.PodsOf(o.Key())) > 0; running {
 				break
 			}
 		}

@@ -38,6 +38,21 @@ func Workloads(inv *Inventory, filter func(pod *model.Object) bool) []*Workload 
 	return workloads
 }
 
+// PodsOf returns a workload's pods that are neither finished nor ending.
+func (inv *Inventory) PodsOf(workload model.Key) (pods []*model.Object) {
+	for _, o := range inv.In(workload.Namespace) {
+		if o.Pod != nil && !o.Pod.Finished && !o.Terminating() && model.WorkloadOf(o) == workload {
+			pods = append(pods, o)
+		}
+	}
+	return pods
+}
+
+// Serving reports whether a workload has a pod that is ready.
+func (inv *Inventory) Serving(workload model.Key) bool {
+	return slices.ContainsFunc(inv.PodsOf(workload), func(pod *model.Object) bool { return pod.Pod.Ready })
+}
+
 // MeshedWorkloads returns the applications that are in the mesh, without the mesh's own pods.
 func MeshedWorkloads(inv *Inventory, m *Mesh) []*Workload {
 	nodeProxy := m.HasNodeProxy()

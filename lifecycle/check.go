@@ -128,10 +128,7 @@ func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.
 	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, checks.Upcoming{})))
 	for _, p := range m.Parts {
 		for _, f := range checks.UnreadyWorkloads(inv, slices.DeleteFunc(slices.Clone(p.Objects), func(o *model.Object) bool { return o.Type() == model.TypeJob })) {
-			serving := slices.ContainsFunc(inv.In(f.Object.Namespace), func(pod *model.Object) bool {
-				return pod.Pod != nil && pod.Pod.Ready && model.WorkloadOf(pod) == f.Object.Key()
-			})
-			if serving || p.Role() != model.RoleControlPlane {
+			if inv.Serving(f.Object.Key()) || p.Role() != model.RoleControlPlane {
 				f.Severity = model.Warning
 			}
 			findings = append(findings, f)

@@ -173,9 +173,7 @@ func (r *restoration) undoEdits(edited []Saved, prior after) after {
 
 func (r *restoration) lacksProxy(mesh string, workload *model.Object) bool {
 	i := slices.IndexFunc(r.meshes, func(m *cleanup.Mesh) bool { return m.Profile.Name == mesh })
-	return i >= 0 && slices.ContainsFunc(r.inv.In(workload.Namespace), func(pod *model.Object) bool {
-		return pod.Pod != nil && model.WorkloadOf(pod) == workload.Key() && !r.meshes[i].Meshed(pod) && !pod.Terminating()
-	})
+	return i >= 0 && slices.ContainsFunc(r.inv.PodsOf(workload.Key()), func(pod *model.Object) bool { return !r.meshes[i].Meshed(pod) })
 }
 
 // dropLaterRevisions removes the revisions made since the backup, which would hide the restored ones from Helm, after what only they added.
