@@ -121,8 +121,8 @@ func (r *restoration) layer(layer int, members []Saved, prior after) after {
 			}
 		}
 	}
-	if waited := r.awaitUsable(layerNames[layer], usable, "", done); len(waited) <= max(len(prior), 1) {
-		return waited
+	if done = r.awaitReplaced(layerNames[layer], usable, "", done); len(done) <= max(len(prior), 1) {
+		return done
 	}
 	// One step stands for the layer, so that the next need not name all of its members.
 	return r.add(Step{Action: WaitReady, Component: layerNames[layer], Reason: "the layer is complete"}, done)

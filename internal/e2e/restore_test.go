@@ -45,6 +45,19 @@ func TestRestorePointsOwnersAtTheirNewUIDs(t *testing.T) {
 	s.expectGone("jobs -n kuma-system")
 }
 
+func TestRestoreOfAnUpgradeWakesTheAggregator(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.LinkerdOld)
+	s.InstallViz(stage.LinkerdOld)
+	backup := s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd)).Backup
+
+	res := s.meshctl(done, "restore --yes --allow restore-conflict "+backup)
+	expectContains(t, res.stdout, `"nudge:APIService.apiregistration.k8s.io/v1alpha1.tap.linkerd.io"`)
+	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed, linkerd-viz 1 deployed")
+	s.meshctl(done, "check").expectQuiet()
+	s.meshctl(done, "restore --yes "+backup).expectNothingToDo()
+}
+
 func TestRestoreUndoesACleanupAndAnUpgrade(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.LinkerdOld)
