@@ -141,11 +141,11 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 
 // Rollback returns the release to a revision, and reports false if it has not moved from there.
 func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits) (bool, error) {
-	config, _, err := d.configure(ctx, limits)
-	if err != nil {
+	if newest, err := d.newestRecord(ctx, limits); err != nil || newest.UID != "" && revisionOf(newest) == revision {
 		return false, err
 	}
-	if last, err := config.Releases.Last(d.Release); err != nil || last.Version == revision {
+	config, _, err := d.configure(ctx, limits)
+	if err != nil {
 		return false, err
 	}
 	rollback := action.NewRollback(config)
