@@ -125,7 +125,7 @@ func (r *Runner) health(ctx context.Context, inv *cleanup.Inventory, m *cleanup.
 		}
 	}
 	injection, notes := checks.Injection(inv, m)
-	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, checks.Upcoming{})))
+	findings = slices.Concat(injection, findings, checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, checks.Upcoming{})), checks.IgnoredRevisions(inv, m))
 	for _, p := range m.Parts {
 		for _, f := range checks.UnreadyWorkloads(inv, slices.DeleteFunc(slices.Clone(p.Objects), func(o *model.Object) bool { return o.Type() == model.TypeJob })) {
 			if inv.Serving(f.Object.Key()) || p.Role() != model.RoleControlPlane {

@@ -55,6 +55,7 @@ const (
 	MissingProxy       Code = "missing-proxy"
 	ProxyOutdated      Code = "proxy-outdated"
 	ProxyPinned        Code = "proxy-pinned"
+	RevisionIgnored    Code = "revision-ignored"
 	CertificateExpiry  Code = "certificate-expiry"
 	WebhookNoEndpoints Code = "webhook-no-endpoints"
 	WebhookUnreachable Code = "webhook-unreachable"

@@ -28,9 +28,11 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	b := newBuilder(inv, setting, m.Profile.Name)
 	b.plan.Title = "Restart the workloads of " + m.Profile.Name + " " + m.Version()
 	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks, model.TypeDisruptionBudget))
-	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
-		return req.Namespace != "" && d.Ref.Namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
-	})
+	elsewhere := func(namespace string) bool {
+		return req.Namespace != "" && namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
+	}
+	b.report(slices.DeleteFunc(checks.IgnoredRevisions(inv, m), func(f model.Finding) bool { return elsewhere(f.Object.Name) }))
+	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool { return elsewhere(d.Ref.Namespace) })
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
 		// A killed run may have started the last rollout without seeing it end.

@@ -116,6 +116,19 @@ func TestIstioFromHelm4IsUpgradedAndGivenACanary(t *testing.T) {
 	if notes := s.meshctl(done, "check istio").expectQuiet().Notes; strings.Count(strings.Join(notes, " "), "injects:") != 2 {
 		t.Fatalf("each revision should be proved: %q", notes)
 	}
+
+	// Only the first is misled: the second gets what it names, and without its other label the third would get no proxy.
+	both := func(name, revision string) string {
+		return namespace(name, "labels: {istio-injection: enabled, istio.io/rev: "+revision+"}")
+	}
+	s.Apply(both("shop", "canary"), both("blog", "default"), both("wiki", "retired"), namespace("moved", "labels: {istio.io/rev: canary}"))
+	for _, line := range []string{"check istio", "restart istio --yes"} {
+		s.meshctl(done, line).expectCount(model.RevisionIgnored, 1).expect(model.Warning, model.RevisionIgnored, "from revision default", "kubectl label namespace/shop istio-injection-")
+	}
+	s.meshctl(done, "restart istio --yes -n blog").expectQuiet()
+	s.Kubectl("label namespace/shop istio-injection-")
+	s.meshctl(done, "check istio").expectQuiet()
+	s.Kubectl("delete namespace shop blog wiki moved")
 	s.meshctl(done, "uninstall istio --yes").expectQuiet()
 	s.expectLeft()
 }

@@ -1,0 +1,95 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// RevisionUse blocks the removal of a revision that a tag or a namespace still selects.
+func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
+	if !r.Scope.Partial || r.Scope.Profile().Revisions == nil {
+		return nil
+	}
+	m, revisions := r.Scope.Mesh, r.Scope.Profile().Revisions
+	var findings model.Findings
+	report := func(ref model.Ref, message, remedy string) {
+		findings = append(findings, model.Finding{Code: model.RevisionInUse, Severity: model.Blocker, Object: ref, Message: message, Remedy: remedy})
+	}
+	for _, o := range inv.WebhookConfigurations() {
+		if tag := o.Labels[revisions.TagLabel]; tag != "" && r.Goes(o) {
+			report(o.Ref, fmt.Sprintf("Tag %s points at revision %s.", tag, o.Labels[revisions.Label]), "Point the tag at another revision, or remove it.")
+		}
+	}
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		injector, injected := injectorIn(inv, m, ns)
+		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool { return ns.Labels[revisions.Label] == p.Revision })
+		if !r.Goes(ns) && (named || injected && r.BackendGoes(*injector.Webhook.Backend)) {
+			report(ns.Ref, fmt.Sprintf("Namespace %s gets its proxies from this revision.", ns.Name),
+				"Label it for another: "+kubectl("label", ns.Ref, relabelling(r.Scope, ns)...))
+		}
+	}
+	return findings
+}
+
+// relabelling moves a namespace to a revision that stays. Any other opt-in label would outrank the revision's, so it goes.
+func relabelling(scope *cleanup.Scope, ns *model.Object) []string {
+	profile, revision := scope.Profile(), "REVISION"
+	planes := scope.Mesh.ControlPlanes()
+	if i := slices.IndexFunc(planes, func(p *cleanup.Part) bool { return slices.Contains(scope.Staying, p) }); i >= 0 {
+		revision = planes[i].Revision
+	}
+	return slices.Concat([]string{profile.Revisions.Label + "=" + revision}, withoutOtherOptIns(profile, ns), []string{"--overwrite"})
+}
+
+// withoutOtherOptIns is kubectl's words for removing a namespace's opt-in labels, but for the revision's.
+func withoutOtherOptIns(profile *model.Profile, ns *model.Object) (words []string) {
+	labels, _ := cleanup.MarksOn(profile.Injection.OptIn, ns)
+	for _, label := range labels {
+		if label != profile.Revisions.Label {
+			words = append(words, label+"-")
+		}
+	}
+	return words
+}
+
+// injectorIn returns the injector that a pod with no marks of its own would meet in a namespace.
+func injectorIn(inv *cleanup.Inventory, m *cleanup.Mesh, ns *model.Object) (cleanup.Interceptor, bool) {
+	return m.InjectorOf(inv, &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name}, Pod: &model.Pod{}})
+}
+
+// IgnoredRevisions reports the namespaces that ask for one running control plane, and get another's proxies through a second label.
+func IgnoredRevisions(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
+	revisions := m.Profile.Revisions
+	if revisions == nil {
+		return nil
+	}
+	// A label can name a revision, or a tag that stands for one.
+	planes := map[string]*cleanup.Part{}
+	for _, injector := range m.Injectors(inv) {
+		labels := injector.Configuration.Labels
+		planes[cmp.Or(labels[revisions.TagLabel], labels[revisions.Label], revisions.Default)] = m.PlaneBehind(inv, injector)
+	}
+	var findings model.Findings
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		asked, removals := planes[ns.Labels[revisions.Label]], withoutOtherOptIns(m.Profile, ns)
+		if asked == nil || len(removals) == 0 {
+			continue
+		}
+		injector, injected := injectorIn(inv, m, ns)
+		if !injected {
+			continue
+		}
+		if given := m.PlaneBehind(inv, injector); given != nil && given != asked {
+			findings = append(findings, model.Finding{
+				Code: model.RevisionIgnored, Severity: model.Warning, Object: ns.Ref, Remedy: kubectl("label", ns.Ref, removals...),
+				Message: fmt.Sprintf("Namespace %s asks for revision %s, but its other opt-in label outranks that, so its pods get their proxies from revision %s.",
+					ns.Name, asked.Revision, given.Revision),
+			})
+		}
+	}
+	return findings
+}
