@@ -16,19 +16,17 @@ import (
 	"github.com/meshctl/meshctl/internal/testcluster"
 )
 
-// Install installs a chart with helm, and waits for its workloads.
+// Install installs a chart with helm, and waits for its kinds and workloads.
 func (s *Stage) Install(namespace, release, chart string, flags ...string) {
 	s.Helm("install --create-namespace --disable-openapi-validation -n "+namespace+" "+release, append([]string{chart}, flags...)...)
+	s.awaitKinds()
 	s.Settle()
 }
 
 // GatewayAPI installs the Gateway API's CRDs, as a platform would.
 func (s *Stage) GatewayAPI() {
 	s.Kubectl("apply --server-side --validate=false -f", s.Chart("gateway-api"))
-	s.Eventually("the Gateway API is served", func() bool {
-		out, _ := s.Try("", "kubectl", "get", "apiservices", "-o", "name")
-		return strings.Contains(out, "v1beta1.gateway.networking.k8s.io")
-	})
+	s.awaitKinds()
 }
 
 // Identity makes a trust anchor and an issuer that ends at the given time, and returns the flags that give them to Linkerd's chart.

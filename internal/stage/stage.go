@@ -68,17 +68,21 @@ func (s *Stage) Helm(line string, more ...string) string {
 	return s.Run("", "helm", append(strings.Fields(line), more...)...)
 }
 
-// Apply applies manifests, and tries again while a kind among them is not served yet.
+// Apply applies manifests, and tries again while one lacks what a controller has yet to supply, such as its kind or its pod's account.
 func (s *Stage) Apply(manifests ...string) {
 	all := strings.Join(manifests, "\n---\n")
 	args := []string{"apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"}
-	for range 5 {
-		if _, err := s.Try(all, "kubectl", args...); err == nil {
-			return
+	for began := time.Now(); ; time.Sleep(300 * time.Millisecond) {
+		out, err := s.Try(all, "kubectl", args...)
+		if err == nil {
+			break
+		} else if time.Since(began) > 30*time.Second {
+			s.Fail("kubectl apply: %v\n%s", err, out)
 		}
-		time.Sleep(300 * time.Millisecond)
 	}
-	s.Run(all, "kubectl", args...)
+	if strings.Contains(all, "CustomResourceDefinition") {
+		s.awaitKinds()
+	}
 }
 
 // Census lists every object in the cluster.

@@ -2,11 +2,17 @@ package stage
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/internal/testcluster"
 )
@@ -25,26 +31,80 @@ func (s *Stage) Eventually(what string, condition func() bool) {
 	}
 }
 
-// Settle waits until every Deployment and DaemonSet has rolled out, and its pods are behind their Services.
+// awaitKinds waits until discovery lists the kind of every CRD, in each version that it serves.
+func (s *Stage) awaitKinds() {
+	client := discovery.NewDiscoveryClientForConfigOrDie(s.Config)
+	text, err := client.RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
+	s.Must(err)
+	var crds apiextensionsv1.CustomResourceDefinitionList
+	s.Must(json.Unmarshal(text, &crds))
+	s.Eventually("the CRDs' kinds are served", func() bool {
+		_, lists, _, err := client.GroupsAndMaybeResources()
+		s.Must(err)
+		for _, crd := range crds.Items {
+			for _, version := range crd.Spec.Versions {
+				list := lists[schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}]
+				listed := list != nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural })
+				if version.Served && crd.DeletionTimestamp == nil && !listed {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+// Settle waits until every workload has rolled out, its old pods have ended, and its new ones are behind their Services.
 func (s *Stage) Settle() {
-	ctx, all := context.Background(), metav1.ListOptions{}
-	s.Eventually("the workloads have rolled out", func() bool {
-		deployments, err := s.Client.AppsV1().Deployments("").List(ctx, all)
-		s.Must(err)
-		for _, d := range deployments.Items {
-			want, status := *d.Spec.Replicas, d.Status
-			if status.ObservedGeneration < d.Generation || status.AvailableReplicas != want || status.UpdatedReplicas != want || status.Replicas != want {
-				return false
-			}
+	ctx := context.Background()
+	s.Eventually("the workloads have rolled out", func() bool { return s.rolledOut(ctx) && s.jobsRun(ctx) && s.nodeIdle(ctx) && s.endpointsCaughtUp(ctx) })
+}
+
+func (s *Stage) rolledOut(ctx context.Context) bool {
+	complete := true
+	expect := func(o metav1.ObjectMeta, observed int64, want int32, counts ...int32) {
+		complete = complete && observed == o.Generation && slices.Min(counts) == want && slices.Max(counts) == want
+	}
+	deployments, err := s.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
+	s.Must(err)
+	for _, d := range deployments.Items {
+		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas, d.Status.UpdatedReplicas, d.Status.Replicas)
+	}
+	statefulSets, err := s.Client.AppsV1().StatefulSets("").List(ctx, metav1.ListOptions{})
+	s.Must(err)
+	for _, d := range statefulSets.Items {
+		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas, d.Status.Replicas)
+	}
+	daemonSets, err := s.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+	s.Must(err)
+	for _, d := range daemonSets.Items {
+		expect(d.ObjectMeta, d.Status.ObservedGeneration, 1, d.Status.NumberAvailable, d.Status.UpdatedNumberScheduled)
+	}
+	return complete
+}
+
+// jobsRun reports whether each Job's pod has ended or, if it never will, has started.
+func (s *Stage) jobsRun(ctx context.Context) bool {
+	jobs, err := s.Client.BatchV1().Jobs("").List(ctx, metav1.ListOptions{})
+	s.Must(err)
+	for _, job := range jobs.Items {
+		if job.Status.Succeeded+job.Status.Failed+ptr.Deref(job.Status.Ready, 0) == 0 {
+			return false
 		}
-		daemonSets, err := s.Client.AppsV1().DaemonSets("").List(ctx, all)
-		s.Must(err)
-		for _, d := range daemonSets.Items {
-			if d.Status.NumberAvailable == 0 {
-				return false
-			}
-		}
-		return s.endpointsCaughtUp(ctx)
+	}
+	return true
+}
+
+// nodeIdle reports whether the node has no pod left to start or stop. A rollout counts as complete while its old pods still run.
+func (s *Stage) nodeIdle(ctx context.Context) bool {
+	pods, err := s.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.schedulerName=" + corev1.DefaultSchedulerName})
+	s.Must(err)
+	return !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		stopping := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead
+		starting := !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady || c.Reason == corev1.PodReasonUnschedulable
+		})
+		return (pod.Spec.NodeName == "" || pod.Spec.NodeName == testcluster.NodeName) && (starting || stopping)
 	})
 }
 
@@ -73,23 +133,11 @@ func (s *Stage) CensusAtRest() map[string]string {
 	s.Settle()
 	var census map[string]string
 	s.Eventually("the cluster is at rest", func() bool {
-		earlier, stopping := census, s.podsStopping()
+		earlier := census
 		census = s.Census()
-		return !stopping && maps.Equal(earlier, census) && s.furnished(census)
+		return maps.Equal(earlier, census) && s.furnished(census)
 	})
 	return census
-}
-
-// podsStopping exists because a rollout counts as complete while its old pods still shut down.
-func (s *Stage) podsStopping() bool {
-	pods, err := s.Client.CoreV1().Pods("").List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + testcluster.NodeName})
-	s.Must(err)
-	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead {
-			return true
-		}
-	}
-	return false
 }
 
 // furnished reports whether a census has what the controllers make for each namespace and Service.
