@@ -20,6 +20,16 @@ const freshFor = time.Second
 // errRediagnosed ends a round of repairs because a fresh look found another cause.
 var errRediagnosed = errors.New("another cause came to light")
 
+var errInterrupted = errors.New("interrupted; the same command finishes the job")
+
+// interruptionOr keeps an interrupt from reading as the failure of whichever request was under way.
+func interruptionOr(ctx context.Context, err error) error {
+	if errors.Is(context.Cause(ctx), context.Canceled) {
+		return errInterrupted
+	}
+	return err
+}
+
 // change is the one way through every changing command. saved is set when a saved plan is applied.
 func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Report, error) {
 	report := r.newReport(req.command())
@@ -34,7 +44,7 @@ func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Re
 			report.add(earlier.Findings)
 		}
 		if err != nil {
-			return report.fail(err)
+			return report.fail(interruptionOr(ctx, err))
 		}
 		if !proceed && changed {
 			report.Findings = plan.AsErrors(report.Findings)
@@ -131,7 +141,7 @@ func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err
 	ctx, lost := context.WithCancelCause(ctx)
 	defer lost(nil)
 	if err := e.lock(ctx, lost); err != nil {
-		return err
+		return interruptionOr(ctx, err)
 	}
 	defer func() {
 		ctx, cancel := afterwards(ctx, 10*time.Second)
@@ -170,16 +180,21 @@ func (e *execution) lock(ctx context.Context, lost context.CancelCauseFunc) erro
 	})
 }
 
-func (e *execution) work(ctx context.Context) error {
-	e.chainHeadStarts(ctx)
+// prepare stores what a rerun or a restore needs, before the first step.
+func (e *execution) prepare(ctx context.Context) error {
 	if err := e.backUp(ctx); err != nil {
 		return err
 	}
 	if err := e.saveAnchorKey(); err != nil {
 		return err
 	}
-	if err := e.pastFailingWebhooks(ctx, func() error { return e.updateRecord(ctx, func(*runRecord) {}) }); err != nil {
-		return err
+	return e.pastFailingWebhooks(ctx, func() error { return e.updateRecord(ctx, func(*runRecord) {}) })
+}
+
+func (e *execution) work(ctx context.Context) error {
+	e.chainHeadStarts(ctx)
+	if err := e.prepare(ctx); err != nil {
+		return interruptionOr(ctx, err)
 	}
 	err := e.run(ctx, "")
 	if err != nil {

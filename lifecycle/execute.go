@@ -119,7 +119,7 @@ func (e *execution) run(ctx context.Context, when plan.Trigger) error {
 	}
 	running.Wait()
 	if errors.Is(err, context.Canceled) && !errors.As(err, new(*stepError)) {
-		return errors.New("interrupted; the same command finishes the job")
+		return errInterrupted
 	}
 	return err
 }

@@ -112,7 +112,12 @@ func (c *Client) Acquire(ctx context.Context, namespace, command string, lost fu
 		annotations[proofAnnotation] = l.proof.Path()
 	}
 	l.renewed.Store(time.Now().UnixNano())
-	if err := c.take(ctx, l, annotations); err != nil {
+	if err := c.take(ctx, l, annotations); err != nil && ctx.Err() != nil {
+		// The write may have landed, and its Lease would keep every run out until it expired.
+		ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*renewEvery)
+		defer cancel()
+		return nil, errors.Join(err, l.deleteLease(ending))
+	} else if err != nil {
 		l.dropProof()
 		return nil, err
 	}
@@ -204,6 +209,10 @@ func (l *Lock) renew(ctx context.Context, c *Client) error {
 func (l *Lock) Release(ctx context.Context) error {
 	l.stop()
 	<-l.stopped
+	return l.deleteLease(ctx)
+}
+
+func (l *Lock) deleteLease(ctx context.Context) error {
 	err := IgnoreGone(retryConflicts(ctx, func() error {
 		lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
 		if err != nil || !l.holds(lease) {
