@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -28,11 +29,21 @@ func IgnoreGone(err error) error {
 
 // Get returns an object in full.
 func (c *Client) Get(ctx context.Context, ref model.Ref) (*unstructured.Unstructured, error) {
-	objects, err := c.objects(ctx, ref)
+	resource, err := c.resource(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	return objects.Get(ctx, ref.Name, metav1.GetOptions{})
+	result := c.at(c.protobuf.Get(), resource, ref.Namespace).Name(ref.Name).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	// The dynamic client would parse the answer three times over, which is most of the cost of backing up CRDs.
+	text, _ := result.Raw()
+	o := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(text, &o.Object); err != nil || o.GetName() == "" {
+		return nil, fmt.Errorf("the answer for %s is not an object", ref)
+	}
+	return o, nil
 }
 
 // Data returns the content of a Secret or a ConfigMap.
