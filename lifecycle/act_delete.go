@@ -49,8 +49,10 @@ func (e *execution) guardInstances(ctx context.Context, crd *model.Object) error
 	}
 	version := crd.CRD.Served[max(slices.Index(crd.CRD.Served, crd.CRD.Storage), 0)]
 	instances, err := e.client.List(ctx, model.Ref{APIVersion: crd.CRD.Type.Group() + "/" + version, Kind: crd.CRD.Type.Kind()})
-	if err != nil || len(instances) == 0 {
-		return err
+	if err != nil {
+		return fmt.Errorf("count its instances: %w", err)
+	} else if len(instances) == 0 {
+		return nil
 	}
 	known := e.knownUIDs()
 	instances = slices.DeleteFunc(instances, func(o *model.Object) bool { return known[o.UID] })

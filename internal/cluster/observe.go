@@ -176,7 +176,7 @@ func (o *observer) read(ctx context.Context, r model.Resource, versions []string
 	for _, namespace := range namespaces {
 		found, err := o.readIn(ctx, r, versions, namespace)
 		if err != nil {
-			gap.Forbidden, gap.Cause = apierrors.IsForbidden(err), err.Error()
+			gap.Forbidden, gap.Cause = apierrors.IsForbidden(err), causeOf(err)
 		} else if objects = append(objects, found...); namespace != "" {
 			gap.Readable = append(gap.Readable, namespace)
 		}
@@ -213,8 +213,8 @@ func (o *observer) readIn(ctx context.Context, r model.Resource, versions []stri
 		if objects, _, err = o.list(ctx, q); err == nil {
 			return objects, o.readFields(ctx, objects, named)
 		}
-		// The type was removed since discovery. An aggregated API's "not found" proves nothing.
-		if apierrors.IsNotFound(err) && !aggregated {
+		// "Not found" proves nothing by itself: an aggregated API or a proxy can say it too.
+		if apierrors.IsNotFound(err) && !aggregated && o.definitionGone(ctx, r) {
 			return nil, nil
 		}
 	}

@@ -62,7 +62,7 @@ func (c *Client) ask(ctx context.Context, p *model.Probe) model.Answer {
 		err = c.dryRun(ctx, p.Operation, p.Object)
 	}
 	if answer.Elapsed = time.Since(began); err != nil {
-		answer.Error, answer.TimedOut = err.Error(), errors.Is(ctx.Err(), context.DeadlineExceeded)
+		answer.Error, answer.TimedOut = causeOf(err), errors.Is(ctx.Err(), context.DeadlineExceeded)
 		// Admission refuses with the same status as authorization does.
 		answer.Forbidden = apierrors.IsForbidden(err) && strings.Contains(answer.Error, " cannot ") && strings.Contains(answer.Error, " resource ")
 	}
