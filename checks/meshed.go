@@ -10,7 +10,7 @@ import (
 )
 
 // MeshedWorkloads reports the applications that would lose their control plane.
-func MeshedWorkloads(r *cleanup.Removal, workloads []*cleanup.Workload) model.Findings {
+func MeshedWorkloads(inv *cleanup.Inventory, r *cleanup.Removal, workloads []*cleanup.Workload) model.Findings {
 	var findings model.Findings
 	keep := choice("go on, and leave their proxies without a control plane", "--workloads", "keep")
 	for _, w := range workloads {
@@ -23,7 +23,7 @@ func MeshedWorkloads(r *cleanup.Removal, workloads []*cleanup.Workload) model.Fi
 		case r.Choices.Workloads == cleanup.Keep:
 			f.Severity, f.Remedy = model.Warning, "Remove its opt-in and restart it soon: its proxies stop working when their certificates expire."
 		case r.Scope.Partial:
-			f.Remedy = "Move it to a control plane that stays, and restart it."
+			f.Remedy = howToMove(r.Scope, r.Scope.Mesh.PartOf(inv, w.Pods[0]))
 			f = offer(f, keep)
 		case why != "":
 			f.Message, f.Remedy = f.Message+" It cannot be unmeshed: "+why+".", remedy

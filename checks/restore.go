@@ -1,6 +1,8 @@
 package checks
 
 import (
+	"slices"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
@@ -29,6 +31,27 @@ func BeyondBackup(inv *cleanup.Inventory, o *model.Object) model.Findings {
 	}
 	return NotRestorable(o, "the data on its volume is in no backup; the volume still exists, and is bound to the old claim",
 		prose.Command("kubectl", "patch", "pv", o.Claim.Volume, "-p", `{"spec":{"claimRef":{"uid":null}}}`))
+}
+
+// NewReleases says that the parts of a mesh which are newer than a backup stay, and how each is removed.
+func NewReleases(m *cleanup.Mesh, added []*cleanup.Part) model.Findings {
+	planes := m.ControlPlanes()
+	whole := len(planes) > 0 && !slices.ContainsFunc(planes, func(p *cleanup.Part) bool { return !slices.Contains(added, p) })
+	var findings model.Findings
+	for _, p := range added {
+		target := []string{"--release", p.Release.Path()}
+		if whole {
+			target = []string{m.Profile.Name}
+		} else if p.Role() == model.RoleControlPlane && p.Revision != "" {
+			target = []string{m.Profile.Name, "--revision", p.Revision}
+		}
+		findings = append(findings, model.Finding{
+			Code: model.NotRestorable, Severity: model.Warning, Object: releaseRef(p.Release),
+			Message: "Release " + p.Release.Path() + " was installed after the backup was made, and a restore leaves it in place.",
+			Remedy:  "To remove it: " + prose.Command(append([]string{"meshctl", "uninstall"}, target...)...),
+		})
+	}
+	return findings
 }
 
 // Terminating blocks a plan that needs an object which is still being deleted.

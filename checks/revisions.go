@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -35,12 +36,30 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	return findings
 }
 
+func stayingPlane(scope *cleanup.Scope) *cleanup.Part {
+	for _, p := range scope.Mesh.ControlPlanes() {
+		if slices.Contains(scope.Staying, p) {
+			return p
+		}
+	}
+	return nil
+}
+
+// howToMove says how a workload leaves a departing control plane. part is the mesh's own that it belongs to, or nil.
+func howToMove(scope *cleanup.Scope, part *cleanup.Part) string {
+	plane := stayingPlane(scope)
+	if part == nil || part.Release == nil || plane == nil || plane.Revision == "" {
+		return "Move it to a control plane that stays, and restart it."
+	}
+	return "Move it to a revision that stays: " +
+		prose.Command("meshctl", "upgrade", scope.Profile().Name, "--revision", plane.Revision, "--version", plane.Version, "--with", part.Component.Name)
+}
+
 // relabelling moves a namespace to a revision that stays. Any other opt-in label would outrank the revision's, so it goes.
 func relabelling(scope *cleanup.Scope, ns *model.Object) []string {
 	profile, revision := scope.Profile(), "REVISION"
-	planes := scope.Mesh.ControlPlanes()
-	if i := slices.IndexFunc(planes, func(p *cleanup.Part) bool { return slices.Contains(scope.Staying, p) }); i >= 0 {
-		revision = planes[i].Revision
+	if plane := stayingPlane(scope); plane != nil {
+		revision = plane.Revision
 	}
 	return slices.Concat([]string{profile.Revisions.Label + "=" + revision}, withoutOtherOptIns(profile, ns), []string{"--overwrite"})
 }

@@ -164,14 +164,15 @@ func (e *execution) probe(ctx context.Context, step plan.Step, progress progress
 
 func (e *execution) oldProxies(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) string {
 	revision := e.request.Deploy.Revision
-	if outdated == 0 && len(m.ControlPlanes()) == 1 {
-		return "Still on the old proxy: 0 workloads."
-	} else if revision == "" || len(m.ControlPlanes()) == 1 {
-		return fmt.Sprintf("Still on the old proxy: %s. meshctl restart %s rolls them.", prose.Count(outdated, "workload"), m.Profile.Name)
+	advice := "meshctl restart " + m.Profile.Name + " rolls them."
+	if revision != "" && len(m.ControlPlanes()) > 1 {
+		outdated = len(slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision }))
+		advice = fmt.Sprintf("Label their namespaces %s=%s in place of any other opt-in label, then run meshctl restart %s.", m.Profile.Revisions.Label, revision, m.Profile.Name)
 	}
-	others := slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision })
-	return fmt.Sprintf("Still on the old proxy: %s. Label their namespaces %s=%s in place of any other opt-in label, then run meshctl restart %s.",
-		prose.Count(len(others), "workload"), m.Profile.Revisions.Label, revision, m.Profile.Name)
+	if outdated == 0 {
+		return "No application is left on the old proxy."
+	}
+	return "Still on the old proxy: " + prose.Count(outdated, "workload") + ". " + advice
 }
 
 // newOrphans reports the registrations whose Service this run has taken away, unless that was accepted.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -156,19 +157,21 @@ func (e *execution) checkRestored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var findings model.Findings
+	var findings, unproved model.Findings
 	checked := false
 	for _, profile := range e.profiles {
 		if m := cleanup.FindMesh(v.inv, profile); m.Installed() {
 			found, notes := e.health(ctx, v.inv, m, CheckRequest{})
-			findings, e.report.Notes, checked = append(findings, found...), append(e.report.Notes, notes...), true
+			findings, e.report.Notes, checked = slices.Concat(findings, found, checks.Integrity(v.inv, m)), append(e.report.Notes, notes...), true
+			injection, _ := checks.Injection(v.inv, m)
+			unproved = append(unproved, injection...)
 		}
 	}
 	if !checked {
 		findings, _ = e.health(ctx, v.inv, nil, CheckRequest{})
 	}
 	findings = slices.DeleteFunc(findings, func(f model.Finding) bool { return f.Severity == model.Info })
-	e.addFindings(findings...)
+	e.addFindings(slices.Concat(findings, unproved)...)
 	faults := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool {
 		restored := slices.ContainsFunc(e.restoring.Objects, func(o *unstructured.Unstructured) bool { return cluster.RefOf(o).Key() == f.Object.Key() })
 		return f.Severity != model.Error || !restored || f.Code == model.OrphanedAPIService || f.Code == model.OrphanedWebhook

@@ -112,9 +112,10 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 				d.restoring.Command == "upgrade" && s.Edit == nil && differs(d.restoring.Objects[s.Index], o, nil)
 		}
 	}
-	if d.plan = plan.Restore(d.inv, req, setting); d.restoring.Command == "install" {
-		d.plan.Notes = append(d.plan.Notes, "A restore does not remove what an install created; meshctl uninstall does.")
+	if d.restoring.Command == "install" || d.restoring.Command == "upgrade" {
+		req.Deployed = d.restoring.Created
 	}
+	d.plan = plan.Restore(d.inv, req, setting)
 	return nil
 }
 

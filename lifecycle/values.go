@@ -121,8 +121,6 @@ func (c Charts) readFile(path string) (string, error) {
 	return string(text), nil
 }
 
-var trailingSpace = regexp.MustCompile(`(?m)[ \t]+$`)
-
 func (in valueInput) apply(values helm.Values) error {
 	switch in.Flag {
 	case "--set":
@@ -130,11 +128,7 @@ func (in valueInput) apply(values helm.Values) error {
 	case "--set-string":
 		return helm.SetString(values, in.Text)
 	case "--set-file":
-		// The space at the ends of a certificate's lines varies with the editor, and means nothing.
-		if strings.HasSuffix(strings.TrimSpace(in.Text), "-----") {
-			return helm.SetText(values, in.Name, trailingSpace.ReplaceAllString(strings.TrimSpace(in.Text), "")+"\n")
-		}
-		return helm.SetText(values, in.Name, in.Text)
+		return helm.SetText(values, in.Name, files.TidyPEM(in.Text))
 	}
 	parsed, err := helm.ParseValues(in.Text)
 	if err != nil {
@@ -148,17 +142,20 @@ func (in valueInput) apply(values helm.Values) error {
 
 // givenValues merges the flags, by component.
 func givenValues(profile *model.Profile, placement *plan.Placement, inputs []valueInput) (map[string]helm.Values, error) {
-	var deployed []string
+	var names []string
+	for _, c := range profile.Components {
+		names = append(names, c.Name)
+	}
 	given := map[string]helm.Values{}
 	for _, r := range placement.Releases {
-		deployed, given[r.Component.Name] = append(deployed, r.Component.Name), helm.Values{}
+		given[r.Component.Name] = helm.Values{}
 	}
 	for _, in := range inputs {
 		name := cmp.Or(in.Component, profile.ControlPlane().Name)
 		if profile.Component(name) != nil && given[name] == nil {
 			return nil, fmt.Errorf("%s is for component %s, which this run does not deploy; add --with %[2]s", in.Flag, name)
 		} else if given[name] == nil {
-			return nil, fmt.Errorf("%s: %s", in.Flag, prose.Unknown("component", name, slices.Compact(deployed)))
+			return nil, fmt.Errorf("%s: %s", in.Flag, prose.Unknown("component", name, names))
 		}
 		// Taken for "not given", a failed export would leave the old identity in place, or have a new root made.
 		if id := profile.Identity; id != nil && in.Flag == "--set-file" && strings.TrimSpace(in.Text) == "" &&
@@ -193,6 +190,14 @@ func impliedValues(profile *model.Profile, placement *plan.Placement, c *model.C
 		if target, key := splitComponent(revisions.DefaultValue); target == c.Name && slices.Contains(placement.Added, c.Name) && placement.Beside == nil {
 			errs = append(errs, helm.SetText(values, key, req.Revision))
 		}
+	}
+	// These find their control plane by its revision, and would otherwise stay with the old one, or find none.
+	if follows := c.Role == model.RoleGateway || c.Role == model.RoleNodeProxy; follows && req.Revision != "" && slices.Contains(placement.Requested, c.Name) {
+		revision := req.Revision
+		if revision == profile.Revisions.Default {
+			revision = ""
+		}
+		errs = append(errs, helm.SetText(values, profile.Revisions.Value, revision))
 	}
 	return values, errors.Join(errs...)
 }

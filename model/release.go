@@ -1,6 +1,7 @@
 package model
 
 import (
+	"strconv"
 	"strings"
 	"time"
 )
@@ -47,6 +48,12 @@ func (r *Release) Path() string { return r.Namespace + "/" + r.Name }
 
 // Pending reports whether an install, upgrade or rollback began and never ended.
 func (r *Release) Pending() bool { return strings.HasPrefix(r.Status, "pending-") }
+
+// RevisionOf returns the revision that a release record stores.
+func RevisionOf(record *Object) int {
+	revision, _ := strconv.Atoi(record.Name[strings.LastIndex(record.Name, ".v")+2:])
+	return revision
+}
 
 // Declared is an object that a release's manifest, hooks or crds/ folder name.
 type Declared struct {

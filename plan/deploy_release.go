@@ -67,8 +67,10 @@ func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
 	baseline := Baseline{Untouched: true}
 	if r := c.Existing; r != nil {
 		baseline.Newest, baseline.Deployed = r.Revision, r.DeployedRevision
-		d.save(slices.Concat(r.Records, d.inv.OwnedBy(r))...)
-		if !resumed {
+		if resumed {
+			d.save(d.fromBefore(r, d.plan.Ledger.Baselines[c.Path()])...)
+		} else {
+			d.save(slices.Concat(r.Records, d.inv.OwnedBy(r))...)
 			// Anybody's upgrade adds a record, which makes a saved plan stale.
 			d.stake(r.Records[len(r.Records)-1])
 		}
@@ -81,6 +83,14 @@ func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
 			d.save(o)
 		}
 	}
+}
+
+// fromBefore returns a release's records and objects without those that the job's interrupted runs made.
+// A restore would take those for the earlier state, and put back a half-written revision.
+func (d *deployment) fromBefore(r *model.Release, baseline Baseline) []*model.Object {
+	earlier, own := split(r.Records, func(record *model.Object) bool { return model.RevisionOf(record) <= baseline.Newest })
+	objects, _ := split(d.inv.OwnedBy(r), func(o *model.Object) bool { return len(own) == 0 || o.Created.Before(own[0].Created) })
+	return slices.Concat(earlier, objects)
 }
 
 // crdFolder creates and upgrades the CRDs that Helm would install once and never touch again.

@@ -26,7 +26,9 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 		return b.finish()
 	}
 	b := newBuilder(inv, setting, m.Profile.Name)
-	b.plan.Title = "Restart the workloads of " + m.Profile.Name + " " + m.Version()
+	if b.plan.Title = "Restart the workloads of " + m.Profile.Name; len(m.ControlPlanes()) == 1 {
+		b.plan.Title += " " + m.Version()
+	}
 	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks, model.TypeDisruptionBudget))
 	elsewhere := func(namespace string) bool {
 		return req.Namespace != "" && namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)

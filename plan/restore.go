@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -24,6 +25,8 @@ type Saved struct {
 type RestoreRequest struct {
 	// ID tells this backup from others, Title says what run made it, and Foreign names its cluster if that is another.
 	ID, Title, Foreign string
+	// Deployed is when the backup was begun, if that was for an install or an upgrade.
+	Deployed time.Time
 	// Saved holds one entry for each name.
 	Saved []Saved
 }
@@ -63,6 +66,9 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 		default:
 			layered[r.layerOf(s.Object)] = append(layered[r.layerOf(s.Object)], s)
 		}
+	}
+	if !req.Deployed.IsZero() {
+		r.reportNewReleases(req.Deployed)
 	}
 	prior := slices.Concat(r.namespacesFor(req.Saved), r.dropLaterRevisions(req.Saved))
 	for layer, members := range layered {
@@ -174,34 +180,4 @@ func (r *restoration) undoEdits(edited []Saved, prior after) after {
 func (r *restoration) lacksProxy(mesh string, workload *model.Object) bool {
 	i := slices.IndexFunc(r.meshes, func(m *cleanup.Mesh) bool { return m.Profile.Name == mesh })
 	return i >= 0 && slices.ContainsFunc(r.inv.PodsOf(workload.Key()), func(pod *model.Object) bool { return !r.meshes[i].Meshed(pod) })
-}
-
-// dropLaterRevisions removes the revisions made since the backup, which would hide the restored ones from Helm, after what only they added.
-func (r *restoration) dropLaterRevisions(saved []Saved) (done after) {
-	names := map[model.Key]bool{}
-	for _, s := range saved {
-		names[s.Key()] = true
-	}
-	isNew := func(o *model.Object) bool { return !names[o.Key()] }
-	for _, release := range r.inv.Releases {
-		first := slices.IndexFunc(release.Records, func(o *model.Object) bool { return !isNew(o) })
-		later, _ := split(release.Records[first+1:], isNew)
-		if first < 0 || len(later) == 0 {
-			continue
-		}
-		// A backup need not hold the whole release, so it takes an object's age to show that a later revision brought it.
-		added, _ := split(r.inv.OwnedBy(release), func(o *model.Object) bool {
-			return isNew(o) && !o.Created.Before(later[0].Created) && !cleanup.HoldsData(o.Type())
-		})
-		var prior after
-		for _, group := range [][]*model.Object{added, later} {
-			for _, o := range group {
-				r.report(model.Findings{checks.RestoreConflict(o.Ref, o.String()+" came with a later revision of release "+release.Path()+", and would go.")})
-				r.stake(o)
-				done = append(done, r.add(on(Delete, o, "later revisions", "it is newer than the backup"), prior)...)
-			}
-			prior = slices.Clone(done)
-		}
-	}
-	return done
 }

@@ -43,7 +43,7 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 	t.noHooks, t.done = req.NoHooks, ledger.Done
 	meshed := r.Meshed()
 	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources), checks.RevisionUse(inv, r),
-		checks.MeshedWorkloads(r, meshed), checks.TeardownGaps(inv, r))
+		checks.MeshedWorkloads(inv, r, meshed), checks.TeardownGaps(inv, r))
 	if req.Choices.Workloads == cleanup.Unmesh && scope.Mesh != nil && !scope.Partial && len(r.Going()) > 0 {
 		t.unmeshing, t.leaving = true, meshed
 		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))

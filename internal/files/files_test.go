@@ -36,6 +36,26 @@ func TestTextRefusesWhatItCannotTell(t *testing.T) {
 	}
 }
 
+func TestPEMReadsAsPeopleSaveIt(t *testing.T) {
+	const one = "-----BEGIN CERTIFICATE-----\nQUJD\nREVG\n-----END CERTIFICATE-----\n"
+	for _, saved := range []string{
+		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# new root\n" + one + "\n\n", strings.ReplaceAll("  "+one+one, "\n", " \n\n\t"),
+	} {
+		if got := TidyPEM(saved); got != one+one {
+			t.Errorf("%q reads as %q", saved, got)
+		}
+	}
+	for _, other := range []string{
+		"", "# only a comment\n", "# settings\nca: |\n" + one, one + "verify on\n", "# cut short\n" + one[:40],
+		"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nQUJD\n-----END PGP PUBLIC KEY BLOCK-----\n",
+		"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nQUJD\n-----END RSA PRIVATE KEY-----\n",
+	} {
+		if got := TidyPEM(other); got != other {
+			t.Errorf("%q was changed to %q", other, got)
+		}
+	}
+}
+
 func TestWritePrivateReplacesAndLeavesNothingElse(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte("a longer, public text"), 0o644); err != nil {

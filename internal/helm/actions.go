@@ -80,7 +80,7 @@ func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Ob
 	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.Namespace})
 	newest := &model.Object{}
 	for _, o := range objects {
-		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || revisionOf(o) > revisionOf(newest)) {
+		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || model.RevisionOf(o) > model.RevisionOf(newest)) {
 			newest = o
 		}
 	}
@@ -141,7 +141,7 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 
 // Rollback returns the release to a revision, and reports false if it has not moved from there.
 func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits) (bool, error) {
-	if newest, err := d.newestRecord(ctx, limits); err != nil || newest.UID != "" && revisionOf(newest) == revision {
+	if newest, err := d.newestRecord(ctx, limits); err != nil || newest.UID != "" && model.RevisionOf(newest) == revision {
 		return false, err
 	}
 	config, _, err := d.configure(ctx, limits)

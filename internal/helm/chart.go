@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -172,13 +173,19 @@ func (c *Chart) Unmentioned(values Values) (paths []string) {
 				continue
 			}
 			// A packed subchart's text cannot be searched, and it may read the global values.
-			mentioned := key == "global" || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && bytes.Contains(f.Data, []byte(key)) })
-			nearMiss := !strings.ContainsAny(key, "./-_") && prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
-			if !mentioned && (prefix == "" || nearMiss) {
+			unknown := prefix == "" && key != "global" && !c.mentions(regexp.QuoteMeta(key))
+			// A near miss is often part of the right key, or a word in a comment, so only its use as a key counts.
+			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") && prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
+			if _, known := defaults[key]; unknown || nearMiss && !known && !c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
 				paths = append(paths, prefix+key)
 			}
 		}
 	}
 	visit(values, unwrapped(c.defaults), "")
 	return paths
+}
+
+func (c *Chart) mentions(pattern string) bool {
+	mention, err := regexp.Compile(pattern)
+	return err != nil || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && mention.Match(f.Data) })
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/meshctl/meshctl/model"
 )
 
 // FieldManager is the only manager whose fields Helm 4 takes over without a conflict.
@@ -70,7 +72,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
 	guarded.heldUntil = func(mapping *meta.RESTMapping) time.Time { return d.heldUntil(ctx, mapping) }
 	for _, revision := range d.history {
-		if d.base != nil && revisionOf(revision.source) != d.Existing.DeployedRevision {
+		if d.base != nil && model.RevisionOf(revision.source) != d.Existing.DeployedRevision {
 			guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, revision.Manifest))
 		}
 	}

@@ -91,3 +91,14 @@ func TestMistypedKeysAreToldFromFreeFormOnes(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestMistypedKeyThatIsPartOfTheRightOne(t *testing.T) {
+	c := &Chart{
+		Files:    []*chart.File{{Name: "templates/plane.yaml", Data: []byte("# One replica is enough.\n{{ .Values.plane.replicas }} {{ .Values.plane.replicate }}")}},
+		defaults: Values{"plane": Values{"replicas": 1}},
+	}
+	given := Values{"global": Values{}, "pane": 1, "plane": Values{"replica": 2, "replicas": 2, "replicate": true, "anything": 1}}
+	if got := strings.Join(c.Unmentioned(given), " "); got != "pane plane.replica" {
+		t.Fatal(got)
+	}
+}

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -59,11 +58,6 @@ func isRecord(kind, name string, labels map[string]string) bool {
 	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" && strings.HasPrefix(name, "sh.helm.release.v1.")
 }
 
-func revisionOf(o *model.Object) int {
-	revision, _ := strconv.Atoi(o.Name[strings.LastIndex(o.Name, ".v")+2:])
-	return revision
-}
-
 // ReadReleases fills in the snapshot's releases, from Secrets and ConfigMaps alike. It fetches only the revisions that matter.
 // keep says which releases' values and manifests are needed later.
 func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, keep func(*model.Release) bool) (*Records, error) {
@@ -84,7 +78,7 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 	group.SetLimit(cluster.Parallel / 2)
 	for i, r := range releases {
 		group.Go(func() (err error) {
-			slices.SortFunc(r.Records, func(a, b *model.Object) int { return revisionOf(a) - revisionOf(b) })
+			slices.SortFunc(r.Records, func(a, b *model.Object) int { return model.RevisionOf(a) - model.RevisionOf(b) })
 			if live[i], err = readRelease(ctx, c, s, r); len(live[i]) > 0 && !keep(r) {
 				live[i] = []*record{{Hooks: live[i][0].Hooks}}
 			}
@@ -115,7 +109,7 @@ func liveRevisions(r *model.Release) []*model.Object {
 			continue
 		}
 		if live = append(live, o); status == "deployed" {
-			r.DeployedRevision = revisionOf(o)
+			r.DeployedRevision = model.RevisionOf(o)
 		}
 		if status == "deployed" || status == "uninstalled" {
 			break
@@ -126,7 +120,7 @@ func liveRevisions(r *model.Release) []*model.Object {
 
 func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release) (live []*record, err error) {
 	last := r.Records[len(r.Records)-1]
-	r.Revision, r.Status = revisionOf(last), last.Labels["status"]
+	r.Revision, r.Status = model.RevisionOf(last), last.Labels["status"]
 	for _, o := range liveRevisions(r) {
 		data, err := c.Data(ctx, o.Key())
 		switch {
@@ -146,7 +140,7 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 			r.Unreadable = o.Name + " " + err.Error()
 			return nil, nil //nolint:nilerr // An unreadable record is a finding, and must not hide the other releases.
 		}
-		if revisionOf(o) == r.DeployedRevision {
+		if model.RevisionOf(o) == r.DeployedRevision {
 			r.DeployedVersion = stored.Chart.Metadata.AppVersion
 		}
 		stored.source, live = o, append(live, stored)

@@ -42,7 +42,7 @@ func (records *Records) NewDeployment(c *cluster.Client, s *model.Snapshot, targ
 	d := &Deployment{Rendering: target, Chart: chart, Values: Values{}, client: c, snapshot: s, mask: &mask{}}
 	if d.history = records.live[target.Existing]; len(d.history) > 0 && target.Existing.Status != "uninstalled" {
 		d.base = d.history[0]
-		if last := d.history[len(d.history)-1]; revisionOf(last.source) == target.Existing.DeployedRevision {
+		if last := d.history[len(d.history)-1]; model.RevisionOf(last.source) == target.Existing.DeployedRevision {
 			d.base = last
 		}
 		d.Values = Merge(nil, d.base.Config)
@@ -148,7 +148,7 @@ func (d *Deployment) Render(ctx context.Context) error {
 	d.Differs = was.Version != metadata.Version || was.AppVersion != metadata.AppVersion || !sameValues(Merge(nil, d.base.Config), d.Values)
 	if !d.Differs {
 		// Some templates differ between an install and an upgrade, which is no reason for one.
-		revision := revisionOf(d.base.source)
+		revision := model.RevisionOf(d.base.source)
 		for _, asInstall := range []bool{revision == 1, revision != 1} {
 			if err := d.compare(ctx, chartutil.ReleaseOptions{Revision: revision, IsInstall: asInstall, IsUpgrade: !asInstall}); err != nil || !d.hasDiff() {
 				return err
