@@ -78,7 +78,7 @@ func parseArguments(words []string) (invocation, error) {
 		case name == "help" || name == "h":
 			in.help = true
 			continue
-		case name == "version" && len(words) == 1:
+		case name == "version" && i == 0 && !hasValue && (!more || isFlag(words[1])):
 			in.args = []string{"version"}
 			continue
 		case !known || hasValue:
@@ -98,6 +98,9 @@ func parseArguments(words []string) (invocation, error) {
 	return in, err
 }
 
+// otherToolsWords are nearer in meaning than in spelling, by which "remove" would suggest its opposite, "restore".
+var otherToolsWords = map[string]string{"remove": "uninstall", "delete": "uninstall", "destroy": "uninstall", "list": "status", "rollback": "restore", "update": "upgrade"}
+
 func (in *invocation) resolveCommand() error {
 	if len(in.args) > 0 && in.args[0] == "help" {
 		in.help, in.args = true, in.args[1:]
@@ -114,7 +117,9 @@ func (in *invocation) resolveCommand() error {
 		return errors.New("name a command: " + strings.Join(names, ", "))
 	}
 	i := slices.Index(names, in.args[0])
-	if i < 0 {
+	if meant := otherToolsWords[in.args[0]]; meant != "" {
+		return fmt.Errorf("unknown command %q; did you mean %q? Valid: %s", in.args[0], meant, strings.Join(names, ", "))
+	} else if i < 0 {
 		return errors.New(prose.Unknown("command", in.args[0], names))
 	}
 	in.command, in.args = &all[i], in.args[1:]

@@ -20,7 +20,7 @@ func TestFlagsWorkAnywhere(t *testing.T) {
 		"uninstall --dry-run=server":                        "uninstall --plan=true",
 		"--context uninstall status":                        "status --context=uninstall",
 		"uninstall --context a --kube-context a -- linkerd": "uninstall --context=a --context=a linkerd",
-		"--version": "version",
+		"--version": "version", "--version -o json": "version --output=json",
 		"upgrade --version 1.2.3 --set-string a=-- --no-hooks": "",
 	} {
 		in, err := parseArguments(strings.Fields(line))
@@ -45,6 +45,8 @@ func TestAmbiguousLinesAreRefused(t *testing.T) {
 		"uninstall|--foreign|kep":                    `did you mean "keep"`,
 		"status|--purge":                             "unknown flag",
 		"unistall":                                   `did you mean "uninstall"`,
+		"remove|linkerd":                             `did you mean "uninstall"`,
+		"--version|--yes|upgrade":                    "unknown flag",
 		"install":                                    "an argument is missing",
 	} {
 		if _, err := parseArguments(strings.Split(line, "|")); err == nil || !strings.Contains(err.Error(), want) {

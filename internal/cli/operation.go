@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -16,7 +19,7 @@ import (
 )
 
 // call is an operation whose arguments have been checked.
-type call func(*lifecycle.Runner) (*lifecycle.Report, error)
+type call func(context.Context, *lifecycle.Runner) (*lifecycle.Report, error)
 
 // operation wraps what every command on a cluster has in common.
 func operation(prepare func(*session) (call, error)) func(*session) error {
@@ -37,13 +40,15 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 			JSON: s.in.wantsJSON(), Verbose: s.Bool("verbose"), Manual: s.manual,
 			Command: func(flags []string) string { return s.in.with(s.name, flags) },
 		})
+		ctx, stop := onInterrupt(screen.Stopping)
+		defer stop()
 		options.ClusterName, options.OnEvent = name, screen.Progress
-		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(s.Context.Context, report, s.Bool("yes")) }
+		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, report, s.Bool("yes")) }
 		runner, err := lifecycle.New(config, options)
 		if err != nil {
 			return err
 		}
-		report, err := act(runner)
+		report, err := act(ctx, runner)
 		if errors.As(err, new(*lifecycle.InputError)) {
 			return err
 		}
@@ -52,6 +57,21 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		}
 		return nil
 	}
+}
+
+// onInterrupt cancels the context at the first signal, and exits at the second.
+func onInterrupt(announce func()) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		announce()
+		cancel()
+		<-signals
+		os.Exit(exitFailed)
+	}()
+	return ctx, cancel
 }
 
 func exitCode(report *lifecycle.Report, err error) int {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,7 +16,7 @@ import (
 )
 
 func status(s *session) (call, error) {
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Status(s.Context.Context) }, nil
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Status(ctx) }, nil
 }
 
 func (s *session) force() checks.Force {
@@ -57,7 +58,9 @@ func uninstall(s *session) (call, error) {
 			return nil, fmt.Errorf("--release %q is not NAMESPACE/NAME", req.Release)
 		}
 	}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Uninstall(s.Context.Context, req) }, nil
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.Uninstall(ctx, req)
+	}, nil
 }
 
 func repair(s *session) (call, error) {
@@ -70,14 +73,14 @@ func repair(s *session) (call, error) {
 			return nil, err
 		}
 	}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.RepairNamespaces(s.Context.Context, req)
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.RepairNamespaces(ctx, req)
 	}, nil
 }
 
 func cleanUp(s *session) (call, error) {
 	req := plan.CleanupRequest{CRDs: s.policy("crds", cleanup.Delete), Force: s.force()}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Cleanup(s.Context.Context, req) }, nil
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Cleanup(ctx, req) }, nil
 }
 
 func apply(s *session) (call, error) {
@@ -86,8 +89,8 @@ func apply(s *session) (call, error) {
 			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; a saved plan is carried out as it is", name)
 		}
 	}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Apply(s.Context.Context, s.Args().First())
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.Apply(ctx, s.Args().First())
 	}, nil
 }
 
@@ -104,25 +107,27 @@ func deploy(s *session) (call, error) {
 		Source: s.String("charts"), Version: s.String("version"), Stdin: os.Stdin,
 		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"), SetFile: s.StringSlice("set-file"),
 	}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Deploy(s.Context.Context, req, charts) },
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+			return r.Deploy(ctx, req, charts)
+		},
 		errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
 }
 
 func check(s *session) (call, error) {
 	burst, err := s.number("burst", lifecycle.MaxBurst)
 	req := lifecycle.CheckRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), Burst: burst, Strict: s.Bool("strict")}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Check(s.Context.Context, req) }, err
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Check(ctx, req) }, err
 }
 
 func restart(s *session) (call, error) {
 	const mostParallel = 100
 	parallel, err := s.number("max-parallel", mostParallel)
 	req := plan.RestartRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), MaxParallel: parallel}
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(s.Context.Context, req) }, err
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(ctx, req) }, err
 }
 
 func restore(s *session) (call, error) {
-	return func(r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Restore(s.Context.Context, s.Args().First())
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+		return r.Restore(ctx, s.Args().First())
 	}, nil
 }

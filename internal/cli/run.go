@@ -3,7 +3,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -68,29 +67,12 @@ func Run(args []string, program Program) int {
 	}
 	var err error
 	if s.in, err = parseArguments(args[1:]); err == nil {
-		ctx, stop := onInterrupt()
-		defer stop()
-		err = s.app().RunContext(ctx, append([]string{"meshctl"}, s.in.canonical()...))
+		err = s.app().Run(append([]string{"meshctl"}, s.in.canonical()...))
 	}
 	if err != nil {
 		return s.refuseInput(err)
 	}
 	return s.exit
-}
-
-// onInterrupt cancels the context at the first signal, and exits at the second.
-func onInterrupt() (context.Context, func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		fmt.Fprintln(os.Stderr, "\nStopping. Interrupt again to exit at once.")
-		cancel()
-		<-signals
-		os.Exit(exitFailed)
-	}()
-	return ctx, cancel
 }
 
 func (s *session) app() *cli.App {

@@ -156,6 +156,18 @@ func (p *progress) erase() {
 	}
 }
 
+// say writes a line of its own, which the next redrawing leaves in place.
+func (p *progress) say(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.drawn == 0 {
+		// The cursor may stand after a prompt, or after the terminal's "^C".
+		p.blank()
+	}
+	p.erase()
+	p.verbatim("", p.plain, text)
+}
+
 // stop clears the live lines. The next event starts them again.
 func (p *progress) stop() {
 	p.mu.Lock()

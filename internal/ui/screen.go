@@ -47,6 +47,9 @@ func NewScreen(settings Settings) *Screen {
 // Progress shows a step's change of state.
 func (s *Screen) Progress(event lifecycle.Event) { s.progress.update(event) }
 
+// Stopping acknowledges an interrupt. It may be called at any time.
+func (s *Screen) Stopping() { s.progress.say("Stopping. Interrupt again to exit at once.") }
+
 // Confirm shows the plan and, unless yes is set, asks at the terminal. Elsewhere it declines.
 func (s *Screen) Confirm(ctx context.Context, report *lifecycle.Report, yes bool) bool {
 	s.progress.stop()
@@ -154,10 +157,8 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		s.line("", s.ok, "✓ Nothing to do.")
 	case status == lifecycle.Planned:
 		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
-	case slices.ContainsFunc(report.Findings, func(f model.Finding) bool {
-		return f.Code == model.Unverified && strings.HasPrefix(f.Message, "Injection")
-	}):
-		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but injection is unverified.", time.Since(s.started).Seconds()))
+	case slices.ContainsFunc(report.Findings, func(f model.Finding) bool { return f.Code == model.Unverified }):
+		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but not all of it is verified.", time.Since(s.started).Seconds()))
 	default:
 		s.line("", s.ok, fmt.Sprintf("✓ Done and verified in %.1f s.", time.Since(s.started).Seconds()))
 	}

@@ -59,6 +59,7 @@ func (s *Screen) showComponents(steps []plan.Step) {
 
 // summarise words a component's steps, with one clause for each run of like steps.
 func summarise(steps []plan.Step) string {
+	first := steps[0]
 	if !slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action != plan.Wait && s.Object.Kind != steps[0].Object.Kind }) {
 		// Waits between objects of one kind tell a person nothing.
 		steps = slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Action == plan.Wait })
@@ -84,7 +85,7 @@ func summarise(steps []plan.Step) string {
 		steps = steps[n:]
 	}
 	if len(clauses) == 0 {
-		return "wait"
+		return describe(first)
 	}
 	return strings.Join(clauses, "; then ")
 }
