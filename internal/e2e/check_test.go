@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -24,8 +25,7 @@ const (
 
 // rotateInjector gives Linkerd's injector a new certificate in its Secret and, if asked, in its caBundle. Its pod is not restarted.
 func (s *scene) rotateInjector(host string, ends time.Time, bundleToo bool) {
-	// Timestamps have whole seconds.
-	time.Sleep(1100 * time.Millisecond)
+	time.Sleep(wholeSecond)
 	issued, err := (*testcluster.Authority)(nil).Issue(host, ends)
 	s.Must(err)
 	cert, key := base64.StdEncoding.EncodeToString(issued.Cert), base64.StdEncoding.EncodeToString(issued.Key)
@@ -162,6 +162,14 @@ func TestIstioAndKumaHaveTheSameCoverage(t *testing.T) {
 			s.meshctl(unhealthy, "check").expect(model.Error, model.WebhookUnreachable, "port "+mesh.port)
 		})
 	}
+}
+
+func TestWordlessRefusalProvesNoWebhook(t *testing.T) {
+	s := newScene(t)
+	s.Apply(deployment("default/guard", ""), service("default/guard", ""), validators("uncertified", hook("tls", "default/guard", "CREATE", "configmaps", "")))
+	s.Settle()
+	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+	s.meshctl(done, "check").expect(model.Info, model.Unverified, "tls.example.com")
 }
 
 func TestCheckSeesAControlPlaneThatLacksAPart(t *testing.T) {

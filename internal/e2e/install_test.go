@@ -133,6 +133,27 @@ func TestIstioFromHelm4IsUpgradedAndGivenACanary(t *testing.T) {
 	s.expectLeft()
 }
 
+func TestGatewayAndNodeProxyFollowTheirRevision(t *testing.T) {
+	s := newScene(t)
+	s.meshctl(done, "install istio --revision old --with gateway,ztunnel --yes"+s.from(stage.IstioOld))
+	expectRevision := func(want string) {
+		s.expectField("deployment -n istio-ingress istio-ingress", `.spec.template.metadata.labels.istio\.io/rev`, want)
+		s.expectField("daemonset -n istio-system ztunnel", `.spec.template.metadata.annotations.istio\.io/rev`, want)
+	}
+	expectRevision("old")
+	notes := s.meshctl(done, "upgrade --revision new --set base:defaultRevision=new --yes"+s.from(stage.Istio)).Notes
+	expectLacks(t, strings.Join(notes, " "), "Label their namespaces")
+	expectRevision("old")
+
+	const move = "upgrade istio --revision new --version 1.30.3 --with "
+	s.meshctl(refused, "uninstall istio --revision old --yes").
+		expect(model.Blocker, model.MeshedWorkload, "istio-ingress", move+"gateway").expect(model.Blocker, model.MeshedWorkload, "ztunnel", move+"ztunnel")
+	s.meshctl(done, move+"gateway --yes"+s.from(stage.Istio))
+	s.meshctl(done, move+"ztunnel --yes"+s.from(stage.Istio))
+	expectRevision("new")
+	s.meshctl(done, "uninstall istio --revision old --yes").expectQuiet()
+}
+
 func TestAmbientIstioAndKumaInstallAndGo(t *testing.T) {
 	s := newScene(t)
 	s.env = []string{"HELM_DRIVER=configmap"}
@@ -173,6 +194,7 @@ func TestInstallPreflight(t *testing.T) {
 	expectContains(t, s.meshctl(badUsage, install+flags(one[:2])).Error, "incomplete")
 	expectContains(t, s.meshctl(badUsage, install+" --with vis").Error, `did you mean "viz"`)
 	expectContains(t, s.meshctl(badUsage, install+" --set viz:a=b").Error, "--with viz")
+	expectContains(t, s.meshctl(badUsage, install+" --set vis:a=b").Error, `did you mean "viz"`)
 	expectContains(t, s.meshctl(badUsage, install+" --version 9.9.9").Error, "stable-2.14.10")
 	broken := s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/bad.yaml", "\n{{ .Values.no.such.key }}")
 	expectContains(t, s.meshctl(badUsage, "install linkerd --yes --charts "+broken).Error, "bad.yaml:2")

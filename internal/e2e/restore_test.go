@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -56,6 +59,65 @@ func TestRestoreOfAnUpgradeWakesTheAggregator(t *testing.T) {
 	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed, linkerd-viz 1 deployed")
 	s.meshctl(done, "check").expectQuiet()
 	s.meshctl(done, "restore --yes "+backup).expectNothingToDo()
+}
+
+// killDuring runs a command, and kills it just before its first request with the method and a path that contains the part.
+func (s *scene) killDuring(method, pathPart, line string) {
+	started := make(chan *running, 1)
+	defer s.justBefore(method, pathPart, func() { _ = (<-started).Process.Kill() })()
+	run := s.start(line)
+	started <- run
+	run.finish(-1)
+}
+
+func TestRestoreNeverBringsBackTheHalfWorkOfAnInterruptedRun(t *testing.T) {
+	s := sampleScene(t)
+	install := "install linkerd --yes" + s.from(stage.LinkerdStable)
+	s.killDuring(http.MethodPost, "/deployments", install)
+	s.meshctl(done, "restore --yes --allow restore-conflict "+s.meshctl(done, install).Backup).
+		expect(model.Warning, model.NotRestorable, "linkerd/linkerd-control-plane", "meshctl uninstall linkerd").expectNothingToDo()
+
+	upgrade := "upgrade --yes --set controllerReplicas=2 --charts " +
+		s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/more.yaml", configMap("linkerd/added", ""))
+	s.killDuring(http.MethodPatch, "/deployments/", upgrade)
+	s.meshctl(done, "restore --yes --allow restore-conflict "+s.meshctl(done, upgrade).Backup).expectCount(model.NotRestorable, 0).expectCount(model.PendingRelease, 0)
+	s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 1 deployed")
+	s.expectGone("configmap -n linkerd added")
+	s.expectField("deployment -n linkerd linkerd-identity", ".spec.replicas", "1")
+}
+
+func TestRestoreNamesTheCanaryThatStays(t *testing.T) {
+	s := newScene(t)
+	s.installIstio(stage.IstioOld)
+	restore := "restore --yes --allow restore-conflict " + s.meshctl(done, "upgrade --revision canary --yes"+s.from(stage.Istio)).Backup
+	s.meshctl(done, restore).expectCount(model.NotRestorable, 1).expect(model.Warning, model.NotRestorable, "istiod-canary", "meshctl uninstall istio --revision canary")
+	s.expectReleases("istio-base 1 deployed, istiod 1 deployed, istiod-canary 1 deployed")
+}
+
+func TestRestoreSaysWhatItCouldNotProve(t *testing.T) {
+	s := newScene(t)
+	s.installKuma()
+	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
+	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+	expectContains(t, s.text(done, restore), "Injection by kuma is unverified", "but not all of it is verified")
+}
+
+func TestRestoreRefusesAnotherClustersBackupAndAChangedOne(t *testing.T) {
+	s := newScene(t)
+	s.Apply(apiService("dead.example.com", "gone/api"))
+	first := s.meshctl(done, "cleanup --yes").Backup
+	s.Apply(apiService("other.example.com", "gone/api"))
+	second := s.meshctl(done, "cleanup --yes").Backup
+
+	other, err := pool.take()
+	s.Must(err)
+	defer pool.give(other, true)
+	s.meshctl(refused, "restore --yes "+filepath.Base(first)+" --kubeconfig "+other.Kubeconfig).expect(model.Blocker, model.RestoreConflict, "another cluster")
+
+	saved := filepath.Join(t.TempDir(), "plan.json")
+	s.meshctl(done, "restore --plan "+first+" --out "+saved)
+	s.Must(os.Rename(second, first))
+	expectContains(t, s.meshctl(badUsage, "apply --yes "+saved).Error, "has changed since the plan was made")
 }
 
 func TestRestoreUndoesACleanupAndAnUpgrade(t *testing.T) {

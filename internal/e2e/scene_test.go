@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,9 @@ import (
 	"github.com/meshctl/meshctl/internal/stage"
 	"github.com/meshctl/meshctl/internal/testcluster"
 )
+
+// wholeSecond parts two events so that their timestamps differ.
+const wholeSecond = 1100 * time.Millisecond
 
 // scene is one test's cluster.
 type scene struct {

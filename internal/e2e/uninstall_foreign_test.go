@@ -1,8 +1,9 @@
 package e2e
 
 import (
-	"fmt"
+	"io"
 	"net/http"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -110,6 +111,31 @@ func TestUnmarkedEndpointsOfADeletedServiceAreNotForeign(t *testing.T) {
 	s.expectLeft()
 }
 
+// A proxy in front of the API server can refuse in any way, and need not say why.
+func TestNoRefusalReadsAsAnEmptyList(t *testing.T) {
+	s := newScene(t)
+	s.installOperator("ops", "widgets", "")
+	for _, refusal := range []struct {
+		code int
+		body string
+	}{{http.StatusForbidden, ""}, {http.StatusForbidden, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 403}`}, {http.StatusNotFound, ""}} {
+		direct := s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+			if plural := path.Base(request.URL.Path); plural != "widgets" && plural != "limitranges" {
+				next.ServeHTTP(w, request)
+				return
+			}
+			if refusal.body != "" {
+				w.Header().Set("Content-Type", "application/json")
+			}
+			w.WriteHeader(refusal.code)
+			_, _ = io.WriteString(w, refusal.body)
+		})
+		s.meshctl(refused, "uninstall --release ops/widgets --purge --yes").expect(model.Blocker, model.IncompleteScan, "widgets", "neither counted nor backed up").
+			expect(model.Blocker, model.IncompleteScan, "limitranges", "Namespace ops may hold some")
+		direct()
+	}
+}
+
 func TestSweepThatCannotLookIsNoSuccess(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
@@ -163,18 +189,15 @@ func TestWhatOnlyLooksLikeTheMeshsIsGuarded(t *testing.T) {
 	s.Install("kuma-system", "kuma", filepath.Join(wrapper, "kuma"))
 	s.Apply(crd("Gadget", "example.com", "", "v1"), object("example.com/v1", "Gadget", "kuma-system/operator", "", ""))
 	s.installOperator("kuma-system", "shop", object("example.com/v1", "Gadget", "default/rollout", "", ""), "--set", "widgetVersions=null")
-	owner := func(apiVersion, kind, object string) string {
-		return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}]", apiVersion, kind, s.field(object, ".metadata.name"), s.field(object, ".metadata.uid"))
-	}
-	s.Apply(pod("default/storefront", owner("example.com/v1", "Gadget", "gadget rollout"), ""))
+	s.Apply(pod("default/storefront", s.ownedBy("example.com/v1", "Gadget", "gadget rollout"), ""))
 
 	// A subchart is other software, and a release with pods elsewhere does not go whole.
 	s.meshctl(refused, "uninstall kuma --plan").expect(model.Blocker, model.ForeignResource, "Secret kuma-system/database").
 		expect(model.Blocker, model.ForeignResource, "kuma-system/shop", "also lives elsewhere")
 	s.meshctl(done, "uninstall kuma --foreign keep --plan").expect(model.Warning, model.SkippedHook, "other software")
 
-	s.Apply(configMap("default/precious", "annotations: {helm.sh/resource-policy: keep}, "+owner("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterrole kuma-control-plane")),
-		object("apps/v1", "Deployment", "kuma-system/kuma-control-plane", owner("example.com/v1", "Gadget", "gadget -n kuma-system operator"), ""))
+	s.Apply(configMap("default/precious", "annotations: {helm.sh/resource-policy: keep}, "+s.ownedBy("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterrole kuma-control-plane")),
+		object("apps/v1", "Deployment", "kuma-system/kuma-control-plane", s.ownedBy("example.com/v1", "Gadget", "gadget -n kuma-system operator"), ""))
 	s.meshctl(refused, "uninstall kuma --foreign keep --yes").expect(model.Blocker, model.GitOpsManaged, "Gadget kuma-system/operator")
 	s.meshctl(done, "uninstall kuma --purge --yes")
 	s.expectPresent("gadget rollout", "pod storefront", "configmap precious", "clusterrole kuma-control-plane")

@@ -13,7 +13,7 @@ import (
 func (s *scene) installKuma() (ownedByMesh string) {
 	s.Install("kuma-system", "kuma", s.Chart(stage.Kuma, "kuma"))
 	s.Apply(object("kuma.io/v1alpha1", "Mesh", "default", "", ""))
-	ownedByMesh = "ownerReferences: [{apiVersion: kuma.io/v1alpha1, kind: Mesh, name: default, uid: " + s.field("mesh default", ".metadata.uid") + "}]"
+	ownedByMesh = s.ownedBy("kuma.io/v1alpha1", "Mesh", "mesh default")
 	s.Apply(lease("kuma-system/cp-leader-lease"), configMap("kuma-system/kuma-cluster-id", ""), secret("kuma-system/envoy-admin-ca", ""),
 		secret("kuma-system/dataplane-token-signing-key-default-1", ownedByMesh), meshTimeout("kuma-system/mesh-timeout-all-default", ownedByMesh))
 	return ownedByMesh

@@ -135,7 +135,7 @@ func TestTrustChangesOnlyInStages(t *testing.T) {
 	}
 
 	expectContains(t, s.meshctl(badUsage, upgrade+" --set-file identityTrustAnchorsPEM="+s.file("empty.pem", "")).Error, "the file is empty")
-	s.meshctl(done, upgrade+" --set-file identityTrustAnchorsPEM="+s.file("mailed.pem", strings.ReplaceAll(anchor(first), "\n", " \r\n"))).expectNothingToDo()
+	s.meshctl(done, upgrade+" --set-file identityTrustAnchorsPEM="+s.file("mailed.pem", "---\n# Our root\n"+strings.ReplaceAll(anchor(first), "\n", " \r\n"))).expectNothingToDo()
 	s.meshctl(refused, upgrade, second...).expect(model.Blocker, model.TrustAnchorChange, "does not chain")
 	s.meshctl(refused, upgrade, second[:2]...).expect(model.Blocker, model.TrustAnchorChange, "drops the anchor")
 	both := []string{"--set-file", "identityTrustAnchorsPEM=" + s.file("both.pem", anchor(first)+anchor(second))}

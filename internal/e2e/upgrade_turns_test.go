@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"net/http"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
@@ -91,6 +93,30 @@ func TestInstallWhoseRecordStaysPendingIsNotDone(t *testing.T) {
 
 	s.meshctl(done, install)
 	s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 1 deployed")
+}
+
+func TestInstallWhoseWebhookNeverAnswersIsNotDone(t *testing.T) {
+	s := newScene(t)
+	s.meshctl(failed, "install linkerd --yes --timeout 15s --set podAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Refusing+s.from(stage.LinkerdStable)).
+		expect(model.Error, model.WebhookUnreachable, "linkerd-proxy-injector")
+}
+
+func TestWhatWasDroppedAheadOfAnUpgradeThatNeverBeganComesBack(t *testing.T) {
+	s := sampleScene(t)
+	dropped := validators("dropped", hook("open", "linkerd/linkerd-sp-validator", "CREATE", "limitranges", "failurePolicy: Ignore,"))
+	s.Install("linkerd", "linkerd-crds", s.Chart(stage.LinkerdStable, "linkerd-crds"))
+	old := s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/more.yaml", dropped)
+	s.Install("linkerd", "linkerd-control-plane", filepath.Join(old, "linkerd-control-plane"), s.Identity(stage.NextYear())...)
+	var records atomic.Int64
+	s.refusing(func(request *http.Request) bool {
+		return request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/linkerd/secrets") && records.Add(1) > 0
+	})
+	res := s.meshctl(failed, "upgrade --yes"+s.from(stage.LinkerdStable))
+	res.expectOrder("delete validatingwebhookconfigurations /dropped", "create validatingwebhookconfigurations /dropped")
+	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed")
+	if records.Load() != 1 {
+		t.Fatalf("Helm's action was tried %d times", records.Load())
+	}
 }
 
 func TestHistoryIsKeptToTenRevisions(t *testing.T) {
