@@ -28,10 +28,13 @@ func Permissions(denied []Permission, planOnly bool) model.Findings {
 		if p.Namespace != "" {
 			where = "in namespace " + p.Namespace
 		}
+		if p.Names[0] != "" {
+			where += " (" + prose.Some(p.Names, 3) + ")"
+		}
 		findings = append(findings, offer(model.Finding{
 			Code: model.MissingPermission, Severity: blockUnless(planOnly),
 			Object:  model.Ref{APIVersion: p.Resource.APIVersion, Kind: p.Resource.Type.Kind(), Namespace: p.Namespace, Name: p.Names[0]},
-			Message: fmt.Sprintf("These credentials may not %s %s %s (%s).", p.Verb, resource, where, prose.Some(p.Names, 3)),
+			Message: fmt.Sprintf("These credentials may not %s %s %s.", p.Verb, resource, where),
 			Remedy:  "Grant the permission, or run with other credentials.",
 		}, model.Allow(model.MissingPermission, "try anyway, if the cluster's access reviews are known to be wrong")))
 	}

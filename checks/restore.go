@@ -33,8 +33,21 @@ func BeyondBackup(inv *cleanup.Inventory, o *model.Object) model.Findings {
 		prose.Command("kubectl", "patch", "pv", o.Claim.Volume, "-p", `{"spec":{"claimRef":{"uid":null}}}`))
 }
 
-// NewReleases says that the parts of a mesh which are newer than a backup stay, and how each is removed.
-func NewReleases(m *cleanup.Mesh, added []*cleanup.Part) model.Findings {
+// PartialBackup warns of a backup that was begun midway through a job. earlier is the one from its start, or "" if there is none.
+func PartialBackup(earlier string) model.Findings {
+	if earlier == "" {
+		return nil
+	}
+	return model.Findings{{
+		Code: model.NotRestorable, Severity: model.Warning,
+		Message: "This backup was begun when the job was partly done. What was changed before that is in the first attempt's backup, on the machine that ran it.",
+		Remedy:  "Afterwards: " + prose.Command("meshctl", "restore", earlier),
+	}}
+}
+
+// NewReleases says that the releases which a run installed stay, and how each is removed.
+func NewReleases(m *cleanup.Mesh, installed []string) model.Findings {
+	added := slices.DeleteFunc(slices.Clone(m.Parts), func(p *cleanup.Part) bool { return p.Release == nil || !slices.Contains(installed, p.Release.Path()) })
 	planes := m.ControlPlanes()
 	whole := len(planes) > 0 && !slices.ContainsFunc(planes, func(p *cleanup.Part) bool { return !slices.Contains(added, p) })
 	var findings model.Findings
@@ -47,7 +60,7 @@ func NewReleases(m *cleanup.Mesh, added []*cleanup.Part) model.Findings {
 		}
 		findings = append(findings, model.Finding{
 			Code: model.NotRestorable, Severity: model.Warning, Object: releaseRef(p.Release),
-			Message: "Release " + p.Release.Path() + " was installed after the backup was made, and a restore leaves it in place.",
+			Message: "Release " + p.Release.Path() + " came with the run, and a restore leaves it in place.",
 			Remedy:  "To remove it: " + prose.Command(append([]string{"meshctl", "uninstall"}, target...)...),
 		})
 	}

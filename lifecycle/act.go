@@ -125,7 +125,7 @@ func (e *execution) explain(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if v, lookErr := e.observe(ctx, cluster.Look{Fields: cleanup.FieldsToRead(e.profiles)}, noRelease); lookErr == nil {
-		v.inv.Events = e.client.Warnings(ctx, "")
+		e.addEvents(ctx, v.inv.Snapshot)
 		e.addFindings(plan.Diagnose(v.inv, failed.step)...)
 	}
 	return err

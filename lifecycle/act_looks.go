@@ -55,8 +55,12 @@ func (e *execution) sweep(ctx context.Context, _ plan.Step, progress progress) e
 
 // watchNodes stops the teardown if nodes still call a network plugin that has been removed.
 func (e *execution) watchNodes(ctx context.Context, step plan.Step, _ progress) error {
+	events, err := e.client.Warnings(ctx)
+	if err != nil {
+		return fmt.Errorf("read the events that would show a node still calling the plugin: %w", err)
+	}
 	var nodes []string
-	for _, event := range e.client.Warnings(ctx, "") {
+	for _, event := range events {
 		sandbox := event.Reason == "FailedCreatePodSandBox" || event.Reason == "FailedKillPod"
 		names := slices.ContainsFunc(step.Names, func(name string) bool { return strings.Contains(event.Message, strings.TrimSuffix(name, "-node")) })
 		if !sandbox || !names || event.Last.Before(e.started.Add(-time.Second)) || slices.Contains(nodes, event.Node) {

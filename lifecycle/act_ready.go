@@ -169,8 +169,10 @@ func (e *execution) oldProxies(inv *cleanup.Inventory, m *cleanup.Mesh, outdated
 		outdated = len(slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision }))
 		advice = fmt.Sprintf("Label their namespaces %s=%s in place of any other opt-in label, then run meshctl restart %s.", m.Profile.Revisions.Label, revision, m.Profile.Name)
 	}
-	if outdated == 0 {
-		return "No application is left on the old proxy."
+	if _, unread := inv.Unread(model.TypePod, ""); unread {
+		return "Which workloads are still on the old proxy is unknown, since pods cannot be listed."
+	} else if outdated == 0 {
+		return "No application needs a restart for its proxy."
 	}
 	return "Still on the old proxy: " + prose.Count(outdated, "workload") + ". " + advice
 }

@@ -170,6 +170,10 @@ func (e *execution) checkRestored(ctx context.Context) error {
 	if !checked {
 		findings, _ = e.health(ctx, v.inv, nil, CheckRequest{})
 	}
+	if ctx.Err() != nil {
+		// Probes that were cut short show no fault.
+		return context.Cause(ctx)
+	}
 	findings = slices.DeleteFunc(findings, func(f model.Finding) bool { return f.Severity == model.Info })
 	e.addFindings(slices.Concat(findings, unproved)...)
 	faults := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool {

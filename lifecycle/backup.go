@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,10 @@ type backup struct {
 	Objects []*unstructured.Unstructured `json:"objects"`
 	// Edits are the steps that changed objects without deleting them.
 	Edits []plan.Step `json:"edits,omitempty"`
+	// Installs are the releases, as "namespace/name", that did not exist before the run.
+	Installs []string `json:"installs,omitempty"`
+	// Continues is the path of an interrupted run's backup that could not be added to.
+	Continues string `json:"continues,omitempty"`
 }
 
 func readBackup(path string) (*backup, error) {
@@ -137,8 +142,13 @@ func (e *execution) openBackup() (*backupFile, error) {
 		e.report.Notes = append(e.report.Notes, "What an earlier run deleted is in its own backup, which is not readable here: "+f.path)
 	}
 	name := fmt.Sprintf("%s-%s-%s.json", e.record.Command, e.started.UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4]))
+	f.content = &backup{origin: e.origin(e.decision), Command: e.record.Command, Title: e.plan.Title, Objects: []*unstructured.Unstructured{}, Continues: f.path}
+	for _, release := range slices.Sorted(maps.Keys(e.plan.Ledger.Baselines)) {
+		if e.plan.Ledger.Baselines[release].Newest == 0 {
+			f.content.Installs = append(f.content.Installs, release)
+		}
+	}
 	f.path = filepath.Join(folder, name)
-	f.content = &backup{origin: e.origin(e.decision), Command: e.record.Command, Title: e.plan.Title, Objects: []*unstructured.Unstructured{}}
 	return f, nil
 }
 

@@ -151,7 +151,7 @@ func (r *Runner) decideRemoval(ctx context.Context, d *decision, planner func(*c
 // addPodEvents reads events only where a pod is ending, since they tell a failing network plugin from a slow shutdown.
 func (r *Runner) addPodEvents(ctx context.Context, s *model.Snapshot) {
 	if slices.ContainsFunc(s.OfType(model.TypePod), (*model.Object).Terminating) {
-		s.Events = r.client.Warnings(ctx, "")
+		r.addEvents(ctx, s)
 	}
 }
 

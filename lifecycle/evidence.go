@@ -25,9 +25,14 @@ func (r *Runner) gatherEvidence(ctx context.Context, inv *cleanup.Inventory, m *
 	}
 	var running sync.WaitGroup
 	running.Go(func() { r.client.Probe(ctx, inv.Probes) })
-	running.Go(func() { inv.Events = r.client.Warnings(ctx, "") })
+	running.Go(func() { r.addEvents(ctx, inv.Snapshot) })
 	r.readCertificates(ctx, inv.Snapshot, checks.CertificateSources(inv, m, hooks))
 	running.Wait()
+}
+
+// addEvents adds the warning events. They only explain what other evidence shows, so a snapshot can do without.
+func (r *Runner) addEvents(ctx context.Context, s *model.Snapshot) {
+	s.Events, _ = r.client.Warnings(ctx)
 }
 
 // readCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them. What cannot be read gives no evidence.

@@ -81,7 +81,7 @@ func (b *backup) entries() ([]plan.Saved, error) {
 }
 
 func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Setting) (err error) {
-	req := plan.RestoreRequest{Title: d.restoring.Title, ID: d.request.Restore.Digest[:12]}
+	req := plan.RestoreRequest{Title: d.restoring.Title, ID: d.request.Restore.Digest[:12], Installs: d.restoring.Installs, Continues: d.restoring.Continues}
 	if req.Saved, err = d.restoring.entries(); err != nil {
 		return badInput(fmt.Errorf("%s: %w", d.request.Restore.Path, err))
 	}
@@ -111,9 +111,6 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 			req.Saved[i].Differs = differs(o, d.restoring.Objects[s.Index], s.Edit) ||
 				d.restoring.Command == "upgrade" && s.Edit == nil && differs(d.restoring.Objects[s.Index], o, nil)
 		}
-	}
-	if d.restoring.Command == "install" || d.restoring.Command == "upgrade" {
-		req.Deployed = d.restoring.Created
 	}
 	d.plan = plan.Restore(d.inv, req, setting)
 	return nil

@@ -58,6 +58,9 @@ func (p *Plan) Permissions(inv *cleanup.Inventory, lockNamespace string) []check
 		if step.Action == ForceFinalize {
 			need(step.Object.Key(), "update/finalize")
 		}
+		if step.Action == WatchNodes {
+			need(model.Key{Type: "Event"}, "list")
+		}
 		if step.Action == Install || step.Action == Upgrade {
 			need(step.Object.Key(), "create", "update")
 		}

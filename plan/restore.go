@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -25,8 +24,10 @@ type Saved struct {
 type RestoreRequest struct {
 	// ID tells this backup from others, Title says what run made it, and Foreign names its cluster if that is another.
 	ID, Title, Foreign string
-	// Deployed is when the backup was begun, if that was for an install or an upgrade.
-	Deployed time.Time
+	// Installs are the releases that the run brought, as "namespace/name".
+	Installs []string
+	// Continues names the backup of an earlier attempt, if that holds part of what the run changed.
+	Continues string
 	// Saved holds one entry for each name.
 	Saved []Saved
 }
@@ -56,6 +57,10 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 	if req.Foreign != "" {
 		r.report(model.Findings{checks.RestoreConflict(model.NamespaceRef("kube-system"), "The backup is of another cluster, "+req.Foreign+".")})
 	}
+	for _, m := range findMeshes(inv, setting.Profiles) {
+		r.report(checks.NewReleases(m, req.Installs))
+	}
+	r.report(checks.PartialBackup(req.Continues))
 	var layered [layers][]Saved
 	var edited []Saved
 	for _, s := range req.Saved {
@@ -66,9 +71,6 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 		default:
 			layered[r.layerOf(s.Object)] = append(layered[r.layerOf(s.Object)], s)
 		}
-	}
-	if !req.Deployed.IsZero() {
-		r.reportNewReleases(req.Deployed)
 	}
 	prior := slices.Concat(r.namespacesFor(req.Saved), r.dropLaterRevisions(req.Saved))
 	for layer, members := range layered {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -39,18 +38,4 @@ func (r *restoration) dropLaterRevisions(saved []Saved) (done after) {
 		}
 	}
 	return done
-}
-
-// reportNewReleases names the meshes' releases that came with the run, or after it. Removing one is an uninstall's work.
-func (r *restoration) reportNewReleases(since time.Time) {
-	for _, m := range findMeshes(r.inv, r.setting.Profiles) {
-		var added []*cleanup.Part
-		for _, p := range m.Parts {
-			saved := func(record *model.Object) bool { return r.saved[record.UID].Object != nil }
-			if p.Release != nil && !p.Release.Records[0].Created.Before(since) && !slices.ContainsFunc(p.Release.Records, saved) {
-				added = append(added, p)
-			}
-		}
-		r.report(checks.NewReleases(m, added))
-	}
 }

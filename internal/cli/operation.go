@@ -66,7 +66,8 @@ func onInterrupt(announce func()) (context.Context, func()) {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
-		announce()
+		// A blocked terminal must hold up neither signal.
+		go announce()
 		cancel()
 		<-signals
 		os.Exit(exitFailed)

@@ -44,6 +44,10 @@ func (c *Client) discover(ctx context.Context) (*catalog, error) {
 	for groupVersion, cause := range failed {
 		found.gaps = append(found.gaps, model.Gap{GroupVersion: groupVersion.String(), Cause: cause.Error()})
 	}
+	if _, served := found.resources[model.TypeNamespace]; !served {
+		// client-go passes over a 404 for the core group, and then every Service would seem to be gone.
+		return nil, fmt.Errorf("the cluster at %s does not list its core API; a proxy may be in the way", c.config.Host)
+	}
 	c.remember(found.resources)
 	return found, nil
 }

@@ -1,29 +1,13 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/meshctl/meshctl/model"
 )
-
-// causeOf words an error, and is never empty, which its readers would take for success. A proxy's refusal can come without a word.
-func causeOf(err error) string {
-	return cmp.Or(err.Error(), "refused without a message ("+cmp.Or(string(apierrors.ReasonForError(err)), "no reason")+")")
-}
-
-// definitionGone reports whether a type was a custom one, whose CRD has gone or is going.
-func (c *Client) definitionGone(ctx context.Context, r model.Resource) bool {
-	if scheme().IsGroupRegistered(r.Type.Group()) {
-		return false
-	}
-	crd, err := c.Get(ctx, model.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: model.TypeCRD.Kind(), Name: r.Plural + "." + r.Type.Group()})
-	return apierrors.IsNotFound(err) || err == nil && crd.GetDeletionTimestamp() != nil
-}
 
 // FillGaps reads, in the given namespaces, the types that could not be read across the cluster.
 func (c *Client) FillGaps(ctx context.Context, s *model.Snapshot, namespaces []string, fields model.Matches) {

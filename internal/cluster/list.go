@@ -111,7 +111,7 @@ func listAs[T any](ctx context.Context, c *Client, q query, convert func(runtime
 			continue
 		}
 		if err != nil {
-			return nil, "", err
+			return nil, "", c.doubtAbsence(ctx, q.resource, err)
 		}
 		listMeta, err := meta.ListAccessor(page)
 		if err != nil {

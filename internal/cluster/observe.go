@@ -213,8 +213,8 @@ func (o *observer) readIn(ctx context.Context, r model.Resource, versions []stri
 		if objects, _, err = o.list(ctx, q); err == nil {
 			return objects, o.readFields(ctx, objects, named)
 		}
-		// "Not found" proves nothing by itself: an aggregated API or a proxy can say it too.
-		if apierrors.IsNotFound(err) && !aggregated && o.definitionGone(ctx, r) {
+		// The type was removed since discovery. An aggregated API's "not found" proves nothing.
+		if apierrors.IsNotFound(err) && !aggregated {
 			return nil, nil
 		}
 	}

@@ -2,14 +2,12 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,15 +15,6 @@ import (
 
 	"github.com/meshctl/meshctl/model"
 )
-
-// IgnoreGone drops an error that says that an object, or its whole type, does not exist.
-func IgnoreGone(err error) error {
-	var unserved *unservedError
-	if apierrors.IsNotFound(err) || errors.As(err, &unserved) {
-		return nil
-	}
-	return err
-}
 
 // Get returns an object in full.
 func (c *Client) Get(ctx context.Context, ref model.Ref) (*unstructured.Unstructured, error) {
@@ -35,7 +24,7 @@ func (c *Client) Get(ctx context.Context, ref model.Ref) (*unstructured.Unstruct
 	}
 	result := c.at(c.protobuf.Get(), resource, ref.Namespace).Name(ref.Name).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, err
+		return nil, c.doubtAbsence(ctx, resource, err)
 	}
 	// The dynamic client would parse the answer three times over, which is most of the cost of backing up CRDs.
 	text, _ := result.Raw()
@@ -51,13 +40,13 @@ func (c *Client) Data(ctx context.Context, key model.Key) (map[string][]byte, er
 	if key.Type == model.TypeSecret {
 		secret, err := c.typed.CoreV1().Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 		if err != nil {
-			return nil, err
+			return nil, c.doubtAbsence(ctx, model.Resource{Type: key.Type, Plural: "secrets"}, err)
 		}
 		return secret.Data, nil
 	}
 	configMap, err := c.typed.CoreV1().ConfigMaps(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, err
+		return nil, c.doubtAbsence(ctx, model.Resource{Type: key.Type, Plural: "configmaps"}, err)
 	}
 	data := map[string][]byte{}
 	for name, value := range configMap.Data {
@@ -147,15 +136,14 @@ func RefOf(o *unstructured.Unstructured) model.Ref {
 	return model.Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 }
 
-// Warnings returns the warning events of a namespace, or of all, oldest first. They only ever add evidence,
-// so those that cannot be read are left out.
-func (c *Client) Warnings(ctx context.Context, namespace string) []model.Event {
+// Warnings returns the cluster's warning events, oldest first.
+func (c *Client) Warnings(ctx context.Context) ([]model.Event, error) {
 	var events []model.Event
 	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning, Limit: 1000}
 	for {
-		page, err := c.typed.CoreV1().Events(namespace).List(ctx, options)
+		page, err := c.typed.CoreV1().Events("").List(ctx, options)
 		if err != nil {
-			break
+			return nil, err
 		}
 		for i := range page.Items {
 			events = append(events, describeEvent(&page.Items[i]))
@@ -165,7 +153,7 @@ func (c *Client) Warnings(ctx context.Context, namespace string) []model.Event {
 		}
 	}
 	slices.SortStableFunc(events, func(a, b model.Event) int { return a.Last.Compare(b.Last) })
-	return events
+	return events, nil
 }
 
 func describeEvent(e *corev1.Event) model.Event {

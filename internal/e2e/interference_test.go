@@ -43,3 +43,19 @@ func (s *scene) refusing(chosen func(*http.Request) bool) (direct func()) {
 		}
 	})
 }
+
+// killDuring runs a command, and kills it in place of its first request with the method and a path that contains the part.
+func (s *scene) killDuring(method, pathPart, line string) {
+	var run *running
+	started := make(chan struct{})
+	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if <-started; request.Method == method && strings.Contains(request.URL.Path, pathPart) {
+			_ = run.Process.Kill()
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, request)
+	})()
+	run = s.start(line)
+	close(started)
+	run.finish(-1)
+}

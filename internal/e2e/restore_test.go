@@ -61,15 +61,6 @@ func TestRestoreOfAnUpgradeWakesTheAggregator(t *testing.T) {
 	s.meshctl(done, "restore --yes "+backup).expectNothingToDo()
 }
 
-// killDuring runs a command, and kills it just before its first request with the method and a path that contains the part.
-func (s *scene) killDuring(method, pathPart, line string) {
-	started := make(chan *running, 1)
-	defer s.justBefore(method, pathPart, func() { _ = (<-started).Process.Kill() })()
-	run := s.start(line)
-	started <- run
-	run.finish(-1)
-}
-
 func TestRestoreNeverBringsBackTheHalfWorkOfAnInterruptedRun(t *testing.T) {
 	s := sampleScene(t)
 	install := "install linkerd --yes" + s.from(stage.LinkerdStable)
@@ -84,6 +75,21 @@ func TestRestoreNeverBringsBackTheHalfWorkOfAnInterruptedRun(t *testing.T) {
 	s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 1 deployed")
 	s.expectGone("configmap -n linkerd added")
 	s.expectField("deployment -n linkerd linkerd-identity", ".spec.replicas", "1")
+}
+
+func TestJobResumedOnAnotherMachineIsRestoredFromBothBackups(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.killDuring(http.MethodDelete, "/serviceaccounts/", "uninstall --yes")
+	away := filepath.Join(t.TempDir(), "away")
+	s.Must(os.Rename(filepath.Join(s.backups, "meshctl"), away))
+	later := s.meshctl(done, "uninstall --yes").Backup
+
+	first, err := filepath.Glob(filepath.Join(away, "backups", "*.json"))
+	s.Must(err)
+	s.meshctl(done, "restore --yes "+later).expect(model.Warning, model.NotRestorable, "partly done", filepath.Base(first[0])).
+		expect(model.Error, model.MissingObject, "Deployment linkerd/linkerd-identity")
+	s.meshctl(done, "restore --yes "+first[0]).expectQuiet()
 }
 
 func TestRestoreNamesTheCanaryThatStays(t *testing.T) {

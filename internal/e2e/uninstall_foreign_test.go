@@ -136,6 +136,29 @@ func TestNoRefusalReadsAsAnEmptyList(t *testing.T) {
 	}
 }
 
+func TestStray404IsNoAbsence(t *testing.T) {
+	s := newScene(t)
+	s.installOperator("ops", "widgets", validators("alive", hook("alive", "ops/widget-operator", "CREATE", "limitranges", "")))
+	s.mark()
+	const uninstall = "uninstall --release ops/widgets --yes"
+	for path, line := range map[string]string{
+		"/api": "cleanup --yes",
+		"/api/v1/namespaces/ops/secrets/sh.helm.release.v1.widgets.v1": uninstall,
+		"/apis/apps/v1/namespaces/ops/deployments/widget-operator":     uninstall,
+		"/api/v1/namespaces/ops/serviceaccounts":                       uninstall,
+	} {
+		direct := s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+			if request.URL.Path == path {
+				next = http.NotFoundHandler()
+			}
+			next.ServeHTTP(w, request)
+		})
+		expectContains(t, s.meshctl(failed, line).Error, "a proxy may be in the way")
+		direct()
+		s.expectLeft()
+	}
+}
+
 func TestSweepThatCannotLookIsNoSuccess(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)

@@ -129,6 +129,9 @@ func TestPluginKeepsItsCredentialsWhileNodesCallIt(t *testing.T) {
 	s.expectGone("pods -n linkerd-cni", "deployments -n linkerd")
 
 	s.Kubectl("delete events --all -n default")
+	direct = s.refusing(func(request *http.Request) bool { return request.URL.Path == "/api/v1/events" })
+	expectContains(t, s.meshctl(failed, "uninstall linkerd --yes").Error, "read the events")
+	direct()
 	s.meshctl(done, "uninstall linkerd --yes")
 	s.expectLeft()
 }

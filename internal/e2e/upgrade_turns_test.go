@@ -97,8 +97,11 @@ func TestInstallWhoseRecordStaysPendingIsNotDone(t *testing.T) {
 
 func TestInstallWhoseWebhookNeverAnswersIsNotDone(t *testing.T) {
 	s := newScene(t)
-	s.meshctl(failed, "install linkerd --yes --timeout 15s --set podAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Refusing+s.from(stage.LinkerdStable)).
-		expect(model.Error, model.WebhookUnreachable, "linkerd-proxy-injector")
+	install := "install linkerd --yes --set podAnnotations." + testcluster.FaultAnnotation + "=" + testcluster.Refusing + s.from(stage.LinkerdStable)
+	// The rollouts get all the time that they need, and only the probes a short one.
+	s.killDuring(http.MethodPost, "/pods", install)
+	s.Settle()
+	s.meshctl(failed, install+" --timeout 8s").expect(model.Error, model.WebhookUnreachable, "linkerd-proxy-injector")
 }
 
 func TestWhatWasDroppedAheadOfAnUpgradeThatNeverBeganComesBack(t *testing.T) {

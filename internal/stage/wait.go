@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +58,14 @@ func (s *Stage) awaitKinds() {
 // Settle waits until every workload has rolled out, its old pods have ended, and its new ones are behind their Services.
 func (s *Stage) Settle() {
 	ctx := context.Background()
-	s.Eventually("the workloads have rolled out", func() bool { return s.rolledOut(ctx) && s.jobsRun(ctx) && s.nodeIdle(ctx) && s.endpointsCaughtUp(ctx) })
+	s.Eventually("the workloads have rolled out", func() bool {
+		if !s.rolledOut(ctx) || !s.jobsRun(ctx) {
+			return false
+		}
+		pods, err := s.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.schedulerName=" + corev1.DefaultSchedulerName})
+		s.Must(err)
+		return !slices.ContainsFunc(pods.Items, keepsNodeBusy) && s.endpointsCaughtUp(ctx, pods.Items)
+	})
 }
 
 func (s *Stage) rolledOut(ctx context.Context) bool {
@@ -74,6 +82,7 @@ func (s *Stage) rolledOut(ctx context.Context) bool {
 	s.Must(err)
 	for _, d := range statefulSets.Items {
 		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas, d.Status.Replicas)
+		complete = complete && (d.Status.UpdatedReplicas == *d.Spec.Replicas || d.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType)
 	}
 	daemonSets, err := s.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
 	s.Must(err)
@@ -95,20 +104,16 @@ func (s *Stage) jobsRun(ctx context.Context) bool {
 	return true
 }
 
-// nodeIdle reports whether the node has no pod left to start or stop. A rollout counts as complete while its old pods still run.
-func (s *Stage) nodeIdle(ctx context.Context) bool {
-	pods, err := s.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.schedulerName=" + corev1.DefaultSchedulerName})
-	s.Must(err)
-	return !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		stopping := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead
-		starting := !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady || c.Reason == corev1.PodReasonUnschedulable
-		})
-		return (pod.Spec.NodeName == "" || pod.Spec.NodeName == testcluster.NodeName) && (starting || stopping)
+// keepsNodeBusy reports whether the node has yet to start or stop a pod. A rollout counts as complete while its old pods still run.
+func keepsNodeBusy(pod corev1.Pod) bool {
+	stopping := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead
+	starting := !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady || c.Reason == corev1.PodReasonUnschedulable
 	})
+	return (pod.Spec.NodeName == "" || pod.Spec.NodeName == testcluster.NodeName) && (starting || stopping)
 }
 
-func (s *Stage) endpointsCaughtUp(ctx context.Context) bool {
+func (s *Stage) endpointsCaughtUp(ctx context.Context, pods []corev1.Pod) bool {
 	services, err := s.Client.CoreV1().Services("").List(ctx, metav1.ListOptions{})
 	s.Must(err)
 	endpointSlices, err := s.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{})
@@ -116,6 +121,9 @@ func (s *Stage) endpointsCaughtUp(ctx context.Context) bool {
 	ready := map[string]bool{}
 	for _, slice := range endpointSlices.Items {
 		for _, endpoint := range slice.Endpoints {
+			if endpoint.TargetRef != nil && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.UID == endpoint.TargetRef.UID }) {
+				return false
+			}
 			name := slice.Namespace + "/" + slice.Labels["kubernetes.io/service-name"]
 			ready[name] = ready[name] || *endpoint.Conditions.Ready
 		}
