@@ -15,7 +15,7 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-func status(s *session) (call, error) {
+func status(*session) (call, error) {
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Status(ctx) }, nil
 }
 

@@ -82,6 +82,19 @@ func TestAPIServiceWhoseServiceIsAboutToGoIsAwaited(t *testing.T) {
 	s.expectLeft()
 }
 
+func TestCauseThatAppearsAfterTheFirstRepairIsRepairedToo(t *testing.T) {
+	s := newScene(t)
+	s.Apply(namespace("doomed", ""), apiService("first.example.com", "gone/api"))
+	s.stick("doomed", discoveryFails)
+	s.justBefore(http.MethodDelete, "/apiservices/v1.first", func() {
+		s.Apply(apiService("second.example.com", "gone/api"))
+		s.AwaitAPI("v1.second.example.com", false)
+	})
+	res := s.meshctl(done, "repair-namespace doomed --yes").expectCount(model.OrphanedAPIService, 2)
+	expectContains(t, res.backup(), "v1.first.example.com", "v1.second.example.com")
+	s.expectLeft()
+}
+
 // VictoriaMetrics/helm-charts#2726: the operator's dead webhook refuses the removal of its finalizer.
 func TestFinalizerBehindADeadWebhook(t *testing.T) {
 	s := newScene(t)

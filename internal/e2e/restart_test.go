@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
@@ -41,4 +42,19 @@ func TestUpgradeRestartsWhenAsked(t *testing.T) {
 	s.meshctl(done, "upgrade --restart --yes"+s.from(stage.Istio)).expectOrder("patch deployments istio-system/istiod", "patch deployments shop/")
 	s.expectProxies("shop", "web", "1.30.3")
 	s.expectProxies("shop", "pinned", "held")
+}
+
+func TestNothingIsRestartedWithoutProofOfInjection(t *testing.T) {
+	s := newScene(t)
+	s.installIstio(stage.IstioOld)
+	s.Apply(namespace("shop", "labels: {istio-injection: enabled}"), deployment("shop/web", ""))
+	s.Settle()
+	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+
+	expectContains(t, s.meshctl(failed, "upgrade --restart --yes"+s.from(stage.Istio)).Error, "no workload was restarted")
+	s.expectReleases("istio-base 2 deployed, istiod 2 deployed")
+	s.meshctl(refused, "restart --yes").expect(model.Blocker, model.Unverified)
+	s.expectProxies("shop", "web", "1.29.6")
+	s.meshctl(done, "restart --yes --allow unverified")
+	s.expectProxies("shop", "web", "1.30.3")
 }

@@ -37,6 +37,31 @@ func TestRestoreUndoesAPurge(t *testing.T) {
 	s.meshctl(done, restore).expectNothingToDo()
 }
 
+func TestRestoreBringsBackAwkwardKinds(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.Apply(object("v1", "Service", "linkerd/headless", "", "spec: {clusterIP: None}"), pod("linkerd/bare", "", ""), object("v1", "ServiceAccount", "linkerd/robot", "", ""),
+		object("v1", "Secret", "linkerd/robot-token", "annotations: {kubernetes.io/service-account.name: robot}", "type: kubernetes.io/service-account-token"),
+		object("v1", "Service", "linkerd/external", "", "spec: {ports: [{port: 80}]}"),
+		object("v1", "Endpoints", "linkerd/external", "", "subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]"))
+	token := func() string {
+		s.Eventually("the token is issued", func() bool { return s.field("secret -n linkerd robot-token", ".data.token") != "" })
+		return s.field("secret -n linkerd robot-token", ".data.token")
+	}
+	s.Settle()
+	old := token()
+
+	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
+	s.meshctl(done, restore).expectQuiet()
+	s.expectField("service -n linkerd headless", ".spec.clusterIP", "None")
+	s.expectField("endpoints -n linkerd external", ".subsets[0].addresses[0].ip", "192.0.2.1")
+	if s.expectPresent("pod -n linkerd bare"); token() == old {
+		t.Fatal("the token of the deleted account came back")
+	}
+	s.Settle()
+	s.meshctl(done, restore).expectNothingToDo()
+}
+
 func TestRestorePointsOwnersAtTheirNewUIDs(t *testing.T) {
 	s := newScene(t)
 	s.Apply(meshTimeout("default/mine", s.installKuma()))

@@ -186,6 +186,13 @@ func TestAnotherDeadAPIBlocksOnlyTheNamespace(t *testing.T) {
 	s.expectLeft("+ apiservices /v1.dead.example.com", "+ namespaces /linkerd", "+ serviceaccounts linkerd/default", "+ configmaps linkerd/kube-root-ca.crt")
 }
 
+func TestOtherSoftwaresDeadWebhookBlocksBeforeAnyChange(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.Apply(validators("policy", hook("deletes", "gone/hook", "DELETE", "serviceaccounts", "")))
+	s.meshctl(refused, "uninstall --purge --yes").expect(model.Blocker, model.OrphanedWebhook, "deletes.example.com", "would refuse to delete ServiceAccount linkerd/")
+}
+
 func TestOwnDeadAPIAndFailingWebhooksBlockNothing(t *testing.T) {
 	s := newScene(t)
 	s.linkerdWithViz()

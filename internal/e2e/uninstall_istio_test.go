@@ -100,6 +100,19 @@ func TestRevisionGoesOnlyWhenUnused(t *testing.T) {
 	s.expectLeft("+ namespaces /shop", "+ serviceaccounts shop/", "+ configmaps shop/kube-root", "+ deployments shop/", "+ replicasets shop/", "+ pods shop/")
 }
 
+func TestOneOfTwoControlPlanesGoesByItsNamespace(t *testing.T) {
+	s := newScene(t)
+	s.meshctl(done, "install istio -n first --yes"+s.from(stage.Istio))
+	expectContains(t, s.Helm("get values -n first istiod"), "istioNamespace: first")
+	s.mark()
+	s.Install("second", "istiod-second", s.Chart(stage.Istio, "istiod"), "--set", "revision=second,global.istioNamespace=second")
+	s.Apply(secret("second/istio-ca-secret", ""))
+
+	expectContains(t, s.meshctl(badUsage, "uninstall istio --purge --yes").Error, "first, second")
+	s.meshctl(done, "uninstall istio -n second --purge --yes").expectQuiet()
+	s.expectLeft()
+}
+
 // istio/istio#46523: removing an install that Helm never made must not take the users' resources with it.
 func TestControlPlaneGoesWithoutItsData(t *testing.T) {
 	s := newScene(t)

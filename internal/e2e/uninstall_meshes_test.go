@@ -149,6 +149,15 @@ func TestFluxOnesOperatorIsStoppedByScalingIt(t *testing.T) {
 	s.meshctl(done, "uninstall --foreign keep --plan").expect(model.Warning, model.GitOpsManaged, "not syncing now")
 }
 
+func TestFluxsMarksAloneOnlyWarn(t *testing.T) {
+	s := newScene(t)
+	s.InstallLinkerd(stage.Linkerd)
+	s.Kubectl("label namespace linkerd kustomize.toolkit.fluxcd.io/name=platform kustomize.toolkit.fluxcd.io/namespace=default")
+	s.meshctl(done, "uninstall --plan").expect(model.Warning, model.GitOpsManaged, "not in this cluster")
+	s.Apply(crd("Kustomization", "kustomize.toolkit.fluxcd.io", "", "v1"), object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "default/platform", "", ""))
+	s.meshctl(refused, "uninstall --plan").expect(model.Blocker, model.GitOpsManaged, "flux suspend kustomization platform -n default")
+}
+
 // fluxcd/flux#3113: a release deleted by hand keeps returning.
 func TestGitOpsBlocksAndReturnsAreReported(t *testing.T) {
 	s := newScene(t)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"testing"
 
@@ -82,7 +83,20 @@ func TestHooksRunInTheirPlaceAndLeaveNothing(t *testing.T) {
 	s.installOperator("ops", "widgets", "", "--set", "hooks=true", "--set", "hookAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Failing)
 	expectContains(t, s.meshctl(failed, "uninstall --release ops/widgets --yes").Error, "Job ops/before", "--no-hooks")
 	s.expectPresent("deployment -n ops widget-operator")
+	// A rerun runs the hook afresh, in place of the Job that failed.
+	s.meshctl(failed, "uninstall --release ops/widgets --yes").expectOrder("delete jobs ops/before", "create jobs ops/before")
 	s.meshctl(done, "uninstall --release ops/widgets --no-hooks --yes")
+	s.expectLeft()
+}
+
+func TestHookThatHasRunDoesNotRunAgainAfterAKill(t *testing.T) {
+	s := newScene(t)
+	s.installOperator("ops", "widgets", "", "--set", "hooks=true")
+	const uninstall = "uninstall --release ops/widgets --yes"
+	s.killDuring(http.MethodDelete, "/jobs/before", uninstall)
+	res := s.meshctl(done, uninstall)
+	expectLacks(t, res.stdout, "run-hook:Job.batch/ops/before")
+	res.expectOrder("delete deployments", "create jobs ops/after")
 	s.expectLeft()
 }
 

@@ -42,7 +42,8 @@ func TestUnmeshRollsEveryKindBeforeTheMeshGoes(t *testing.T) {
 	s.InstallLinkerd(stage.Linkerd)
 	s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""), workload("StatefulSet", "shop/db", "", "", ""),
 		workload("DaemonSet", "default/agent", "", "", injectLinkerd), workload("Deployment", "default/asleep", "replicas: 0,", "", injectLinkerd),
-		deployment("shop/outsider", "linkerd.io/inject: disabled,"), job("shop/finished", ""))
+		deployment("shop/outsider", "linkerd.io/inject: disabled,"), job("shop/finished", ""), object("batch/v1", "CronJob", "default/nightly", "",
+			"spec: {suspend: true, schedule: '0 0 * * *', jobTemplate: {spec: {template: {metadata: {annotations: {"+injectLinkerd+"}}, spec: {restartPolicy: Never, "+appContainers+"}}}}}"))
 	s.Settle()
 	s.expectProxies("shop", "web", "edge-26.8.3")
 	outsider := s.pods("shop", "outsider")[0].UID
@@ -58,7 +59,7 @@ func TestUnmeshRollsEveryKindBeforeTheMeshGoes(t *testing.T) {
 	s.expectProxies("shop", "web", "none")
 	s.expectProxies("shop", "db", "none")
 	s.expectProxies("default", "agent", "none")
-	expectLacks(t, s.field("namespace shop", ".metadata.annotations")+s.field("deployment asleep", ".spec.template"), "inject")
+	expectLacks(t, s.field("namespace shop", ".metadata.annotations")+s.field("deployment asleep", ".spec.template")+s.field("cronjob nightly", ".spec"), "inject")
 	if s.pods("shop", "outsider")[0].UID != outsider {
 		t.Fatal("a workload outside the mesh was restarted")
 	}
