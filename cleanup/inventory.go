@@ -113,8 +113,8 @@ func (inv *Inventory) markedKeep(o *model.Object) bool {
 		slices.ContainsFunc(inv.declarations[o.Key()], func(d declaration) bool { return d.Keep })
 }
 
-// parents returns the live objects whose deletion takes o along.
-func (inv *Inventory) parents(o *model.Object) []*model.Object {
+// Parents returns the live objects whose deletion takes o along.
+func (inv *Inventory) Parents(o *model.Object) []*model.Object {
 	var parents []*model.Object
 	for _, owner := range o.Owners {
 		if parent := inv.ByUID(owner.UID); parent != nil {
@@ -144,7 +144,7 @@ func implicitParent(o *model.Object) (model.Key, bool) {
 	return model.Key{}, false
 }
 
-// children is the inverse of parents.
+// children is the inverse of Parents.
 func (inv *Inventory) children(o *model.Object) []*model.Object {
 	children := slices.Clone(inv.Dependents(o))
 	if t := o.Type(); t == model.TypeService || t == model.TypeServiceAccount {
@@ -161,7 +161,7 @@ func (inv *Inventory) children(o *model.Object) []*model.Object {
 func (inv *Inventory) Root(o *model.Object) *model.Object {
 	// The bound guards against owner references that form a loop.
 	for range 32 {
-		parents := inv.parents(o)
+		parents := inv.Parents(o)
 		if len(parents) == 0 || inv.ReleaseOf(o) != nil {
 			break
 		}

@@ -132,7 +132,7 @@ func (r *Removal) takeLeftovers() {
 		if inUse[o.Namespace] && o.Type() == model.TypeConfigMap {
 			r.keep(o, "meshed pods in its namespace may still mount it", false)
 		}
-		if slices.ContainsFunc(r.inv.parents(o), func(owner *model.Object) bool { return r.pinned[owner] != "" }) {
+		if slices.ContainsFunc(r.inv.Parents(o), func(owner *model.Object) bool { return r.pinned[owner] != "" }) {
 			r.keep(o, "its owner is kept", false)
 		}
 	}

@@ -53,7 +53,7 @@ func (r *Removal) addData(data *Data, instances []*model.Object) {
 // dependsOnOwn reports whether the object was generated from one of the target's, and not from a mesh's custom resource.
 func (r *Removal) dependsOnOwn(o *model.Object) bool {
 	for range 32 {
-		parents := r.inv.parents(o)
+		parents := r.inv.Parents(o)
 		if len(parents) != 1 || r.inv.ReleaseOf(o) != nil || r.meshResource(parents[0]) || r.dataOf(parents[0]) != nil {
 			return false
 		}
@@ -91,7 +91,7 @@ func (r *Removal) cascade() {
 	for queue := r.Going(); len(queue) > 0; queue = queue[1:] {
 		owner := queue[0]
 		for _, o := range r.inv.children(owner) {
-			if r.goes[o] || slices.ContainsFunc(r.inv.parents(o), func(p *model.Object) bool { return !r.goes[p] }) {
+			if r.goes[o] || slices.ContainsFunc(r.inv.Parents(o), func(p *model.Object) bool { return !r.goes[p] }) {
 				continue
 			}
 			if r.collect(o, owner) {

@@ -85,7 +85,7 @@ func (r *Removal) takeForeign() {
 // takeLoose dooms the foreign objects that no departing release covers. Those with a departing owner are left to it.
 func (r *Removal) takeLoose(content []*model.Object) []*model.Object {
 	direct := slices.DeleteFunc(slices.Clone(content), func(o *model.Object) bool {
-		parents := r.inv.parents(o)
+		parents := r.inv.Parents(o)
 		return len(parents) == 1 && (r.goes[parents[0]] || slices.Contains(content, parents[0]))
 	})
 	taken := r.takeAll(direct, true)

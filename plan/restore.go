@@ -110,7 +110,8 @@ func (r *restoration) layer(layer int, members []Saved, prior after) after {
 		}
 		steps[s.UID] = nil
 		needs := slices.Clone(prior)
-		for _, owner := range s.Owners {
+		// A controller would delete what comes back ahead of its parent, such as a token ahead of its account.
+		for _, owner := range r.past.Parents(s.Object) {
 			if parent, isSaved := r.saved[owner.UID]; isSaved && slices.ContainsFunc(members, func(m Saved) bool { return m.UID == owner.UID }) {
 				needs = append(needs, add(parent)...)
 			}

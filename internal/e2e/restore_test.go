@@ -52,7 +52,7 @@ func TestRestoreBringsBackAwkwardKinds(t *testing.T) {
 	old := token()
 
 	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
-	s.meshctl(done, restore).expectQuiet()
+	s.meshctl(done, restore).expectQuiet().expectOrder("create serviceaccounts linkerd/robot", "create secrets linkerd/robot-token")
 	s.expectField("service -n linkerd headless", ".spec.clusterIP", "None")
 	s.expectField("endpoints -n linkerd external", ".subsets[0].addresses[0].ip", "192.0.2.1")
 	if s.expectPresent("pod -n linkerd bare"); token() == old {
