@@ -159,7 +159,7 @@ func Prerequisites(inv *cleanup.Inventory, m *cleanup.Mesh, changes []*cleanup.C
 			if !applies || shipped[p.CRD] || !inv.Absent(model.Key{Type: model.TypeCRD, Name: p.CRD}) {
 				continue
 			}
-			f := missing(model.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: model.TypeCRD.Kind(), Name: p.CRD}, fmt.Sprintf("%s %s needs CRD %s.", m.Profile.Title, c.AppVersion, p.CRD), p.Remedy)
+			f := missing(model.CRDRef(p.CRD), fmt.Sprintf("%s %s needs CRD %s.", m.Profile.Title, c.AppVersion, p.CRD), p.Remedy)
 			// The running version lacks it just as much, so the change makes nothing worse.
 			f.Severity = blockUnless(len(m.ControlPlanes()) > 0 && (p.Versions == "" || p.Versions.Matches(m.Version())))
 			findings = append(findings, offer(f, model.Allow(model.MissingPrerequisite, "go on without it")))

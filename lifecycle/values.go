@@ -142,10 +142,6 @@ func (in valueInput) apply(values helm.Values) error {
 
 // givenValues merges the flags, by component.
 func givenValues(profile *model.Profile, placement *plan.Placement, inputs []valueInput) (map[string]helm.Values, error) {
-	var names []string
-	for _, c := range profile.Components {
-		names = append(names, c.Name)
-	}
 	given := map[string]helm.Values{}
 	for _, r := range placement.Releases {
 		given[r.Component.Name] = helm.Values{}
@@ -155,7 +151,7 @@ func givenValues(profile *model.Profile, placement *plan.Placement, inputs []val
 		if profile.Component(name) != nil && given[name] == nil {
 			return nil, fmt.Errorf("%s is for component %s, which this run does not deploy; add --with %[2]s", in.Flag, name)
 		} else if given[name] == nil {
-			return nil, fmt.Errorf("%s: %s", in.Flag, prose.Unknown("component", name, names))
+			return nil, fmt.Errorf("%s: %s", in.Flag, prose.Unknown("component", name, profile.ComponentNames()))
 		}
 		// Taken for "not given", a failed export would leave the old identity in place, or have a new root made.
 		if id := profile.Identity; id != nil && in.Flag == "--set-file" && strings.TrimSpace(in.Text) == "" &&

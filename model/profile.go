@@ -214,6 +214,15 @@ func (p *Profile) Component(name string) *Component {
 	return nil
 }
 
+// ComponentNames lists the components, in the profile's order.
+func (p *Profile) ComponentNames() []string {
+	names := make([]string, len(p.Components))
+	for i, c := range p.Components {
+		names[i] = c.Name
+	}
+	return names
+}
+
 // ControlPlane returns the component with that role. A valid profile has exactly one.
 func (p *Profile) ControlPlane() *Component {
 	return &p.Components[slices.IndexFunc(p.Components, func(c Component) bool { return c.Role == RoleControlPlane })]

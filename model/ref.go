@@ -87,6 +87,11 @@ func NamespaceRef(name string) Ref {
 	return Ref{APIVersion: "v1", Kind: "Namespace", Name: name}
 }
 
+// CRDRef names a custom resource definition.
+func CRDRef(name string) Ref {
+	return Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: TypeCRD.Kind(), Name: name}
+}
+
 // Type drops the version.
 func (r Ref) Type() Type {
 	group, _, grouped := strings.Cut(r.APIVersion, "/")

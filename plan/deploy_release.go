@@ -64,19 +64,18 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 
 // begin backs a release up, and notes where it stood.
 func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
-	baseline := Baseline{Untouched: true}
-	if r := c.Existing; r != nil {
-		baseline.Newest, baseline.Deployed = r.Revision, r.DeployedRevision
-		if resumed {
-			d.save(d.fromBefore(r, d.plan.Ledger.Baselines[c.Path()])...)
-		} else {
-			d.save(slices.Concat(r.Records, d.inv.OwnedBy(r))...)
+	r := c.Existing
+	if !resumed {
+		baseline := Baseline{Untouched: true}
+		if r != nil {
+			baseline.Newest, baseline.Deployed = r.Revision, r.DeployedRevision
 			// Anybody's upgrade adds a record, which makes a saved plan stale.
 			d.stake(r.Records[len(r.Records)-1])
 		}
-	}
-	if !resumed {
 		d.plan.Ledger.Baselines[c.Path()] = baseline
+	}
+	if r != nil {
+		d.save(d.fromBefore(r, d.plan.Ledger.Baselines[c.Path()])...)
 	}
 	for _, o := range d.inv.In(c.Namespace) {
 		if d.mesh.Profile.Certificates.Any(o) {

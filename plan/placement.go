@@ -83,16 +83,16 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) (*Placeme
 
 // requested returns the required components, those asked for, and those that they need.
 func requested(profile *model.Profile, with []string) ([]string, error) {
-	var names, wanted []string
+	var wanted []string
 	for _, c := range profile.Components {
-		if names = append(names, c.Name); !c.Optional {
+		if !c.Optional {
 			wanted = append(wanted, c.Name)
 		}
 	}
 	for queue := slices.Clone(with); len(queue) > 0; queue = queue[1:] {
 		c := profile.Component(queue[0])
 		if c == nil {
-			return nil, errors.New("--with: " + prose.Unknown("component", queue[0], names))
+			return nil, errors.New("--with: " + prose.Unknown("component", queue[0], profile.ComponentNames()))
 		}
 		if !slices.Contains(wanted, c.Name) {
 			wanted, queue = append(wanted, c.Name), append(queue, c.With...)

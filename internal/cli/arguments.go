@@ -117,10 +117,8 @@ func (in *invocation) resolveCommand() error {
 		return errors.New("name a command: " + strings.Join(names, ", "))
 	}
 	i := slices.Index(names, in.args[0])
-	if meant := otherToolsWords[in.args[0]]; meant != "" {
-		return fmt.Errorf("unknown command %q; did you mean %q? Valid: %s", in.args[0], meant, strings.Join(names, ", "))
-	} else if i < 0 {
-		return errors.New(prose.Unknown("command", in.args[0], names))
+	if i < 0 {
+		return errors.New(prose.Mistaken("command", in.args[0], otherToolsWords[in.args[0]], names))
 	}
 	in.command, in.args = &all[i], in.args[1:]
 	return nil

@@ -107,10 +107,10 @@ func deploy(s *session) (call, error) {
 		Source: s.String("charts"), Version: s.String("version"), Stdin: os.Stdin,
 		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"), SetFile: s.StringSlice("set-file"),
 	}
+	err := errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-			return r.Deploy(ctx, req, charts)
-		},
-		errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
+		return r.Deploy(ctx, req, charts)
+	}, err
 }
 
 func check(s *session) (call, error) {

@@ -45,7 +45,7 @@ func (c *Client) unserved(ctx context.Context, r model.Resource) bool {
 	if scheme().IsGroupRegistered(r.Type.Group()) {
 		return false
 	}
-	content, err := c.Get(ctx, model.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: model.TypeCRD.Kind(), Name: r.Plural + "." + r.Type.Group()})
+	content, err := c.Get(ctx, model.CRDRef(r.Plural+"."+r.Type.Group()))
 	if err != nil {
 		return apierrors.IsNotFound(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -168,7 +167,7 @@ func TestWordlessRefusalProvesNoWebhook(t *testing.T) {
 	s := newScene(t)
 	s.Apply(deployment("default/guard", ""), service("default/guard", ""), validators("uncertified", hook("tls", "default/guard", "CREATE", "configmaps", "")))
 	s.Settle()
-	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+	s.refusing(isDryRun)
 	s.meshctl(done, "check").expect(model.Info, model.Unverified, "tls.example.com")
 }
 

@@ -20,7 +20,7 @@ import (
 // isWrite leaves out what changes nothing, and the lock's renewals, whose number depends on the clock.
 func isWrite(request *http.Request) bool {
 	path := request.URL.Path
-	return request.Method != http.MethodGet && !request.URL.Query().Has("dryRun") && !strings.Contains(path, "accessreviews") &&
+	return request.Method != http.MethodGet && !isDryRun(request) && !strings.Contains(path, "accessreviews") &&
 		(request.Method != http.MethodPut || !strings.Contains(path, "/leases/"))
 }
 
@@ -188,7 +188,7 @@ func roughly(s *scene, line string) *result {
 	}
 	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		switch n := count.Add(1) % 23; {
-		case request.URL.Query().Has("dryRun") || strings.Contains(request.URL.Path, "/proxy"):
+		case isDryRun(request) || strings.Contains(request.URL.Path, "/proxy"):
 			next.ServeHTTP(w, request)
 		case n == 3:
 			status(w, http.StatusTooManyRequests, "TooManyRequests")

@@ -33,6 +33,8 @@ func (s *scene) justBefore(method, pathPart string, do func()) (direct func()) {
 	})
 }
 
+func isDryRun(request *http.Request) bool { return request.URL.Query().Has("dryRun") }
+
 // refusing answers the chosen requests as a policy that forbids them would.
 func (s *scene) refusing(chosen func(*http.Request) bool) (direct func()) {
 	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {

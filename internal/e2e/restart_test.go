@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
@@ -49,7 +48,7 @@ func TestNothingIsRestartedWithoutProofOfInjection(t *testing.T) {
 	s.installIstio(stage.IstioOld)
 	s.Apply(namespace("shop", "labels: {istio-injection: enabled}"), deployment("shop/web", ""))
 	s.Settle()
-	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+	s.refusing(isDryRun)
 
 	expectContains(t, s.meshctl(failed, "upgrade --restart --yes"+s.from(stage.Istio)).Error, "no workload was restarted")
 	s.expectReleases("istio-base 2 deployed, istiod 2 deployed")

@@ -129,7 +129,7 @@ func TestRestoreSaysWhatItCouldNotProve(t *testing.T) {
 	s := newScene(t)
 	s.installKuma()
 	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
-	s.refusing(func(request *http.Request) bool { return request.URL.Query().Has("dryRun") })
+	s.refusing(isDryRun)
 	expectContains(t, s.text(done, restore), "Injection by kuma is unverified", "but not all of it is verified")
 }
 

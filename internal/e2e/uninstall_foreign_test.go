@@ -81,7 +81,7 @@ func TestWhatArrivesDuringTheRunIsNotLost(t *testing.T) {
 	s.expectPresent("serviceprofile -n default late.default.svc.cluster.local")
 
 	direct = s.justBefore(http.MethodDelete, "/secrets/sh.helm", func() {
-		s.Apply(secret("linkerd/late", "ownerReferences: [{apiVersion: v1, kind: Node, name: node, uid: "+s.field("node node", ".metadata.uid")+"}]"))
+		s.Apply(secret("linkerd/late", s.ownedBy("v1", "Node", "node node")))
 	})
 	s.meshctl(failed, "uninstall -n linkerd --crds delete --yes").expect(model.Error, model.ForeignResource, "Secret linkerd/late")
 	direct()

@@ -48,7 +48,7 @@ func (d *Deployment) heldUntil(ctx context.Context, mapping *meta.RESTMapping) t
 	if _, old := d.snapshot.Resources[model.TypeOf(kind.Group, kind.Kind)]; old {
 		return time.Time{}
 	}
-	live, err := d.client.Get(ctx, model.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: model.TypeCRD.Kind(), Name: mapping.Resource.GroupResource().String()})
+	live, err := d.client.Get(ctx, model.CRDRef(mapping.Resource.GroupResource().String()))
 	if err != nil {
 		return time.Time{}
 	}

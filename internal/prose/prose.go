@@ -2,6 +2,7 @@
 package prose
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -56,9 +57,14 @@ func Command(words ...string) string {
 
 // Unknown says that a word is none of the valid ones, and suggests the nearest.
 func Unknown(what, word string, valid []string) string {
+	return Mistaken(what, word, "", valid)
+}
+
+// Mistaken is Unknown for a caller that may know what was meant. With "" for that, it suggests the nearest.
+func Mistaken(what, word, meant string, valid []string) string {
 	text := fmt.Sprintf("unknown %s %q", what, word)
-	if nearest := nearest(word, valid); nearest != "" {
-		text += fmt.Sprintf("; did you mean %q?", nearest)
+	if meant = cmp.Or(meant, nearest(word, valid)); meant != "" {
+		text += fmt.Sprintf("; did you mean %q?", meant)
 	} else {
 		text += "."
 	}
