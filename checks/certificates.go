@@ -65,10 +65,15 @@ func certificateProblem(inv *cleanup.Inventory, hook cleanup.Interceptor, failin
 		return "its caBundle holds no certificate.", "Set the caBundle to the authority that signed the serving certificate."
 	}
 	secret, chain := servingChain(inv, b, roots)
+	reissue := "Issue the Secret and the caBundle together, as an upgrade of the chart does, then restart the pods."
 	if secret == nil {
+		for _, key := range mountedSecrets(inv, b) {
+			if faults := inv.CertificateFaults[key]; len(faults) > 0 && faults[0].DataKey != "" {
+				return fmt.Sprintf("the certificate %s in %s cannot be parsed.", faults[0].DataKey, key), reissue
+			}
+		}
 		return "", ""
 	}
-	reissue := "Issue the Secret and the caBundle together, as an upgrade of the chart does, then restart the pods."
 	var stale *model.Object
 	for _, pod := range inv.PodsBehind(b) {
 		started := pod.Pod.Started

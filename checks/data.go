@@ -49,35 +49,6 @@ func SharedCRDs(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	return findings
 }
 
-// VolumeData blocks the deletion of a claim whose volume would be erased with it.
-func VolumeData(inv *cleanup.Inventory, going []*model.Object) model.Findings {
-	var findings model.Findings
-	for _, o := range going {
-		if o.Claim == nil || o.Claim.Volume == "" || o.Terminating() {
-			continue
-		}
-		if owner, ok := o.Controller(); ok && owner.Type == model.TypePod {
-			continue // An ephemeral volume never outlives its pod.
-		}
-		key := model.Key{Type: model.TypeVolume, Name: o.Claim.Volume}
-		volume := inv.Get(key)
-		f := model.Finding{Code: model.VolumeData, Severity: model.Blocker, Object: o.Ref}
-		if volume != nil && volume.Volume.Retained {
-			f.Severity, f.Message = model.Info, fmt.Sprintf("%s goes; its volume %s and the data on it are retained.", o.Ref, key.Name)
-			findings = append(findings, f)
-			continue
-		}
-		f.Message = fmt.Sprintf("Deleting %s would erase volume %s. No backup holds the data on it.", o.Ref, key.Name)
-		if volume == nil {
-			f.Message = fmt.Sprintf("Deleting %s may erase volume %s, whose reclaim policy could not be read.", o.Ref, key.Name)
-		}
-		retain := `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`
-		f.Remedy = "To keep the data: " + prose.Command("kubectl", "patch", "pv", key.Name, "-p", retain)
-		findings = append(findings, offer(f, model.Allow(model.VolumeData, "lose the data")))
-	}
-	return findings
-}
-
 // Remnants names what a mesh that is gone has left behind. CRDs with instances are CustomResources' to report.
 func Remnants(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	var findings model.Findings

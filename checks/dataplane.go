@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -21,10 +22,13 @@ type Drift struct {
 	Curable bool
 }
 
+const earlierSettings = "it has the proxy settings from before the upgrade"
+
 // handout is what a control plane gives a new pod.
 type handout struct {
 	version string
 	trust   []string
+	since   time.Time
 }
 
 // handoutOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
@@ -62,6 +66,8 @@ type Upcoming struct {
 	Plane    *cleanup.Part
 	Version  string
 	NewTrust bool
+	// NewSettings is when the proxies' settings change. Pods from before then lack them.
+	NewSettings time.Time
 }
 
 // Drifts compares each workload's pods with what the mesh would give them, now or after an upgrade.
@@ -74,6 +80,7 @@ func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, coming Upcoming) []Drift {
 	for _, plane := range planes {
 		h := handoutOf(inv, m, plane)
 		if plane == coming.Plane {
+			h.since = coming.NewSettings
 			if h.version = cmp.Or(coming.Version, h.version); coming.NewTrust {
 				h.trust = []string{"one that no pod has yet"}
 			}
@@ -133,6 +140,8 @@ func podDrift(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, h hand
 		return model.ProxyOutdated, fmt.Sprintf("it runs %s, and new pods get %s", m.ProxyVersion(pod), h.version)
 	case trust != "" && len(h.trust) > 0 && !slices.Contains(h.trust, trust):
 		return model.ProxyOutdated, "it holds an old trust bundle"
+	case !h.since.IsZero() && !pod.Created.After(h.since):
+		return model.ProxyOutdated, earlierSettings
 	}
 	return "", ""
 }
@@ -143,7 +152,7 @@ func whyMissing(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, inje
 	}
 	injector, _ := m.InjectorOf(inv, pod)
 	for _, p := range inv.Probes {
-		if _, leaked, _ := tally(m, p); p.Kind == model.ProbeInjection && leaked > 0 && sameBackend(p.Backend, *injector.Webhook.Backend) {
+		if _, leaked, _ := tally(m, p); p.Kind == model.ProbeInjection && leaked > 0 && sameBackend(p.Backend, backendOf(injector)) {
 			return "the injector is failing open"
 		}
 	}
@@ -169,6 +178,8 @@ func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
 		}
 		if why, remedy := d.Unrollable(m, false); why != "" && d.Code != model.ProxyPinned {
 			f.Message, f.Remedy = f.Message+" meshctl leaves it alone: "+why+".", remedy
+		} else if d.Why == earlierSettings {
+			f.Remedy = kubectl("rollout restart", d.Ref)
 		} else if !d.Curable && d.Code != model.ProxyPinned {
 			f.Remedy = "A restart alone would not give it a current proxy; look at its opt-in."
 		}

@@ -130,44 +130,6 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 	return findings
 }
 
-// Prerequisites blocks on what the charts need and neither they nor the cluster have.
-func Prerequisites(inv *cleanup.Inventory, m *cleanup.Mesh, changes []*cleanup.Changeset) model.Findings {
-	var findings model.Findings
-	shipped, kinds := map[string]bool{}, map[model.Type]bool{}
-	for _, c := range changes {
-		for _, o := range c.Objects {
-			if o.CRD != nil {
-				shipped[o.Name], kinds[o.CRD.Type] = true, true
-			}
-		}
-	}
-	missing := func(ref model.Ref, message, remedy string) model.Finding {
-		return model.Finding{Code: model.MissingPrerequisite, Severity: model.Blocker, Object: ref, Message: message, Remedy: remedy}
-	}
-	for _, c := range changes {
-		if c.NeedsKubernetes != "" {
-			findings = append(findings, missing(model.Ref{}, fmt.Sprintf("Chart %s %s needs Kubernetes %s, and the cluster runs %s.",
-				c.Component.Chart, c.ChartVersion, c.NeedsKubernetes, inv.KubernetesVersion), "Choose another --version, or upgrade the cluster."))
-		}
-		for _, o := range c.Objects {
-			if !kinds[o.Type()] && !slices.Contains(inv.APIVersions, o.APIVersion+"/"+o.Kind) {
-				findings = append(findings, missing(o.Ref, fmt.Sprintf("The cluster does not serve %s %s, which release %s needs.", o.APIVersion, o.Kind, c.Path()), "Install its CRD, or turn it off in the values."))
-			}
-		}
-		for _, p := range m.Profile.Prerequisites {
-			applies := c.Component.Role == model.RoleControlPlane && (p.Versions == "" || p.Versions.Matches(c.AppVersion))
-			if !applies || shipped[p.CRD] || !inv.Absent(model.Key{Type: model.TypeCRD, Name: p.CRD}) {
-				continue
-			}
-			f := missing(model.CRDRef(p.CRD), fmt.Sprintf("%s %s needs CRD %s.", m.Profile.Title, c.AppVersion, p.CRD), p.Remedy)
-			// The running version lacks it just as much, so the change makes nothing worse.
-			f.Severity = blockUnless(len(m.ControlPlanes()) > 0 && (p.Versions == "" || p.Versions.Matches(m.Version())))
-			findings = append(findings, offer(f, model.Allow(model.MissingPrerequisite, "go on without it")))
-		}
-	}
-	return findings
-}
-
 // Abandoned blocks an upgrade that drops a Service which an APIService, webhook or CRD would go on calling.
 func Abandoned(inv *cleanup.Inventory, changes []*cleanup.Changeset) model.Findings {
 	deleted, next := map[model.Key]bool{}, map[model.Key]*model.Object{}

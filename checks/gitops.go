@@ -14,10 +14,20 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 	for _, m := range managers {
 		f := model.Finding{Code: model.GitOpsManaged, Severity: model.Warning, Object: m.Ref}
 		suspend := "Suspend it first: " + prose.Command(m.Suspend...)
+		if m.Generator.Name != "" {
+			suspend = fmt.Sprintf("Turn off automated sync in the template of %s, which would undo a change to the Application: %s",
+				m.Generator, kubectl("edit", m.Generator))
+		}
 		switch {
 		case m.Active:
+			when := ""
+			if m.WaitsForCommit {
+				when = " at the next commit"
+			} else if m.Tool == "Argo CD" && !m.Unseen {
+				when = " at once"
+			}
 			f.Severity, f.Remedy = model.Blocker, suspend
-			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back.", m.Tool, m.Ref)
+			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back%s.", m.Tool, m.Ref, when)
 			f = offer(f, model.Allow(model.GitOpsManaged, "go on regardless"))
 		case m.Unseen:
 			f.Remedy = suspend
@@ -27,25 +37,6 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 			f.Message = fmt.Sprintf("%s %s manages these objects. It is not syncing now; its next sync will put them back.", m.Tool, m.Ref)
 		}
 		findings = append(findings, f)
-	}
-	return findings
-}
-
-// Operated blocks the removal of a control plane that an operator runs, and would put back.
-func Operated(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
-	var findings model.Findings
-	for _, p := range r.Parts {
-		for _, o := range p.Objects {
-			if p.Role() != model.RoleControlPlane || o.Workload == nil || len(o.Owners) == 0 {
-				continue
-			}
-			if owner := inv.ByUID(o.Owners[0].UID); owner != nil && !r.Goes(owner) {
-				findings = append(findings, offer(model.Finding{
-					Code: model.GitOpsManaged, Severity: model.Blocker, Object: owner.Ref, Remedy: "Remove the mesh through its operator.",
-					Message: fmt.Sprintf("%s owns %s, so an operator or the platform runs this control plane.", owner.Ref, o.Ref),
-				}, model.Allow(model.GitOpsManaged, "go on regardless")))
-			}
-		}
 	}
 	return findings
 }

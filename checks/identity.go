@@ -35,6 +35,15 @@ func Identity(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		f.Remedy = "Give them with --set-file, or restore them from a backup."
 		return model.Findings{f}
 	}
+	// With a new issuer or anchor, a broken chain is a change of trust.
+	var anchors []*x509.Certificate
+	if slices.EqualFunc(slices.Concat(change.Issuer, change.Anchors), slices.Concat(change.LiveIssuer, change.LiveAnchors), (*x509.Certificate).Equal) {
+		anchors = change.Anchors
+	}
+	if problem := issuerProblem(change.Issuer, !change.LacksKey, anchors); problem != "" {
+		f.Code, f.Message, f.Remedy = model.InvalidIdentity, "The issuer, which would stay in use, "+problem+".", "Give a valid one with --set-file."
+		return model.Findings{f}
+	}
 	for _, c := range slices.Concat(change.Issuer[:1], change.Anchors) {
 		if Expiring(c, inv.Time) {
 			findings = append(findings, model.Finding{

@@ -76,12 +76,15 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 			f.Code, f.Severity = model.WebhookFailsOpen, model.Error
 			f.Message = fmt.Sprintf("%d of %d dry-run pods in namespace %s asked for a proxy and were admitted without one.", leaked, p.Count, p.Object.Namespace)
 			f.Remedy = "Repair the injector, then run: meshctl restart " + m.Profile.Name
-			if len(judge(inv, injector, gather(inv, m, injector))) == 0 {
+			if injector.Webhook.Backend != nil && len(judge(inv, injector, gather(inv, m, injector))) == 0 {
 				f.Message += " Its pods are ready and no fault shows in its certificate, so it answers with an error or declines to inject; its log will say which."
 			}
 		case injected > 0:
 			notes = append(notes, fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. Replicas are only sampled.", plane.Name, injected, p.Count, p.Object.Namespace))
 			continue
+		case injector.Webhook.Backend == nil && strings.Contains(refusal, fmt.Sprintf("failed calling webhook %q", injector.Webhook.Name)):
+			f.Code, f.Severity, f.Message = model.WebhookUnreachable, model.Error, "The external injector of "+plane.Name+" fails when called: "+refusal
+			f.Remedy = "Check its URL and caBundle, and the control plane behind it."
 		default:
 			f.Message = "Injection by " + plane.Name + " is unverified, since the dry-run pod was refused: " + refusal
 		}

@@ -63,6 +63,10 @@ func StrictPolicies(inv *cleanup.Inventory, m *cleanup.Mesh, leaving []*cleanup.
 		return nil
 	}
 	affected := m.Homes()
+	for _, p := range m.Parts {
+		// A gateway is a client too.
+		affected = append(affected, p.Namespace)
+	}
 	for _, w := range leaving {
 		affected = append(affected, w.Ref.Namespace)
 	}
@@ -70,7 +74,7 @@ func StrictPolicies(inv *cleanup.Inventory, m *cleanup.Mesh, leaving []*cleanup.
 	report := func(ref model.Ref) {
 		findings = append(findings, offer(model.Finding{
 			Code: model.StrictPolicy, Severity: model.Blocker, Object: ref,
-			Message: ref.String() + " refuses clients without a proxy, so traffic would fail while workloads leave one by one.",
+			Message: ref.String() + " demands a proxy at both ends, so traffic would fail while workloads leave one by one.",
 			Remedy:  "Relax it first.",
 		}, model.Allow(model.StrictPolicy, "accept failed requests meanwhile")))
 	}

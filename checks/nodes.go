@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -19,16 +20,14 @@ func NodeState(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 			Remedy:  "Look in /etc/cni/net.d on each node afterwards.",
 		})
 	}
-	if profile := r.Scope.Profile(); profile != nil && !r.Scope.Partial {
-		for _, node := range inv.OfType(model.TypeNode) {
-			for _, taint := range node.Node.Taints {
-				if slices.Contains(profile.NodeTaints, taint) {
-					findings = append(findings, model.Finding{
-						Code: model.NodeState, Severity: model.Warning, Object: node.Ref,
-						Message: fmt.Sprintf("Node %s has the mesh's taint %s, which nothing will lift afterwards.", node.Name, taint),
-						Remedy:  prose.Command("kubectl", "taint", "node", node.Name, taint+"-"),
-					})
-				}
+	for _, node := range inv.OfType(model.TypeNode) {
+		for _, taint := range slices.Compact(slices.Clone(node.Node.Taints)) {
+			if lifter := lifterOf(r, taint); lifter != "" {
+				findings = append(findings, model.Finding{
+					Code: model.NodeState, Severity: model.Warning, Object: node.Ref,
+					Message: fmt.Sprintf("Node %s has the taint %s of %s, which nothing will lift afterwards.", node.Name, taint, lifter),
+					Remedy:  prose.Command("kubectl", "taint", "node", node.Name, taint+"-"),
+				})
 			}
 		}
 	}
@@ -47,4 +46,22 @@ func Plugins(r *cleanup.Removal) []*model.Object {
 		}
 	}
 	return plugins
+}
+
+// lifterOf names the departing software that would have removed a taint, or is "".
+func lifterOf(r *cleanup.Removal, taint string) string {
+	if profile := r.Scope.Profile(); profile != nil && slices.Contains(profile.NodeTaints, taint) && (r.Scope.WholeMesh() || len(Plugins(r)) > 0) {
+		return profile.Title
+	}
+	domain, _, qualified := strings.Cut(taint, "/")
+	for _, p := range r.Parts {
+		if p.Release == nil {
+			continue
+		}
+		labels := strings.Split(domain, ".")
+		if registers(p.Release, taint) || qualified && len(labels) > 1 && labels[len(labels)-2] == p.Release.Chart {
+			return p.Name
+		}
+	}
+	return ""
 }

@@ -29,9 +29,19 @@ func Hooks(inv *cleanup.Inventory) []cleanup.Interceptor {
 	return hooks
 }
 
+// backendOf is the zero value for a webhook that is reached by URL.
+func backendOf(hook cleanup.Interceptor) model.Backend {
+	return *cmp.Or(hook.Webhook.Backend, &model.Backend{})
+}
+
+// inCluster leaves out the webhooks that are reached by URL, of which only a dry run says anything.
+func inCluster(hooks []cleanup.Interceptor) []cleanup.Interceptor {
+	return slices.DeleteFunc(slices.Clone(hooks), func(hook cleanup.Interceptor) bool { return hook.Webhook.Backend == nil })
+}
+
 func probeOf(kind model.ProbeKind, hook cleanup.Interceptor) model.Probe {
 	return model.Probe{
-		Kind: kind, Configuration: hook.Configuration.Key(), Webhook: hook.Webhook.Name, Backend: *hook.Webhook.Backend,
+		Kind: kind, Configuration: hook.Configuration.Key(), Webhook: hook.Webhook.Name, Backend: backendOf(hook),
 		Operation: "CREATE", Count: 1, Timeout: callTime(hook.Webhook),
 	}
 }
@@ -39,7 +49,7 @@ func probeOf(kind model.ProbeKind, hook cleanup.Interceptor) model.Probe {
 // WebhookProbes plans a connection to each backend and, where a safe one exists, a dry run that a fail-closed webhook must answer.
 func WebhookProbes(inv *cleanup.Inventory, hooks []cleanup.Interceptor) []model.Probe {
 	var probes []model.Probe
-	for _, hook := range hooks {
+	for _, hook := range inCluster(hooks) {
 		b := *hook.Webhook.Backend
 		if inv.StateOf(b).Down() {
 			continue
@@ -159,7 +169,7 @@ func probePod(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, pref
 // CertificateSources names the Secrets and ConfigMaps whose certificates the rules read. The mesh may be nil.
 func CertificateSources(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor) []model.Key {
 	var keys []model.Key
-	for _, hook := range hooks {
+	for _, hook := range inCluster(hooks) {
 		keys = append(keys, mountedSecrets(inv, *hook.Webhook.Backend)...)
 	}
 	for _, o := range meshCertificates(inv, m) {

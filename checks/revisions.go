@@ -28,7 +28,7 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	for _, ns := range inv.OfType(model.TypeNamespace) {
 		injector, injected := injectorIn(inv, m, ns)
 		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool { return ns.Labels[revisions.Label] == p.Revision })
-		if !r.Goes(ns) && (named || injected && r.BackendGoes(*injector.Webhook.Backend)) {
+		if !r.Goes(ns) && (named || injected && (r.Goes(injector.Configuration) || r.BackendGoes(backendOf(injector)))) {
 			report(ns.Ref, fmt.Sprintf("Namespace %s gets its proxies from this revision.", ns.Name),
 				"Label it for another: "+kubectl("label", ns.Ref, relabelling(r.Scope, ns)...))
 		}

@@ -69,7 +69,7 @@ func mayBeTarget(inv *cleanup.Inventory, r *cleanup.Removal, release *model.Rele
 		return true
 	}
 	profile := r.Scope.Profile()
-	return profile != nil && slices.ContainsFunc(profile.Components, func(c model.Component) bool {
+	return profile != nil && (r.Scope.WholeMesh() || r.Scope.Partial) && slices.ContainsFunc(profile.Components, func(c model.Component) bool {
 		return c.Release == release.Name || slices.ContainsFunc(inv.OwnedBy(release), c.Markers.Any)
 	})
 }

@@ -129,8 +129,18 @@ func whyNotReady(inv *cleanup.Inventory, pod *model.Object) string {
 		return "pod " + pod.Name + " is Unschedulable: " + pod.Pod.Unschedulable
 	}
 	for _, c := range pod.Pod.Containers {
+		var symptoms []string
 		if c.Waiting != "" {
-			return fmt.Sprintf("pod %s, container %s: %s", pod.Name, c.Name, c.Waiting)
+			symptoms = append(symptoms, c.Waiting)
+		}
+		if c.Restarts > 0 {
+			symptoms = append(symptoms, prose.Count(int(c.Restarts), "restart"))
+		}
+		if c.LastExitReason != "" || c.LastExitCode != 0 {
+			symptoms = append(symptoms, fmt.Sprintf("last exit code %d (%s)", c.LastExitCode, cmp.Or(c.LastExitReason, "no reason given")))
+		}
+		if c.Waiting != "" || len(symptoms) > 0 && !slices.ContainsFunc(pod.Pod.Containers, func(c model.Container) bool { return c.Waiting != "" }) {
+			return fmt.Sprintf("pod %s, container %s: %s", pod.Name, c.Name, strings.Join(symptoms, ", "))
 		}
 	}
 	for _, e := range slices.Backward(inv.Events) {

@@ -49,7 +49,9 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 		f.Message, f.Remedy = fmt.Sprintf("Going from %s to %s is a downgrade.", from, to), "Choose a newer --version."
 	case !lined:
 		f.Severity, f.Message = model.Warning, fmt.Sprintf("Whether %s supports going from %q to %q cannot be told.", profile.Title, from, to)
-	case maxStep > 0 && (next.line.Major() > old.line.Major() || next.line.Minor()-old.line.Minor() > uint64(maxStep)):
+	case maxStep > 0 && next.line.Major() > old.line.Major():
+		f.Message, f.Remedy = majorStep(profile, old.line, next.line, from, to)
+	case maxStep > 0 && next.line.Minor()-old.line.Minor() > uint64(maxStep):
 		f.Message = fmt.Sprintf("Going from %s (%d.%d) to %s (%d.%d) skips versions; %s supports steps of %d.",
 			from, old.line.Major(), old.line.Minor(), to, next.line.Major(), next.line.Minor(), profile.Title, maxStep)
 		f.Remedy = "Upgrade through the versions between."
@@ -57,6 +59,32 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 		return nil
 	}
 	return model.Findings{offer(f, model.Allow(model.VersionSkip, "take this step regardless"))}
+}
+
+// majorStep explains the way to a new major version, which no count of minor ones describes.
+func majorStep(profile *model.Profile, old, next *semver.Version, from, to string) (message, remedy string) {
+	line := func(v *semver.Version) string { return fmt.Sprintf("%d.%d", v.Major(), v.Minor()) }
+	for _, c := range profile.Versions.Crossings {
+		switch {
+		case !strings.HasPrefix(c.From, fmt.Sprintf("%d.", old.Major())):
+		case c.From == line(old) && c.To == line(next):
+			return fmt.Sprintf("Going from %s to %s needs manual steps.", from, to), "Take those in " + c.Steps + " first."
+		default:
+			return fmt.Sprintf("Going from %s to %s skips versions: %s %s follows %s.", from, to, profile.Title, c.To, c.From),
+				fmt.Sprintf("Upgrade by way of %s and %s, with the steps in %s.", c.From, c.To, c.Steps)
+		}
+	}
+	return fmt.Sprintf("Going from %s to %s crosses a major version.", from, to), "Read the vendor's upgrade notes first."
+}
+
+// Lacks reports whether a version of the mesh no longer has a component.
+func Lacks(profile *model.Profile, c *model.Component, version string) bool {
+	retired, known := parseVersion(profile.Versions, c.RetiredIn)
+	v, parsed := parseVersion(profile.Versions, version)
+	if !known || !parsed || v.dated != retired.dated {
+		return known && parsed && v.line != nil && retired.line != nil && v.line.Minor() > retired.line.Minor()
+	}
+	return !v.exact.LessThan(retired.exact)
 }
 
 // IsDowngrade compares two chart versions. It is false where either is no version.

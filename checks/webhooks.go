@@ -73,7 +73,7 @@ func Webhooks(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Intercept
 	var findings model.Findings
 	// Entries that share a configuration and a backend fail as one.
 	var groups [][]cleanup.Interceptor
-	for _, hook := range hooks {
+	for _, hook := range inCluster(hooks) {
 		i := slices.IndexFunc(groups, func(g []cleanup.Interceptor) bool {
 			return g[0].Configuration == hook.Configuration && sameBackend(*g[0].Webhook.Backend, *hook.Webhook.Backend)
 		})

@@ -80,6 +80,20 @@ func Selects(selector *metav1.LabelSelector, set map[string]string) bool {
 	return err == nil && parsed.Matches(labels.Set(set))
 }
 
+// MayRefuse reports whether a policy, a quota or a working webhook would be asked about a call. moot leaves some out.
+func (inv *Inventory) MayRefuse(call Call, moot func(gatekeeper *model.Object) bool) bool {
+	return slices.ContainsFunc(inv.gatekeeping, func(o *model.Object) bool {
+		asked := o.Policy != nil && inv.Intercepts(*o.Policy, call) ||
+			o.Namespace != "" && o.Namespace == call.Object.Namespace && call.Operation != admissionv1.Delete ||
+			slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool {
+				return inv.Intercepts(w, call) && (w.Backend == nil || !inv.StateOf(*w.Backend).Down())
+			})
+		return asked && !moot(o)
+	})
+}
+
+const typeAdmissionPolicy model.Type = "ValidatingAdmissionPolicy.admissionregistration.k8s.io"
+
 // Refusers returns the fail-closed webhooks whose backend is down and that one of the calls would reach.
 func (inv *Inventory) Refusers(calls []Call) []Interceptor { return inv.gatekeepers(calls, true) }
 

@@ -16,17 +16,31 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 		return m
 	}
 	wanted := model.Matches{
-		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled"),
+		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled", "spec.syncPolicy.automated.selfHeal",
+			"spec.destination.server", "spec.destination.name", "status.resources"),
+		of("HorizontalPodAutoscaler.autoscaling", "spec.scaleTargetRef.kind", "spec.scaleTargetRef.name"),
 		of(typeHelmRelease, "spec.suspend", "spec.releaseName", "spec.targetNamespace", "spec.storageNamespace"),
 		of(typeHelmReleaseV1, "spec.releaseName", "spec.targetNamespace"),
 		of(typeKustomization, "spec.suspend"),
 		of(model.TypeLease, "spec.holderIdentity"),
 	}
 	for _, p := range profiles {
-		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied)
+		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied, p.Federated, p.Related)
 		for _, c := range p.Components {
 			wanted = append(wanted, c.Markers...)
 		}
 	}
-	return wanted.WithFields()
+	return append(wanted.WithFields(), InjectorFields(profiles)...)
+}
+
+// InjectorFields is the part of FieldsToRead that it takes to tell which pods should have a proxy.
+func InjectorFields(profiles []*model.Profile) (wanted model.Matches) {
+	for _, p := range profiles {
+		if name := model.Pattern(p.Injection.ConfigMap); name != "" {
+			wanted = append(wanted, model.Match{
+				Kind: model.Pattern(model.TypeConfigMap), Name: name + "|" + name + "-*", Fields: map[string]model.Pattern{injectorConfigField: "*"},
+			})
+		}
+	}
+	return wanted
 }

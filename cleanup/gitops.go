@@ -25,6 +25,10 @@ type Manager struct {
 	Unseen bool
 	// Suspend is the command that stops it.
 	Suspend []string
+	// WaitsForCommit is set if it syncs by itself, but only when its source changes.
+	WaitsForCommit bool
+	// Generator is what makes this object, and would undo a suspension.
+	Generator model.Ref
 }
 
 // ManagersOf returns the GitOps objects that track any of the objects or releases.
@@ -35,8 +39,11 @@ func ManagersOf(inv *Inventory, objects []*model.Object, releases []*model.Relea
 			managers = append(managers, m)
 		}
 	}
+	listed := argoResources(inv)
 	for _, o := range objects {
-		if m, ok := argoManager(inv, o); ok {
+		if app := listed[o.Key()]; app != nil {
+			add(application(app))
+		} else if m, ok := argoManager(inv, o); ok {
 			add(m)
 		}
 		for t, prefix := range map[model.Type]string{typeHelmRelease: "helm", typeKustomization: "kustomize"} {
@@ -61,7 +68,7 @@ func installs(helmRelease *model.Object, r *model.Release) bool {
 	if helmRelease.Type() == typeHelmReleaseV1 {
 		name, namespace = helmRelease.Namespace+"-"+name, cmp.Or(target, helmRelease.Namespace)
 	}
-	return r.Namespace == namespace && r.Name == cmp.Or(helmRelease.Fields["spec.releaseName"], name)
+	return r.StorageNamespace() == namespace && r.Name == cmp.Or(helmRelease.Fields["spec.releaseName"], name)
 }
 
 func fluxManager(inv *Inventory, key model.Key) Manager {
@@ -91,28 +98,4 @@ func helmOperator(inv *Inventory) (stop []string, running bool) {
 		}
 	}
 	return []string{"kubectl", "scale", "deployment/" + operator.Name, "-n", operator.Namespace, "--replicas=0"}, running
-}
-
-func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {
-	tracked, _, _ := strings.Cut(o.Annotations["argocd.argoproj.io/tracking-id"], ":")
-	tracked = cmp.Or(tracked, o.Labels["argocd.argoproj.io/instance"])
-	// Helm charts set this label too, so it counts only if an Application of that name exists.
-	name := cmp.Or(tracked, o.Labels["app.kubernetes.io/instance"])
-	if tracked == "" && o.Annotations[model.ReleaseNameAnnotation] != "" {
-		return Manager{}, false
-	}
-	for _, app := range inv.OfType(typeApplication) {
-		if name == app.Name || name == app.Namespace+"_"+app.Name {
-			_, automated := app.Fields["spec.syncPolicy.automated"]
-			return Manager{
-				Tool: "Argo CD", Ref: app.Ref, Active: automated && app.Fields["spec.syncPolicy.automated.enabled"] != "false",
-				Suspend: []string{"argocd", "app", "set", app.Path(), "--sync-policy", "none"},
-			}, true
-		}
-	}
-	_, unread := inv.Unread(typeApplication, "")
-	return Manager{
-		Tool: "Argo CD", Ref: model.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Name: name}, Unseen: true, Active: unread,
-		Suspend: []string{"argocd", "app", "set", name, "--sync-policy", "none"},
-	}, tracked != ""
 }

@@ -14,6 +14,8 @@ type Inventory struct {
 	declarations map[model.Key][]declaration
 	records      map[string]*model.Release
 	owned        map[*model.Release][]*model.Object
+	// gatekeeping holds what can refuse a write.
+	gatekeeping []*model.Object
 }
 
 type declaration struct {
@@ -28,6 +30,7 @@ func NewInventory(s *model.Snapshot) *Inventory {
 		declarations: map[model.Key][]declaration{},
 		records:      map[string]*model.Release{},
 		owned:        map[*model.Release][]*model.Object{},
+		gatekeeping:  append(s.WebhookConfigurations(), s.OfType(typeAdmissionPolicy, "ResourceQuota", "LimitRange")...),
 	}
 	for _, r := range s.Releases {
 		for _, record := range r.Records {

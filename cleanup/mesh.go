@@ -22,6 +22,8 @@ type Part struct {
 	Objects   []*model.Object
 	// Foreign is set on a part that goes only under --foreign delete.
 	Foreign bool
+	// Wrapped is set if the release's chart only wraps the component's, whatever its name.
+	Wrapped bool
 	// strangers are objects that a wrapper chart ships beside the component.
 	strangers []*model.Object
 	anchors   []*model.Object
@@ -33,6 +35,14 @@ func (p *Part) Role() model.ComponentRole {
 		return ""
 	}
 	return p.Component.Role
+}
+
+// Running is the version that runs, going by the last good revision and not by a failed one or a wrapper's own.
+func (p *Part) Running() string {
+	if r := p.Release; r != nil && r.DeployedVersion != "" && !p.Wrapped {
+		return r.DeployedVersion
+	}
+	return p.Version
 }
 
 // WrapsOthers reports whether the part's release ships other software beside it.
@@ -50,6 +60,10 @@ type Mesh struct {
 	// homes host a control plane or an extension; formerHomes hold only traces of one.
 	homes       []string
 	formerHomes []string
+	// injectsByDefault holds the namespaces in which an injector is called for a pod with no marks at all.
+	injectsByDefault map[string]bool
+	// injectorPolicies holds, by revision, what an injector does with the pods that it is called for.
+	injectorPolicies map[string]injectorPolicy
 }
 
 // Present reports whether the cluster holds anything of the mesh.
@@ -98,6 +112,7 @@ func FindMesh(inv *Inventory, profile *model.Profile) *Mesh {
 	m.findAnchors(inv)
 	m.findHomes(inv)
 	m.claimUnrecorded(inv)
+	m.readInjectors(inv)
 	return m
 }
 
@@ -119,9 +134,19 @@ func (m *Mesh) recognise(inv *Inventory, r *model.Release) *Part {
 			break
 		}
 	}
+	if revisions := m.Profile.Revisions; revisions != nil && c.Role == model.RoleControlPlane && part.Revision == "" {
+		// A control plane that runs elsewhere has no workload here to say so.
+		part.Revision = revisions.Default
+		if i := slices.IndexFunc(r.Objects, func(d model.Declared) bool { return d.Labels[revisions.Label] != "" }); i >= 0 {
+			part.Revision = r.Objects[i].Labels[revisions.Label]
+		}
+	}
 	// A wrapper chart has a version of its own, and may ship other software too, even under the vendor's name.
-	if !byName {
-		part.Version = anchorVersion(part.anchors)
+	part.Wrapped = !byName || slices.Contains(r.Subcharts, c.Chart) || slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
+		return d.Chart != "" && d.Chart != r.Chart && (c.Anchors.Any(declaredObject(d)) || m.ownsCRD(declaredObject(d)))
+	})
+	if part.Wrapped {
+		part.Version = cmp.Or(anchorVersion(part.anchors), part.Version)
 	}
 	part.Objects = slices.DeleteFunc(part.Objects, func(o *model.Object) bool {
 		d, _ := inv.declaredBy(r, o)
@@ -164,6 +189,11 @@ func (m *Mesh) componentOf(r *model.Release) (c *model.Component, byName bool) {
 		if c := &m.Profile.Components[i]; c.Role != model.RoleGateway && ships(c) {
 			return c, false
 		}
+	}
+	// A distribution depends on the vendor's chart, and gives every object a name of its own.
+	c = m.Profile.ControlPlane()
+	if !c.GenericChart && slices.ContainsFunc(r.Objects, func(d model.Declared) bool { return d.Chart == c.Chart && d.Type() == model.TypeDeployment }) {
+		return c, false
 	}
 	return nil, false
 }

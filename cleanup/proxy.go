@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/meshctl/meshctl/model"
@@ -17,12 +18,19 @@ func (m *Mesh) ProxyVersion(pod *model.Object) string {
 func (m *Mesh) RunsVersion(pod *model.Object, version string) bool {
 	running := strings.TrimPrefix(m.ProxyVersion(pod), "v")
 	version = strings.TrimPrefix(version, "v")
-	return running == "" || version == "" || running == version || strings.HasPrefix(running, version+"-")
+	variant, prefixed := strings.CutPrefix(running, version+"-")
+	return running == "" || version == "" || running == version || prefixed && !preRelease.MatchString(variant)
 }
 
-// Pin returns what holds a pod's proxy at a version: an annotation on the pod, or else on its namespace.
+var preRelease = regexp.MustCompile(`^(rc|alpha|beta|dev|pre|preview)([^a-z]|$)`)
+
+// Pin returns what would hold the proxy of a pod's successor at a version: an annotation on its template, or else on its namespace.
+// The pod's own may be a copy of one that has since been removed.
 func (m *Mesh) Pin(inv *Inventory, pod *model.Object) string {
 	key := m.Profile.Injection.PinAnnotation
+	if maker := inv.Get(model.WorkloadOf(pod)); maker != nil && maker.Workload != nil {
+		pod = maker.Workload.Template
+	}
 	if ns := inv.Namespace(pod.Namespace); ns != nil {
 		return cmp.Or(pod.Annotations[key], ns.Annotations[key])
 	}

@@ -69,6 +69,7 @@ func Remove(inv *Inventory, scope *Scope, choices Choices) *Removal {
 		r := &Removal{Scope: scope, Choices: choices, inv: inv, goes: map[*model.Object]bool{}, pinned: pinned, held: held}
 		r.attempt()
 		if len(pinned)+len(held) == before {
+			r.keepTraces()
 			return r
 		}
 	}
@@ -169,7 +170,7 @@ func (r *Removal) protection(o *model.Object, foreign bool) string {
 		return "shared with other software"
 	case isCRD && r.Choices.CRDs == Keep && (!foreign || len(r.instancesOutside(o)) > 0):
 		return "--crds keep"
-	case isCRD && !foreign && (r.Scope.Mesh == nil || r.Scope.Mesh.ownsCRD(o)):
+	case isCRD && !foreign && (r.Scope.Mesh == nil || r.Scope.oneRelease || r.Scope.Mesh.ownsCRD(o)):
 		return ""
 	case r.inv.markedKeep(o):
 		return "marked " + model.ResourcePolicyAnnotation
@@ -238,9 +239,13 @@ func (r *Removal) Stakes() []*model.Object {
 	})
 }
 
-// Renewed reports whether a controller made the object, and would make it again.
+// Renewed reports whether a controller made the object, and would make it again. What a pod owns lasts no longer than the pod.
 func (inv *Inventory) Renewed(o *model.Object) bool {
 	_, controlled := o.Controller()
 	t := o.Type()
-	return controlled || t == model.TypeEndpoints || t == model.TypeLease || inv.ReleaseOf(o) == nil && furniture(o, nil)
+	ofPods := len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(owner model.Owner) bool {
+		parent := inv.ByUID(owner.UID)
+		return owner.Type != model.TypePod && owner.Type != model.TypeReplicaSet || parent != nil && len(parent.Owners) == 0
+	})
+	return controlled || ofPods || t == model.TypeEndpoints || t == model.TypeLease || inv.ReleaseOf(o) == nil && furniture(o, nil)
 }

@@ -28,7 +28,7 @@ func (r *Removal) chooseNamespaces() {
 func (r *Removal) whyNamespaceStays(ns *model.Object) string {
 	release := r.inv.ReleaseOf(ns)
 	staying := slices.IndexFunc(r.Scope.Staying, func(p *Part) bool {
-		return p.Namespace == ns.Name || p.Release != nil && p.Release.Namespace == ns.Name
+		return p.Namespace == ns.Name || p.Release != nil && (p.Release.Namespace == ns.Name || p.Release.StorageNamespace() == ns.Name)
 	})
 	hasForeign := len(r.foreignContent(ns.Name)) > 0 || len(r.pointersInto(ns)) > 0 || release != nil && !r.releaseGoes(release)
 	switch {

@@ -9,7 +9,7 @@ import (
 
 // Scope is what a teardown is asked to remove, before any choice about what else it touches.
 type Scope struct {
-	// Mesh is nil when the target is a plain Helm release.
+	// Mesh is nil when the target is a Helm release that is no mesh's.
 	Mesh      *Mesh
 	Parts     []*Part
 	Leftovers []*model.Object
@@ -20,6 +20,63 @@ type Scope struct {
 	Staying []*Part
 	// Partial is set when another control plane of the same mesh stays.
 	Partial bool
+	// oneRelease is set when the target is one of the mesh's releases, and the rest of the mesh stays.
+	oneRelease bool
+}
+
+// WholeMesh reports whether all of a mesh goes, with what it made at run time.
+func (sc *Scope) WholeMesh() bool { return sc.Mesh != nil && !sc.Partial && !sc.oneRelease }
+
+// role is that of the one release that goes, or "".
+func (sc *Scope) role() model.ComponentRole {
+	if !sc.oneRelease {
+		return ""
+	}
+	return sc.Parts[0].Role()
+}
+
+// servesWorkloads reports whether meshed workloads need what goes. They do without an extension or a gateway.
+func (sc *Scope) servesWorkloads() bool {
+	switch sc.role() {
+	case model.RoleExtension, model.RoleGateway:
+		return false
+	case model.RoleCRDs, model.RoleCNI:
+		return len(sc.Mesh.ControlPlanes()) > 0
+	}
+	return true
+}
+
+// OptIns returns the marks that workloads must lose before the target goes, and whether they need leave at all.
+func (sc *Scope) OptIns() (sidecar, ambient model.Marks, leave bool) {
+	if sc.Mesh == nil || sc.Partial || !sc.servesWorkloads() {
+		return sidecar, ambient, false
+	}
+	injection := sc.Mesh.Profile.Injection
+	if sc.role() != model.RoleNodeProxy {
+		sidecar = injection.OptIn
+	}
+	if injection.Ambient != nil {
+		ambient = injection.Ambient.OptIn
+	}
+	return sidecar, ambient, true
+}
+
+// Within gives a release's scope the guards of the mesh component that it is, if it is one.
+func (sc *Scope) Within(meshes []*Mesh) *Scope {
+	for _, m := range meshes {
+		i := slices.IndexFunc(m.Parts, func(p *Part) bool { return len(sc.Parts) == 1 && p.Release == sc.Parts[0].Release })
+		if i < 0 {
+			continue
+		}
+		known, target := m.Parts[i], sc.Parts[0]
+		target.Component, target.Namespace, target.Revision, target.anchors = known.Component, known.Namespace, known.Revision, known.anchors
+		sc.Mesh, sc.oneRelease = m, true
+		if sc.Partial = known.Role() == model.RoleControlPlane && len(m.ControlPlanes()) > 1; sc.Partial {
+			sc.Staying = slices.Delete(slices.Clone(m.Parts), i, i+1)
+		}
+		break
+	}
+	return sc
 }
 
 // Profile is the mesh's profile, or nil.
@@ -119,7 +176,7 @@ func (sc *Scope) Resume(inv *Inventory, homes, lodgings []model.Target, claimed 
 			sc.Leftovers = append(sc.Leftovers, o)
 		}
 	}
-	if profile := sc.Profile(); profile != nil && !sc.Partial {
+	if profile := sc.Profile(); sc.WholeMesh() {
 		for _, ns := range sc.Homes {
 			for _, o := range inv.In(ns) {
 				if profile.Runtime.Home.Any(o) && inv.unattached(o) {

@@ -74,7 +74,15 @@ func DeadConversions(inv *Inventory) []DeadConversion {
 		failed := unread && strings.Contains(gap.Cause, "conversion webhook")
 		// The namespace controller uses the preferred version, which need not be the stored one.
 		preferredDiffers := !strings.HasSuffix(inv.Resources[crd.Type].APIVersion, "/"+crd.Storage)
-		if failed || preferredDiffers && len(inv.OfType(crd.Type)) > 0 {
+		// Instances are read in another version only when the storage version fails.
+		olderStored := slices.ContainsFunc(inv.OfType(crd.Type), func(instance *model.Object) bool {
+			return slices.Contains(crd.Served, crd.Storage) && !strings.HasSuffix(instance.APIVersion, "/"+crd.Storage)
+		})
+		blamed := slices.ContainsFunc(inv.OfType(model.TypeNamespace), func(ns *model.Object) bool {
+			trouble := ns.Fields["status.conditions"]
+			return strings.Contains(trouble, "conversion webhook for "+crd.Type.Group()+"/") && strings.Contains(trouble, "Kind="+crd.Type.Kind()+" ")
+		})
+		if failed || olderStored || (preferredDiffers || blamed) && len(inv.OfType(crd.Type)) > 0 {
 			dead = append(dead, DeadConversion{CRD: o, State: inv.StateOf(*crd.Conversion)})
 		}
 	}

@@ -33,10 +33,7 @@ func (m *Mesh) unrecordedPart(c *model.Component, namespace, revision string) *P
 			return p
 		}
 	}
-	part := &Part{Name: c.Release, Component: c, Namespace: namespace, Revision: revision}
-	if revision != "" && revision != m.Profile.Revisions.Default {
-		part.Name += "-" + revision
-	}
+	part := &Part{Name: m.Profile.Revisions.Qualify(c.Release, revision), Component: c, Namespace: namespace, Revision: revision}
 	m.Parts = append(m.Parts, part)
 	return part
 }

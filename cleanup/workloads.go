@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/meshctl/meshctl/internal/prose"
+
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -81,9 +83,21 @@ func (r *Removal) Meshed() []*Workload {
 	if m == nil || len(r.Scope.Parts)+len(r.Scope.Leftovers) == 0 {
 		return nil
 	}
+	if !r.Scope.servesWorkloads() {
+		return nil
+	}
 	workloads := MeshedWorkloads(r.inv, m)
-	if r.Scope.Partial {
+	switch role := r.Scope.role(); {
+	case role == model.RoleNodeProxy:
+		workloads = slices.DeleteFunc(workloads, func(w *Workload) bool { return w.HasSidecar(m) })
+	case r.Scope.Partial:
 		workloads = Workloads(r.inv, func(pod *model.Object) bool { return m.Meshed(pod) && r.servesPod(pod) })
+	case role == model.RoleControlPlane:
+		// Extensions and gateways stay, and have proxies like any application.
+		workloads = append(workloads, Workloads(r.inv, func(pod *model.Object) bool {
+			part := m.PartOf(r.inv, pod)
+			return m.Meshed(pod) && part != nil && (part.Role() == model.RoleExtension || part.Role() == model.RoleGateway)
+		})...)
 	}
 	return slices.DeleteFunc(workloads, func(w *Workload) bool { return r.goes[w.Pods[0]] })
 }
@@ -98,7 +112,7 @@ func (r *Removal) servesPod(pod *model.Object) bool {
 		return slices.ContainsFunc(r.Scope.Parts, func(p *Part) bool { return p.Revision == m.InjectedBy(pod) })
 	}
 	home, labelled := pod.Labels[m.Profile.Injection.HomeLabel]
-	return !labelled || slices.Contains(r.Scope.Homes, home)
+	return !labelled || slices.ContainsFunc(r.Scope.Parts, func(p *Part) bool { return p.Namespace == home })
 }
 
 // Proxy returns a pod's sidecar, native or not.
@@ -111,71 +125,6 @@ func (m *Mesh) Meshed(pod *model.Object) bool {
 	_, sidecar := m.Proxy(pod)
 	ambient := m.Profile.Injection.Ambient
 	return sidecar || ambient != nil && ambient.Enrolled.Matches(pod)
-}
-
-// WantsSidecar applies the mesh's own injection rules to a pod or a pod template.
-func (m *Mesh) WantsSidecar(inv *Inventory, pod *model.Object) bool {
-	injection := m.Profile.Injection
-	if _, skipped := pod.Pod.Container(injection.SkipContainers); skipped || injection.SkipHostNetwork && pod.Pod.HostNetwork {
-		return false
-	}
-	return decide(injection.Rules, pod, inv.Namespace(pod.Namespace))
-}
-
-// WantsAmbient reports whether a pod should be enrolled without a sidecar.
-func (m *Mesh) WantsAmbient(inv *Inventory, pod *model.Object) bool {
-	ambient := m.Profile.Injection.Ambient
-	_, sidecar := m.Proxy(pod)
-	return ambient != nil && !sidecar && !pod.Pod.HostNetwork && decide(ambient.Rules, pod, inv.Namespace(pod.Namespace))
-}
-
-func decide(rules []model.InjectionRule, pod, namespace *model.Object) bool {
-	if namespace == nil {
-		namespace = &model.Object{Ref: model.NamespaceRef(pod.Namespace)}
-	}
-	for _, rule := range rules {
-		if rule.Pod.Matches(pod) && rule.Namespace.Matches(namespace) {
-			return rule.Inject
-		}
-	}
-	return false
-}
-
-// Injectors returns the webhook entries through which the mesh injects its proxy.
-func (m *Mesh) Injectors(inv *Inventory) []Interceptor {
-	var injectors []Interceptor
-	for _, configuration := range inv.OfType(model.TypeMutatingWebhooks) {
-		for _, w := range configuration.Webhooks {
-			if w.Backend != nil && m.Profile.Injection.Webhooks != "" && m.Profile.Injection.Webhooks.Matches(w.Name) {
-				injectors = append(injectors, Interceptor{Configuration: configuration, Webhook: w})
-			}
-		}
-	}
-	return injectors
-}
-
-// InjectorOf returns the injector that the API server would call for a new pod like this one.
-func (m *Mesh) InjectorOf(inv *Inventory, pod *model.Object) (Interceptor, bool) {
-	for _, injector := range m.Injectors(inv) {
-		if inv.Intercepts(injector.Webhook, Call{Operation: "CREATE", Object: pod}) {
-			return injector, true
-		}
-	}
-	return Interceptor{}, false
-}
-
-// PlaneBehind returns the control plane that serves a webhook, or nil.
-func (m *Mesh) PlaneBehind(inv *Inventory, injector Interceptor) *Part {
-	planes := m.ControlPlanes()
-	for _, p := range planes {
-		if p.Namespace == injector.Webhook.Backend.Namespace && p.Revision == m.revisionOf(injector.Configuration) {
-			return p
-		}
-	}
-	if service := inv.Get(injector.Webhook.Backend.Key()); service != nil {
-		return m.PartOf(inv, service)
-	}
-	return nil
 }
 
 // InjectedBy returns the revision that gave a pod its proxy.
@@ -206,6 +155,8 @@ func (w *Workload) Unrollable(m *Mesh, leaving bool) (why, remedy string) {
 		return "no controller would recreate this pod", "Recreate the pod yourself."
 	case t == model.TypeJob:
 		return "a running Job cannot be restarted", "Let the Job finish, or delete it."
+	case w.Ref.Kind == "Rollout":
+		return "Argo Rollouts replaces its pods", "Restart it: " + prose.Command("kubectl", "argo", "rollouts", "restart", w.Ref.Name, "-n", w.Ref.Namespace)
 	case w.Object == nil || w.Object.Workload == nil:
 		return "meshctl cannot roll a " + w.Ref.Kind, "Restart it with its own tool."
 	case w.Object.Workload.Frozen != "":

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -64,7 +65,7 @@ func (e *execution) repairRecord(ctx context.Context, step plan.Step, _ progress
 }
 
 func (e *execution) limits(step plan.Step) helm.Limits {
-	limits := helm.Limits{Timeout: e.options.Timeout, Driver: e.options.HelmDriver}
+	limits := helm.Limits{Timeout: e.options.Timeout, Driver: e.options.HelmDriver, MaxHistory: max(cmp.Or(e.options.HelmMaxHistory, 10), 0)}
 	for _, target := range step.Targets {
 		limits.Omit = append(limits.Omit, target.Key())
 	}
@@ -101,7 +102,7 @@ func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) erro
 	if begin := e.beginNext[step.ID]; begin != nil {
 		begin()
 	}
-	return e.releases[step.Release].Apply(ctx, e.deployLimits(step), func() error { return e.beginRelease(ctx, step.Release) })
+	return e.releases[step.Release].Apply(ctx, e.deployLimits(step), func(revision int) error { return e.beginRelease(ctx, step.Release, revision) })
 }
 
 // rollback lets Helm delete what the upgrade added, but nothing that holds data or that was there before.
@@ -122,7 +123,7 @@ func (e *execution) rollback(ctx context.Context, step plan.Step, _ progress) er
 			limits.DataFrom = append(limits.DataFrom, saved)
 		}
 	}
-	moved, err := e.releases[step.Release].Rollback(ctx, step.Index, limits)
+	moved, err := e.releases[step.Release].Rollback(ctx, step.Index, limits, func(revision int) error { return e.beginRelease(ctx, step.Release, revision) })
 	if err == nil && !moved {
 		return e.recreateDropped(ctx, step)
 	}

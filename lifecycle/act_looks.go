@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -26,12 +25,8 @@ func (e *execution) sweep(ctx context.Context, _ plan.Step, progress progress) e
 	if err != nil {
 		return err
 	}
-	for _, gap := range s.Gaps {
-		// The plan has spoken of the gaps that it saw, and a conversion webhook may just have gone by plan.
-		crd := e.inv.Definition(gap.Type)
-		if _, known := e.inv.Unread(gap.Type, ""); gap.Type != "" && !known && (crd == nil || crd.CRD.Conversion == nil) {
-			return fmt.Errorf("%s can no longer be read: %s", gap.Type, gap.Cause)
-		}
+	if err := e.newGap(s); err != nil {
+		return err
 	}
 	late := slices.DeleteFunc(slices.Clone(s.Objects()), func(o *model.Object) bool {
 		if e.inv.ByUID(o.UID) != nil || o.Annotations[model.ReleaseNameAnnotation] != "" || slices.Contains(expected.Spared, o.Key()) {
@@ -51,6 +46,17 @@ func (e *execution) sweep(ctx context.Context, _ plan.Step, progress progress) e
 		}
 	}
 	return e.awaitGone(ctx, model.Targets(late), nil, progress)
+}
+
+// newGap fails on what a later look cannot read. The plan has spoken of the gaps that it saw, and a conversion webhook may just have gone by plan.
+func (e *execution) newGap(s *model.Snapshot) error {
+	for _, gap := range s.Gaps {
+		crd := e.inv.Definition(gap.Type)
+		if _, known := e.inv.Unread(gap.Type, ""); gap.Type != "" && !known && (crd == nil || crd.CRD.Conversion == nil) {
+			return fmt.Errorf("%s can no longer be read: %s", gap.Type, gap.Cause)
+		}
+	}
+	return nil
 }
 
 // watchNodes stops the teardown if nodes still call a network plugin that has been removed.
@@ -126,13 +132,17 @@ func (e *execution) recheck(ctx context.Context, step plan.Step, progress progre
 }
 
 func (e *execution) arrivalFinding(o *model.Object, namespace string) model.Finding {
-	if planned := e.inv.Get(o.Key()); planned != nil && planned.UID != o.UID {
-		return returnedFinding(o)
-	}
-	return model.Finding{
+	f := model.Finding{
 		Code: model.ForeignResource, Severity: model.Error, Object: o.Ref, Remedy: "Run the command again, to plan with it.",
 		Message: fmt.Sprintf("%s arrived after the plan was made, so namespace %s was not deleted.", o.Ref, namespace),
 	}
+	if planned := e.inv.Get(o.Key()); planned != nil && planned.UID != o.UID {
+		f = returnedFinding(o)
+	}
+	if o.Namespace == namespace {
+		f.Remedy += " If a controller copies it into every namespace, let it go with this one: add " + prose.Command("--ignore", o.Kind+"/"+o.Name) + "."
+	}
+	return f
 }
 
 func returnedFinding(o *model.Object) model.Finding {
@@ -185,46 +195,6 @@ func (e *execution) replan(ctx context.Context) error {
 	if len(objections) > 0 {
 		e.addFindings(plan.AsErrors(objections)...)
 		return errors.New("the cluster has changed meanwhile; the mesh is still in place")
-	}
-	return nil
-}
-
-// verify trusts no earlier answer: it reads again, and also reports what has come back under a deleted name.
-func (e *execution) verify(ctx context.Context, step plan.Step, progress progress) error {
-	deletedNamespaces := map[string]bool{}
-	for _, target := range step.Targets {
-		if target.Type() == model.TypeNamespace {
-			deletedNamespaces[target.Name] = true
-		}
-	}
-	names := map[model.Key]bool{}
-	targets := slices.DeleteFunc(slices.Clone(step.Targets), func(t model.Target) bool {
-		names[t.Key()] = true
-		return deletedNamespaces[t.Namespace]
-	})
-	var mu sync.Mutex
-	returned := map[string]*model.Object{}
-	conditions := cluster.Gone(targets)
-	for i, condition := range conditions {
-		conditions[i].Pending = func(objects []*model.Object) ([]string, error) {
-			mu.Lock()
-			defer mu.Unlock()
-			for _, o := range objects {
-				if names[o.Key()] && e.inv.ByUID(o.UID) == nil {
-					returned[o.UID] = o
-				}
-			}
-			return condition.Pending(objects)
-		}
-	}
-	if err := e.client.Await(ctx, conditions, progress); err != nil {
-		return err
-	}
-	for _, o := range returned {
-		e.addFindings(returnedFinding(o))
-	}
-	if len(returned) > 0 {
-		return fmt.Errorf("%s came back", prose.Count(len(returned), "deleted object"))
 	}
 	return nil
 }

@@ -3,14 +3,12 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -123,73 +121,4 @@ func (e *execution) webhookFaults(ctx context.Context, step plan.Step) (model.Fi
 
 func ownFindings(findings model.Findings, own map[model.Key]bool) model.Findings {
 	return slices.DeleteFunc(findings, func(f model.Finding) bool { return !own[f.Object.Key()] })
-}
-
-// probe ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
-func (e *execution) probe(ctx context.Context, step plan.Step, progress progress) error {
-	if step.Mesh == "" {
-		return e.checkRestored(ctx)
-	}
-	var findings model.Findings
-	var notes []string
-	err := e.untilAnswering(ctx, progress, func(ctx context.Context) (model.Findings, error) {
-		v, m, err := e.findMesh(ctx, cluster.Look{Types: cluster.DetailedTypes}, step.Mesh, noRelease)
-		if err != nil {
-			return nil, err
-		}
-		inv := v.inv
-		e.gatherEvidence(ctx, inv, m, m.Injectors(inv), "")
-		findings, notes = checks.Injection(inv, m)
-		faults := slices.Concat(findings, checks.Webhooks(inv, m, m.Injectors(inv)), e.newOrphans(inv))
-		if e.proxyVersions = checks.InjectedVersions(inv, m); e.request.Deploy.Upgrade {
-			outdated := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
-				return d.Code != model.ProxyOutdated || d.Object != nil && slices.Contains(e.plan.Ledger.Rolling, d.Object.UID)
-			})
-			findings = append(findings, checks.DataPlane(m, outdated)...)
-			notes = append(notes, e.oldProxies(inv, m, len(outdated)))
-		}
-		return faults, nil
-	})
-	if err != nil {
-		return err
-	}
-	e.addFindings(findings...)
-	e.report.Notes, e.proved = append(e.report.Notes, notes...), true
-	unproved := slices.ContainsFunc(findings, func(f model.Finding) bool { return f.Code == model.Unverified })
-	if unproved && len(e.plan.Ledger.Rolling) > 0 && !slices.Contains(e.options.Allow, model.Unverified) {
-		return errors.New("the upgrade is done, but injection is unverified, so no workload was restarted; --allow unverified restarts them regardless")
-	}
-	return nil
-}
-
-func (e *execution) oldProxies(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) string {
-	revision := e.request.Deploy.Revision
-	advice := "meshctl restart " + m.Profile.Name + " rolls them."
-	if revision != "" && len(m.ControlPlanes()) > 1 {
-		outdated = len(slices.DeleteFunc(cleanup.MeshedWorkloads(inv, m), func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == revision }))
-		advice = fmt.Sprintf("Label their namespaces %s=%s in place of any other opt-in label, then run meshctl restart %s.", m.Profile.Revisions.Label, revision, m.Profile.Name)
-	}
-	if _, unread := inv.Unread(model.TypePod, ""); unread {
-		return "Which workloads are still on the old proxy is unknown, since pods cannot be listed."
-	} else if outdated == 0 {
-		return "No application needs a restart for its proxy."
-	}
-	return "Still on the old proxy: " + prose.Count(outdated, "workload") + ". " + advice
-}
-
-// newOrphans reports the registrations whose Service this run has taken away, unless that was accepted.
-func (e *execution) newOrphans(inv *cleanup.Inventory) model.Findings {
-	findings := checks.APIServices(inv)
-	for _, hook := range checks.Hooks(inv) {
-		if inv.Absent(hook.Webhook.Backend.Key()) {
-			findings = append(findings, checks.DeadWebhook(inv, hook, model.Error))
-		}
-	}
-	return slices.DeleteFunc(findings, func(f model.Finding) bool {
-		lost := slices.ContainsFunc(inv.Get(f.Object.Key()).Backends(), func(b model.Backend) bool {
-			before := e.inv.Get(b.Key())
-			return inv.Absent(b.Key()) && before != nil && e.known[before.UID]
-		})
-		return !lost || slices.Contains(e.options.Allow, f.Code)
-	})
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -157,28 +156,26 @@ func (e *execution) checkRestored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var findings, unproved model.Findings
-	checked := false
+	var meshes []*cleanup.Mesh
 	for _, profile := range e.profiles {
 		if m := cleanup.FindMesh(v.inv, profile); m.Installed() {
-			found, notes := e.health(ctx, v.inv, m, CheckRequest{})
-			findings, e.report.Notes, checked = slices.Concat(findings, found, checks.Integrity(v.inv, m)), append(e.report.Notes, notes...), true
-			injection, _ := checks.Injection(v.inv, m)
-			unproved = append(unproved, injection...)
+			meshes = append(meshes, m)
 		}
 	}
-	if !checked {
-		findings, _ = e.health(ctx, v.inv, nil, CheckRequest{})
-	}
+	findings, notes := e.health(ctx, v.inv, meshes, CheckRequest{})
+	e.report.Notes = append(e.report.Notes, notes...)
 	if ctx.Err() != nil {
 		// Probes that were cut short show no fault.
 		return context.Cause(ctx)
 	}
-	findings = slices.DeleteFunc(findings, func(f model.Finding) bool { return f.Severity == model.Info })
-	e.addFindings(slices.Concat(findings, unproved)...)
+	findings = slices.DeleteFunc(findings, func(f model.Finding) bool {
+		// Only unproved injection says something about what came back.
+		return f.Severity == model.Info && (f.Code != model.Unverified || !strings.HasPrefix(f.Message, "Injection"))
+	})
+	e.addFindings(findings...)
 	faults := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool {
 		restored := slices.ContainsFunc(e.restoring.Objects, func(o *unstructured.Unstructured) bool { return cluster.RefOf(o).Key() == f.Object.Key() })
-		return f.Severity != model.Error || !restored || f.Code == model.OrphanedAPIService || f.Code == model.OrphanedWebhook
+		return f.Severity != model.Error || !restored || f.Code == model.OrphanedAPIService || f.Code == model.OrphanedWebhook || f.Code == model.InvalidIdentity
 	})
 	if len(faults) > 0 {
 		return fmt.Errorf("everything is back, with %s", prose.Count(len(faults), "error"))

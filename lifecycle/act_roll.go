@@ -39,7 +39,7 @@ func (e *execution) awaitBudgets(ctx context.Context, budgets []model.Target, pr
 	conditions := make([]cluster.Condition, len(budgets))
 	for i, budget := range budgets {
 		conditions[i] = cluster.Condition{Of: budget.Ref, Pending: func(objects []*model.Object) ([]string, error) {
-			if len(objects) > 0 && objects[0].Budget.Allowed == 0 {
+			if len(objects) > 0 && objects[0].Budget.Allowed == 0 && objects[0].Budget.Unhealthy > 0 {
 				return []string{budget.String() + " to allow a disruption"}, nil
 			}
 			return nil, nil

@@ -30,6 +30,14 @@ func interruptionOr(ctx context.Context, err error) error {
 	return err
 }
 
+// afterWrites keeps an error from reading as an InputError, which promises that nothing has changed.
+func afterWrites(err error) error {
+	if errors.As(err, new(*InputError)) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
 // change is the one way through every changing command. saved is set when a saved plan is applied.
 func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Report, error) {
 	report := r.newReport(req.command())
@@ -43,7 +51,9 @@ func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Re
 			report.Steps = append(earlier.Steps, report.Steps...)
 			report.add(earlier.Findings)
 		}
-		if err != nil {
+		if err != nil && changed {
+			return report.fail(interruptionOr(ctx, afterWrites(err)))
+		} else if err != nil {
 			return report.fail(interruptionOr(ctx, err))
 		}
 		if !proceed && changed {
@@ -52,7 +62,11 @@ func (r *Runner) change(ctx context.Context, req request, saved *savedPlan) (*Re
 		} else if !proceed {
 			return report, nil
 		}
-		err = r.carryOut(ctx, d, report)
+		// The writes themselves are about to show what their dry runs could not.
+		report.Findings = slices.DeleteFunc(report.Findings, func(f model.Finding) bool {
+			return f.Code == model.Unverified && slices.ContainsFunc(d.plan.DryRuns, func(run model.DryRun) bool { return run.Ref == f.Object }) && len(f.Related) > 0
+		})
+		err = afterWrites(r.carryOut(ctx, d, report))
 		if locked := (*cluster.LockedError)(nil); errors.As(err, &locked) && !changed {
 			return report.refuse(lockedFinding(locked))
 		} else if err == nil {

@@ -62,13 +62,16 @@ type decision struct {
 	// earlier holds the records of this command's interrupted runs, by subject.
 	earlier map[string]*runRecord
 	// releases, digest and identity are set for an install or upgrade, and restoring for a restore.
-	releases  map[string]*helm.Deployment
-	digest    string
-	identity  *identity.Pair
-	restoring *backup
+	releases             map[string]*helm.Deployment
+	digest, chartsDigest string
+	identity             *identity.Pair
+	restoring            *backup
 }
 
 func (r *Runner) observe(ctx context.Context, look cluster.Look, keep func(*model.Release) bool) (view, error) {
+	if look.Fields == nil {
+		look.Fields = cleanup.InjectorFields(r.profiles)
+	}
 	s, err := r.client.Observe(ctx, look)
 	if err != nil {
 		return view{}, err
@@ -137,14 +140,18 @@ func (r *Runner) decideRemoval(ctx context.Context, d *decision, planner func(*c
 		return badInput(err)
 	}
 	namespaces := namespacesAtStake(d)
-	if len(namespaces) == 0 || !slices.ContainsFunc(d.inv.Gaps, func(g model.Gap) bool { return d.inv.Resources[g.Type].Namespaced }) {
-		return nil
+	if len(namespaces) > 0 && slices.ContainsFunc(d.inv.Gaps, func(g model.Gap) bool { return d.inv.Resources[g.Type].Namespaced }) {
+		r.client.FillGaps(ctx, d.inv.Snapshot, namespaces, fields)
+		if d.view, err = r.understand(ctx, d.inv.Snapshot, noRelease); err != nil {
+			return err
+		}
+		if d.plan, err = planner(d.inv); err != nil {
+			return badInput(err)
+		}
 	}
-	r.client.FillGaps(ctx, d.inv.Snapshot, namespaces, fields)
-	if d.view, err = r.understand(ctx, d.inv.Snapshot, noRelease); err != nil {
-		return err
+	if r.rehearse(ctx, d) {
+		d.plan, err = planner(d.inv)
 	}
-	d.plan, err = planner(d.inv)
 	return badInput(err)
 }
 

@@ -2,11 +2,14 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/meshctl/meshctl/internal/identity"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/util/cert"
@@ -35,34 +38,56 @@ func (r *Runner) addEvents(ctx context.Context, s *model.Snapshot) {
 	s.Events, _ = r.client.Warnings(ctx)
 }
 
-// readCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them. What cannot be read gives no evidence.
+// readCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them.
 func (r *Runner) readCertificates(ctx context.Context, s *model.Snapshot, keys []model.Key) {
-	found := make([][]model.Certificate, len(keys))
+	found, faults := make([][]model.Certificate, len(keys)), make([][]model.CertificateFault, len(keys))
 	var group errgroup.Group
 	group.SetLimit(cluster.Parallel)
 	for i, key := range keys {
 		group.Go(func() error {
-			data, _ := r.client.Data(ctx, key)
-			for _, dataKey := range slices.Sorted(maps.Keys(data)) {
-				certificates, _ := cert.ParseCertsPEM(data[dataKey])
-				for _, c := range certificates {
-					entry := model.Certificate{DataKey: dataKey, Certificate: c}
-					if key.Type == model.TypeConfigMap && !strings.Contains(string(data[dataKey]), "PRIVATE KEY") {
-						entry.Bundle = string(data[dataKey])
-					}
-					found[i] = append(found[i], entry)
-				}
+			if data, err := r.client.Data(ctx, key); cluster.IgnoreGone(err) != nil {
+				faults[i] = []model.CertificateFault{{Cause: err.Error()}}
+			} else {
+				found[i], faults[i] = certificatesIn(data, key.Type == model.TypeConfigMap)
 			}
 			return nil
 		})
 	}
 	_ = group.Wait()
 	if s.Certificates == nil {
-		s.Certificates = map[model.Key][]model.Certificate{}
+		s.Certificates, s.CertificateFaults = map[model.Key][]model.Certificate{}, map[model.Key][]model.CertificateFault{}
 	}
 	for i, key := range keys {
-		s.Certificates[key] = found[i]
+		s.Certificates[key], s.CertificateFaults[key] = found[i], faults[i]
 	}
+}
+
+// certificateKeys are the data keys that say that they hold certificates.
+const certificateKeys model.Pattern = "*.crt|*crt.pem|*cert.pem|cert-chain.pem"
+
+func certificatesIn(data map[string][]byte, public bool) (found []model.Certificate, faults []model.CertificateFault) {
+	for _, dataKey := range slices.Sorted(maps.Keys(data)) {
+		text := string(data[dataKey])
+		certificates, err := cert.ParseCertsPEM(data[dataKey])
+		// The parser passes over a block that is cut short or garbled.
+		if err == nil && len(certificates) < strings.Count(text, "-----BEGIN CERTIFICATE-----") {
+			err = errors.New("one of its blocks is damaged")
+		}
+		if err != nil && strings.TrimSpace(text) != "" && certificateKeys.Matches(dataKey) {
+			faults = append(faults, model.CertificateFault{DataKey: dataKey, Cause: err.Error()})
+		}
+		for i, c := range certificates {
+			entry := model.Certificate{DataKey: dataKey, Certificate: c}
+			if public && !strings.Contains(text, "PRIVATE KEY") {
+				entry.Bundle = text
+			}
+			for _, other := range data {
+				entry.HasKey = entry.HasKey || i == 0 && c.IsCA && identity.Matches(text, string(other))
+			}
+			found = append(found, entry)
+		}
+	}
+	return found, faults
 }
 
 // probeSuspects blocks a plan whose writes a webhook would refuse although its pods look healthy.

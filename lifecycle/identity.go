@@ -32,23 +32,6 @@ func coreRef(kind, namespace, name string) model.Ref {
 	return model.Ref{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: name}
 }
 
-// liveSettings recovers the values of an install that Helm did not make.
-func (r *Runner) liveSettings(ctx context.Context, rules *model.Identity, release *helm.Deployment) (helm.Values, error) {
-	overrides, err := r.dataIfAny(ctx, coreRef("Secret", release.Namespace, rules.SettingsSecret))
-	if err != nil {
-		return nil, err
-	}
-	if text, stored := overrides[rules.SettingsDataKey]; stored {
-		return helm.ParseValues(string(text))
-	}
-	effective, err := r.dataIfAny(ctx, coreRef("ConfigMap", release.Namespace, rules.EffectiveConfigMap))
-	if err != nil {
-		return nil, err
-	}
-	values, err := helm.ParseValues(string(effective[rules.EffectiveDataKey]))
-	return release.Chart.Departures(values), err
-}
-
 func isSet(values helm.Values, setting string) bool {
 	key, value, _ := strings.Cut(setting, "=")
 	return key != "" && helm.Text(values, key) == value
@@ -70,8 +53,9 @@ func (r *Runner) settleIdentity(ctx context.Context, d *decision, rules *model.I
 	from := func(values helm.Values) identity.Pair {
 		return identity.Pair{Anchor: helm.Text(values, rules.AnchorValue), Issuer: helm.Text(values, rules.IssuerValue), IssuerKey: helm.Text(values, rules.IssuerKeyValue)}
 	}
-	flags, earlier := from(given), from(release.Values)
-	externalAnchor, externalIssuer := isSet(release.Values, rules.ExternalAnchor), isSet(release.Values, rules.ExternalIssuer)
+	passed := release.Chart.Passed(release.Values)
+	flags, earlier := from(release.Chart.Share(given)), from(passed)
+	externalAnchor, externalIssuer := isSet(passed, rules.ExternalAnchor), isSet(passed, rules.ExternalIssuer)
 	next := identity.Pair{
 		Anchor: cmp.Or(flags.Anchor, strings.TrimSpace(live.Anchor), earlier.Anchor),
 		Issuer: cmp.Or(flags.Issuer, live.Issuer, earlier.Issuer), IssuerKey: cmp.Or(flags.IssuerKey, live.IssuerKey, earlier.IssuerKey),
@@ -106,16 +90,22 @@ func (r *Runner) settleIdentity(ctx context.Context, d *decision, rules *model.I
 	if err := checkGiven(rules, flags, live, next, now); err != nil {
 		return nil, badInput(err)
 	}
+	change.LacksKey = next.Issuer != "" && !identity.Matches(next.Issuer, next.IssuerKey)
 	var errs []error
-	set := func(key, was, text string, external bool) {
+	settled, inUse := helm.Values{}, helm.Values{}
+	set := func(key, was, now, text string, external bool) {
 		// Rendering needs something there even when a finding is about to block the plan.
 		if text = cmp.Or(text, "missing"); !external && strings.TrimSpace(was) != strings.TrimSpace(text) {
-			errs = append(errs, helm.SetText(release.Values, key, text))
+			errs = append(errs, helm.SetText(settled, key, text))
+		}
+		if !external && (strings.TrimSpace(was) != strings.TrimSpace(text) || strings.TrimSpace(now) != strings.TrimSpace(text)) {
+			errs = append(errs, helm.SetText(inUse, key, cmp.Or(now, text)))
 		}
 	}
-	set(rules.AnchorValue, earlier.Anchor, next.Anchor, externalAnchor)
-	set(rules.IssuerValue, earlier.Issuer, next.Issuer, externalIssuer)
-	set(rules.IssuerKeyValue, earlier.IssuerKey, next.IssuerKey, externalIssuer)
+	set(rules.AnchorValue, earlier.Anchor, live.Anchor, next.Anchor, externalAnchor)
+	set(rules.IssuerValue, earlier.Issuer, live.Issuer, next.Issuer, externalIssuer)
+	set(rules.IssuerKeyValue, earlier.IssuerKey, live.IssuerKey, next.IssuerKey, externalIssuer)
+	release.Values, release.Unasked = helm.Merge(release.Values, release.Chart.Nest(settled)), helm.Merge(release.Unasked, release.Chart.Nest(inUse))
 	return change, errors.Join(errs...)
 }
 

@@ -24,8 +24,10 @@ type runRecord struct {
 	Backup        string      `json:"backup"`
 	Ledger        plan.Ledger `json:"ledger"`
 	// Digest tells an install or upgrade from another of the same mesh, which must not resume it.
-	Digest    string `json:"digest,omitempty"`
-	AnchorKey string `json:"anchorKey,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// ChartsDigest is the same without the values.
+	ChartsDigest string `json:"chartsDigest,omitempty"`
+	AnchorKey    string `json:"anchorKey,omitempty"`
 	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
 	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
 }
@@ -66,7 +68,7 @@ func parseRecord(data []byte) (*runRecord, error) {
 func resumeRecord(d *decision, now time.Time) *runRecord {
 	earlier := cmp.Or(d.earlier[d.plan.Subject], &runRecord{Started: now})
 	record := &runRecord{
-		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject, Digest: d.digest,
+		FormatVersion: recordVersion, Command: d.request.command(), Subject: d.plan.Subject, Digest: d.digest, ChartsDigest: d.chartsDigest,
 		Started: earlier.Started, Backup: earlier.Backup, AnchorKey: earlier.AnchorKey, Ledger: d.plan.Ledger, Conversions: map[string]json.RawMessage{},
 	}
 	record.Ledger.Baselines = maps.Clone(d.plan.Ledger.Baselines)
@@ -87,10 +89,10 @@ func (e *execution) updateRecord(ctx context.Context, change func(*runRecord)) e
 }
 
 // beginRelease notes, before Helm writes anything, that a release's next revision is this job's.
-func (e *execution) beginRelease(ctx context.Context, release string) error {
+func (e *execution) beginRelease(ctx context.Context, release string, revision int) error {
 	return e.updateRecord(ctx, func(r *runRecord) {
 		baseline := r.Ledger.Baselines[release]
-		baseline.Untouched = false
+		baseline.Untouched, baseline.Written = false, revision
 		r.Ledger.Baselines[release] = baseline
 	})
 }

@@ -25,5 +25,8 @@ func (r *Runner) decideRestart(ctx context.Context, d *decision, setting plan.Se
 		r.gatherEvidence(ctx, v.inv, m, m.Injectors(v.inv), req.Namespace)
 	}
 	d.view, d.plan = v, plan.Restart(v.inv, m, req, setting)
+	if r.rehearse(ctx, d) {
+		d.plan = plan.Restart(v.inv, m, req, setting)
+	}
 	return nil
 }

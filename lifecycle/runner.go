@@ -38,6 +38,8 @@ type Options struct {
 	LockNamespace string
 	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap". Both are always read.
 	HelmDriver string
+	// HelmMaxHistory is how many revisions a release keeps. It defaults to ten, as in Helm; a negative number keeps all.
+	HelmMaxHistory int
 	// Allow accepts the blockers with these codes, where a blocker offers that.
 	Allow []model.Code
 	// OnEvent hears of each change of a step's state. Calls never overlap.

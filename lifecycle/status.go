@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
@@ -16,7 +17,9 @@ type MeshStatus struct {
 	Name    string `json:"name"`
 	Version string `json:"version,omitempty"`
 	// Installed is false if only remnants are left.
-	Installed  bool              `json:"installed"`
+	Installed bool `json:"installed"`
+	// Ready is set if there is a control plane, and every installed component is ready.
+	Ready      bool              `json:"ready"`
 	MeshedPods int               `json:"meshedPods"`
 	Components []ComponentStatus `json:"components"`
 }
@@ -30,6 +33,8 @@ type ComponentStatus struct {
 	Version   string `json:"version,omitempty"`
 	// State is Helm's status, "no-record" for an install made without Helm, or "remnants".
 	State string `json:"state"`
+	// Ready is set if the component is installed, and each of its workloads has a ready pod.
+	Ready bool `json:"ready"`
 }
 
 // Status lists the meshes in the cluster.
@@ -42,7 +47,9 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 	report.Title, report.Status = "Meshes", Succeeded
 	for _, profile := range r.profiles {
 		if m := cleanup.FindMesh(v.inv, profile); m.Present() {
-			if report.Meshes = append(report.Meshes, meshStatus(v.inv, m)); m.Installed() && len(m.ControlPlanes()) == 0 {
+			if report.Meshes = append(report.Meshes, meshStatus(v.inv, m)); !m.Installed() {
+				report.Notes = append(report.Notes, fmt.Sprintf("To see what is left of %s: meshctl cleanup --plan", profile.Title))
+			} else if len(m.ControlPlanes()) == 0 {
 				report.Notes = append(report.Notes, fmt.Sprintf("%s has no control plane. Finish with meshctl install or meshctl uninstall.", profile.Title))
 			}
 		}
@@ -71,7 +78,7 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 }
 
 func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
-	status := MeshStatus{Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Components: []ComponentStatus{}}
+	status := MeshStatus{Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0, Components: []ComponentStatus{}}
 	for _, w := range cleanup.MeshedWorkloads(inv, m) {
 		status.MeshedPods += len(w.Pods)
 	}
@@ -86,8 +93,27 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 			} else if p.Installed() || p.Role() == model.RoleCRDs && len(m.ControlPlanes()) > 0 {
 				component.State = "no-record"
 			}
+			if component.State != "remnants" {
+				component.Ready = ready(inv, p)
+				status.Ready = status.Ready && component.Ready
+			}
 			status.Components = append(status.Components, component)
 		}
 	}
 	return status
+}
+
+// ready reports whether each of a part's workloads serves. One that proves the component must also exist, and have pods.
+func ready(inv *cleanup.Inventory, p *cleanup.Part) bool {
+	for _, o := range p.Objects {
+		if t := o.Type(); o.Workload == nil || t == model.TypeJob || t == model.TypeCronJob || inv.Serving(o.Key()) {
+			continue
+		}
+		if o.Workload.Unfinished != "" || o.Type() == model.TypeDeployment && p.Component.Anchors.Any(o) {
+			return false
+		}
+	}
+	return p.Release == nil || p.Release.Status != "uninstalled" && !slices.ContainsFunc(p.Release.Objects, func(d model.Declared) bool {
+		return p.Component.Anchors.Any(&model.Object{Ref: d.Ref, Labels: d.Labels}) && inv.Get(d.Key()) == nil
+	})
 }

@@ -27,6 +27,8 @@ type Charts struct {
 	Source string
 	// Version is the mesh's or the control-plane chart's. It defaults to the newest, or for a repeated install the installed one.
 	Version string
+	// ChartVersions, each "component:version", choose the charts that have numbers of their own.
+	ChartVersions []string
 	// ValueFiles are paths, or "-" for Stdin. The four lists apply in this order, as in Helm.
 	ValueFiles []string
 	Set        []string
@@ -167,15 +169,8 @@ func givenValues(profile *model.Profile, placement *plan.Placement, inputs []val
 
 // impliedValues returns what the profile sets on a release because of where it goes and what comes with it.
 func impliedValues(profile *model.Profile, placement *plan.Placement, c *model.Component, req plan.DeployRequest) (helm.Values, error) {
-	values := helm.Values{}
-	var errs []error
-	for _, name := range placement.Requested {
-		for _, expression := range profile.Component(name).Set {
-			if target, rest := splitComponent(expression); cmp.Or(target, name) == c.Name {
-				errs = append(errs, helm.Set(values, rest))
-			}
-		}
-	}
+	values, err := valuesSetBy(profile, placement.Requested, c)
+	errs := []error{err}
 	if c.HomeValue != "" && placement.Home != profile.ControlPlane().Namespace && slices.Contains(placement.Added, c.Name) {
 		errs = append(errs, helm.SetText(values, c.HomeValue, placement.Home))
 	}
@@ -194,6 +189,20 @@ func impliedValues(profile *model.Profile, placement *plan.Placement, c *model.C
 			revision = ""
 		}
 		errs = append(errs, helm.SetText(values, profile.Revisions.Value, revision))
+	}
+	return values, errors.Join(errs...)
+}
+
+// valuesSetBy returns what the named components need of another.
+func valuesSetBy(profile *model.Profile, names []string, c *model.Component) (helm.Values, error) {
+	values := helm.Values{}
+	var errs []error
+	for _, name := range names {
+		for _, expression := range profile.Component(name).Set {
+			if target, rest := splitComponent(expression); cmp.Or(target, name) == c.Name {
+				errs = append(errs, helm.Set(values, rest))
+			}
+		}
 	}
 	return values, errors.Join(errs...)
 }

@@ -96,6 +96,8 @@ type Claim struct {
 // Volume describes a PersistentVolume.
 type Volume struct {
 	Retained bool
+	// Driver is the CSI driver, and Provisioner what made the volume. Either may be empty.
+	Driver, Provisioner string
 }
 
 // Node describes a Node.
@@ -108,4 +110,6 @@ type Node struct {
 type Budget struct {
 	Selector *metav1.LabelSelector
 	Allowed  int32
+	// Unhealthy counts the expected pods that are not healthy. Without any, waiting opens no budget.
+	Unhealthy int32
 }

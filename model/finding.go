@@ -30,6 +30,8 @@ const (
 	RevisionInUse     Code = "revision-in-use"
 	SkippedHook       Code = "skipped-hook"
 	NodeState         Code = "node-state"
+	ManagedInstall    Code = "managed-install"
+	AdmissionRefused  Code = "admission-refused"
 
 	OrphanedAPIService    Code = "orphaned-apiservice"
 	UnavailableAPIService Code = "unavailable-apiservice"
@@ -51,6 +53,10 @@ const (
 	TrustAnchorChange   Code = "trust-anchor-change"
 	CarriedValue        Code = "carried-value"
 	ApplyMethod         Code = "apply-method"
+	HandEdit            Code = "hand-edit"
+	SettingLost         Code = "setting-lost"
+	Retired             Code = "retired"
+	GuessedVersion      Code = "guessed-version"
 
 	MissingProxy       Code = "missing-proxy"
 	ProxyOutdated      Code = "proxy-outdated"
@@ -65,6 +71,8 @@ const (
 	WebhookOverloaded  Code = "webhook-overloaded"
 	WorkloadUnready    Code = "workload-unready"
 	MissingObject      Code = "missing-object"
+	InvalidIdentity    Code = "invalid-identity"
+	DisruptionBudget   Code = "disruption-budget"
 	Unverified         Code = "unverified"
 
 	NoMatch         Code = "no-match"

@@ -16,6 +16,8 @@ type Object struct {
 	Written time.Time
 	// Deleted is the deletion timestamp. For a pod it lies at the end of the grace period.
 	Deleted time.Time
+	// SyncedByArgoCD is set if Argo CD's controller is among the object's field managers.
+	SyncedByArgoCD bool
 	// Fields holds the values at the paths that a Match or a rule asked for.
 	Fields map[string]string
 
@@ -28,11 +30,13 @@ type Object struct {
 	Endpoints  *Endpoints
 	Node       *Node
 	Pod        *Pod
-	Role       *Role
-	Service    *Service
-	Volume     *Volume
-	Webhooks   []Webhook
-	Workload   *Workload
+	// Policy is what a ValidatingAdmissionPolicy matches, which it says in the same terms as a webhook.
+	Policy   *Webhook
+	Role     *Role
+	Service  *Service
+	Volume   *Volume
+	Webhooks []Webhook
+	Workload *Workload
 }
 
 // Owner is an owner reference.

@@ -36,6 +36,7 @@ type Container struct {
 	// Waiting says why the container does not run, such as "ImagePullBackOff: …".
 	Waiting        string
 	LastExitReason string
+	LastExitCode   int32
 	LastExit       time.Time
 }
 
@@ -83,13 +84,21 @@ func WorkloadOf(pod *Object) Key {
 		return pod.Key()
 	}
 	key := Key{Type: owner.Type, Namespace: pod.Namespace, Name: owner.Name}
-	if hash := pod.Labels["pod-template-hash"]; owner.Type == TypeReplicaSet && hash != "" {
-		if name, found := strings.CutSuffix(owner.Name, "-"+hash); found {
-			key.Type, key.Name = TypeDeployment, name
+	for _, maker := range replicaSetMakers {
+		if hash := pod.Labels[maker.hashLabel]; owner.Type == TypeReplicaSet && hash != "" {
+			if name, found := strings.CutSuffix(owner.Name, "-"+hash); found {
+				key.Type, key.Name = maker.kind, name
+			}
 		}
 	}
 	return key
 }
+
+// replicaSetMakers name each ReplicaSet after themselves and a hash, which its pods carry in a label.
+var replicaSetMakers = []struct {
+	kind      Type
+	hashLabel string
+}{{TypeDeployment, "pod-template-hash"}, {"Rollout.argoproj.io", "rollouts-pod-template-hash"}}
 
 // Event is a warning that Kubernetes recorded about an object.
 type Event struct {

@@ -10,7 +10,16 @@ type Certificate struct {
 	DataKey string
 	// Bundle is the whole text that the certificate came from, if that is public.
 	Bundle string
+	// HasKey is set if the same Secret holds the certificate's private key.
+	HasKey bool
 	*x509.Certificate
+}
+
+// CertificateFault says why a Secret or ConfigMap gave no certificate.
+type CertificateFault struct {
+	// DataKey is the entry that cannot be parsed. It is empty if the object could not be read.
+	DataKey string
+	Cause   string
 }
 
 // ProbeKind says what a probe tried.
@@ -51,4 +60,15 @@ type Answer struct {
 	Error     string
 	Forbidden bool
 	TimedOut  bool
+}
+
+// DryRun is a write that a plan needs, to be put to admission beforehand.
+type DryRun struct {
+	// Operation is CREATE, UPDATE or DELETE.
+	Operation string
+	Target
+	// OfPod asks about a pod from the object's template, and not about the object.
+	OfPod bool
+	// Release is the "namespace/name" of the release whose chart gives the object's new content, if any.
+	Release string
 }

@@ -31,6 +31,40 @@ type Profile struct {
 	Prerequisites  []Prerequisite `yaml:"prerequisites"`
 	// Certificates select the Secrets and ConfigMaps whose certificates are checked for expiry.
 	Certificates Matches `yaml:"certificates"`
+	// Issuers are the Secrets that the control plane may sign with, in the order in which it prefers them.
+	Issuers  []Issuer `yaml:"issuers"`
+	Settings Settings `yaml:"settings"`
+	// AddOns are the platforms that run this mesh themselves.
+	AddOns []AddOn `yaml:"addOns"`
+	// Federated selects the workloads of a control plane whose resources are synced from another.
+	Federated Matches `yaml:"federated"`
+	// Related selects what refers to the mesh and may be the user's. A teardown keeps it, and says so.
+	Related           Matches           `yaml:"related"`
+	RetiredRegistries []RetiredRegistry `yaml:"retiredRegistries"`
+}
+
+// Issuer says under which data keys a Secret holds a signing certificate, the rest of its chain, and its trust anchors.
+type Issuer struct {
+	Secret      string  `yaml:"secret"`
+	Certificate Pattern `yaml:"certificate"`
+	Chain       Pattern `yaml:"chain"`
+	Anchors     Pattern `yaml:"anchors"`
+}
+
+// AddOn is a platform's own installation of a mesh, told by its release's name or by its namespace.
+type AddOn struct {
+	Title     string  `yaml:"title"`
+	Release   Pattern `yaml:"release"`
+	Namespace Pattern `yaml:"namespace"`
+	Remedy    string  `yaml:"remedy"`
+}
+
+// RetiredRegistry is a place that the vendor's images are leaving.
+type RetiredRegistry struct {
+	Registry    string `yaml:"registry"`
+	Replacement string `yaml:"replacement"`
+	// Value is the chart value that chooses the registry.
+	Value string `yaml:"value"`
 }
 
 // Repository says where the charts of some versions are published.
@@ -58,6 +92,10 @@ type Component struct {
 	Role         ComponentRole `yaml:"role"`
 	Chart        string        `yaml:"chart"`
 	FormerCharts []string      `yaml:"formerCharts"`
+	// ChartVersions pair a chart that has numbers of its own with the mesh's versions.
+	ChartVersions []ChartVersion `yaml:"chartVersions"`
+	// RetiredIn is the first version of the mesh that lacks the component.
+	RetiredIn string `yaml:"retiredIn"`
 	// GenericChart is set if other software uses the chart's name too.
 	GenericChart bool     `yaml:"genericChart"`
 	Release      string   `yaml:"release"`
@@ -74,6 +112,12 @@ type Component struct {
 	Anchors Matches `yaml:"anchors"`
 	// Markers select the component's objects when no Helm record lists them.
 	Markers Matches `yaml:"markers"`
+}
+
+// ChartVersion says which version of a chart belongs to some versions of the mesh.
+type ChartVersion struct {
+	Versions Pattern `yaml:"versions"`
+	Chart    string  `yaml:"chart"`
 }
 
 // Runtime selects the objects that the control plane makes for itself.
@@ -112,6 +156,8 @@ type Injection struct {
 	// Probe holds the marks that ask for a proxy on a dry-run pod.
 	Probe   Marks    `yaml:"probe"`
 	Ambient *Ambient `yaml:"ambient"`
+	// ConfigMap holds the injector's own policy and selectors, in Istio's format. A revision's has its name as a suffix.
+	ConfigMap string `yaml:"configMap"`
 	// HomeLabel, on a meshed pod, names the namespace of its control plane.
 	HomeLabel string `yaml:"homeLabel"`
 	// VersionAnnotation records the proxy's version; without it the image tag is read.
@@ -157,6 +203,14 @@ type Revisions struct {
 	PodAnnotations []string `yaml:"podAnnotations"`
 }
 
+// Qualify gives a name a revision's suffix, unless that is the default one. The receiver may be nil.
+func (r *Revisions) Qualify(name, revision string) string {
+	if r == nil || revision == "" || revision == r.Default {
+		return name
+	}
+	return name + "-" + revision
+}
+
 // Versions says which upgrades the vendor supports.
 type Versions struct {
 	// MaxStep is how many minor versions, or milestones, one upgrade may cross. 0 means any number.
@@ -166,6 +220,17 @@ type Versions struct {
 	Milestones []Milestone `yaml:"milestones"`
 	// DatedPrefix starts the app versions that are numbered by date.
 	DatedPrefix string `yaml:"datedPrefix"`
+	// NumberedPrefix starts the other app versions, and may be left out of --version.
+	NumberedPrefix string `yaml:"numberedPrefix"`
+	// Crossings are the steps to a new major version.
+	Crossings []Crossing `yaml:"crossings"`
+}
+
+// Crossing says that the line To follows the line From, and where its manual steps are described.
+type Crossing struct {
+	From  string `yaml:"from"`
+	To    string `yaml:"to"`
+	Steps string `yaml:"steps"`
 }
 
 // Milestone says that dated versions from From on belong to the numbered version Line.
@@ -202,6 +267,11 @@ type Prerequisite struct {
 	CRD      string  `yaml:"crd"`
 	Versions Pattern `yaml:"versions"`
 	Remedy   string  `yaml:"remedy"`
+	// Optional CRDs may be absent, and are judged only where they exist.
+	Optional bool `yaml:"optional"`
+	// Serves is a version that the CRD must serve, and MinBundle the oldest Gateway API release that it may come from.
+	Serves    string `yaml:"serves"`
+	MinBundle string `yaml:"minBundle"`
 }
 
 // Component returns the component of that name, or nil.

@@ -16,6 +16,7 @@ const (
 
 // Release is what Helm's records say about one release. It holds no values and no manifest text.
 type Release struct {
+	// Namespace is the one that the chart was installed into. Flux keeps the records in another.
 	Namespace string
 	Name      string
 	Revision  int
@@ -32,6 +33,10 @@ type Release struct {
 	Sources []string
 	// HasSubcharts is set if the chart has dependencies, of whose crds/ folders Helm keeps no record.
 	HasSubcharts bool
+	// Subcharts names the charts that the release's own depends on.
+	Subcharts []string
+	// Mentions holds those of the cluster's volume drivers and start-up taints that the manifests name.
+	Mentions []string
 	// ServerSide is set if Helm 4 applied the release server-side.
 	ServerSide bool
 	// Objects are those of every revision from the last deployed one on.
@@ -45,6 +50,14 @@ type Release struct {
 
 // Path is "namespace/name".
 func (r *Release) Path() string { return r.Namespace + "/" + r.Name }
+
+// StorageNamespace is the one that holds the records.
+func (r *Release) StorageNamespace() string {
+	if len(r.Records) == 0 {
+		return r.Namespace
+	}
+	return r.Records[0].Namespace
+}
 
 // Pending reports whether an install, upgrade or rollback began and never ended.
 func (r *Release) Pending() bool { return strings.HasPrefix(r.Status, "pending-") }

@@ -15,6 +15,8 @@ type Rendering struct {
 	NeedsKubernetes string
 	Objects         []Rendered
 	Hooks           []Ref
+	// RunningHooks are those of the hooks that this install or upgrade runs.
+	RunningHooks []Ref
 	// Stored are the objects of the manifest that Helm would upgrade from, and StoredCRDs the versions that its CRDs have.
 	Stored     []Ref
 	StoredCRDs map[string][]string
@@ -29,6 +31,23 @@ type Rendering struct {
 	LostValues   []string
 	// UnreadValues are top-level keys from the flags that nothing in the chart mentions.
 	UnreadValues []string
+	// Wraps is set if the new chart only wraps the component's, and Wrapped if the installed one does.
+	Wraps, Wrapped bool
+	// Losses are the live settings that would change although neither the request nor the new chart says so.
+	Losses []Loss
+	// ProxySettings are the changed fields that reach a proxy only when its pod is replaced.
+	ProxySettings []string
+}
+
+// Loss is a field of a live object that a run would overwrite unasked.
+type Loss struct {
+	Object Ref
+	// Change words the field, and its value now and afterwards. Secrets are masked.
+	Change string
+	// Editor is the field manager that changed the field outside Helm, or "somebody". It is empty if nobody did.
+	Editor string
+	// Requested is set if the flags give an edited field a new value.
+	Requested bool
 }
 
 // Path is the release's "namespace/name".
@@ -41,6 +60,8 @@ type Rendered struct {
 	InCRDFolder bool
 	// Diff compares it with what is installed, with secret and generated values masked. It is empty for a new object.
 	Diff string
+	// NewPods is set if a workload's pod template changes.
+	NewPods bool
 	// Immutable names a field that differs from the live object's and cannot be changed.
 	Immutable string
 }
@@ -56,6 +77,8 @@ type IdentityChange struct {
 	LiveBundle string
 	// Generated is set if the new identity has a freshly made root.
 	Generated bool
+	// LacksKey is set if the issuer would be deployed without its own key.
+	LacksKey bool
 	// Missing are the external anchor and issuer that the values rely on, and that do not exist.
 	Missing []Ref
 }

@@ -41,7 +41,11 @@ type Snapshot struct {
 	Events      []Event
 	// Certificates holds the public certificates of the Secrets and ConfigMaps that were inspected.
 	Certificates map[Key][]Certificate
-	Probes       []Probe
+	// CertificateFaults holds what went wrong in inspecting them.
+	CertificateFaults map[Key][]CertificateFault
+	Probes            []Probe
+	// DryRunErrors holds the API server's answer to each dry run that failed.
+	DryRunErrors map[DryRun]string
 
 	objects     []*Object
 	byKey       map[Key]*Object
@@ -136,14 +140,17 @@ func (s *Snapshot) Absent(key Key) bool {
 	return !unread && s.Get(key) == nil
 }
 
-// Release returns the Helm release, or nil.
+// Release returns the Helm release that is installed into a namespace or, failing that, recorded in it. It is nil if there is none.
 func (s *Snapshot) Release(namespace, name string) *Release {
+	var recorded *Release
 	for _, r := range s.Releases {
-		if r.Namespace == namespace && r.Name == name {
+		if r.Name == name && r.Namespace == namespace {
 			return r
+		} else if r.Name == name && r.StorageNamespace() == namespace {
+			recorded = r
 		}
 	}
-	return nil
+	return recorded
 }
 
 // ClusterID is the UID of kube-system, which lasts as long as the cluster.

@@ -112,6 +112,9 @@ func stillAlive(inv *cleanup.Inventory, m *cleanup.Mesh) string {
 			}
 		}
 	}
+	if hooks := checks.ServedWebhooks(inv, m.Profile); len(hooks) > 0 {
+		return hooks[0].Configuration.String() + " still serves its resources"
+	}
 	for _, p := range m.Parts {
 		for _, o := range p.Objects {
 			if o.Type().RunsPods() || slices.ContainsFunc(o.Webhooks, serves) {

@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/prose"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -22,6 +26,8 @@ type deployment struct {
 	earlier   Ledger
 	// touched are the releases that this job changes, in this run or an interrupted one.
 	touched []*cleanup.Changeset
+	// written are those that this run writes.
+	written []*cleanup.Changeset
 }
 
 // Deploy plans an install or an upgrade from the rendered releases. The identity is nil for a mesh whose chart needs none.
@@ -32,6 +38,7 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 		d.plan.Ledger.Baselines = map[string]Baseline{}
 	}
 	maps.DeleteFunc(d.plan.Ledger.Baselines, func(_ string, baseline Baseline) bool { return baseline.Untouched })
+	d.plan.Ledger.ProxySettings = d.earlier.ProxySettings
 	var plane *cleanup.Changeset
 	for i := range placement.Releases {
 		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])
@@ -40,8 +47,7 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 			d.plan.Notes = append(d.plan.Notes, "Release "+c.Path()+" is newer, for another control plane, and stays as it is.")
 			continue
 		}
-		if baseline := d.earlier.Baselines[c.Path()]; baseline.Newest > 0 && (c.Existing == nil || c.Existing.Revision < baseline.Newest) {
-			// The release has been removed since the interrupted run.
+		if baseline := d.earlier.Baselines[c.Path()]; baseline.outdatedBy(c.Existing) {
 			delete(d.plan.Ledger.Baselines, c.Path())
 		}
 		if d.changes = append(d.changes, c); c.Component.Role == model.RoleControlPlane {
@@ -50,6 +56,10 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 	}
 	d.title(plane)
 	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity), checks.Abandoned(inv, d.changes), d.gaps())
+	d.report(managed(inv, m, req), d.retired(plane))
+	if identity != nil && identity.Generated {
+		d.plan.Notes = append(d.plan.Notes, "No identity was given, so this generates a new root CA (trust anchor) and an issuer. The root's key is saved beside the backup.")
+	}
 
 	ready := map[string]after{}
 	var all after
@@ -72,6 +82,30 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 		d.restart(plane, identity, all)
 	}
 	return d.finish()
+}
+
+// outdatedBy reports whether a release has been removed, or changed by somebody else, since an interrupted run.
+func (b Baseline) outdatedBy(r *model.Release) bool {
+	return b.Newest > 0 && (r == nil || r.Revision < b.Newest || b.Written > 0 && r.Revision > b.Written)
+}
+
+// Refuse plans nothing, for a request that findings block before any chart is read. It is nil if they do not.
+func Refuse(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, setting Setting) *Plan {
+	b := newBuilder(inv, setting, m.Profile.Name)
+	b.plan.Title = strings.TrimSpace("Change " + m.Profile.Name + " " + m.Version())
+	if b.report(managed(inv, m, req)); !b.finish().Blocked() {
+		return nil
+	}
+	return b.plan
+}
+
+// managed reports the operators and add-ons that run what a request would change, or join.
+func managed(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) model.Findings {
+	return checks.Managed(inv, m.Profile, slices.DeleteFunc(slices.Clone(m.Parts), func(p *cleanup.Part) bool {
+		elsewhere := req.Namespace != "" && p.Namespace != req.Namespace
+		chosen := slices.ContainsFunc(m.ControlPlanes(), func(plane *cleanup.Part) bool { return plane.Revision == req.Revision })
+		return p.Role() == model.RoleControlPlane && (elsewhere || chosen && p.Revision != req.Revision)
+	}))
 }
 
 func (d *deployment) title(plane *cleanup.Changeset) {
@@ -98,13 +132,29 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	}
 }
 
-// runningVersion is the control plane's, going by its last good revision and not by a failed one.
-func (d *deployment) runningVersion() string {
-	if r := d.placement.Plane.Release; r != nil && r.DeployedVersion != "" {
-		return r.DeployedVersion
+// retired reports the components that the new version lacks, and the registries that are closing.
+func (d *deployment) retired(plane *cleanup.Changeset) model.Findings {
+	var findings model.Findings
+	for _, r := range d.placement.Retired {
+		f := model.Finding{
+			Code: model.Retired, Severity: model.Blocker, Object: model.NamespaceRef(r.Namespace), Remedy: "Leave it out of --with.",
+			Message: fmt.Sprintf("%s retired the component %s in %s, so %s has no chart for it.", d.mesh.Profile.Title, r.Component.Name, r.Component.RetiredIn, plane.AppVersion),
+			Choices: []model.Choice{model.Allow(model.Retired, "go on, and leave that component as it is")},
+		}
+		if r.Existing != nil {
+			f.Remedy = "Remove it first: " + prose.Command("meshctl", "uninstall", "--release", r.Path())
+		} else if !slices.Contains(d.placement.Added, r.Component.Name) {
+			f.Remedy = "Remove it first, with the tool that installed it."
+		}
+		findings = append(findings, f)
 	}
-	return d.placement.Plane.Version
+	if d.placement.Plane != nil && d.runningVersion() == plane.AppVersion {
+		findings = append(findings, checks.RetiredRegistries(d.inv, d.mesh.Profile)...)
+	}
+	return findings
 }
+
+func (d *deployment) runningVersion() string { return d.placement.Plane.Running() }
 
 func (d *deployment) gaps() model.Findings {
 	vital := []model.Type{model.TypeSecret, model.TypeConfigMap, model.TypeNamespace, model.TypeCRD}
@@ -150,6 +200,7 @@ func (d *deployment) guardWrites() {
 		return replaced[hook.Configuration.Key()] || replaced[hook.Webhook.Backend.Key()]
 	}
 	d.suspect(calls, handled)
+	d.rehearseWrites(replaced)
 	d.report(checks.Refusers(d.inv, slices.DeleteFunc(d.inv.Refusers(calls), handled)), checks.GitOps(cleanup.ManagersOf(d.inv, managed, releases)))
 }
 
@@ -180,8 +231,14 @@ func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityC
 		coming.Version = plane.AppVersion
 	}
 	coming.NewTrust = identity != nil && !slices.EqualFunc(identity.Anchors, identity.LiveAnchors, (*x509.Certificate).Equal)
+	if len(d.plan.Ledger.ProxySettings) > 0 {
+		if coming.NewSettings = d.inv.Time.Add(time.Minute); !slices.Contains(d.written, plane) && plane.Existing != nil {
+			coming.NewSettings = plane.Existing.Updated
+		}
+	}
 	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, coming), func(drift checks.Drift) bool {
-		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil
+		// The upgrade itself replaces the pods of the mesh's other components, unless only the injector's settings change.
+		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil && (coming.Version != "" || coming.NewSettings.IsZero())
 	})
 	rolls := d.restarts(d.mesh, drifts)
 	if len(rolls) > 0 && len(prior) == 0 {

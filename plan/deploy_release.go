@@ -33,9 +33,11 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		d.plan.Kept = append(d.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "dropped by the new chart"})
 	}
 	steps := len(d.plan.Steps)
-	prior = d.crdFolder(c, prior)
-	if d.needsHelm(c) {
-		d.report(checks.Carried(c))
+	if prior = d.crdFolder(c, prior); d.needsHelm(c) {
+		d.report(checks.Carried(c), checks.Settings(c))
+		if d.written = append(d.written, c); c.Component.Role == model.RoleControlPlane {
+			d.plan.Ledger.ProxySettings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.plan.Ledger.ProxySettings, c.ProxySettings))))
+		}
 		d.begin(c, resumed)
 		prior = d.add(d.helmStep(c), d.prepare(c, prior))
 	}
@@ -147,7 +149,7 @@ func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 	step := Step{Action: Install, Component: c.Release, Release: c.Path(), Reason: fmt.Sprintf("install chart %s %s", c.Component.Chart, c.ChartVersion)}
 	revision := 1
 	if r := c.Existing; r != nil {
-		if revision, record.Kind = r.Revision+1, r.Records[0].Kind; r.EverDeployed() {
+		if revision, record = r.Revision+1, r.Records[0].Ref; r.EverDeployed() {
 			step.Action, step.Reason = Upgrade, fmt.Sprintf("upgrade chart %s from %s to %s", c.Component.Chart, r.ChartVersion, c.ChartVersion)
 			if r.ChartVersion == c.ChartVersion {
 				step.Reason = fmt.Sprintf("apply chart %s %s again", c.Component.Chart, c.ChartVersion)

@@ -31,7 +31,9 @@ type DeployRequest struct {
 type Placement struct {
 	// Releases are yet to be rendered.
 	Releases []model.Rendering
-	Home     string
+	// Retired are the releases that the new version has no chart for.
+	Retired []model.Rendering
+	Home    string
 	// Plane is the control plane that is changed, or nil for a new one. Beside is the one that a canary joins.
 	Plane  *cleanup.Part
 	Beside *cleanup.Part
@@ -63,7 +65,7 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) (*Placeme
 			continue
 		}
 		for _, part := range parts {
-			target := model.Rendering{Component: c, Namespace: part.Namespace, Release: part.Name, Existing: part.Release}
+			target := model.Rendering{Component: c, Namespace: part.Namespace, Release: part.Name, Existing: part.Release, Wrapped: part.Wrapped}
 			if part.Release != nil {
 				if part.Release.Chart != c.Chart {
 					return nil, fmt.Errorf("release %s is of chart %s, which cannot be upgraded to %s in place", part.Release.Path(), part.Release.Chart, c.Chart)
@@ -85,7 +87,7 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) (*Placeme
 func requested(profile *model.Profile, with []string) ([]string, error) {
 	var wanted []string
 	for _, c := range profile.Components {
-		if !c.Optional {
+		if !c.Optional || c.Role == model.RoleControlPlane {
 			wanted = append(wanted, c.Name)
 		}
 	}
@@ -131,8 +133,8 @@ func (p *Placement) add(inv *cleanup.Inventory, profile *model.Profile, c *model
 	if c.Namespace == profile.ControlPlane().Namespace {
 		target.Namespace = p.Home
 	}
-	if c.Role == model.RoleControlPlane && revision != "" && revision != profile.Revisions.Default {
-		target.Release += "-" + revision
+	if c.Role == model.RoleControlPlane {
+		target.Release = profile.Revisions.Qualify(target.Release, revision)
 	}
 	// An unreadable record has a finding of its own.
 	if taken := inv.Release(target.Namespace, target.Release); taken != nil && taken.Unreadable == "" {

@@ -26,6 +26,11 @@ type Plan struct {
 	Expected Expected `json:"expected,omitzero"`
 	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass. Only a probe can clear them.
 	Suspects []cleanup.Interceptor `json:"-"`
+	// DryRuns are the writes to put to admission. If one fails, the plan is made again from a snapshot that has the answer.
+	DryRuns []model.DryRun `json:"-"`
+
+	// departing are the releases that a teardown removes whole.
+	departing []*model.Release
 }
 
 // Ledger is what a rerun needs to know once the evidence has been deleted.
@@ -40,6 +45,8 @@ type Ledger struct {
 	Rolling []string `json:"rolling,omitempty"`
 	// Baselines holds, by "namespace/name", where each release that the job changes stood before it.
 	Baselines map[string]Baseline `json:"baselines,omitempty"`
+	// ProxySettings are the fields that the job changes and that running proxies lack until they restart.
+	ProxySettings []string `json:"proxySettings,omitempty"`
 	// Done holds the IDs of finished steps that must not run twice.
 	Done []string `json:"done,omitempty"`
 }
@@ -52,6 +59,8 @@ type Baseline struct {
 	Deployed int `json:"deployed"`
 	// Untouched is set until the job's Helm action begins. Until then, any new revision is somebody else's.
 	Untouched bool `json:"untouched,omitempty"`
+	// Written is the last revision that the job began. A later one is somebody else's.
+	Written int `json:"written,omitempty"`
 }
 
 // Expected describes what the departing software makes for itself.

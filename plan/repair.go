@@ -151,6 +151,7 @@ func (r *repair) build() after {
 	}
 	prior := slices.Concat(r.removeWebhooks(holds), r.removeAPIServices())
 	prior = r.bypassConversions(prior)
+	r.rehearseDeletions()
 
 	issued := slices.Clone(prior)
 	for _, name := range r.revived {

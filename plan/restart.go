@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/meshctl/meshctl/checks"
@@ -67,7 +68,7 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 		}
 		if why, _ := d.Unrollable(m, false); why == "" && d.Curable {
 			step := on(Roll, d.Object, workloadsComponent, d.Why)
-			step.Mesh, step.Proxy, step.Targets = m.Profile.Name, &ProxyGoal{Present: true, Version: d.Version}, b.budgetsOf(d.Pods[0])
+			step.Mesh, step.Proxy, step.Targets = m.Profile.Name, &ProxyGoal{Present: true, Version: d.Version}, b.budgetsOf(d.Workload)
 			f.Severity, f.Remedy, rolls, calls = model.Info, "", append(rolls, step), append(calls, rollCalls(d.Workload)...)
 		}
 		b.report(model.Findings{f})
@@ -75,13 +76,21 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 	own := func(hook cleanup.Interceptor) bool { return m.PartOf(b.inv, hook.Configuration) != nil }
 	b.report(checks.Refusers(b.inv, slices.DeleteFunc(b.inv.Refusers(calls), own)))
 	b.suspect(calls, own)
+	b.rehearseRolls(m, rolls)
 	return rolls
 }
 
-func (b *builder) budgetsOf(pod *model.Object) (budgets []model.Target) {
+// budgetsOf returns the budgets that cover a workload, and warns of one that would never open. Budgets do not hold a rolling update.
+func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
 	for _, o := range b.inv.OfType(model.TypeDisruptionBudget) {
-		if o.Namespace == pod.Namespace && o.Budget.Selector != nil && cleanup.Selects(o.Budget.Selector, pod.Labels) {
-			budgets = append(budgets, o.Target())
+		if o.Namespace != w.Ref.Namespace || o.Budget.Selector == nil || !cleanup.Selects(o.Budget.Selector, w.Pods[0].Labels) {
+			continue
+		}
+		if budgets = append(budgets, o.Target()); o.Budget.Allowed == 0 && o.Budget.Unhealthy <= 0 {
+			b.report(model.Findings{{
+				Code: model.DisruptionBudget, Severity: model.Warning, Object: o.Ref, Related: []model.Ref{w.Ref},
+				Message: fmt.Sprintf("%s allows no disruption although all its pods are healthy, so waiting would not help. %s is rolled by its own update strategy.", o.Ref, w.Ref),
+			}})
 		}
 	}
 	return budgets

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -23,6 +25,13 @@ func Stale(reviewed, fresh *Plan) model.Findings {
 			message = target.String() + " has been replaced by another of the same name since the plan was made."
 		}
 		findings = append(findings, StaleFinding(target.Ref, message))
+	}
+	for _, f := range fresh.Findings {
+		// --allow accepted the losses that the reviewer saw, and no others.
+		seen := slices.ContainsFunc(reviewed.Findings, func(other model.Finding) bool { return other.Code == f.Code && other.Message == f.Message })
+		if (f.Code == model.HandEdit || f.Code == model.SettingLost) && f.Severity != model.Blocker && !seen {
+			findings = append(findings, StaleFinding(f.Object, "This is not in the reviewed plan: "+f.Message))
+		}
 	}
 	return findings
 }

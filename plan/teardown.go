@@ -65,15 +65,28 @@ func (t *teardown) build(prior after) {
 	t.record()
 	t.preflight(going)
 
-	prior = t.failingWebhooks(going, prior)
+	t.rehearseDeletions(going)
+	// A hook may refuse, so only what would keep it from running goes before it.
+	early := slices.Concat(t.lockCalls(), t.hookCalls(), t.unmeshCalls())
+	late := t.deletionCalls(going)
+	t.guardCalls(slices.Concat(late, early))
+	prior = t.failingWebhooks(early, prior)
 	if t.unmeshing {
 		prior = t.unmesh(prior)
 	}
-	prior = t.customResources(prior)
+	for _, p := range t.parts {
+		prior = t.hooks(p, preDelete, prior)
+	}
+	prior = t.trim(t.r.Trimmed, t.failingWebhooks(late, prior))
+	resources := t.customResources()
+	if !t.federated() {
+		prior, resources = t.stage("custom resources", "custom resources", "its controller still runs", resources, nil, prior), nil
+	}
 	crds := t.take(func(o *model.Object) bool { return o.CRD != nil })
 	plugins := checks.Plugins(t.r)
 	bundled := t.take(func(o *model.Object) bool { return slices.Contains(plugins, o) }, model.RoleControlPlane)
 	prior = t.components(bundled, prior)
+	prior = t.stage("custom resources", "custom resources", "nothing refuses that, or syncs it again", resources, nil, prior)
 	prior = t.sweep(prior)
 	prior = t.stage("CRDs", "CRDs", "their instances are gone", crds, nil, prior)
 	prior = t.disownShared(prior)
@@ -98,56 +111,14 @@ func (t *teardown) take(test func(*model.Object) bool, roles ...model.ComponentR
 	return taken
 }
 
-// failingWebhooks removes first the failing webhooks that go anyway, and reports those that stay in the way.
-func (t *teardown) failingWebhooks(going []*model.Object, prior after) after {
-	calls := slices.Concat(callsOn("DELETE", going...), t.lockCalls(), t.hookCalls(), t.unmeshCalls())
-	for _, h := range cleanup.Holds(t.inv, going) {
-		calls = append(calls, callsOn("UPDATE", h.Objects...)...)
-	}
-	calls = append(calls, callsOn("UPDATE", t.r.Shared...)...)
-	t.suspect(calls, func(hook cleanup.Interceptor) bool {
-		return t.r.Goes(hook.Configuration) || t.r.BackendGoes(*hook.Webhook.Backend)
-	})
-	var inTheWay []cleanup.Interceptor
-	first := slices.Clone(prior)
-	for _, hook := range t.inv.Refusers(calls) {
-		o := hook.Configuration
-		trimmed := slices.Contains(t.r.Trimmed, o) && t.r.BackendGoes(*hook.Webhook.Backend)
-		if !t.r.Goes(o) && !trimmed && !t.removesWebhook(hook) {
-			inTheWay = append(inTheWay, hook)
-		}
-		for range t.take(func(candidate *model.Object) bool { return candidate == o }) {
-			step := on(Delete, o, "failing webhooks", "its backend is down, and it would refuse later steps")
-			step.When = t.beforeLock(o)
-			first, t.deleted, t.planned[o] = append(first, t.add(step, nil)...), append(t.deleted, o), true
-		}
-	}
-	t.report(checks.Refusers(t.inv, inTheWay))
-	if t.r.Choices.Foreign != cleanup.Delete {
-		return first
-	}
-	for _, o := range t.r.Trimmed {
-		step := on(RemoveWebhooks, o, "foreign objects", "the Service that these entries call goes")
-		step.When = t.beforeLock(o)
-		for _, w := range o.Webhooks {
-			if w.Backend != nil && t.r.BackendGoes(*w.Backend) {
-				step.Names = append(step.Names, w.Name)
-			}
-		}
-		first = append(first, t.add(step, nil)...)
-	}
-	return first
+// federated reports whether the control plane gets its resources from another. It refuses their deletion, and would sync them again.
+func (t *teardown) federated() bool {
+	profile := t.r.Scope.Profile()
+	return profile != nil && slices.ContainsFunc(t.r.Parts, func(p *cleanup.Part) bool { return slices.ContainsFunc(p.Objects, profile.Federated.Any) })
 }
 
-// removesWebhook reports whether an earlier step of the plan takes the webhook away.
-func (b *builder) removesWebhook(hook cleanup.Interceptor) bool {
-	return slices.ContainsFunc(b.plan.Steps, func(s Step) bool {
-		return s.UID == hook.Configuration.UID && slices.Contains(s.Names, hook.Webhook.Name)
-	})
-}
-
-// customResources go while their controllers and webhooks still run, so that finalizers are released and not stripped.
-func (t *teardown) customResources(prior after) after {
+// customResources takes those that go. They do so while their controllers run, so that finalizers are released and not stripped.
+func (t *teardown) customResources() []*model.Object {
 	// While workloads stay meshed, the control plane would only make its own resources again, or refuse to let them go.
 	renewing := t.r.Choices.Workloads == cleanup.Keep && len(t.r.Meshed()) > 0
 	objects := t.take(func(o *model.Object) bool {
@@ -162,7 +133,7 @@ func (t *teardown) customResources(prior after) after {
 			objects = append(objects, data.Instances...)
 		}
 	}
-	return t.stage("custom resources", "custom resources", "its controller still runs", objects, nil, prior)
+	return objects
 }
 
 func (t *teardown) sweep(prior after) after {
@@ -205,6 +176,7 @@ func (t *teardown) finishReleases(prior after) after {
 	var older, newest []*model.Object
 	for _, p := range t.parts {
 		if p.Release != nil {
+			t.plan.departing = append(t.plan.departing, p.Release)
 			last := len(p.Release.Records) - 1
 			older, newest = append(older, p.Release.Records[:last]...), append(newest, p.Release.Records[last])
 		}

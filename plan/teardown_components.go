@@ -56,7 +56,6 @@ func (t *teardown) components(plugins []*model.Object, prior after) after {
 				ready = append(ready, stopped[j]...)
 			}
 		}
-		ready = t.hooks(p, preDelete, ready)
 
 		registrations, rest := split(p.Objects, func(o *model.Object) bool { return o.Type().IsRegistration() })
 		ready = t.stage(p.Name, "APIServices and webhooks", "it goes before its backend", registrations, nil, ready)

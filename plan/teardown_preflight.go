@@ -19,6 +19,9 @@ func (t *teardown) preflight(going []*model.Object) {
 	managed := slices.DeleteFunc(slices.Clone(going), func(o *model.Object) bool {
 		return t.inv.Root(o) != o || t.inv.Renewed(o) || t.inv.Definition(o.Type()) != nil && t.r.Goes(t.inv.Definition(o.Type()))
 	})
+	if t.unmeshing {
+		managed = append(managed, t.optedIn()...)
+	}
 	holds := cleanup.Holds(t.inv, going)
 	for i, h := range holds {
 		// A cloud's controller runs out of sight, and takes minutes over a load balancer. The wait tells whether it is there.
@@ -26,7 +29,7 @@ func (t *teardown) preflight(going []*model.Object) {
 			holds[i].Overdue = false
 		}
 	}
-	t.report(checks.Operated(t.inv, t.r), checks.VolumeData(t.inv, going), checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
+	t.report(t.operated(), checks.VolumeData(t.inv, going), checks.VolumeDrivers(t.inv, t.r), checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
 		checks.Finalizers(holds, t.force), checks.Pods(t.inv, t.lingering(going), t.force),
 		checks.SharedCRDs(t.inv, t.r), checks.NodeState(t.inv, t.r))
 	for _, api := range t.inv.BrokenAPIs() {
@@ -39,6 +42,21 @@ func (t *teardown) preflight(going []*model.Object) {
 			t.report(model.Findings{checks.DeadConversion(t.inv, dead, model.Blocker, false)})
 		}
 	}
+}
+
+// operated also honours --allow gitops-managed, with which scripts accept a control plane that another object owns.
+func (t *teardown) operated() model.Findings {
+	findings := checks.Operated(t.inv, t.r)
+	for i, f := range findings {
+		if t.allows(model.GitOpsManaged) && f.Object.Type() != model.TypeNamespace && !f.Object.Type().IsRegistration() {
+			findings[i].Severity, findings[i].Choices = model.Warning, nil
+		}
+		// An interrupted teardown has removed the control plane that it recognised.
+		if _, resumed := t.setting.Ledgers[t.plan.Subject]; resumed && f.Object.Type().IsRegistration() {
+			findings[i].Severity, findings[i].Choices = model.Warning, nil
+		}
+	}
+	return findings
 }
 
 func (t *teardown) lingering(objects []*model.Object) []cleanup.LingeringPod {
@@ -71,7 +89,7 @@ func (t *teardown) record() {
 		}
 	}
 	expected.Ignore = t.r.Choices.Ignore
-	if scope.Mesh != nil && !scope.Partial {
+	if scope.WholeMesh() {
 		expected.Runtime = scope.Profile().Runtime
 		expected.Homes = slices.Concat(expected.Homes, scope.Homes, scope.Mesh.Homes())
 		for _, kept := range t.r.Kept {

@@ -44,7 +44,7 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 	meshed := r.Meshed()
 	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources), checks.RevisionUse(inv, r),
 		checks.MeshedWorkloads(inv, r, meshed), checks.TeardownGaps(inv, r))
-	if req.Choices.Workloads == cleanup.Unmesh && scope.Mesh != nil && !scope.Partial && len(r.Going()) > 0 {
+	if _, _, leave := scope.OptIns(); leave && req.Choices.Workloads == cleanup.Unmesh && len(r.Going()) > 0 {
 		t.unmeshing, t.leaving = true, meshed
 		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))
 	}
@@ -64,7 +64,7 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		} else if release.HasSubcharts {
 			b.plan.Notes = []string{"Helm keeps no record of CRDs from a subchart's crds/ folder, so any such CRDs stay."}
 		}
-		return cleanup.ReleaseScope(inv, release), b, nil
+		return cleanup.ReleaseScope(inv, release).Within(meshes), b, nil
 	}
 	m, err := chooseMesh(meshes, req.Mesh, setting.Ledgers)
 	if err != nil {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -15,12 +16,9 @@ const workloadsComponent = "workloads"
 // unmesh takes the applications out of the mesh while its control plane still serves them.
 func (t *teardown) unmesh(prior after) after {
 	m := t.r.Scope.Mesh
-	injection := m.Profile.Injection
-	marks := []model.Marks{injection.OptIn}
-	if injection.Ambient != nil {
-		marks = append(marks, injection.Ambient.OptIn)
-	}
-	optedOut := slices.Clone(prior)
+	sidecar, ambient, _ := t.r.Scope.OptIns()
+	marks := []model.Marks{sidecar, ambient}
+	optedOut := t.stopDefaultInjection(prior)
 	for _, ns := range t.inv.OfType(model.TypeNamespace) {
 		if !t.r.Goes(ns) && !ns.Terminating() {
 			optedOut = append(optedOut, t.optOut(ns, ns, marks, prior)...)
@@ -58,6 +56,42 @@ func (t *teardown) unmesh(prior after) after {
 		return done
 	}
 	return t.add(Step{Action: Recheck, Component: workloadsComponent, Reason: "no workload may have joined the mesh meanwhile"}, done)
+}
+
+// stopDefaultInjection removes the injector's entries that need no opt-in, which would give the new pods a proxy again.
+func (t *teardown) stopDefaultInjection(prior after) after {
+	m, done := t.r.Scope.Mesh, slices.Clone(prior)
+	entries := map[*model.Object][]string{}
+	for _, injector := range m.Injectors(t.inv) {
+		if m.Profile.Injection.ConfigMap != "" && t.r.Goes(injector.Configuration) && len(t.leaving) > 0 &&
+			cleanup.Selects(injector.Webhook.NamespaceSelector, nil) && cleanup.Selects(injector.Webhook.ObjectSelector, nil) {
+			entries[injector.Configuration] = append(entries[injector.Configuration], injector.Webhook.Name)
+		}
+	}
+	for _, o := range slices.SortedFunc(maps.Keys(entries), model.CompareObjects) {
+		step := on(RemoveWebhooks, o, workloadsComponent, "these entries inject pods that do not opt in")
+		step.Names = entries[o]
+		done = append(done, t.add(step, prior)...)
+	}
+	return done
+}
+
+// optedIn returns the namespaces and workloads whose opt-in unmeshing removes.
+func (t *teardown) optedIn() []*model.Object {
+	sidecar, ambient, _ := t.r.Scope.OptIns()
+	objects := slices.Concat(t.inv.OfType(model.TypeNamespace), t.dormant())
+	for _, w := range t.leaving {
+		if w.Object != nil && w.Object.Workload != nil {
+			objects = append(objects, w.Object)
+		}
+	}
+	return slices.DeleteFunc(objects, func(o *model.Object) bool {
+		labels, annotations := marksOn([]model.Marks{sidecar, ambient}, o)
+		if o.Workload != nil {
+			labels, annotations = cleanup.MarksOn(sidecar, o.Workload.Template)
+		}
+		return len(labels)+len(annotations) == 0
+	})
 }
 
 // dormant returns the workloads that opt in and run no pods now, such as CronJobs. Changing them restarts nothing.

@@ -11,14 +11,14 @@ import (
 
 func main() {
 	runs := flag.Int("runs", 3, "how often to run each side")
-	only := flag.String("only", "", "a pattern for the suites to run: uninstall, deploy, repair, scale")
+	only := flag.String("only", "", "a pattern for the suites to run: uninstall, deploy, repair, scale, releases")
 	flag.Parse()
 	chosen := regexp.MustCompile(*only)
 	fmt.Println(heading)
 	for _, suite := range []struct {
 		name string
 		run  func(*bench)
-	}{{"uninstall", (*bench).uninstall}, {"deploy", (*bench).deploy}, {"repair", (*bench).repair}, {"scale", (*bench).scale}} {
+	}{{"uninstall", (*bench).uninstall}, {"deploy", (*bench).deploy}, {"repair", (*bench).repair}, {"scale", (*bench).scale}, {"releases", (*bench).releases}} {
 		if chosen.MatchString(suite.name) {
 			stage.Play(func(s *stage.Stage) {
 				suite.run(&bench{Stage: s, meshctl: flag.Arg(0), runs: *runs, kubeconfig: s.Kubeconfig})

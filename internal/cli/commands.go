@@ -42,7 +42,7 @@ func commands() []command {
 				{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"},
 				{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"},
 			}),
-			examples: []string{"upgrade --version edge-26.8.3 --plan", "upgrade linkerd --set viz:tap.replicas=2 --restart", "upgrade istio --version 1.30.3 --revision 1-30"},
+			examples: []string{"upgrade --version edge-26.8.3 --plan", "upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart", "upgrade istio --version 1.30.3 --revision 1-30"},
 		},
 		{
 			name: "uninstall", summary: "Remove a mesh, or any Helm release, and leave nothing behind", argsUsage: "[MESH]", maxArgs: 1,

@@ -97,6 +97,7 @@ var uninstallFlags = []flag{
 var chartFlags = []flag{
 	{name: "version", arity: single, usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)"},
 	{name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…"},
+	{name: "chart-version", arity: repeated, usage: "choose the chart of one component, as `COMPONENT:VERSION`"},
 	{name: "with", arity: repeated, usage: "add these `COMPONENTS`, separated by commas"},
 	{name: "values", aliases: []string{"f"}, arity: repeated, usage: "read values from [COMPONENT:]`FILE`, or - for standard input"},
 	{name: "set", arity: repeated, usage: "set [COMPONENT:]`KEY=VALUE`"},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,16 +44,16 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		ctx, stop := onInterrupt(screen.Stopping)
 		defer stop()
 		options.ClusterName, options.OnEvent = name, screen.Progress
-		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, report, s.Bool("yes")) }
+		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, s.aimed(report), s.Bool("yes")) }
 		runner, err := lifecycle.New(config, options)
 		if err != nil {
 			return err
 		}
 		report, err := act(ctx, runner)
 		if errors.As(err, new(*lifecycle.InputError)) {
-			return err
+			return errors.New(s.target().aim(err.Error()))
 		}
-		if s.exit = exitCode(report, err); screen.Finish(report) != nil && s.exit == exitOK {
+		if s.exit = exitCode(report, err); screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
 			s.exit = exitFailed
 		}
 		return nil
@@ -102,6 +103,13 @@ func (s *session) options() (lifecycle.Options, error) {
 		if options.Timeout, err = time.ParseDuration(text); err != nil || options.Timeout <= 0 {
 			return options, fmt.Errorf("--timeout %q is not a positive duration, such as 90s or 5m", text)
 		}
+	}
+	if text := os.Getenv("HELM_MAX_HISTORY"); text != "" {
+		limit, err := strconv.Atoi(text)
+		if err != nil || limit < 0 {
+			return options, fmt.Errorf("HELM_MAX_HISTORY %q is not a number of revisions, or 0 for all", text)
+		}
+		options.HelmMaxHistory = cmp.Or(limit, -1)
 	}
 	for _, word := range commaSeparated(s.StringSlice("allow")) {
 		entry, err := s.manual.Lookup(word)

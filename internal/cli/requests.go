@@ -104,7 +104,7 @@ func deploy(s *session) (call, error) {
 		req.Namespace = cmp.Or(req.Namespace, fromHelm)
 	}
 	charts := lifecycle.Charts{
-		Source: s.String("charts"), Version: s.String("version"), Stdin: os.Stdin,
+		Source: s.String("charts"), Version: s.String("version"), ChartVersions: s.StringSlice("chart-version"), Stdin: os.Stdin,
 		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"), SetFile: s.StringSlice("set-file"),
 	}
 	err := errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))

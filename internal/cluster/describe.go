@@ -60,8 +60,16 @@ func describe(q query, item runtime.Object) *model.Object {
 		o.Claim = &model.Claim{Volume: v.Spec.VolumeName}
 	case *corev1.PersistentVolume:
 		o.Volume = &model.Volume{Retained: v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain}
+		if o.Volume.Provisioner = v.Annotations["pv.kubernetes.io/provisioned-by"]; v.Spec.CSI != nil {
+			o.Volume.Driver = v.Spec.CSI.Driver
+		}
 	case *policyv1.PodDisruptionBudget:
-		o.Budget = &model.Budget{Selector: v.Spec.Selector, Allowed: v.Status.DisruptionsAllowed}
+		o.Budget = &model.Budget{Selector: v.Spec.Selector, Allowed: v.Status.DisruptionsAllowed, Unhealthy: v.Status.ExpectedPods - v.Status.CurrentHealthy}
+		if v.Status.ObservedGeneration < v.Generation {
+			o.Budget.Unhealthy = 1 // Its controller has yet to count.
+		}
+	case *admissionv1.ValidatingAdmissionPolicy:
+		o.Policy = describePolicy(v)
 	case *rbacv1.Role:
 		o.Role = &model.Role{Rules: v.Rules}
 	case *rbacv1.ClusterRole:
@@ -99,6 +107,9 @@ func describeMeta(m metav1.Object) *model.Object {
 	// kubectl's copy of the last applied manifest can hold a Secret's data.
 	maps.DeleteFunc(o.Annotations, func(key, value string) bool {
 		return key == corev1.LastAppliedConfigAnnotation || len(value) > longestAnnotation
+	})
+	o.SyncedByArgoCD = slices.ContainsFunc(m.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "argocd-controller" || entry.Manager == "argocd-application-controller"
 	})
 	if deleted := m.GetDeletionTimestamp(); deleted != nil {
 		o.Deleted = deleted.Time
@@ -225,4 +236,15 @@ func describeWebhook(w admissionv1.ValidatingWebhook) model.Webhook {
 		}
 	}
 	return webhook
+}
+
+func describePolicy(p *admissionv1.ValidatingAdmissionPolicy) *model.Webhook {
+	policy := &model.Webhook{Name: p.Name}
+	if match := p.Spec.MatchConstraints; match != nil {
+		policy.NamespaceSelector, policy.ObjectSelector = match.NamespaceSelector, match.ObjectSelector
+		for _, rule := range match.ResourceRules {
+			policy.Rules = append(policy.Rules, rule.RuleWithOperations)
+		}
+	}
+	return policy
 }

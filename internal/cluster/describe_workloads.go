@@ -159,7 +159,7 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 			container.Waiting = strings.TrimSuffix(w.Reason+": "+w.Message, ": ")
 		}
 		if last := s.LastTerminationState.Terminated; last != nil {
-			container.LastExitReason, container.LastExit = last.Reason, last.FinishedAt.Time
+			container.LastExitReason, container.LastExitCode, container.LastExit = last.Reason, last.ExitCode, last.FinishedAt.Time
 		}
 	}
 	return container

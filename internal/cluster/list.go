@@ -38,6 +38,7 @@ var detailedTypes = []model.Type{
 	model.TypeNamespace, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks,
 	model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob, model.TypeDisruptionBudget, model.TypeClaim, model.TypeVolume,
 	model.TypeRole, model.TypeClusterRole, model.TypeRoleBinding, model.TypeClusterRoleBinding,
+	"ValidatingAdmissionPolicy.admissionregistration.k8s.io",
 }
 
 // query is a list or a watch of one type.

@@ -230,7 +230,7 @@ func (o *observer) readFields(ctx context.Context, objects []*model.Object, want
 			if !m.Matches(object) {
 				continue
 			}
-			content, err := o.Get(ctx, object.Ref)
+			content, err := o.Fetch(ctx, object.Ref)
 			if IgnoreGone(err) != nil {
 				return err
 			} else if err == nil {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/model"
@@ -70,22 +69,16 @@ func (c *Client) ask(ctx context.Context, p *model.Probe) model.Answer {
 }
 
 func (c *Client) dryRun(ctx context.Context, operation string, o *model.Object) error {
-	objects, err := c.objects(ctx, o.Ref)
-	if err != nil {
-		return err
-	}
-	// A dry-run delete carries its flag in the body alone, where no audit log shows it, so meshctl never sends one.
 	if operation == "UPDATE" {
-		_, err = objects.Patch(ctx, o.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: dryRunOptions.DryRun})
-		return err
+		return c.TryPatch(ctx, o.Ref, NoChange)
 	}
 	probe := &unstructured.Unstructured{}
 	probe.SetAPIVersion(o.APIVersion)
 	probe.SetKind(o.Kind)
 	probe.SetGenerateName(probeName + "-")
+	probe.SetNamespace(o.Namespace)
 	probe.SetLabels(o.Labels)
-	_, err = objects.Create(ctx, probe, dryRunOptions)
-	return err
+	return c.TryCreate(ctx, probe)
 }
 
 // probePod meets the restricted Pod Security level, and states resources for the sake of quotas. It is never run.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +35,30 @@ func (c *Client) Get(ctx context.Context, ref model.Ref) (*unstructured.Unstruct
 		return nil, fmt.Errorf("the answer for %s is not an object", ref)
 	}
 	return o, nil
+}
+
+// Fetch is Get for credentials that may only list, as those for planning do.
+func (c *Client) Fetch(ctx context.Context, ref model.Ref) (*unstructured.Unstructured, error) {
+	o, err := c.Get(ctx, ref)
+	if !apierrors.IsForbidden(err) {
+		return o, err
+	}
+	resource, _ := c.resource(ctx, ref)
+	listed, listErr := c.listWhole(ctx, query{resource: resource, namespace: ref.Namespace, name: ref.Name})
+	if listErr != nil {
+		return nil, err
+	} else if len(listed) == 0 {
+		return nil, apierrors.NewNotFound(gvr(resource).GroupResource(), ref.Name)
+	}
+	return listed[0], nil
+}
+
+func (c *Client) listWhole(ctx context.Context, q query) ([]*unstructured.Unstructured, error) {
+	q.depth = whole
+	objects, _, err := listAs(ctx, c, q, func(item runtime.Object) *unstructured.Unstructured {
+		return item.(*unstructured.Unstructured) //nolint:forcetypeassert // The dynamic client returns nothing else.
+	})
+	return objects, err
 }
 
 // Data returns the content of a Secret or a ConfigMap.
@@ -101,7 +127,7 @@ func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstruc
 		}
 		for _, target := range batch {
 			group.Go(func() error {
-				o, err := c.Get(ctx, target.Ref)
+				o, err := c.Fetch(ctx, target.Ref)
 				if err == nil {
 					keep(o, wanted)
 				} else if IgnoreGone(err) != nil {
@@ -122,9 +148,7 @@ func (c *Client) GetEvery(ctx context.Context, of model.Ref) ([]*unstructured.Un
 	if err != nil {
 		return nil, IgnoreGone(err)
 	}
-	objects, _, err := listAs(ctx, c, query{resource: resource, namespace: of.Namespace, depth: whole}, func(item runtime.Object) *unstructured.Unstructured {
-		return item.(*unstructured.Unstructured) //nolint:forcetypeassert // The dynamic client returns nothing else.
-	})
+	objects, err := c.listWhole(ctx, query{resource: resource, namespace: of.Namespace})
 	if IgnoreGone(err) != nil {
 		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
 	}

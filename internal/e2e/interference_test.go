@@ -26,7 +26,7 @@ func (s *scene) through(interfere testcluster.Interference) (direct func()) {
 func (s *scene) justBefore(method, pathPart string, do func()) (direct func()) {
 	once := sync.OnceFunc(do)
 	return s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if request.Method == method && strings.Contains(request.URL.Path, pathPart) {
+		if request.Method == method && strings.Contains(request.URL.Path, pathPart) && !isDryRun(request) {
 			once()
 		}
 		next.ServeHTTP(w, request)

@@ -122,6 +122,9 @@ func (res *result) String() string {
 	}
 	var text strings.Builder
 	for _, f := range res.Findings {
+		if f.Code == model.OwnershipConflict && f.Severity == model.Warning {
+			continue
+		}
 		fmt.Fprintf(&text, "%s %s %s: %s | %s\n", f.Severity, f.Code, f.Object, f.Message, f.Remedy)
 	}
 	return fmt.Sprintf("%s%s\nnotes: %q\nerror: %s\n%s", text.String(), res.Status, res.Notes, res.Error, res.stderr[max(0, len(res.stderr)-800):])
@@ -179,7 +182,7 @@ func (res *result) expectOrder(patterns ...string) {
 	for _, pattern := range patterns {
 		first, last := -1, -1
 		for i, r := range res.requests {
-			if strings.HasPrefix(r.Verb+" "+r.Resource+" "+r.Namespace+"/"+r.Name, pattern) {
+			if strings.HasPrefix(r.Verb+" "+r.Resource+" "+r.Namespace+"/"+r.Name, pattern) && !r.DryRun {
 				if last = i; first < 0 {
 					first = i
 				}

@@ -3,6 +3,8 @@ package e2e
 import (
 	"testing"
 
+	"github.com/meshctl/meshctl/internal/testcluster"
+
 	"github.com/meshctl/meshctl/internal/stage"
 	"github.com/meshctl/meshctl/model"
 )
@@ -23,13 +25,24 @@ func TestRestartRollsTheOutdatedAndRespectsPins(t *testing.T) {
 	s.meshctl(done, "upgrade --plan --set controlerReplicas=2"+s.from(stage.Linkerd)).expect(model.Warning, model.CarriedValue, "controlerReplicas")
 	s.mark()
 
-	expectContains(t, s.meshctl(failed, "restart --yes --max-parallel 1 --timeout 1s").Error, "PodDisruptionBudget shop/budget")
+	// A budget is awaited while it lacks a healthy pod. One that would never open is only warned of.
+	s.Apply(pod("shop/ailing", "labels: {guard: 'yes'}, annotations: {linkerd.io/inject: disabled, "+testcluster.FaultAnnotation+": "+testcluster.NeverReady+"}", ""))
+	s.Kubectl("label pods -n shop -l app=a-guarded guard=yes")
+	s.Apply(object("policy/v1", "PodDisruptionBudget", "shop/ailing", "", "spec: {minAvailable: 2, selector: {matchLabels: {guard: 'yes'}}}"))
+	s.Eventually("the budget has counted", func() bool { return s.field("pdb -n shop ailing", ".status.expectedPods") == "2" })
+	expectContains(t, s.meshctl(failed, "restart --yes --max-parallel 1 --timeout 1s").Error, "PodDisruptionBudget shop/ailing")
 	s.expectProxies("shop", "recorded", "edge-26.5.5")
-	s.Kubectl("delete pdb -n shop budget")
-	s.meshctl(done, "restart --yes --max-parallel 1").expect(model.Warning, model.ProxyOutdated, "Pod shop/bare", "leaves it alone")
+	s.Kubectl("delete -n shop pdb/ailing pod/ailing")
+	s.meshctl(done, "restart --yes --max-parallel 1").expect(model.Warning, model.ProxyOutdated, "Pod shop/bare", "leaves it alone").
+		expect(model.Warning, model.DisruptionBudget, "shop/budget")
 	s.expectProxies("shop", "recorded", "edge-26.8.3")
-	s.expectLeft("- poddisruptionbudgets", "- pods shop/a-guarded", "+ pods shop/a-guarded", "+ replicasets shop/a-guarded",
+	s.expectLeft("- pods shop/a-guarded", "+ pods shop/a-guarded", "+ replicasets shop/a-guarded",
 		"- pods shop/recorded", "+ pods shop/recorded", "+ replicasets shop/recorded")
+
+	// The pod keeps its copy of a namespace's pin, which says nothing about its successor.
+	s.Kubectl("annotate namespace frozen config.linkerd.io/proxy-version-")
+	s.meshctl(done, "restart --yes -n frozen").expectCount(model.ProxyPinned, 0)
+	s.expectProxies("frozen", "web", "edge-26.8.3")
 }
 
 func TestUpgradeRestartsWhenAsked(t *testing.T) {

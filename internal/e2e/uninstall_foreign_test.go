@@ -228,7 +228,7 @@ func TestWhatOnlyLooksLikeTheMeshsIsGuarded(t *testing.T) {
 
 	s.Apply(configMap("default/precious", "annotations: {helm.sh/resource-policy: keep}, "+s.ownedBy("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterrole kuma-control-plane")),
 		object("apps/v1", "Deployment", "kuma-system/kuma-control-plane", s.ownedBy("example.com/v1", "Gadget", "gadget -n kuma-system operator"), ""))
-	s.meshctl(refused, "uninstall kuma --foreign keep --yes").expect(model.Blocker, model.GitOpsManaged, "Gadget kuma-system/operator")
+	s.meshctl(refused, "uninstall kuma --foreign keep --yes").expect(model.Blocker, model.ManagedInstall, "Gadget kuma-system/operator")
 	s.meshctl(done, "uninstall kuma --purge --yes")
 	s.expectPresent("gadget rollout", "pod storefront", "configmap precious", "clusterrole kuma-control-plane")
 }

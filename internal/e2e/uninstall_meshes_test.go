@@ -29,7 +29,7 @@ func TestCleanKumaGoesWithYesAlone(t *testing.T) {
 	res := s.meshctl(done, "uninstall kuma --yes").expectQuiet()
 	s.expectLeft()
 	// kumahq/kuma#10097: the hook must find the webhook that it deletes.
-	res.expectOrder("delete meshes", "create jobs kuma-system/kuma-delete-webhook", "delete validatingwebhookconfigurations", "delete deployments")
+	res.expectOrder("create jobs kuma-system/kuma-delete-webhook", "delete meshes", "delete validatingwebhookconfigurations", "delete deployments")
 }
 
 func TestKumaPoliciesAreUsersData(t *testing.T) {

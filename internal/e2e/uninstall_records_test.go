@@ -53,7 +53,8 @@ func TestHalfUninstalledReleaseIsFinished(t *testing.T) {
   clientConfig: {caBundle: %s, service: {namespace: default, name: guard, path: /deny}},
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}]}`, base64.StdEncoding.EncodeToString(s.CABundle()))))
 
-	expectContains(t, s.meshctl(failed, "uninstall --release ops/widgets --yes").Error, "ConfigMap ops/guarded", "denied")
+	s.meshctl(refused, "uninstall --release ops/widgets --yes").expect(model.Blocker, model.AdmissionRefused, "ConfigMap ops/guarded", "guard.example.com")
+	expectContains(t, s.meshctl(failed, "uninstall --release ops/widgets --yes --allow admission-refused").Error, "ConfigMap ops/guarded", "denied")
 	s.expectPresent("secret -n ops sh.helm.release.v1.widgets.v1")
 	s.Kubectl("delete validatingwebhookconfiguration guard")
 	s.meshctl(done, "uninstall --release ops/widgets --yes")

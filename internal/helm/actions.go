@@ -16,15 +16,14 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// maxHistory is the helm program's default; the SDK's own is unlimited.
-const maxHistory = 10
-
 // Limits say what a Helm action may do beyond creating and patching.
 type Limits struct {
 	// Timeout bounds each hook.
 	Timeout time.Duration
 	// Driver is "secret" or "configmap", or empty for the first.
 	Driver string
+	// MaxHistory is how many revisions a release keeps, or 0 for all.
+	MaxHistory int
 	// Omit are objects to leave out of the release.
 	Omit []model.Key
 	// MayPrune says whether an object that the new manifest lacks may be deleted. Helm itself would ask nobody.
@@ -36,8 +35,8 @@ type Limits struct {
 // ErrMovedOn says that a release is no longer the one that was planned for.
 var ErrMovedOn = errors.New("somebody else has changed the release since the plan was made; run the command again")
 
-// Apply installs or upgrades the release, without waiting for it. begin is called just before Helm may write.
-func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() error) error {
+// Apply installs or upgrades the release, without waiting for it. begin is called just before Helm may write a revision.
+func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revision int) error) error {
 	ahead := d.takeHeadStart()
 	defer ahead.abandon()
 	if err := ahead.await(ctx); err != nil {
@@ -57,7 +56,7 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() erro
 	if !d.installs() && !unchanged && (!same || strings.HasPrefix(status, "uninstall")) {
 		return ErrMovedOn
 	}
-	if err := begin(); err != nil {
+	if err := begin(nextRevision(newest)); err != nil {
 		return err
 	}
 	if unchanged && ahead.waiting() {
@@ -75,9 +74,16 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func() erro
 	return err
 }
 
+func nextRevision(newest *model.Object) int {
+	if newest.UID == "" {
+		return 1
+	}
+	return model.RevisionOf(newest) + 1
+}
+
 // newestRecord reads from metadata alone where the release stands now. Without a record, the result is empty.
 func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Object, error) {
-	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.Namespace})
+	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.storageNamespace()})
 	newest := &model.Object{}
 	for _, o := range objects {
 		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || model.RevisionOf(o) > model.RevisionOf(newest)) {
@@ -85,6 +91,13 @@ func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Ob
 		}
 	}
 	return newest, err
+}
+
+func (d *Deployment) storageNamespace() string {
+	if d.Existing != nil {
+		return d.Existing.StorageNamespace()
+	}
+	return d.Namespace
 }
 
 func (d *Deployment) recordKind(limits Limits) string {
@@ -129,9 +142,9 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 	}
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Timeout = d.Namespace, limits.Timeout
-	if len(d.Existing.Records) >= maxHistory {
+	if len(d.Existing.Records) >= limits.MaxHistory {
 		// With a limit, Helm fetches and decodes every record once more.
-		upgrade.MaxHistory = maxHistory
+		upgrade.MaxHistory = limits.MaxHistory
 	}
 	// The earlier values are merged in already.
 	upgrade.ResetValues, upgrade.PostRenderer = true, finish
@@ -140,8 +153,12 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 }
 
 // Rollback returns the release to a revision, and reports false if it has not moved from there.
-func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits) (bool, error) {
-	if newest, err := d.newestRecord(ctx, limits); err != nil || newest.UID != "" && model.RevisionOf(newest) == revision {
+func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits, begin func(revision int) error) (bool, error) {
+	newest, err := d.newestRecord(ctx, limits)
+	if err != nil || newest.UID != "" && model.RevisionOf(newest) == revision {
+		return false, err
+	}
+	if err := begin(nextRevision(newest)); err != nil {
 		return false, err
 	}
 	config, _, err := d.configure(ctx, limits)
@@ -149,7 +166,7 @@ func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits) 
 		return false, err
 	}
 	rollback := action.NewRollback(config)
-	rollback.Version, rollback.Timeout, rollback.MaxHistory = revision, limits.Timeout, maxHistory
+	rollback.Version, rollback.Timeout, rollback.MaxHistory = revision, limits.Timeout, limits.MaxHistory
 	return true, d.masked(rollback.Run(d.Release))
 }
 

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -27,9 +28,17 @@ type Chart struct {
 	// Origin says where it came from, for messages.
 	Origin string        `json:"origin"`
 	Files  []*chart.File `json:"files"`
+	// Guessed is set if nothing but its date or its place ties the chart to the control plane's.
+	Guessed bool `json:"guessed,omitempty"`
 
 	metadata *chart.Metadata
 	defaults Values
+	// wrapped is the dependency that holds the component, if this chart is a wrapper. Its values go under wrappedKey.
+	wrapped         *chart.Metadata
+	wrappedKey      string
+	wrappedDefaults Values
+	// plain is set if the chart has no subcharts but libraries.
+	plain bool
 }
 
 // load makes a fresh chart each time, since rendering changes the one that it is given.
@@ -47,14 +56,22 @@ func (c *Chart) load() (*chart.Chart, error) {
 	return loaded, nil
 }
 
-// Open checks the chart, and must come before any other use of it.
+// Open checks the chart, and must come before any other use of it. A wrapper has the same name as the chart that it depends on.
 func (c *Chart) Open() error {
 	loaded, err := c.load()
 	if err != nil {
 		return err
 	}
-	c.metadata, c.defaults = loaded.Metadata, loaded.Values
+	c.metadata, c.defaults, c.plain = loaded.Metadata, loaded.Values, true
+	for _, sub := range loaded.Dependencies() {
+		if c.plain = c.plain && sub.Metadata.Type == "library"; sub.Name() == loaded.Name() {
+			c.wrapped, c.wrappedKey, c.wrappedDefaults = sub.Metadata, sub.Name(), sub.Values
+		}
+	}
 	for _, dependency := range loaded.Metadata.Dependencies {
+		if dependency.Name == c.wrappedKey {
+			c.wrappedKey = cmp.Or(dependency.Alias, dependency.Name)
+		}
 		present := false
 		for _, sub := range loaded.Dependencies() {
 			present = present || sub.Name() == dependency.Name
@@ -67,7 +84,54 @@ func (c *Chart) Open() error {
 }
 
 // AppVersion is the version of the software that the chart installs.
-func (c *Chart) AppVersion() string { return c.metadata.AppVersion }
+func (c *Chart) AppVersion() string { return cmp.Or(c.wrapped, c.metadata).AppVersion }
+
+// Version is the chart's own.
+func (c *Chart) Version() string { return c.metadata.Version }
+
+// Nest moves values that are meant for the vendor's chart to where a wrapper passes them on.
+func (c *Chart) Nest(values Values) Values {
+	if c.wrapped == nil || len(values) == 0 {
+		return values
+	}
+	return Values{c.wrappedKey: values}
+}
+
+// Passed returns what the vendor's chart gets with some values, which for a wrapper includes the wrapper's defaults.
+func (c *Chart) Passed(values Values) Values {
+	if c.wrapped == nil {
+		return values
+	}
+	return c.Share(Merge(c.defaults, values))
+}
+
+// Share returns those of the values that reach the vendor's chart: all of them, unless this one is a wrapper.
+func (c *Chart) Share(values Values) Values {
+	if c.wrapped == nil {
+		return values
+	}
+	passed, _ := values[c.wrappedKey].(Values)
+	if global, shared := values["global"].(Values); shared {
+		return Merge(passed, Values{"global": global})
+	}
+	return passed
+}
+
+// DefaultsTo reports whether the vendor's chart would use some text for a value, which it may have under "global" or at the top.
+func (c *Chart) DefaultsTo(values Values, key, text string) bool {
+	defaults := c.defaults
+	if c.wrapped != nil {
+		defaults = c.wrappedDefaults
+	}
+	inForce := Merge(unwrapped(defaults), c.Passed(values))
+	return cmp.Or(Text(inForce, key), Text(inForce, strings.TrimPrefix(key, "global."))) == text &&
+		Text(c.Passed(values), key) == "" && Text(c.Passed(values), strings.TrimPrefix(key, "global.")) == ""
+}
+
+// reads reports whether a template names a value, which a chart can do without giving it a default.
+func (c *Chart) reads(path []string) bool {
+	return c.mentions(`Values\.` + regexp.QuoteMeta(strings.Join(path, ".")) + `\b`)
+}
 
 func chartOf(origin string, loaded *chart.Chart, err error) (*Chart, error) {
 	if err != nil {
@@ -154,7 +218,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (f *folder) offered(name string) ([]offer, error) {
+func (f *folder) offered(name string, _ []string) ([]offer, error) {
 	if len(f.offers[name]) == 0 && f.broken != nil {
 		return nil, f.broken
 	}

@@ -75,11 +75,19 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 		case was[key] != nil && d.snapshot.Get(key) != nil:
 			rendered.Diff, rendered.Immutable = d.mask.diff(was[key], o, twin[key]), immutableChange(was[key], o)
 		}
+		if installed := cmp.Or(live[key], was[key]); installed != nil && key.Type.RunsPods() {
+			rendered.NewPods = !sameValues(cluster.PodOf(installed).Object, cluster.PodOf(o).Object)
+		}
 		d.Objects = append(d.Objects, rendered)
 	}
 	for _, hook := range first.hooks {
-		d.Hooks = append(d.Hooks, hook.Ref)
+		d.Hooks = append(d.Hooks, cluster.RefOf(hook))
 	}
+	d.RunningHooks = nil
+	for _, hook := range first.running {
+		d.RunningHooks = append(d.RunningHooks, cluster.RefOf(hook))
+	}
+	d.options, d.first, d.second = options, first, second
 	d.noteHistory(stored, byKey(first.objects))
 	return nil
 }

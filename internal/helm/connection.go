@@ -57,7 +57,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	g.discovery = memory.NewMemCacheClient(direct)
 	g.mapper = restmapper.NewDeferredDiscoveryRESTMapper(g.discovery)
 	config := &action.Configuration{}
-	if err := config.Init(g, d.Namespace, strings.ToLower(d.recordKind(limits)), func(string, ...any) {}); err != nil {
+	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits)), func(string, ...any) {}); err != nil {
 		return nil, nil, err
 	}
 	if config.Releases.Name() == driver.SecretsDriverName {
@@ -65,7 +65,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 		if err != nil {
 			return nil, nil, err
 		}
-		config.Releases.Driver = quickRecords{Driver: config.Releases.Driver, secrets: core.Secrets(d.Namespace)}
+		config.Releases.Driver = quickRecords{Driver: config.Releases.Driver, secrets: core.Secrets(d.storageNamespace())}
 	}
 	client := kube.New(g)
 	client.Namespace = d.Namespace

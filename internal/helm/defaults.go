@@ -57,19 +57,45 @@ func pinsImage(path []string, value any) bool {
 	return fullReference || value != nil && value != "" && imageKey.MatchString(strings.Join(path, "."))
 }
 
-// Departures returns those of the values in force that differ from a chart's defaults, without versions, which the chart decides.
-func (c *Chart) Departures(effective Values) Values {
-	defaults, departures := unwrapped(c.defaults), Values{}
-	leaves(effective, nil, func(path []string, value any) {
+// Departures returns those of the values in force that differ from a chart's defaults.
+// It leaves out what the chart has no use for, and the running version, which the chart decides.
+func (c *Chart) Departures(effective Values, running string) Values {
+	defaults := unwrapped(c.defaults)
+	return filter(effective, func(path []string, value any) bool {
 		standard, known := knows(defaults, path)
-		versioned := pinsImage(path, value) || strings.HasSuffix(strings.ToLower(path[len(path)-1]), "version")
-		if !known || versioned || value == nil || sameValues(standard, value) {
-			return
+		if !known {
+			// Charts leave many values without a default, such as a component's resources.
+			return value != nil && c.mentions(`\b`+regexp.QuoteMeta(path[0])+`\b`) && !isVersion(path, value, running)
 		}
-		for _, key := range slices.Backward(path) {
-			value = Values{key: value}
-		}
-		departures = Merge(departures, value.(Values)) //nolint:forcetypeassert // The loop above made it.
+		// An image with numbers of its own cannot be told from an older chart's default.
+		olderDefault := pinsImage(path, value) && running != c.AppVersion() && standard != ""
+		return value != nil && !sameValues(standard, value) && !isVersion(path, value, running) && !olderDefault
 	})
-	return departures
+}
+
+// isVersion reports whether a value only repeats the version that is running.
+func isVersion(path []string, value any, running string) bool {
+	return value == running && (pinsImage(path, value) || strings.HasSuffix(strings.ToLower(path[len(path)-1]), "version"))
+}
+
+// WithoutVersion returns recorded values without those that would hold the mesh at the running version.
+func WithoutVersion(values Values, running string) Values {
+	return filter(values, func(path []string, value any) bool { return !isVersion(path, value, running) })
+}
+
+func filter(values Values, keep func(path []string, value any) bool) Values {
+	kept := Values{}
+	leaves(values, nil, func(path []string, value any) {
+		if keep(path, value) {
+			kept = Merge(kept, nested(path, value))
+		}
+	})
+	return kept
+}
+
+func nested(path []string, value any) Values {
+	if len(path) > 1 {
+		value = nested(path[1:], value)
+	}
+	return Values{path[0]: value}
 }

@@ -75,8 +75,17 @@ metadata: {name: *name}
 func TestChartWithItsOwnNumbersFollowsTheLead(t *testing.T) {
 	month := func(n int) time.Time { return time.Date(2023, time.Month(n), 1, 0, 0, 0, 0, time.UTC) }
 	offers := newestFirst([]offer{{version: "1.6.1", created: month(4)}, {version: "1.8.0", created: month(8)}})
-	if chosen, err := choose(offers, &offer{version: "1.12.7", appVersion: "stable-2.13.7", created: month(6)}, nil); err != nil || chosen.version != "1.6.1" {
-		t.Fatalf("%+v, %v", chosen, err)
+	lead := &offer{version: "1.16.10", appVersion: "stable-2.14.9", created: month(6)}
+	for _, test := range []struct {
+		paired, want string
+		guessed      bool
+	}{{"", "1.6.1", true}, {"1.8.0", "1.8.0", false}} {
+		if chosen, guessed, err := accompany(offers, lead, test.paired); err != nil || chosen.version != test.want || guessed != test.guessed {
+			t.Errorf("paired with %q: %+v, guessed %t, %v", test.paired, chosen, guessed, err)
+		}
+	}
+	if _, _, err := accompany(offers[1:], lead, "1.8.0"); err == nil || !strings.Contains(err.Error(), "--chart-version") {
+		t.Errorf("a source without the paired version: %v", err)
 	}
 }
 

@@ -72,7 +72,8 @@ func sourceChart(doc string) string {
 	_, rest, _ := strings.Cut(doc, "# Source: ")
 	rest, _, _ = strings.Cut(rest, "\n")
 	path, _, _ := strings.Cut(rest, "/templates/")
-	return path[strings.LastIndex(path, "/")+1:]
+	// A substring would keep the whole manifest in memory.
+	return strings.Clone(path[strings.LastIndex(path, "/")+1:])
 }
 
 // declare lists the objects of a manifest.

@@ -6,7 +6,12 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/meshctl/meshctl/internal/settings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -159,4 +164,31 @@ func withoutSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
 	content := maps.Clone(o.Object)
 	delete(content, "spec")
 	return &unstructured.Unstructured{Object: content}
+}
+
+// change words a field's value now, and what it would or should be. A Secret's are never shown.
+func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
+	const longest = 80
+	secret := of.Kind == "Secret" && strings.HasPrefix(c.Path, "data.") ||
+		slices.ContainsFunc(strings.FieldsFunc(c.Path, func(r rune) bool { return strings.ContainsRune(".[]", r) }), sensitiveName.MatchString)
+	word := func(value *string) string {
+		switch {
+		case value == nil:
+			return "unset"
+		case *value == settings.Listed:
+			return *value
+		case secret:
+			return m.hide(*value)
+		}
+		text := []rune(m.text(*value))
+		if len(text) > longest {
+			text = append(text[:longest], '…')
+		}
+		return strconv.Quote(string(text))
+	}
+	path := c.Path
+	if secret && strings.Contains(path, "[") && (ptr.Deref(c.Was, "") == settings.Listed || ptr.Deref(c.Now, "") == settings.Listed) {
+		path = path[:strings.LastIndex(path, "[")] + "[…]"
+	}
+	return fmt.Sprintf("%s is %s, and %s be %s", m.text(path), word(c.Was), modal, word(c.Now))
 }

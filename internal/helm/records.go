@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,8 +34,9 @@ const (
 
 // record is the part of a stored revision that meshctl reads. Helm 3 and 4 write the same fields.
 type record struct {
-	Info  *release.Info `json:"info"`
-	Chart struct {
+	Namespace string        `json:"namespace"`
+	Info      *release.Info `json:"info"`
+	Chart     struct {
 		Metadata *chart.Metadata `json:"metadata"`
 		Files    []*chart.File   `json:"files"`
 		Values   Values          `json:"values"`
@@ -45,6 +47,8 @@ type record struct {
 	ApplyMethod string          `json:"apply_method"`
 
 	source *model.Object
+	// packed is the record as stored, from which the chart's templates can be read when they are needed.
+	packed []byte
 }
 
 // Records holds the private side of the releases in a snapshot: values and manifests, which can contain keys.
@@ -73,13 +77,13 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 		}
 		byPath[r.Path()].Records = append(byPath[r.Path()].Records, o)
 	}
-	live := make([][]*record, len(releases))
+	live, wanted := make([][]*record, len(releases)), namesIn(s)
 	var group errgroup.Group
 	group.SetLimit(cluster.Parallel / 2)
 	for i, r := range releases {
 		group.Go(func() (err error) {
 			slices.SortFunc(r.Records, func(a, b *model.Object) int { return model.RevisionOf(a) - model.RevisionOf(b) })
-			if live[i], err = readRelease(ctx, c, s, r); len(live[i]) > 0 && !keep(r) {
+			if live[i], err = readRelease(ctx, c, s, r, wanted); len(live[i]) > 0 && !keep(r) {
 				live[i] = []*record{{Hooks: live[i][0].Hooks}}
 			}
 			return err
@@ -118,7 +122,7 @@ func liveRevisions(r *model.Release) []*model.Object {
 	return live
 }
 
-func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release) (live []*record, err error) {
+func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release, wanted clusterNames) (live []*record, err error) {
 	last := r.Records[len(r.Records)-1]
 	r.Revision, r.Status = model.RevisionOf(last), last.Labels["status"]
 	for _, o := range liveRevisions(r) {
@@ -134,7 +138,7 @@ func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *m
 		}
 		stored, err := decode(data[recordKey])
 		if err == nil {
-			err = stored.describe(s, r, len(live) == 0)
+			err = stored.describe(s, r, len(live) == 0, wanted)
 		}
 		if err != nil {
 			r.Unreadable = o.Name + " " + err.Error()
@@ -180,7 +184,7 @@ func decode(data []byte) (*record, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored := &record{}
+	stored := &record{packed: data}
 	if json.Unmarshal(text, stored) != nil || stored.Info == nil || stored.Chart.Metadata == nil || slices.Contains(stored.Hooks, nil) {
 		return nil, errors.New("does not hold a release")
 	}
@@ -188,7 +192,11 @@ func decode(data []byte) (*record, error) {
 }
 
 // describe adds what a revision declares to the release.
-func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool) error {
+func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool, wanted clusterNames) error {
+	if newest {
+		r.Namespace = cmp.Or(stored.Namespace, r.Namespace)
+	}
+	r.Mentions = append(r.Mentions, mentions(stored.Manifest, wanted)...)
 	slices.SortStableFunc(stored.Hooks, func(a, b *release.Hook) int { return cmp.Or(a.Weight-b.Weight, cmp.Compare(a.Name, b.Name)) })
 	declared, err := declare(s, r.Namespace, stored.Manifest)
 	if err != nil {
@@ -225,12 +233,31 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool)
 	}
 	r.Objects = append(r.Objects, declared...)
 	if metadata := stored.Chart.Metadata; newest {
-		r.HasSubcharts = len(metadata.Dependencies) > 0
+		r.HasSubcharts, r.Subcharts = len(metadata.Dependencies) > 0, stored.subcharts()
 		r.Status, r.Updated, r.ServerSide = stored.Info.Status.String(), stored.Info.LastDeployed.Time, stored.ApplyMethod == "ssa"
 		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, slices.Concat(metadata.Sources, []string{metadata.Home})
 	}
 	stored.Chart.Files = nil
 	return nil
+}
+
+var subchartSource = regexp.MustCompile(`(?m)^# Source: [^/\n]+/charts/([^/\n]+)/`)
+
+// subcharts names the chart's dependencies. One that lay in charts/ undeclared shows only in the manifest,
+// and one with an alias is known by that alone.
+func (stored *record) subcharts() (names []string) {
+	for _, dependency := range stored.Chart.Metadata.Dependencies {
+		if dependency != nil {
+			names = append(names, dependency.Name)
+		}
+	}
+	if strings.Contains(stored.Manifest, "/charts/") {
+		for _, match := range subchartSource.FindAllStringSubmatch(stored.Manifest, -1) {
+			names = append(names, strings.Clone(match[1]))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func isCRDFile(name string) bool {

@@ -12,6 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/meshctl/meshctl/model"
+
 	"helm.sh/helm/v3/pkg/cli"
 	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/registry"
@@ -68,7 +72,7 @@ func openRepository(location string) (*repository, error) {
 	return &repository{ChartRepository: remote, index: index}, nil
 }
 
-func (r *repository) offered(name string) ([]offer, error) {
+func (r *repository) offered(name string, _ []string) ([]offer, error) {
 	var offers []offer
 	for _, entry := range r.index.Entries[name] {
 		if len(entry.URLs) > 0 {
@@ -85,6 +89,12 @@ func (r *repository) download(entry *repo.ChartVersion) (*Chart, error) {
 	address, err := repo.ResolveReferenceURL(config.URL, entry.URLs[0])
 	if err != nil {
 		return nil, fetchError(config.URL, err)
+	}
+	if reference, inRegistry := strings.CutPrefix(address, "oci://"); inRegistry {
+		if model.ImageTag(reference) == "" && !strings.Contains(reference, "@") {
+			reference += ":" + entry.Version
+		}
+		return (&ociSource{location: address}).pull(reference)
 	}
 	archive, err := r.Client.Get(address, getter.WithURL(config.URL), getter.WithTimeout(fetchTimeout),
 		getter.WithBasicAuth(config.Username, config.Password), getter.WithPassCredentialsAll(config.PassCredentialsAll),
@@ -119,29 +129,52 @@ func (s *ociSource) onLoopback() bool {
 	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }
 
-func (s *ociSource) offered(name string) ([]offer, error) {
+// call does something with a client. As with container tools, only a registry on this machine may go without TLS.
+func (s *ociSource) call(do func(*registry.Client) error) error {
 	client, err := s.client()
-	if err != nil {
-		return nil, fetchError(s.location, err)
+	if err == nil {
+		err = do(client)
 	}
-	reference := strings.TrimPrefix(s.location, "oci://") + "/" + name
-	tags, err := client.Tags(reference)
 	if errors.Is(err, http.ErrSchemeMismatch) && s.onLoopback() && !s.plainHTTP {
-		// As with container tools, only a registry on this machine may go without TLS.
 		s.plainHTTP = true
-		return s.offered(name)
+		return s.call(do)
 	} else if err != nil {
-		return nil, fetchError(s.location, err)
+		return fetchError(s.location, err)
 	}
+	return nil
+}
+
+func (s *ociSource) pull(reference string) (*Chart, error) {
+	var pulled *registry.PullResult
+	err := s.call(func(client *registry.Client) (err error) {
+		pulled, err = client.Pull(reference)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return fromArchive(redacted("oci://"+reference), pulled.Chart.Data)
+}
+
+// offered pulls an exact version without listing tags, which some registries refuse.
+func (s *ociSource) offered(name string, likely []string) ([]offer, error) {
+	reference := strings.TrimPrefix(s.location, "oci://") + "/" + name
+	for _, tag := range likely {
+		if _, err := semver.StrictNewVersion(tag); err != nil {
+			continue
+		}
+		if chart, err := s.pull(reference + ":" + tag); err == nil {
+			return []offer{{version: tag, fetch: func() (*Chart, error) { return chart, nil }}}, nil
+		}
+	}
+	var tags []string
+	err := s.call(func(client *registry.Client) (err error) {
+		tags, err = client.Tags(reference)
+		return err
+	})
 	offers := make([]offer, len(tags))
 	for i, tag := range tags {
-		offers[i] = offer{version: tag, fetch: func() (*Chart, error) {
-			pulled, err := client.Pull(reference + ":" + tag)
-			if err != nil {
-				return nil, fetchError(s.location, err)
-			}
-			return fromArchive(redacted(s.location)+"/"+name+":"+tag, pulled.Chart.Data)
-		}}
+		offers[i] = offer{version: tag, fetch: func() (*Chart, error) { return s.pull(reference + ":" + tag) }}
 	}
-	return offers, nil
+	return offers, err
 }

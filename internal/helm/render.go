@@ -1,11 +1,16 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/release"
 
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
@@ -21,6 +26,13 @@ type Deployment struct {
 	model.Rendering
 	Chart  *Chart
 	Values Values
+	// Unasked are the values that it would get if the request named none.
+	Unasked Values
+	// Running is the version of the software that is installed, with or without a release.
+	Running string
+	// Installed is the chart of that version, if there is no release and the source has it.
+	Installed *Chart
+	Profile   *model.Profile
 
 	client   *cluster.Client
 	snapshot *model.Snapshot
@@ -29,6 +41,11 @@ type Deployment struct {
 	base    *record
 	crds    map[model.Key]*unstructured.Unstructured
 	mask    *mask
+	// options, first and second are those of the latest comparison. second is nil unless the chart can generate values.
+	options       chartutil.ReleaseOptions
+	first, second *output
+	// patches holds what Helm would send for each live object.
+	patches map[model.Key]cluster.Patch
 	ahead   *headStart
 }
 
@@ -61,7 +78,8 @@ func (records *Records) UserValues(r *model.Release) Values {
 // output is one rendering of a chart.
 type output struct {
 	objects, crds []*unstructured.Unstructured
-	hooks         []model.Declared
+	// running are the hooks that this install or upgrade runs.
+	hooks, running []*unstructured.Unstructured
 }
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to install.
@@ -70,17 +88,23 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	if err != nil {
 		return nil, err
 	}
-	rewriteActions(loaded, withQuickKeys)
 	if twin {
 		rewriteActions(loaded, withShiftedClock)
 	}
-	values := Merge(nil, d.Values)
+	return d.renderChart(ctx, loaded, d.Values, options)
+}
+
+func (d *Deployment) renderChart(ctx context.Context, loaded *chart.Chart, values Values, options chartutil.ReleaseOptions) (*output, error) {
+	rewriteActions(loaded, withQuickKeys)
+	values = Merge(nil, values)
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
 		return nil, err
 	}
 	capabilities := chartutil.DefaultCapabilities.Copy()
 	capabilities.APIVersions = d.snapshot.APIVersions
 	if version, err := chartutil.ParseKubeVersion(d.snapshot.KubernetesVersion); err == nil {
+		// Helm's actions keep a suffix such as "-gke.1", and charts tell the platform by it.
+		version.Version = d.snapshot.KubernetesVersion
 		capabilities.KubeVersion = *version
 	}
 	options.Name, options.Namespace = d.Release, d.Namespace
@@ -113,10 +137,19 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 		out.crds = append(out.crds, parse(file.Filename, string(file.File.Data))...)
 	}
 	for _, hook := range hooks {
-		declared, _ := declare(d.snapshot, d.Namespace, hook.Manifest)
-		out.hooks = append(out.hooks, declared...)
+		objects, _ := d.parse(hook.Manifest)
+		if out.hooks = append(out.hooks, objects...); slices.ContainsFunc(hook.Events, d.runsHook) {
+			out.running = append(out.running, objects...)
+		}
 	}
 	return out, errors.Join(errs...)
+}
+
+func (d *Deployment) runsHook(event release.HookEvent) bool {
+	if d.installs() {
+		return event == release.HookPreInstall || event == release.HookPostInstall
+	}
+	return event == release.HookPreUpgrade || event == release.HookPostUpgrade
 }
 
 func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error) {
@@ -127,13 +160,25 @@ func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error
 	return objects, err
 }
 
+func (d *Deployment) version() string { return cmp.Or(d.Chart.AppVersion(), d.Chart.Version()) }
+
+// ChangesVersion reports whether the chart brings software that is new to the cluster, or another version of it.
+func (d *Deployment) ChangesVersion() bool { return d.Running != d.version() }
+
 // installs reports whether Helm's install action applies: the release is new, or no revision of it has ever been deployed.
 func (d *Deployment) installs() bool { return d.Existing == nil || !d.Existing.EverDeployed() }
 
 // Render fills in the Rendering from the chart and the values. It only reads the cluster.
 func (d *Deployment) Render(ctx context.Context) error {
+	if err := d.compareWithRecord(ctx); err != nil {
+		return err
+	}
+	return d.compareWithLive(ctx)
+}
+
+func (d *Deployment) compareWithRecord(ctx context.Context) error {
 	metadata := d.Chart.metadata
-	d.ChartVersion, d.AppVersion = metadata.Version, metadata.AppVersion
+	d.ChartVersion, d.AppVersion, d.Wraps = metadata.Version, d.Chart.AppVersion(), d.Chart.wrapped != nil
 	if version := d.snapshot.KubernetesVersion; metadata.KubeVersion != "" && version != "" && !chartutil.IsCompatibleRange(metadata.KubeVersion, version) {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
@@ -174,10 +219,15 @@ func (d *Deployment) noteCarriedValues() {
 		if current, _ := knows(d.Values, path); !sameValues(current, value) {
 			return
 		}
-		_, knewBefore := knows(was, path)
-		if _, knownNow := knows(now, path); knewBefore && !knownNow {
-			d.LostValues = append(d.LostValues, strings.Join(path, "."))
-		} else if pinsImage(path, value) && d.base.Chart.Metadata.AppVersion != d.AppVersion {
+		oldDefault, knewBefore := knows(was, path)
+		newDefault, knownNow := knows(now, path)
+		switch {
+		case knewBefore && !knownNow && !d.Wraps && !d.Wrapped:
+			// People copy a chart's whole values file, and what they leave as it is they have not chosen.
+			if !sameValues(oldDefault, value) && !d.Chart.reads(path) {
+				d.LostValues = append(d.LostValues, strings.Join(path, "."))
+			}
+		case pinsImage(path, value) && d.ChangesVersion() && !sameValues(newDefault, value) && value != d.AppVersion:
 			d.PinnedValues = append(d.PinnedValues, strings.Join(path, "."))
 		}
 	})

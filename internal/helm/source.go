@@ -2,7 +2,6 @@ package helm
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -25,7 +24,8 @@ type offer struct {
 }
 
 type source interface {
-	offered(name string) ([]offer, error)
+	// offered lists a chart's versions. A source that finds one of the likely ones need not list the rest.
+	offered(name string, likely []string) ([]offer, error)
 }
 
 // FetchError says that a remote source did not answer, as opposed to lacking what was asked of it.
@@ -61,33 +61,67 @@ func openSource(location string) (source, error) {
 	return openFolder(location)
 }
 
-// Fetch returns the named charts, by name, in versions that belong together.
-// The first name leads: it must match one of versions, as its own or as the application's, and is the newest if none is given.
-func Fetch(location string, names, versions []string) (map[string]*Chart, error) {
+// Source is a place that charts come from.
+type Source struct {
+	location string
+	from     source
+	lead     *offer
+}
+
+// OpenSource reads a folder's list of charts, or a repository's index.
+func OpenSource(location string) (*Source, error) {
 	from, err := openSource(location)
+	return &Source{location: location, from: from}, err
+}
+
+// Lead returns the control plane's chart. It must match one of versions, as its own or as the application's,
+// and is the newest if none is given.
+func (s *Source) Lead(name string, versions []string) (*Chart, error) {
+	chosen, chart, err := s.fetch(name, versions, func(offers []offer) (*offer, error) { return choose(offers, versions) })
+	if err == nil {
+		// A registry's tags say nothing of the application, and a wrapper's version is its own.
+		lead := *chosen
+		lead.appVersion, s.lead = chart.AppVersion(), &lead
+	}
+	return chart, err
+}
+
+// Named returns a chart in one version of its own.
+func (s *Source) Named(name, version string) (*Chart, error) {
+	_, chart, err := s.fetch(name, []string{version}, func(offers []offer) (*offer, error) { return choose(offers, []string{version}) })
+	return chart, err
+}
+
+// Companion returns the version of a chart that belongs with the lead. paired is the one that the profile lists, if any.
+func (s *Source) Companion(name, paired string) (*Chart, error) {
+	guessed := false
+	_, chart, err := s.fetch(name, []string{cmp.Or(paired, s.lead.version)}, func(offers []offer) (chosen *offer, err error) {
+		chosen, guessed, err = accompany(offers, s.lead, paired)
+		return chosen, err
+	})
+	if err == nil {
+		chart.Guessed = guessed && chart.AppVersion() != s.lead.appVersion
+	}
+	return chart, err
+}
+
+func (s *Source) fetch(name string, likely []string, pick func([]offer) (*offer, error)) (*offer, *Chart, error) {
+	offers, err := s.from.offered(name, likely)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	charts := map[string]*Chart{}
-	var lead *offer
-	for _, name := range names {
-		if charts[name] != nil {
-			continue
-		}
-		offers, err := from.offered(name)
-		if err != nil {
-			return nil, err
-		}
-		chosen, err := choose(newestFirst(offers), lead, versions)
-		if err != nil {
-			return nil, fmt.Errorf("chart %s in %s: %w", name, redacted(location), err)
-		}
-		if charts[name], err = chosen.fetch(); err != nil {
-			return nil, err
-		}
-		lead = cmp.Or(lead, chosen)
+	if len(offers) == 0 {
+		return nil, nil, fmt.Errorf("chart %s in %s: there is no chart of that name", name, redacted(s.location))
 	}
-	return charts, nil
+	chosen, err := pick(newestFirst(offers))
+	if err != nil {
+		return nil, nil, fmt.Errorf("chart %s in %s: %w", name, redacted(s.location), err)
+	}
+	chart, err := chosen.fetch()
+	if err == nil {
+		err = chart.Open()
+	}
+	return chosen, chart, err
 }
 
 func newestFirst(offers []offer) []offer {
@@ -101,37 +135,48 @@ func newestFirst(offers []offer) []offer {
 	return offers
 }
 
-func choose(offers []offer, lead *offer, versions []string) (*offer, error) {
-	if len(offers) == 0 {
-		return nil, errors.New("there is no chart of that name")
+func choose(offers []offer, versions []string) (*offer, error) {
+	if len(versions) == 0 {
+		return &offers[max(0, slices.IndexFunc(offers, func(o offer) bool { return !strings.Contains(o.version, "-") }))], nil
 	}
-	tests := []func(offer) bool{func(o offer) bool { return !strings.Contains(o.version, "-") }, func(offer) bool { return true }}
-	if len(versions) > 0 {
-		tests = []func(offer) bool{func(o offer) bool {
-			return slices.Contains(versions, o.version) || slices.Contains(versions, o.appVersion)
-		}}
+	i := slices.IndexFunc(offers, func(o offer) bool {
+		return slices.Contains(versions, o.version) || slices.Contains(versions, o.appVersion)
+	})
+	if i < 0 {
+		return nil, noVersion(offers, versions[0])
 	}
-	if lead != nil {
-		tests = []func(offer) bool{
-			func(o offer) bool { return o.appVersion != "" && o.appVersion == lead.appVersion },
-			func(o offer) bool { return o.version == lead.version },
-			// A chart with numbers of its own belongs with the lead if it lies beside it, or was the newest when the lead came out.
-			func(o offer) bool {
-				return (o.appVersion == "" || len(offers) == 1) && o.place == lead.place && !o.created.After(lead.created.Add(24*time.Hour))
-			},
-		}
+	return &offers[i], nil
+}
+
+// accompany finds the offer that belongs with the lead, and says whether that is only a guess.
+func accompany(offers []offer, lead *offer, paired string) (chosen *offer, guessed bool, err error) {
+	const otherwise = "; --chart-version COMPONENT:VERSION chooses one"
+	certain := []func(offer) bool{
+		func(o offer) bool { return o.appVersion != "" && o.appVersion == lead.appVersion },
+		func(o offer) bool { return o.version == cmp.Or(paired, lead.version) },
 	}
-	for _, test := range tests {
+	for _, test := range certain {
 		if i := slices.IndexFunc(offers, test); i >= 0 {
-			return &offers[i], nil
+			return &offers[i], false, nil
 		}
 	}
+	if paired != "" {
+		return nil, false, fmt.Errorf("%w%s", noVersion(offers, paired+", which belongs to "+lead.appVersion), otherwise)
+	}
+	// A chart with numbers of its own may belong with the lead if it lies beside it, or was the newest when the lead came out.
+	i := slices.IndexFunc(offers, func(o offer) bool {
+		return (o.appVersion == "" || len(offers) == 1) && o.place == lead.place && !o.created.After(lead.created.Add(24*time.Hour))
+	})
+	if i < 0 {
+		return nil, false, fmt.Errorf("%w%s", noVersion(offers, cmp.Or(lead.appVersion, lead.version)), otherwise)
+	}
+	return &offers[i], true, nil
+}
+
+func noVersion(offers []offer, wanted string) error {
 	var available []string
 	for _, o := range offers {
 		available = append(available, cmp.Or(o.appVersion, o.version))
 	}
-	if lead != nil {
-		versions = []string{cmp.Or(lead.appVersion, lead.version)}
-	}
-	return nil, fmt.Errorf("no version %s; it has %s", versions[0], prose.Some(available, 10))
+	return fmt.Errorf("no version %s; it has %s", wanted, prose.Some(available, 10))
 }

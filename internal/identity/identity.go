@@ -121,8 +121,14 @@ func CheckIssuer(text, key string, now time.Time) error {
 	case !chain[0].IsCA:
 		return fmt.Errorf("certificate %q is not a CA", chain[0].Subject.CommonName)
 	}
-	if _, err := tls.X509KeyPair([]byte(text), []byte(key)); err != nil {
+	if !Matches(text, key) {
 		return errors.New("the issuer's key is missing, or does not match its certificate")
 	}
 	return checkDates(chain[0], now)
+}
+
+// Matches reports whether a key, in PEM, is that of the first certificate in some text.
+func Matches(text, key string) bool {
+	_, err := tls.X509KeyPair([]byte(text), []byte(key))
+	return err == nil
 }

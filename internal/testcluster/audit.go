@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 )
 
@@ -21,11 +23,12 @@ type Request struct {
 	Resource  string
 	Namespace string
 	Name      string
+	DryRun    bool
 }
 
 // Writes reports whether the request could change anything. Access reviews and dry runs cannot.
 func (r Request) Writes() bool {
-	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && r.Resource != "selfsubjectaccessreviews" && !strings.Contains(r.URI, "dryRun=All")
+	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && r.Resource != "selfsubjectaccessreviews" && !r.DryRun
 }
 
 // AuditMark is a place in the API server's audit log.
@@ -67,10 +70,19 @@ func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
 	})
 	requests := make([]Request, len(events))
 	for i, event := range events {
-		requests[i] = Request{Verb: event.Verb, URI: event.RequestURI}
+		requests[i] = Request{Verb: event.Verb, URI: event.RequestURI, DryRun: isDryRun(event)}
 		if o := event.ObjectRef; o != nil {
 			requests[i].Resource, requests[i].Namespace, requests[i].Name = strings.TrimSuffix(o.Resource+"/"+o.Subresource, "/"), o.Namespace, o.Name
 		}
 	}
 	return requests, nil
+}
+
+// isDryRun reads a request as the API server does, which ignores the query of a delete that has a body.
+func isDryRun(event auditv1.Event) bool {
+	var options metav1.DeleteOptions
+	if event.RequestObject != nil && json.Unmarshal(event.RequestObject.Raw, &options) == nil {
+		return len(options.DryRun) > 0
+	}
+	return strings.Contains(event.RequestURI, "dryRun=All")
 }

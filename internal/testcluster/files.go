@@ -14,7 +14,10 @@ import (
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-rules: [{level: Metadata, users: [` + operator + `]}]
+rules:
+# The options of a delete, and so whether it is a dry run, are in its body.
+- {level: Request, users: [` + operator + `], verbs: [delete]}
+- {level: Metadata, users: [` + operator + `]}
 `
 
 const egressConfiguration = `apiVersion: apiserver.k8s.io/v1beta1

@@ -23,12 +23,15 @@ const (
 	ShutdownTime = time.Second
 	// FaultAnnotation gives a pod one of the faults.
 	FaultAnnotation = "test/fault"
+	// HostAnnotation makes a pod stand for a server outside the cluster, which the API server calls by that name.
+	HostAnnotation = "test/host"
 )
 
 // The faults that a pod can have.
 const (
 	NeverReady    = "never-ready"
 	Unschedulable = "unschedulable"
+	CrashLooping  = "crash-looping"
 	// Firewalled pods are ready, and calls to them hang.
 	Firewalled = "firewalled"
 	// Refusing pods are ready, and calls to them are refused.

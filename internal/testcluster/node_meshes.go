@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +41,9 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 	case strings.HasPrefix(server.Name, "linkerd-proxy-injector") && !pod.Spec.HostNetwork:
 		proxy = n.linkerdProxy(pod, ns, server.Namespace, version)
 	case strings.HasPrefix(server.Name, "istiod") && strings.HasPrefix(path, "/inject") && !pod.Spec.HostNetwork:
-		proxy = istioProxy(pod, cmp.Or(server.Labels["istio.io/rev"], "default"), version)
+		if revision := cmp.Or(server.Labels["istio.io/rev"], "default"); n.istioInjects(pod, server.Namespace, revision) {
+			proxy = istioProxy(pod, revision, version)
+		}
 	case strings.Contains(server.Name, "kuma-control-plane") && path == "/inject-sidecar":
 		if choice := cmp.Or(pod.Labels["kuma.io/sidecar-injection"], ns.Labels["kuma.io/sidecar-injection"]); choice == "enabled" || choice == "true" {
 			proxy = corev1.Container{Name: "kuma-sidecar", Image: "kumahq/kuma-dp:" + version, RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways)}
@@ -63,7 +67,10 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 	if choice := settings["linkerd.io/inject"]; choice != "enabled" && choice != "ingress" {
 		return corev1.Container{}
 	}
-	version = cmp.Or(settings["config.linkerd.io/proxy-version"], version)
+	if pin := settings["config.linkerd.io/proxy-version"]; pin != "" {
+		// The injector copies a namespace's settings onto the pod.
+		version, pod.Annotations["config.linkerd.io/proxy-version"] = pin, pin
+	}
 	pod.Annotations["linkerd.io/proxy-version"], pod.Labels["linkerd.io/control-plane-ns"] = version, home
 	if roots, err := n.cluster.Client.CoreV1().ConfigMaps(home).Get(n.ctx, "linkerd-identity-trust-roots", metav1.GetOptions{}); err == nil {
 		pod.Annotations["linkerd.io/trust-root-sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(roots.Data["ca-bundle.crt"])))
@@ -75,10 +82,27 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 	return proxy
 }
 
-func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
-	if cmp.Or(pod.Labels["sidecar.istio.io/inject"], pod.Annotations["sidecar.istio.io/inject"]) == "false" {
-		return corev1.Container{}
+// istioInjects asks the pod, then the selectors in the injector's ConfigMap, then its policy.
+func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
+	if choice := cmp.Or(pod.Labels["sidecar.istio.io/inject"], pod.Annotations["sidecar.istio.io/inject"]); choice != "" {
+		return choice == "true"
 	}
+	var config struct {
+		Policy                                    string
+		NeverInjectSelector, AlwaysInjectSelector []metav1.LabelSelector
+	}
+	name := strings.TrimSuffix("istio-sidecar-injector-"+revision, "-default")
+	if o, err := n.cluster.Client.CoreV1().ConfigMaps(home).Get(n.ctx, name, metav1.GetOptions{}); err == nil {
+		_ = yaml.Unmarshal([]byte(o.Data["config"]), &config)
+	}
+	selects := func(s metav1.LabelSelector) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&s)
+		return err == nil && !selector.Empty() && selector.Matches(labels.Set(pod.Labels))
+	}
+	return !slices.ContainsFunc(config.NeverInjectSelector, selects) && (slices.ContainsFunc(config.AlwaysInjectSelector, selects) || config.Policy != "disabled")
+}
+
+func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
 	pod.Annotations["sidecar.istio.io/status"] = fmt.Sprintf(`{"containers":["istio-proxy"],"revision":%q}`, revision)
 	return corev1.Container{Name: "istio-proxy", Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], "istio/proxyv2:"+version)}
 }
@@ -110,7 +134,8 @@ func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 }
 
 func (n *Node) fillBundle(config *registrationv1.WebhookClientConfig) bool {
-	bare := len(config.CABundle) == 0 && config.Service != nil && strings.HasPrefix(config.Service.Name, "istiod")
+	bare := len(config.CABundle) == 0 && (config.Service != nil && strings.HasPrefix(config.Service.Name, "istiod") ||
+		strings.HasPrefix(ptr.Deref(config.URL, ""), "https://istiod"))
 	if bare {
 		config.CABundle = n.cluster.CABundle()
 	}

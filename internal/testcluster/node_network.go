@@ -51,6 +51,11 @@ func (n *Node) tunnel(conn net.Conn) {
 	ip, _, _ := net.SplitHostPort(connect.RequestURI)
 	n.mu.Lock()
 	running, fault := n.byIP[ip], Refusing
+	for _, candidate := range n.byIP {
+		if candidate.pod.Annotations[HostAnnotation] == ip {
+			running = candidate
+		}
+	}
 	var pod *corev1.Pod
 	if running != nil {
 		pod, fault = running.pod, running.pod.Annotations[FaultAnnotation]

@@ -25,7 +25,7 @@ func (n *Node) SetStatus(ctx context.Context, pod *corev1.Pod, status corev1.Pod
 func startedStatus(pod *corev1.Pod, ip string) corev1.PodStatus {
 	fault, now := pod.Annotations[FaultAnnotation], metav1.Now()
 	finished := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && fault != Endless
-	ready, condition := !finished && fault != NeverReady, corev1.ConditionFalse
+	ready, condition := !finished && fault != NeverReady && fault != CrashLooping, corev1.ConditionFalse
 	if ready {
 		condition = corev1.ConditionTrue
 	}
@@ -44,6 +44,12 @@ func startedStatus(pod *corev1.Pod, ip string) corev1.PodStatus {
 		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: t, Status: condition, LastTransitionTime: now})
 	}
 	describe := func(c corev1.Container, state corev1.ContainerState) corev1.ContainerStatus {
+		if fault == CrashLooping {
+			return corev1.ContainerStatus{
+				Name: c.Name, Image: c.Image, RestartCount: 4, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+				LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}},
+			}
+		}
 		return corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: ready, Started: ptr.To(state.Running != nil), State: state}
 	}
 	for _, c := range pod.Spec.InitContainers {

@@ -30,9 +30,10 @@ type Screen struct {
 	*page
 	progress *progress
 	// shown are the findings that the plan has shown already; nil until it has.
-	shown   map[string]bool
-	started time.Time
-	asked   bool
+	shown     map[string]bool
+	keptShown int
+	started   time.Time
+	asked     bool
 }
 
 // NewScreen writes to standard output and error. With JSON, all text goes to standard error.
@@ -56,6 +57,7 @@ func (s *Screen) Confirm(ctx context.Context, report *lifecycle.Report, yes bool
 	if !s.JSON || !yes && isTerminal(os.Stdin) {
 		s.showPlan(report)
 		s.blank()
+		s.showNotes(report)
 	}
 	s.progress.expect(report.Steps)
 	defer func() { s.started = time.Now() }()
@@ -89,7 +91,20 @@ func (s *Screen) showPlan(report *lifecycle.Report) {
 	s.shown = map[string]bool{}
 	s.showNewFindings(report)
 	s.showSteps(report.Steps)
-	s.showKept(report)
+	s.showKept(report.Kept)
+	s.keptShown = len(report.Kept)
+}
+
+// showNotes shows each note once: a plan's belong before the prompt.
+func (s *Screen) showNotes(report *lifecycle.Report) {
+	for _, note := range report.Notes {
+		if !s.shown[note] {
+			s.line("", s.plain, note)
+		}
+		if s.shown != nil {
+			s.shown[note] = true
+		}
+	}
 }
 
 func (s *Screen) showNewFindings(report *lifecycle.Report) {
@@ -113,6 +128,7 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	}
 	if s.shown != nil {
 		s.showNewFindings(report)
+		s.showKept(report.Kept[min(s.keptShown, len(report.Kept)):])
 	} else if report.Title != "" {
 		s.showPlan(report)
 		s.showMeshes(report.Meshes)
@@ -120,9 +136,7 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	if report.Title != "" {
 		s.blank()
 	}
-	for _, note := range report.Notes {
-		s.line("", s.plain, note)
-	}
+	s.showNotes(report)
 	s.showVerdict(report)
 	for _, file := range [][2]string{{"Backup: ", report.Backup}, {"Plan saved: ", report.PlanFile}, {"Trust anchor key, to keep safe: ", report.AnchorKey}} {
 		if file[1] != "" {

@@ -7,14 +7,13 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/lifecycle"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
 // verbs word the actions that are worth a place in a component's one-line summary.
 var verbs = map[plan.Action]string{
-	plan.Delete: "delete", plan.ForceDelete: "force-delete", plan.RemoveWebhooks: "remove dead entries from", plan.RemoveFinalizer: "remove the finalizer from",
+	plan.Delete: "delete", plan.ForceDelete: "force-delete", plan.RemoveWebhooks: "remove entries from", plan.RemoveFinalizer: "remove the finalizer from",
 	plan.RemoveMarks: "remove the marks from", plan.RunHook: "run hooks:", plan.Roll: "roll", plan.Nudge: "prompt the controller of", plan.ForceFinalize: "force-finalize",
 	plan.ReviveNamespace: "create and delete", plan.DisableConversion: "turn off conversion for", plan.RestoreConversion: "restore conversion for",
 	plan.CreateNamespace: "create", plan.ApplyCRD: "apply", plan.Adopt: "adopt", plan.RepairRecord: "repair", plan.Create: "create", plan.Replace: "put back",
@@ -149,13 +148,13 @@ func describe(step plan.Step) string {
 	return "wait for the rollout of " + step.Object.String()
 }
 
-func (s *Screen) showKept(report *lifecycle.Report) {
-	if len(report.Kept) == 0 {
+func (s *Screen) showKept(objects []cleanup.Kept) {
+	if len(objects) == 0 {
 		return
 	}
 	s.blank()
 	s.line("", s.bold, "Kept")
-	for _, group := range groupBy(report.Kept, func(k cleanup.Kept) string { return k.Reason }) {
+	for _, group := range groupBy(objects, func(k cleanup.Kept) string { return k.Reason }) {
 		names := make([]string, len(group))
 		for i, kept := range group {
 			names[i] = shortKind(kept.Object.Kind) + " " + kept.Object.Path()

@@ -44,7 +44,13 @@ spec:
       serviceAccountName: {{ .name }}
       containers:
         - name: {{ .container | default "main" }}
-          image: example.test/{{ .root.Chart.Name }}:{{ .root.Values.controllerImageVersion | default .root.Chart.AppVersion }}
+          image: {{ .hub | default "example.test" }}/{{ .root.Chart.Name }}:{{ .root.Values.controllerImageVersion | default .root.Chart.AppVersion }}
+          {{- with (.root.Values.controllerResources | default dict).memory }}
+          resources: {limits: {memory: {{ .limit }}}}
+          {{- end }}
+          {{- with .env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports: [{name: https, containerPort: {{ .port | default 8443 }}}]
       {{- with .secret }}
       volumes: [{name: tls, secret: {secretName: {{ . }}}}]
@@ -93,7 +99,11 @@ spec:
     sideEffects: None
     failurePolicy: {{ .policy }}
     clientConfig:
+      {{- if .url }}
+      url: {{ .url }}
+      {{- else }}
       service: {name: {{ .service }}, namespace: {{ .root.Release.Namespace }}, path: {{ .path | default "/" }}}
+      {{- end }}
       {{- with .cert }}
       caBundle: {{ b64enc .Cert }}
       {{- end }}

@@ -4,8 +4,14 @@ name: istio
 title: Istio
 source: github.com/istio/istio
 repositories:
-  - {url: https://istio-release.storage.googleapis.com/charts, versions: "1.1*|1.2*|1.30.*"}
-  - {url: https://blob.istio.io/istio-release/charts}
+  - url: https://blob.istio.io/istio-release/charts
+retiredRegistries:
+  - {registry: registry.istio.io/release, replacement: docker.io/istio, value: global.hub}
+addOns:
+  - title: The Istio add-on of Azure Kubernetes Service
+    release: azure-service-mesh-*
+    namespace: aks-istio-*
+    remedy: Change or remove it with "az aks mesh".
 
 components:
   - name: base
@@ -96,12 +102,16 @@ runtime:
     - {kind: ConfigMap, name: istio-ca-root-cert|istio-ca-crl}
     - kind: GatewayClass.gateway.networking.k8s.io
       fields: {spec.controllerName: istio.io/*}
-      name: istio|istio-remote|istio-waypoint|istio-east-west|istio-agentgateway
+      name: istio|istio-remote|istio-waypoint|istio-east-west|istio-agentgateway|istio-agentgateway-waypoint
+related:
+  - {kind: GatewayClass.gateway.networking.k8s.io, fields: {spec.controllerName: istio.io/*}}
+nodeTaints: [cni.istio.io/not-ready]
 
 injection:
   proxies: [istio-proxy]
   initContainers: [istio-init, istio-validation]
   webhooks: "*sidecar-injector.istio.io"
+  configMap: istio-sidecar-injector
   skipHostNetwork: true
   rules:
     - namespace: {name: kube-system|kube-public|kube-node-lease|local-path-storage}
@@ -132,6 +142,8 @@ strictPolicies:
   - {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"STRICT"*'}}
   - {kind: AuthorizationPolicy.security.istio.io, fields: {spec: '{}|*"principals"*|*"namespaces"*|*"notPrincipals"*|*"serviceAccounts"*'}}
 
+  # Unlike automatic mTLS, this has no fallback to plaintext.
+  - {kind: DestinationRule.networking.istio.io, fields: {spec: '*"ISTIO_MUTUAL"*'}}
 revisions:
   label: istio.io/rev
   tagLabel: istio.io/tag
@@ -147,3 +159,26 @@ versions:
 
 certificates:
   - {kind: Secret, name: istio-ca-secret|cacerts}
+issuers:
+  - {secret: cacerts, certificate: ca-cert.pem|tls.crt, chain: cert-chain.pem, anchors: root-cert.pem|ca.crt}
+  - {secret: istio-ca-secret, certificate: ca-cert.pem, anchors: root-cert.pem}
+settings:
+  recorded:
+    - {configMap: values, dataKey: original-values}
+    - {configMap: istio, dataKey: mesh, under: meshConfig}
+  vital:
+    - {kind: ConfigMap, name: istio|istio-*, field: "data.mesh.trustDomain*|data.mesh.rootNamespace|data.mesh.outboundTrafficPolicy.*"}
+  proxy:
+    - {kind: ConfigMap, name: istio|istio-*, field: data.mesh.defaultConfig.*|data.mesh.trustDomain}
+    - kind: ConfigMap
+      name: istio-sidecar-injector*
+      field: "data.config.templates.*|data.config.defaultTemplates*|data.config.injectedAnnotations.*|data.values.global.proxy*|data.values.global.hub|\
+        data.values.global.variant|data.values.global.imagePull*|data.values.global.network|data.values.global.meshID|\
+        data.values.global.multiCluster.*|data.values.global.caAddress|data.values.global.logAsJson|data.values.global.nativeNftables|data.values.pilot.cni.*"
+  inert:
+    - {kind: ConfigMap, name: values|values-*, field: data.*}
+    - {field: "*.labels.install.operator.istio.io/*|*.labels.operator.istio.io/*"}
+prerequisites:
+  - {crd: grpcroutes.gateway.networking.k8s.io, optional: true, minBundle: 1.1.0, versions: "!1.1*|1.20.*|1.21.*", remedy: &upgradeGatewayAPI Upgrade the Gateway API CRDs first.}
+  - {crd: backendtlspolicies.gateway.networking.k8s.io, optional: true, minBundle: 1.4.0, versions: "1.28.*|1.29.*|1.3*", remedy: *upgradeGatewayAPI}
+  - {crd: tlsroutes.gateway.networking.k8s.io, optional: true, minBundle: 1.5.0, versions: "1.3*", remedy: *upgradeGatewayAPI}

@@ -46,7 +46,7 @@ runtime:
 
 hooks:
   - hook: "*-delete-webhook"
-    expects: {kind: ValidatingWebhookConfiguration.admissionregistration.k8s.io, name: "*kuma*-validating-webhook-configuration"}
+    expects: {kind: ValidatingWebhookConfiguration.admissionregistration.k8s.io, name: "*kuma*-validating-webhook-configuration|kong-mesh-validating-webhook-configuration"}
 
 nodeTaints: [NodeReadiness]
 
@@ -72,3 +72,13 @@ strictPolicies:
 
 versions:
   maxStep: 2
+  crossings:
+    - {from: "2.14", to: "3.0", steps: "https://github.com/kumahq/kuma/blob/master/UPGRADE.md"}
+federated:
+  - {kind: Deployment.apps, name: "*-control-plane", fields: {spec.template.spec.containers: "*KUMA_MULTIZONE_ZONE_GLOBAL_ADDRESS*"}}
+settings:
+  vital:
+    - {kind: Deployment.apps, name: "*-control-plane", field: "*.env[KUMA_MODE].value|*.env[KUMA_MULTIZONE_ZONE_NAME].value|*.env[KUMA_STORE_TYPE].value"}
+  proxy:
+    - {kind: Deployment.apps, name: "*-control-plane", field: "*.env[KUMA_RUNTIME_KUBERNETES_INJECTOR_*|*.env[KUMA_INJECTOR_*|*.env[KUMA_EXPERIMENTAL_SIDECAR_*"}
+    - {kind: ConfigMap, name: "*-control-plane-config", field: "data.*.runtime.kubernetes.injector.*"}

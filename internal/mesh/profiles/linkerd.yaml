@@ -11,6 +11,11 @@ components:
   - name: crds
     role: crds
     chart: linkerd-crds
+    chartVersions:
+      - {versions: stable-2.12.*, chart: 1.4.0}
+      - {versions: stable-2.13.0|stable-2.13.1, chart: 1.6.0}
+      - {versions: stable-2.13.*, chart: 1.6.1}
+      - {versions: stable-2.14.*, chart: 1.8.0}
     namespace: linkerd
     markers:
       - {kind: CustomResourceDefinition.apiextensions.k8s.io, labels: {linkerd.io/control-plane-ns: "*"}}
@@ -70,6 +75,7 @@ components:
   - name: jaeger
     role: extension
     chart: linkerd-jaeger
+    retiredIn: edge-25.10.1
     namespace: linkerd-jaeger
     needs: [control-plane]
     homeValue: linkerdNamespace
@@ -148,6 +154,7 @@ strictPolicies:
 versions:
   maxStep: 1
   datedPrefix: edge-
+  numberedPrefix: stable-
   milestones:
     - {line: "2.14", from: 23.8.3}
     - {line: "2.15", from: 24.2.4}
@@ -182,4 +189,16 @@ certificates:
 prerequisites:
   - crd: httproutes.gateway.networking.k8s.io
     versions: edge-*
-    remedy: Install the Gateway API CRDs, or add --set crds:installGatewayAPI=true.
+    serves: v1
+    remedy: Install the Gateway API CRDs, 1.1 or later, or add --set crds:installGatewayAPI=true.
+  - {crd: grpcroutes.gateway.networking.k8s.io, versions: edge-*, optional: true, serves: v1, remedy: Upgrade the Gateway API CRDs to 1.1 or later.}
+settings:
+  vital:
+    - {kind: ConfigMap, name: linkerd-config, field: data.values.identityTrustDomain|data.values.clusterDomain|data.values.proxy.defaultInboundPolicy}
+  proxy:
+    - kind: ConfigMap
+      name: linkerd-config
+      field: "data.values.proxy.*|data.values.proxyInit.*|data.values.networkValidator.*|data.values.cniEnabled|data.values.clusterDomain|\
+        data.values.clusterNetworks*|data.values.identityTrustDomain|data.values.disableIPv6"
+  inert:
+    - {kind: ConfigMap, name: linkerd-config, field: data.values.cliVersion|data.values.identity.issuer.tls.*|data.values.identityTrustAnchorsPEM}

@@ -6,6 +6,7 @@ controllerReplicas: 1
 podAnnotations: {}
 webhookFailurePolicy: Ignore
 proxy:
+  logLevel: warn
   defaultInboundPolicy: all-unauthenticated
 identityTrustAnchorsPEM: ""
 identity:

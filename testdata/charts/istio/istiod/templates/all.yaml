@@ -2,9 +2,28 @@
 {{- $revision := .Values.revision | default "default" }}
 {{- $suffix := print "-" $revision | trimSuffix "-default" }}
 {{- $name := print "istiod" $suffix }}
-{{- include "sample.workload" (dict "root" . "name" $name "role" (printf "istiod-clusterrole%s-%s" $suffix .Release.Namespace) "port" 15017 "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
+{{- $values := .Values | toJson | fromJson }}
+{{- $url := dig "istiodRemote" "injectionURL" "" $values }}
+{{- if not $url }}
+{{- include "sample.workload" (dict "root" . "name" $name "role" (printf "istiod-clusterrole%s-%s" $suffix .Release.Namespace) "port" 15017 "container" "discovery"
+  "hub" .Values.global.hub "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
 {{- include "sample.service" (dict "root" . "name" $name) }}
-{{- $hook := dict "root" . "service" $name "policy" "Fail" "resource" "pods" "path" "/inject" "objects" `[{key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "sample.metadata" (dict "root" . "name" (print "istio" $suffix)) }}
+data:
+  mesh: {{ merge (dict) (.Values.meshConfig | default dict) (dict "trustDomain" "cluster.local") | toYaml | toJson }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "sample.metadata" (dict "root" . "name" (print "istio-sidecar-injector" $suffix)) }}
+data:
+  config: |
+    policy: {{ dig "global" "proxy" "autoInject" "enabled" $values }}
+    neverInjectSelector: {{ dig "sidecarInjectorWebhook" "neverInjectSelector" list $values | toJson }}
+{{- $hook := dict "root" . "url" $url "service" $name "policy" "Fail" "resource" "pods" "path" "/inject" "objects" `[{key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` }}
 {{- $unlabelled := "[{key: istio.io/rev, operator: DoesNotExist}, {key: istio-injection, operator: DoesNotExist}]" }}
 {{- range $selected := prepend (.Values.revisionTags | default list) $revision }}
 {{- $own := eq $selected $revision }}
@@ -20,5 +39,10 @@ webhooks:
 {{- include "sample.webhook" (merge (dict "name" "namespace.sidecar-injector.istio.io" "namespaces" "[{key: istio-injection, operator: In, values: [enabled]}]") $hook) }}
 {{- include "sample.webhook" (merge (dict "name" "object.sidecar-injector.istio.io" "namespaces" $unlabelled
   "objects" `[{key: sidecar.istio.io/inject, operator: In, values: ["true"]}, {key: istio.io/rev, operator: DoesNotExist}]`) $hook) }}
+{{- if dig "sidecarInjectorWebhook" "enableNamespacesByDefault" false $values }}
+{{- include "sample.webhook" (merge (dict "name" "auto.sidecar-injector.istio.io"
+  "namespaces" (print ($unlabelled | trimSuffix "]") ", {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]")
+  "objects" "[{key: sidecar.istio.io/inject, operator: DoesNotExist}, {key: istio.io/rev, operator: DoesNotExist}]") $hook) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -4,7 +4,11 @@
 {{- $cert = dict "Cert" (index . "tls.crt" | b64dec) "Key" (index . "tls.key" | b64dec) }}
 {{- end }}
 {{- include "sample.tls" (dict "root" . "name" "kuma-tls-cert" "cert" $cert) }}
-{{- include "sample.workload" (dict "root" . "name" "kuma-control-plane" "role" "kuma-control-plane" "secret" "kuma-tls-cert" "port" 5443) }}
+{{- $env := list }}
+{{- with (.Values.controlPlane | default dict).kdsGlobalAddress }}
+{{- $env = list (dict "name" "KUMA_MULTIZONE_ZONE_GLOBAL_ADDRESS" "value" .) }}
+{{- end }}
+{{- include "sample.workload" (dict "root" . "env" $env "name" "kuma-control-plane" "role" "kuma-control-plane" "secret" "kuma-tls-cert" "port" 5443) }}
 {{- include "sample.service" (dict "root" . "name" "kuma-control-plane") }}
 {{- include "sample.hook" (dict "root" . "name" "kuma-patch-ns" "events" "pre-install") }}
 {{- include "sample.hook" (dict "root" . "name" "kuma-delete-webhook" "events" "pre-delete") }}

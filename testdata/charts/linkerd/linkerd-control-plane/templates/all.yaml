@@ -39,7 +39,13 @@ data:
     clusterDomain: {{ .Values.clusterDomain }}
     controllerLogLevel: {{ .Values.controllerLogLevel }}
     cniEnabled: {{ .Values.cniEnabled }}
+    controllerReplicas: {{ .Values.controllerReplicas }}
+    {{- with .Values.controllerResources }}
+    controllerResources: {{ toJson . }}
+    {{- end }}
+    webhookFailurePolicy: {{ .Values.webhookFailurePolicy }}
     proxy:
+      logLevel: {{ .Values.proxy.logLevel }}
       defaultInboundPolicy: {{ .Values.proxy.defaultInboundPolicy }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,0 +1,179 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"helm.sh/helm/v3/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/model"
+)
+
+// manifest is a chart's objects by key.
+type manifest = map[model.Key]*unstructured.Unstructured
+
+// compareWithLive finds what deploying would overwrite in the live objects, and whether anybody asked for that.
+func (d *Deployment) compareWithLive(ctx context.Context) error {
+	d.Losses, d.ProxySettings, d.patches = nil, nil, map[model.Key]cluster.Patch{}
+	var stored []manifest
+	for _, revision := range d.inForce() {
+		objects, _ := d.parse(modernise(d.snapshot, revision.Manifest))
+		stored = append(stored, byKey(objects))
+	}
+	rendered := byKey(d.first.objects)
+	live, err := d.readLive(ctx, rendered, stored)
+	if err != nil {
+		return err
+	}
+	d.mask.learnSecrets(live)
+	twin, unasked, earlier := byKey(cmp.Or(d.second, d.first).objects), d.renderUnasked(ctx), d.renderEarlier(ctx)
+	for _, o := range live {
+		ref := cluster.RefOf(o)
+		key := ref.Key()
+		w := d.write(o)
+		w.Rendered, w.Twin = settings.Flatten(rendered[key]), settings.Flatten(twin[key])
+		w.Unasked = sync.OnceValue(func() settings.Fields {
+			if unasked() == nil {
+				return nil
+			}
+			return settings.Flatten(unasked()[key])
+		})
+		w.Earlier = sync.OnceValue(func() (forms []settings.Fields) {
+			for _, form := range earlier() {
+				forms = append(forms, settings.Flatten(form[key]))
+			}
+			return forms
+		})
+		var original *unstructured.Unstructured
+		for _, revision := range stored {
+			w.Stored, original = append(w.Stored, settings.Flatten(revision[key])), cmp.Or(original, revision[key])
+		}
+		if original == nil && d.base != nil {
+			// The recorded chart says nothing about an object that it never had.
+			w.Earlier = func() []settings.Fields { return nil }
+		}
+		if original == nil {
+			w.Stored, w.Exact = nil, w.Exact && !d.ChangesVersion() || d.Installed != nil
+		}
+		if rendered[key] != nil {
+			patch, after, err := patched(original, rendered[key], o)
+			if err != nil {
+				return d.chartError(fmt.Errorf("%s cannot be patched: %w", ref, err))
+			}
+			d.patches[key], w.After = patch, settings.Flatten(after)
+		}
+		d.note(ref, w, rendered[key] == nil)
+	}
+	return ctx.Err()
+}
+
+// inForce returns the revisions whose objects can be in the cluster, the one that Helm upgrades from first.
+func (d *Deployment) inForce() []*record {
+	if d.base == nil {
+		return nil
+	}
+	return append([]*record{d.base}, slices.DeleteFunc(slices.Clone(d.history), func(r *record) bool { return r == d.base })...)
+}
+
+// readLive fetches the objects that the chart writes or drops. CRDs are large, so only those that others have written are read.
+func (d *Deployment) readLive(ctx context.Context, rendered manifest, stored []manifest) ([]*unstructured.Unstructured, error) {
+	wanted := manifest{}
+	for _, objects := range append(slices.Clone(stored), rendered) {
+		maps.Copy(wanted, objects)
+	}
+	var targets []model.Target
+	for key, o := range wanted {
+		live := d.snapshot.Get(key)
+		if live == nil || live.CRD != nil && (len(stored) == 0 || !slices.ContainsFunc(live.CRD.Writers, isOtherWriter)) {
+			continue
+		}
+		target := live.Target()
+		if !removedAPI(d.snapshot, cluster.RefOf(o)) {
+			target.APIVersion = o.GetAPIVersion()
+		}
+		targets = append(targets, target)
+	}
+	return d.client.GetAll(ctx, targets)
+}
+
+func isOtherWriter(manager string) bool {
+	return manager != FieldManager && manager != "kube-apiserver"
+}
+
+// write starts the comparison for one live object.
+func (d *Deployment) write(o *unstructured.Unstructured) settings.Write {
+	ref, rules := cluster.RefOf(o), d.Profile.Settings
+	w := settings.Write{
+		Live: settings.NewLive(o), Exact: !d.ChangesVersion() && d.Chart.plain,
+		Vital: fieldsOf(rules.Vital, ref), Inert: fieldsOf(rules.Inert, ref),
+	}
+	if d.ChangesVersion() && d.Running != "" {
+		pairs := []string{d.Running, d.version()}
+		for _, retired := range d.Profile.RetiredRegistries {
+			pairs = append(pairs, retired.Registry, retired.Replacement)
+		}
+		w.Updated = strings.NewReplacer(pairs...)
+	}
+	if d.base != nil && len(d.Existing.Subcharts) == 0 {
+		w.Exact = true
+	}
+	if d.Profile.Certificates.Any(&model.Object{Ref: ref, Labels: o.GetLabels()}) {
+		// The identity is carried over from the cluster, and has guards of its own.
+		w.Inert += "|data.*"
+	}
+	w.Autoscaled = slices.ContainsFunc(d.snapshot.OfType("HorizontalPodAutoscaler.autoscaling"), func(scaler *model.Object) bool {
+		return scaler.Namespace == ref.Namespace &&
+			scaler.Fields["spec.scaleTargetRef.kind"] == ref.Kind && scaler.Fields["spec.scaleTargetRef.name"] == ref.Name
+	})
+	return w
+}
+
+func fieldsOf(matches []model.FieldMatch, ref model.Ref) model.Pattern {
+	var patterns []string
+	for _, m := range matches {
+		if (model.Match{Kind: m.Kind, Name: m.Name}).Matches(&model.Object{Ref: ref}) {
+			patterns = append(patterns, string(m.Field))
+		}
+	}
+	return model.Pattern(strings.Join(patterns, "|"))
+}
+
+// note adds an object's losses to the rendering. A CRD's schema is the chart's alone, so only a hand edit counts there.
+func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
+	for _, c := range w.Losses() {
+		if c.Editor == "" && ref.Type() == model.TypeCRD || dropped && c.Was == nil {
+			continue
+		}
+		d.Losses = append(d.Losses, model.Loss{Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor, Requested: c.Requested})
+	}
+	if proxy := fieldsOf(d.Profile.Settings.Proxy, ref); proxy != "" {
+		for _, c := range w.Changes() {
+			if proxy.Matches(c.Path) {
+				d.ProxySettings = append(d.ProxySettings, d.mask.text(c.Path))
+			}
+		}
+	}
+}
+
+// Overrides returns the values that would give a ConfigMap's document what the live one has, where the chart renders it otherwise.
+func (d *Deployment) Overrides(ctx context.Context, place model.Ref, dataKey string, live Values) Values {
+	out, err := d.render(ctx, chartutil.ReleaseOptions{Revision: 1, IsInstall: true}, false)
+	if err != nil || byKey(out.objects)[place.Key()] == nil {
+		// The rendering that follows reports the error.
+		return nil
+	}
+	text, _, _ := unstructured.NestedString(byKey(out.objects)[place.Key()].Object, "data", dataKey)
+	rendered, _ := ParseValues(text)
+	return filter(live, func(path []string, value any) bool {
+		standard, _ := knows(rendered, path)
+		return !sameValues(standard, value)
+	})
+}

@@ -1,0 +1,28 @@
+package model
+
+// Settings says which fields of a mesh's objects need special care.
+type Settings struct {
+	// Vital fields change only on request, whatever a new chart would make of them.
+	Vital []FieldMatch `yaml:"vital"`
+	// Proxy fields reach a proxy only when its pod is replaced.
+	Proxy []FieldMatch `yaml:"proxy"`
+	// Inert fields are notes, which nothing reads.
+	Inert []FieldMatch `yaml:"inert"`
+	// Recorded says where the control plane's settings can be read when Helm has no record of them.
+	Recorded []RecordedValues `yaml:"recorded"`
+}
+
+// FieldMatch selects fields, such as "data.mesh.trustDomain", of the objects with a kind and a name.
+type FieldMatch struct {
+	Kind  Pattern `yaml:"kind"`
+	Name  Pattern `yaml:"name"`
+	Field Pattern `yaml:"field"`
+}
+
+// RecordedValues is a document in a ConfigMap, whose name ends in the revision if that is not the default one.
+type RecordedValues struct {
+	ConfigMap string `yaml:"configMap"`
+	DataKey   string `yaml:"dataKey"`
+	// Under is the chart value that overrides the document. Without it, the document is the chart's values.
+	Under string `yaml:"under"`
+}

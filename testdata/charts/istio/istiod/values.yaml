@@ -1,0 +1,2 @@
+global:
+  hub: example.test

@@ -1,0 +1,4 @@
+controllerReplicas: 3
+controllerResources:
+  memory: {limit: 250Mi}
+webhookFailurePolicy: Fail
