@@ -15,7 +15,7 @@ export MESHCTL_TEST_BIN
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel 6 -timeout 60m
 
-.PHONY: build test test-upstream test-faults test-lagging fuzz lint demo bench dist
+.PHONY: build test test-upstream test-faults test-undo test-lagging fuzz lint demo bench dist
 
 build:
 	go build -o meshctl .
@@ -29,6 +29,10 @@ test-upstream: $(CLUSTER_TOOLS)
 
 test-faults: $(CLUSTER_TOOLS)
 	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/e2e
+
+SEEDS ?= 50
+test-undo: $(CLUSTER_TOOLS)
+	MESHCTL_TEST_SEEDS=$(SEEDS) $(GO_TEST) -timeout 4h -v -run TestPurgeAndRestoreLoseNothing $(TESTFLAGS) ./internal/e2e
 
 test-lagging: $(CLUSTER_TOOLS)
 	MESHCTL_TEST_LAG=1 $(GO_TEST) $(TESTFLAGS) ./internal/e2e

@@ -31,6 +31,12 @@ func refuser(message string) (words, name string) {
 	return "", ""
 }
 
+// Refused reports whether an error is admission's refusal of a write.
+func Refused(message string) bool {
+	words, _ := refuser(message)
+	return words != ""
+}
+
 // Admission reports the dry runs that failed. moot says, by name, which webhooks and policies are gone or replaced by the time of the write.
 func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(name string) bool) model.Findings {
 	var findings model.Findings
@@ -45,9 +51,9 @@ func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(na
 			unverified, cause = append(unverified, run.Ref), cmp.Or(cause, answer)
 			continue
 		}
-		write := strings.ToLower(run.Operation) + " " + run.Ref.String()
+		write := strings.ToLower(run.Operation) + " " + run.String()
 		if run.OfPod {
-			write = "create the pods of " + run.Ref.String()
+			write = "create the pods of " + run.String()
 		}
 		findings = append(findings, offer(model.Finding{
 			Code: model.AdmissionRefused, Severity: model.Blocker, Object: run.Ref, Remedy: "Exempt it from that rule, or change it to comply.",

@@ -29,8 +29,10 @@ func BeyondBackup(inv *cleanup.Inventory, o *model.Object) model.Findings {
 	case inv.Get(model.Key{Type: model.TypeVolume, Name: o.Claim.Volume}) == nil:
 		return NotRestorable(o, "its volume and the data on it are gone, so the claim comes back empty", "Restore the data from a snapshot of the volume.")
 	}
-	return NotRestorable(o, "the data on its volume is in no backup; the volume still exists, and is bound to the old claim",
-		prose.Command("kubectl", "patch", "pv", o.Claim.Volume, "-p", `{"spec":{"claimRef":{"uid":null}}}`))
+	if holder := inv.Get(model.Key{Type: model.TypeVolume, Name: o.Claim.Volume}).Volume.Claim; holder.Name != "" && holder.Key() != o.Key() {
+		return NotRestorable(o, "its volume now belongs to "+holder.String()+", so the claim comes back empty", "Copy the data from that claim.")
+	}
+	return nil
 }
 
 // PartialBackup warns of a backup that was begun midway through a job. earlier is the one from its start, or "" if there is none.

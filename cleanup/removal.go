@@ -46,8 +46,10 @@ type Removal struct {
 	Shared   []*model.Object
 	Kept     []Kept
 
-	inv     *Inventory
-	goes    map[*model.Object]bool
+	inv  *Inventory
+	goes map[*model.Object]bool
+	// data leads from an instance, or a dependent of one, to its entry in Data.
+	data    map[*model.Object]*Data
 	cleared []string
 	// pinned and held outlive an attempt: they are why the next one differs.
 	pinned map[*model.Object]string
@@ -66,7 +68,7 @@ func Remove(inv *Inventory, scope *Scope, choices Choices) *Removal {
 	for {
 		// Keeping one object can save its owner, its CRD or its namespace, and so change earlier answers.
 		before := len(pinned) + len(held)
-		r := &Removal{Scope: scope, Choices: choices, inv: inv, goes: map[*model.Object]bool{}, pinned: pinned, held: held}
+		r := &Removal{Scope: scope, Choices: choices, inv: inv, goes: map[*model.Object]bool{}, data: map[*model.Object]*Data{}, pinned: pinned, held: held}
 		r.attempt()
 		if len(pinned)+len(held) == before {
 			r.keepTraces()
@@ -247,5 +249,5 @@ func (inv *Inventory) Renewed(o *model.Object) bool {
 		parent := inv.ByUID(owner.UID)
 		return owner.Type != model.TypePod && owner.Type != model.TypeReplicaSet || parent != nil && len(parent.Owners) == 0
 	})
-	return controlled || ofPods || t == model.TypeEndpoints || t == model.TypeLease || inv.ReleaseOf(o) == nil && furniture(o, nil)
+	return controlled || ofPods || t == model.TypeEndpoints || t == model.TypeLease || inv.ReleaseOf(o) == nil && inv.furniture(o)
 }

@@ -43,7 +43,7 @@ func (r *Removal) addData(data *Data, instances []*model.Object) {
 		}
 	}
 	for _, o := range data.Instances {
-		r.goes[o] = true
+		r.goes[o], r.data[o] = true, data
 	}
 	if len(data.Instances) > 0 {
 		r.Data = append(r.Data, data)
@@ -69,14 +69,7 @@ func (r *Removal) meshResource(o *model.Object) bool {
 	return profile != nil && slices.Contains(profile.CRDGroups, o.Type().Group())
 }
 
-func (r *Removal) dataOf(o *model.Object) *Data {
-	for _, data := range r.Data {
-		if data.CRD.CRD.Type == o.Type() && slices.Contains(data.Instances, o) || slices.Contains(data.Dependents, o) {
-			return data
-		}
-	}
-	return nil
-}
+func (r *Removal) dataOf(o *model.Object) *Data { return r.data[o] }
 
 // instancesOutside returns the instances of a CRD that would not go with the namespaces or with the CRD's own release.
 func (r *Removal) instancesOutside(crd *model.Object) []*model.Object {
@@ -117,7 +110,7 @@ func (r *Removal) collect(o, owner *model.Object) bool {
 		return false
 	}
 	if data := r.dataOf(owner); data != nil {
-		data.Dependents = append(data.Dependents, o)
+		data.Dependents, r.data[o] = append(data.Dependents, o), data
 		return true
 	}
 	release := r.inv.ReleaseOf(o)

@@ -60,7 +60,7 @@ func (r *Removal) foreignContent(namespace string) []*model.Object {
 		}
 		root := r.inv.Root(o)
 		// A release that makes an object for itself means it, even under a platform's name.
-		platform := r.inv.ReleaseOf(root) == nil && furniture(root, nil)
+		platform := r.inv.ReleaseOf(root) == nil && r.inv.furniture(root)
 		return platform || r.Choices.Ignore.Any(o) || r.Choices.Ignore.Any(root) || r.inv.garbage(root) || r.leftByService(root)
 	})
 }

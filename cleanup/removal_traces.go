@@ -51,6 +51,6 @@ func (inv *Inventory) Traces(release *model.Release, own []*model.Object) []*mod
 		named := strings.Contains("-"+o.Name+"-", "-"+release.Name+"-")
 		linked := o.Namespace == "" && labelled || o.Namespace == release.Namespace && (alone || labelled || named || mounted[o.Key()])
 		return !linked || o.Type() == model.TypeNamespace || !inv.unattached(o) || len(inv.Parents(o))+len(o.Owners) > 0 ||
-			furniture(o, nil) || o.Type() == model.TypeEndpoints
+			inv.furniture(o) || o.Type() == model.TypeEndpoints
 	})
 }

@@ -49,6 +49,9 @@ var actions = map[plan.Action]action{
 	plan.Probe:             (*execution).probe,
 	plan.Create:            (*execution).create,
 	plan.Replace:           (*execution).replace,
+	plan.Merge:             (*execution).merge,
+	plan.BindVolume:        (*execution).bindVolume,
+	plan.AddRevision:       (*execution).addRevision,
 	plan.ReviveNamespace:   (*execution).reviveNamespace,
 	plan.DisableConversion: (*execution).disableConversion,
 	plan.RestoreConversion: (*execution).restoreConversion,
@@ -113,20 +116,26 @@ func (e *execution) pastFailingWebhooks(ctx context.Context, write func() error)
 	}
 }
 
-// explain adds to the report what holds up a failed step.
+// explain adds to the report what holds up the steps that failed.
 func (e *execution) explain(ctx context.Context, err error) error {
-	var failed *stepError
-	if !errors.As(err, &failed) || errors.Is(err, errRediagnosed) || ctx.Err() != nil {
-		return err
+	failures := e.failures
+	if failed := (*stepError)(nil); len(failures) == 0 && errors.As(err, &failed) {
+		failures = []*stepError{failed}
 	}
-	if !errors.As(err, new(*cluster.TimeoutError)) && cluster.FailedWebhook(err) == "" && !errors.Is(err, errGaveUp) {
+	failures = slices.DeleteFunc(slices.Clone(failures), func(f *stepError) bool {
+		return !errors.As(f, new(*cluster.TimeoutError)) && cluster.FailedWebhook(f) == "" && !errors.Is(f, errGaveUp)
+	})
+	if len(failures) == 0 || errors.Is(err, errRediagnosed) || ctx.Err() != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if v, lookErr := e.observe(ctx, cluster.Look{Fields: cleanup.FieldsToRead(e.profiles)}, noRelease); lookErr == nil {
 		e.addEvents(ctx, v.inv.Snapshot)
-		e.addFindings(plan.Diagnose(v.inv, failed.step)...)
+		const mostExplained = 20
+		for _, failed := range failures[:min(len(failures), mostExplained)] {
+			e.addFindings(plan.Diagnose(v.inv, failed.step)...)
+		}
 	}
 	return err
 }

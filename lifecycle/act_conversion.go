@@ -45,7 +45,8 @@ func (e *execution) disableConversion(ctx context.Context, step plan.Step, _ pro
 	if err != nil {
 		return err
 	}
-	return e.backup.add(instances)
+	// A write from now on can lose fields, so these copies stay as they are.
+	return e.backup.freeze(instances...)
 }
 
 func (e *execution) instances(ctx context.Context, step plan.Step) ([]*unstructured.Unstructured, error) {
@@ -88,14 +89,9 @@ func (e *execution) restoreConversion(ctx context.Context, step plan.Step, _ pro
 }
 
 func (e *execution) reportWrites(step plan.Step, instances []*unstructured.Unstructured) {
-	versions := map[string]string{}
-	e.backup.mu.Lock()
-	for _, o := range e.backup.content.Objects {
-		versions[string(o.GetUID())] = o.GetResourceVersion()
-	}
-	e.backup.mu.Unlock()
 	for _, o := range instances {
-		if ref := cluster.RefOf(o); o.GetDeletionTimestamp() == nil && versions[string(o.GetUID())] != o.GetResourceVersion() {
+		ref, saved := cluster.RefOf(o), e.backup.find(string(o.GetUID()))
+		if o.GetDeletionTimestamp() == nil && (saved == nil || saved.GetResourceVersion() != o.GetResourceVersion()) {
 			e.addFindings(model.Finding{
 				Code: model.DeadConversionWebhook, Severity: model.Warning, Object: step.Object, Related: []model.Ref{ref},
 				Message: fmt.Sprintf("%s changed while conversion was off, and may have lost fields.", ref),

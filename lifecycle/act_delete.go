@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -23,11 +24,35 @@ func (e *execution) delete(ctx context.Context, step plan.Step, _ progress) erro
 }
 
 func (e *execution) deleteTarget(ctx context.Context, target model.Target) error {
-	gone, err := e.client.Delete(ctx, target)
+	if err := e.backup.deleting(target.UID); err != nil {
+		return err
+	}
+	gone, err := e.deleteSaved(ctx, target)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.gone[target.UID] = gone && err == nil
 	return err
+}
+
+// deleteSaved deletes an object on condition that it is the version in the backup, and saves it again whenever it is not.
+func (e *execution) deleteSaved(ctx context.Context, target model.Target) (gone bool, err error) {
+	const tries = 4
+	for range tries {
+		if gone, err = e.client.Delete(ctx, target, e.backup.version(target.UID)); !errors.Is(err, cluster.ErrChanged) {
+			return gone, err
+		}
+		live, err := e.client.Get(ctx, target.Ref)
+		if err != nil || string(live.GetUID()) != target.UID {
+			return true, cluster.IgnoreGone(err)
+		}
+		if err := e.backup.save(live); err != nil {
+			return false, err
+		}
+	}
+	// It changes faster than a request travels. A watch shows the state in which it goes.
+	end := e.follow(ctx, []model.Target{target})
+	gone, err = e.client.Delete(ctx, target, "")
+	return gone, errors.Join(err, end(2*time.Second))
 }
 
 func (e *execution) isGone(uid string) bool {

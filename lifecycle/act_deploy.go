@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -30,7 +32,7 @@ func (e *execution) applyCRD(ctx context.Context, step plan.Step, _ progress) er
 		_, err := e.client.Create(ctx, shipped)
 		return err
 	}
-	return e.client.Edit(ctx, step.Target(), func(live *unstructured.Unstructured) error {
+	return e.rewrite(ctx, step, func(live *unstructured.Unstructured) error {
 		bundlePath := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
 		bundle, injected, _ := unstructured.NestedString(live.Object, bundlePath...)
 		live.Object["spec"] = shipped.DeepCopy().Object["spec"]
@@ -46,7 +48,7 @@ func (e *execution) applyCRD(ctx context.Context, step plan.Step, _ progress) er
 // adopt gives an object Helm's marks, and the earlier installer's claim on its fields, which would otherwise make Helm 4 report conflicts.
 func (e *execution) adopt(ctx context.Context, step plan.Step, _ progress) error {
 	namespace, name, _ := strings.Cut(step.Release, "/")
-	return e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error {
+	return e.rewrite(ctx, step, func(o *unstructured.Unstructured) error {
 		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{model.ManagedByLabel: "Helm"}))
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{model.ReleaseNameAnnotation: name, model.ReleaseNamespaceAnnotation: namespace}))
 		managers := o.GetManagedFields()
@@ -61,11 +63,11 @@ func (e *execution) adopt(ctx context.Context, step plan.Step, _ progress) error
 }
 
 func (e *execution) repairRecord(ctx context.Context, step plan.Step, _ progress) error {
-	return e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error { return helm.RepairRecord(e.inv.Snapshot, o) })
+	return e.rewrite(ctx, step, func(o *unstructured.Unstructured) error { return helm.RepairRecord(e.inv.Snapshot, o) })
 }
 
 func (e *execution) limits(step plan.Step) helm.Limits {
-	limits := helm.Limits{Timeout: e.options.Timeout, Driver: e.options.HelmDriver, MaxHistory: max(cmp.Or(e.options.HelmMaxHistory, 10), 0)}
+	limits := helm.Limits{Timeout: e.options.Timeout, Driver: e.options.HelmDriver, Witness: witness{e}, MaxHistory: max(cmp.Or(e.options.HelmMaxHistory, 10), 0)}
 	for _, target := range step.Targets {
 		limits.Omit = append(limits.Omit, target.Key())
 	}
@@ -102,7 +104,31 @@ func (e *execution) deploy(ctx context.Context, step plan.Step, _ progress) erro
 	if begin := e.beginNext[step.ID]; begin != nil {
 		begin()
 	}
-	return e.releases[step.Release].Apply(ctx, e.deployLimits(step), func(revision int) error { return e.beginRelease(ctx, step.Release, revision) })
+	return e.releases[step.Release].Apply(ctx, e.deployLimits(step), func(revision int) error {
+		if err := e.guardEdits(ctx, e.releases[step.Release]); err != nil {
+			return err
+		}
+		return e.beginRelease(ctx, step.Release, revision)
+	})
+}
+
+// guardEdits saves a release's objects as they are at its turn, and stops at a hand edit that the plan could not show.
+func (e *execution) guardEdits(ctx context.Context, release *helm.Deployment) error {
+	live, edits, err := release.EditedMeanwhile(ctx)
+	if err != nil {
+		return err
+	}
+	live = slices.DeleteFunc(live, func(o *unstructured.Unstructured) bool { return e.backup.version(string(o.GetUID())) == "" })
+	if len(edits) == 0 || slices.Contains(e.options.Allow, model.HandEdit) {
+		return e.backup.overwriting(live...)
+	}
+	for _, edit := range edits {
+		e.addFindings(model.Finding{
+			Code: model.HandEdit, Severity: model.Error, Object: edit.Object, Remedy: "Run the command again, to plan with it.",
+			Message: fmt.Sprintf("%s was edited by %s after the plan was made, and deploying would erase that: %s.", edit.Object, edit.Editor, edit.Change),
+		})
+	}
+	return errors.Join(helm.ErrMovedOn, e.backup.save(live...))
 }
 
 // rollback lets Helm delete what the upgrade added, but nothing that holds data or that was there before.
@@ -138,7 +164,7 @@ func (e *execution) recreateDropped(ctx context.Context, rollback plan.Step) err
 			continue
 		}
 		if saved := e.backup.find(step.UID); saved != nil {
-			if _, outcome = e.client.Create(ctx, restorable(saved)); outcome != nil {
+			if _, outcome = e.client.Create(ctx, restorable(saved, false)); outcome != nil {
 				break
 			}
 		}

@@ -14,10 +14,28 @@ import (
 
 // edit changes a step's object. One that has gone meanwhile needs no change.
 func (e *execution) edit(ctx context.Context, step plan.Step, change func(*unstructured.Unstructured) error) error {
-	if err := e.client.Edit(ctx, step.Target(), change); !errors.Is(err, cluster.ErrGone) {
+	if err := e.rewrite(ctx, step, change); !errors.Is(err, cluster.ErrGone) {
 		return err
 	}
 	return nil
+}
+
+// rewrite changes a step's object, once the backup has the version that is changed.
+func (e *execution) rewrite(ctx context.Context, step plan.Step, change func(*unstructured.Unstructured) error) error {
+	save := witness{e}.Overwriting
+	if removesOnly(step) {
+		save = func(live *unstructured.Unstructured) error { return e.backup.save(live) }
+	}
+	written, err := e.client.Rewrite(ctx, step.Target(), func(live *unstructured.Unstructured) error {
+		if err := save(live); err != nil {
+			return err
+		}
+		return change(live)
+	})
+	if err != nil || removesOnly(step) {
+		return err
+	}
+	return e.backup.wrote(written)
 }
 
 func (e *execution) removeFinalizer(ctx context.Context, step plan.Step, _ progress) error {
@@ -70,7 +88,7 @@ func (e *execution) removeMarks(ctx context.Context, step plan.Step, _ progress)
 
 var errNoEntryLeft = errors.New("no entry would be left")
 
-func webhookName(entry any) string {
+func nameOf(entry any) string {
 	fields, _ := entry.(map[string]any)
 	name, _ := fields["name"].(string)
 	return name
@@ -83,7 +101,7 @@ func (e *execution) removeWebhooks(ctx context.Context, step plan.Step, _ progre
 		if err != nil {
 			return err
 		}
-		if entries = slices.DeleteFunc(entries, func(entry any) bool { return slices.Contains(step.Names, webhookName(entry)) }); len(entries) == 0 {
+		if entries = slices.DeleteFunc(entries, func(entry any) bool { return slices.Contains(step.Names, nameOf(entry)) }); len(entries) == 0 {
 			return errNoEntryLeft
 		}
 		return unstructured.SetNestedSlice(o.Object, entries, "webhooks")
@@ -92,4 +110,28 @@ func (e *execution) removeWebhooks(ctx context.Context, step plan.Step, _ progre
 		return e.deleteTarget(ctx, step.Target())
 	}
 	return err
+}
+
+// undoEdit gives a live object back the marks and webhook entries that a step removed, where it has none of those names now.
+func undoEdit(live, saved *unstructured.Unstructured, edit plan.Step) error {
+	for _, path := range markPaths(edit) {
+		_, present, _ := unstructured.NestedString(live.Object, path...)
+		if value, had, _ := unstructured.NestedString(saved.Object, path...); had && !present {
+			if err := unstructured.SetNestedField(live.Object, value, path...); err != nil {
+				return err
+			}
+		}
+	}
+	if len(edit.Names) == 0 {
+		return nil
+	}
+	entries, _, _ := unstructured.NestedSlice(live.Object, "webhooks")
+	had, _, _ := unstructured.NestedSlice(saved.Object, "webhooks")
+	for _, entry := range had {
+		name := nameOf(entry)
+		if slices.Contains(edit.Names, name) && !slices.ContainsFunc(entries, func(other any) bool { return nameOf(other) == name }) {
+			entries = append(entries, entry)
+		}
+	}
+	return unstructured.SetNestedSlice(live.Object, entries, "webhooks")
 }

@@ -29,10 +29,11 @@ func (e *execution) runHook(ctx context.Context, step plan.Step, progress progre
 			return err
 		}
 	}
-	created, err := e.client.Create(ctx, hook)
+	content, err := e.client.Create(ctx, hook)
 	if err != nil {
 		return err
 	}
+	created := cluster.TargetOf(content)
 	e.mu.Lock()
 	e.created[created.Key()], e.known[created.UID] = created.UID, true
 	e.mu.Unlock()

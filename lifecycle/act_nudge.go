@@ -2,7 +2,10 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/meshctl/meshctl/internal/cluster"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -33,7 +36,12 @@ func (e *execution) nudgeAggregator(ctx context.Context, step plan.Step, groupVe
 }
 
 func (e *execution) touch(ctx context.Context, step plan.Step) error {
-	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
+	// A nudge overwrites nothing, so it needs no backup.
+	err := e.client.Edit(ctx, step.Target(), func(o *unstructured.Unstructured) error {
 		return unstructured.SetNestedField(o.Object, e.client.Now().UTC().Format(time.RFC3339Nano), "metadata", "annotations", nudgeAnnotation)
 	})
+	if errors.Is(err, cluster.ErrGone) {
+		return nil
+	}
+	return err
 }

@@ -19,7 +19,7 @@ import (
 // probe ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
 func (e *execution) probe(ctx context.Context, step plan.Step, progress progress) error {
 	if step.Mesh == "" {
-		return e.checkRestored(ctx)
+		return e.checkRestored(ctx, step)
 	}
 	var findings model.Findings
 	var notes []string

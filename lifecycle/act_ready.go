@@ -22,6 +22,8 @@ func (e *execution) waitReady(ctx context.Context, step plan.Step, progress prog
 		switch {
 		case o.Workload != nil:
 			return rolloutPending(o)
+		case o.Claim != nil && !o.Claim.Bound:
+			return []string{o.String() + " to be bound"}, nil
 		case o.CRD != nil && !o.CRD.Established:
 			return []string{o.String() + " to be established"}, nil
 		case o.APIService != nil && !o.APIService.Available:

@@ -1,8 +1,11 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -12,173 +15,197 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
-// serverSet lists, by kind, the fields that the API server or a controller fills in. A path is split at "|".
-var serverSet = map[string][]string{
-	"": {
-		"status", "metadata|uid", "metadata|resourceVersion", "metadata|generation", "metadata|creationTimestamp", "metadata|managedFields", "metadata|selfLink",
-		"metadata|deletionTimestamp", "metadata|deletionGracePeriodSeconds", "metadata|annotations|" + nudgeAnnotation, "metadata|annotations|" + plan.RevivedAnnotation,
-	},
-	"Deployment":     {"metadata|annotations|deployment.kubernetes.io/revision"},
-	"DaemonSet":      {"metadata|annotations|deprecated.daemonset.template.generation"},
-	"Service":        {"spec|clusterIP", "spec|clusterIPs"},
-	"ServiceAccount": {"secrets"},
-	"Pod":            {"spec|nodeName", "spec|ephemeralContainers"},
-	"Job": {
-		"spec|selector", "metadata|labels|controller-uid", "metadata|labels|batch.kubernetes.io/controller-uid",
-		"spec|template|metadata|labels|controller-uid", "spec|template|metadata|labels|batch.kubernetes.io/controller-uid",
-	},
-	"PersistentVolumeClaim": {
-		"metadata|annotations|pv.kubernetes.io/bind-completed", "metadata|annotations|pv.kubernetes.io/bound-by-controller", "metadata|annotations|volume.kubernetes.io/selected-node",
-	},
-	"PersistentVolume": {"spec|claimRef|uid", "spec|claimRef|resourceVersion"},
-}
-
-// restorable copies a saved object without what the cluster sets by itself.
-func restorable(saved *unstructured.Unstructured) *unstructured.Unstructured {
-	o := saved.DeepCopy()
-	dropped := slices.Concat(serverSet[""], serverSet[o.GetKind()])
-	if address, _, _ := unstructured.NestedString(o.Object, "spec", "clusterIP"); address == "None" {
-		dropped = serverSet[""]
-	}
-	if o.Object["type"] == "kubernetes.io/service-account-token" {
-		dropped = append(dropped, "data", "metadata|annotations|kubernetes.io/service-account.uid")
-	}
-	if o.GetDeletionTimestamp() != nil {
-		// These held up a deletion once, and would again.
-		o.SetFinalizers(nil)
-	}
-	for _, path := range dropped {
-		unstructured.RemoveNestedField(o.Object, strings.Split(path, "|")...)
-	}
-	return o
-}
-
 // prepared returns the step's saved object, with its owner references pointing at the owners as they are now.
 func (e *execution) prepared(step plan.Step) *unstructured.Unstructured {
-	o := restorable(e.restoring.Objects[step.Index])
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	saved := e.restoring.Objects[step.Index].content()
+	o := restorable(saved, e.restoring.ownStatus(step.Object))
+	if saved.GetDeletionTimestamp() != nil && len(saved.GetFinalizers()) > 0 {
+		e.notKept(step, model.Info, "it was being deleted, and comes back without the finalizers "+prose.Some(saved.GetFinalizers(), 5))
+	}
 	var owners []metav1.OwnerReference
 	for _, owner := range o.GetOwnerReferences() {
-		for _, namespace := range []string{o.GetNamespace(), ""} {
-			key := model.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}.Key()
-			uid := e.created[key]
-			if live := e.inv.Get(key); live != nil {
-				uid = live.UID
-			}
-			if owner.UID = types.UID(uid); uid != "" {
-				owners = append(owners, owner)
-				break
-			}
+		ref := model.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: o.GetNamespace(), Name: owner.Name}
+		if owner.UID = types.UID(cmp.Or(e.uidNow(ref.Key()), e.uidNow(model.Key{Type: ref.Type(), Name: ref.Name}))); owner.UID != "" {
+			owners = append(owners, owner)
+		} else {
+			e.notKept(step, model.Warning, "it comes back without its owner "+owner.Kind+" "+owner.Name)
 		}
 	}
 	o.SetOwnerReferences(owners)
-	if volume, _, _ := unstructured.NestedString(o.Object, "spec", "volumeName"); e.inv.Absent(model.Key{Type: model.TypeVolume, Name: volume}) {
+	if volume, _, _ := unstructured.NestedString(o.Object, "spec", "volumeName"); step.Object.Type() == model.TypeClaim && !e.mayBind(volume, step.Object) {
 		unstructured.RemoveNestedField(o.Object, "spec", "volumeName")
 	}
 	return o
 }
 
-func (e *execution) create(ctx context.Context, step plan.Step, _ progress) error {
-	o := e.prepared(step)
-	created, err := e.client.Create(ctx, o)
-	// A pod is refused until the controller has given its new namespace a service account.
-	for apierrors.IsForbidden(err) && strings.Contains(err.Error(), "serviceaccount") && pause(ctx, 100*time.Millisecond) {
-		created, err = e.client.Create(ctx, o)
-	}
-	if apierrors.IsAlreadyExists(err) {
-		live, getErr := e.client.Get(ctx, step.Object)
-		if getErr != nil || differs(live, o, nil) {
-			return fmt.Errorf("something else has just made it, differently: %w", err)
-		}
-		created, err = model.Target{Ref: step.Object, UID: string(live.GetUID())}, nil
+// uidNow returns the UID of an object that exists or that this run has made, or "".
+func (e *execution) uidNow(key model.Key) string {
+	if live := e.inv.Get(key); live != nil {
+		return live.UID
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.created[step.Object.Key()] = created.UID
-	return err
+	return e.created[key]
 }
 
-// undoEdit gives a live object back the marks and webhook entries that a step removed, where it has none of those names now.
-func undoEdit(live, saved *unstructured.Unstructured, edit plan.Step) error {
-	for _, path := range markPaths(edit) {
-		_, present, _ := unstructured.NestedString(live.Object, path...)
-		if value, had, _ := unstructured.NestedString(saved.Object, path...); had && !present {
-			if err := unstructured.SetNestedField(live.Object, value, path...); err != nil {
-				return err
-			}
+// mayBind reports whether a volume is there or comes back, and is not another claim's.
+func (e *execution) mayBind(volume string, claim model.Ref) bool {
+	key := model.Key{Type: model.TypeVolume, Name: volume}
+	if live := e.inv.Get(key); live != nil {
+		return live.Volume.Claim.Name == "" || live.Volume.Claim.Key() == claim.Key()
+	}
+	_, saved := e.restoring.index[key]
+	return saved || !e.inv.Absent(key)
+}
+
+func (e *execution) notKept(step plan.Step, severity model.Severity, why string) {
+	findings := checks.NotRestorable(&model.Object{Ref: step.Object}, why, "")
+	findings[0].Severity = severity
+	e.addFindings(findings...)
+}
+
+func (e *execution) create(ctx context.Context, step plan.Step, _ progress) error {
+	wanted := e.prepared(step)
+	created, err := e.createAsNearlyAs(ctx, wanted.DeepCopy())
+	if apierrors.IsAlreadyExists(err) {
+		live, getErr := e.client.Get(ctx, step.Object)
+		if getErr != nil || differs(live, wanted, nil) {
+			return fmt.Errorf("something else has just made it, differently: %w", err)
+		}
+		created, err = live, nil
+	}
+	if err != nil {
+		return err
+	}
+	e.mu.Lock()
+	e.created[step.Object.Key()] = string(created.GetUID())
+	e.mu.Unlock()
+	e.nameLostFields(step, wanted, created)
+	return nil
+}
+
+// createAsNearlyAs creates an object, and gives up a Service's address or ports only if they are no longer free.
+func (e *execution) createAsNearlyAs(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	for {
+		created, err := e.client.Create(ctx, o)
+		if err == nil {
+			return created, nil
+		}
+		blames := func(word string) bool { return strings.Contains(err.Error(), word) }
+		// A pod is refused until the controller has given its new namespace a service account.
+		again := apierrors.IsForbidden(err) && blames(`serviceaccount "default" not found`) && pause(ctx, 100*time.Millisecond)
+		for sort := range allocated {
+			again = cluster.RefOf(o).Type() == model.TypeService && blames(sort) && withoutAllocation(o, sort) || again
+		}
+		if !again {
+			return nil, err
 		}
 	}
-	if len(edit.Names) == 0 {
+}
+
+// nameLostFields reports what the API server or admission did not keep of an object as it was written.
+func (e *execution) nameLostFields(step plan.Step, wanted, written *unstructured.Unstructured) {
+	lost := settings.Flatten(wanted).Missing(settings.Flatten(written))
+	if status, kept := wanted.Object["status"]; kept && !reflect.DeepEqual(status, written.Object["status"]) {
+		lost = append(lost, "status")
+	}
+	if len(lost) == 0 {
+		return
+	}
+	saved := settings.NewLive(e.restoring.Objects[step.Index].content())
+	// An address that was assigned once is assigned again. Without managed fields, nothing says that it was.
+	assigned := step.Object.Type() == model.TypeService && saved.Chosen("spec.type") && !slices.ContainsFunc(lost, saved.Chosen)
+	for i, path := range lost {
+		// An item of a list, or a line of a document, is content, and can be secret.
+		lost[i], _, _ = strings.Cut(path, "[")
+	}
+	severity := model.Warning
+	if assigned {
+		severity = model.Info
+	}
+	e.notKept(step, severity, "it came back with other values for "+prose.Some(slices.Compact(lost), 10))
+}
+
+// merge gives a platform's object what a person had added to it. The platform may make it at any moment, or be slow to.
+func (e *execution) merge(ctx context.Context, step plan.Step, _ progress) error {
+	saved := e.prepared(step)
+	if _, err := e.client.Create(ctx, saved); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return e.rewrite(ctx, step, func(live *unstructured.Unstructured) error {
+		union(live.Object, additions(saved).Object)
 		return nil
+	})
+}
+
+// bindVolume leaves a retained volume reserved for its claim's name, and for no UID.
+func (e *execution) bindVolume(ctx context.Context, step plan.Step, _ progress) error {
+	return e.rewrite(ctx, step, func(volume *unstructured.Unstructured) error {
+		if uid, _, _ := unstructured.NestedString(volume.Object, "spec", "claimRef", "uid"); uid != "" && uid != step.Targets[0].UID {
+			return errors.New("another claim has been bound to it meanwhile")
+		}
+		unstructured.RemoveNestedField(volume.Object, "spec", "claimRef", "uid")
+		unstructured.RemoveNestedField(volume.Object, "spec", "claimRef", "resourceVersion")
+		return nil
+	})
+}
+
+// addRevision stores the saved revision as the release's next, and then supersedes the one that was deployed.
+func (e *execution) addRevision(ctx context.Context, step plan.Step, _ progress) error {
+	record, revision := e.prepared(step), model.RevisionOf(&model.Object{Ref: step.Object})
+	record.SetAnnotations(map[string]string{step.Annotations[0]: e.restoring.Objects[step.Index].UID})
+	err := errors.Join(helm.Reissue(record, revision, e.client.Now()), e.backup.revising(step.Release, revision, nil))
+	if err == nil && e.inv.Get(step.Object.Key()) == nil {
+		_, err = e.client.Create(ctx, record)
 	}
-	entries, _, _ := unstructured.NestedSlice(live.Object, "webhooks")
-	had, _, _ := unstructured.NestedSlice(saved.Object, "webhooks")
-	for _, entry := range had {
-		name := webhookName(entry)
-		if slices.Contains(edit.Names, name) && !slices.ContainsFunc(entries, func(other any) bool { return webhookName(other) == name }) {
-			entries = append(entries, entry)
+	for _, earlier := range step.Targets {
+		if err == nil {
+			err = e.edit(ctx, plan.Step{Action: step.Action, Object: earlier.Ref, UID: earlier.UID}, helm.Supersede)
 		}
 	}
-	return unstructured.SetNestedSlice(live.Object, entries, "webhooks")
+	return err
 }
 
 // replace undoes an edit if the step names what was removed, and otherwise overwrites the object's content.
 func (e *execution) replace(ctx context.Context, step plan.Step, _ progress) error {
-	saved := e.prepared(step)
-	return e.client.Edit(ctx, step.Target(), func(live *unstructured.Unstructured) error {
-		if len(step.Labels)+len(step.Annotations)+len(step.Names) > 0 {
-			return undoEdit(live, saved, step)
-		}
-		kept := live.DeepCopy()
-		live.Object = saved.DeepCopy().Object
-		for _, path := range slices.Concat(serverSet[""], serverSet[live.GetKind()], []string{"metadata|finalizers"}) {
-			if value, found, _ := unstructured.NestedFieldNoCopy(kept.Object, strings.Split(path, "|")...); found {
-				if err := unstructured.SetNestedField(live.Object, value, strings.Split(path, "|")...); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+	if len(step.Labels)+len(step.Annotations)+len(step.Names) > 0 {
+		return e.rewrite(ctx, step, func(live *unstructured.Unstructured) error {
+			return undoEdit(live, e.restoring.Objects[step.Index].content(), step)
+		})
+	}
+	wanted := e.prepared(step)
+	var written *unstructured.Unstructured
+	err := e.rewrite(ctx, step, func(live *unstructured.Unstructured) (err error) {
+		written, err = overwritten(live, wanted, e.restoring.ownStatus(step.Object))
+		live.Object = written.Object
+		return err
 	})
+	if err == nil && step.Object.Type() == model.TypeService {
+		e.nameLostFields(step, wanted, written)
+	}
+	return err
 }
 
-// checkRestored reports the cluster's health, and fails on errors in what came back, unless it was an orphan when it was saved.
-func (e *execution) checkRestored(ctx context.Context) error {
-	v, err := e.observe(ctx, cluster.Look{Types: cluster.DetailedTypes}, noRelease)
-	if err != nil {
-		return err
+// overwritten returns a live object with a saved one's content, and with its own identity, finalizers and address.
+func overwritten(live, wanted *unstructured.Unstructured, ownStatus bool) (*unstructured.Unstructured, error) {
+	o, kept := wanted.DeepCopy(), append(serverSet(live, ownStatus), "metadata|finalizers")
+	if cluster.RefOf(live).Type() == model.TypeService {
+		kept = append(kept, "spec|clusterIP", "spec|clusterIPs")
 	}
-	var meshes []*cleanup.Mesh
-	for _, profile := range e.profiles {
-		if m := cleanup.FindMesh(v.inv, profile); m.Installed() {
-			meshes = append(meshes, m)
+	var err error
+	for _, path := range kept {
+		if value, found, _ := unstructured.NestedFieldNoCopy(live.Object, path.keys()...); found {
+			err = errors.Join(err, unstructured.SetNestedField(o.Object, value, path.keys()...))
 		}
 	}
-	findings, notes := e.health(ctx, v.inv, meshes, CheckRequest{})
-	e.report.Notes = append(e.report.Notes, notes...)
-	if ctx.Err() != nil {
-		// Probes that were cut short show no fault.
-		return context.Cause(ctx)
-	}
-	findings = slices.DeleteFunc(findings, func(f model.Finding) bool {
-		// Only unproved injection says something about what came back.
-		return f.Severity == model.Info && (f.Code != model.Unverified || !strings.HasPrefix(f.Message, "Injection"))
-	})
-	e.addFindings(findings...)
-	faults := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool {
-		restored := slices.ContainsFunc(e.restoring.Objects, func(o *unstructured.Unstructured) bool { return cluster.RefOf(o).Key() == f.Object.Key() })
-		return f.Severity != model.Error || !restored || f.Code == model.OrphanedAPIService || f.Code == model.OrphanedWebhook || f.Code == model.InvalidIdentity
-	})
-	if len(faults) > 0 {
-		return fmt.Errorf("everything is back, with %s", prose.Count(len(faults), "error"))
-	}
-	return nil
+	return o, err
 }

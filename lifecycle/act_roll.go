@@ -26,7 +26,7 @@ func (e *execution) roll(ctx context.Context, step plan.Step, progress progress)
 			unstructured.RemoveNestedField(o.Object, path...)
 		}
 		if e.restoring != nil {
-			if err := undoEdit(o, e.restoring.Objects[step.Index], step); err != nil {
+			if err := undoEdit(o, e.restoring.Objects[step.Index].content(), step); err != nil {
 				return err
 			}
 		}

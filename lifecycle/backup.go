@@ -1,21 +1,20 @@
 package lifecycle
 
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
-	"crypto/sha256"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -28,184 +27,162 @@ type backup struct {
 	origin
 	Command string `json:"command"`
 	Title   string `json:"title"`
-	// Objects are as the API server returned them, before the first change.
-	Objects []*unstructured.Unstructured `json:"objects"`
+	// Objects are as the API server returned them, just before the run deleted or first changed them.
+	// A later entry of the same name is one that appeared, or that somebody edited, after that.
+	Objects []*savedObject `json:"objects"`
 	// Edits are the steps that changed objects without deleting them.
 	Edits []plan.Step `json:"edits,omitempty"`
 	// Installs are the releases, as "namespace/name", that did not exist before the run.
 	Installs []string `json:"installs,omitempty"`
 	// Continues is the path of an interrupted run's backup that could not be added to.
 	Continues string `json:"continues,omitempty"`
+	// Name is the one that the file was given, by which its run record knows it. Only a backup with a name has the fields below.
+	Name string `json:"name,omitempty"`
+	// Overwritten holds the UIDs of the objects that the run wrote over, and Deleted those of edited objects that it went on to delete.
+	Overwritten map[string]bool `json:"overwritten,omitempty"`
+	Deleted     map[string]bool `json:"deleted,omitempty"`
+	// Written holds, by UID, the objects as the run wrote them, and Revisions the last revision that it gave each release.
+	Written   map[string]*savedObject `json:"written,omitempty"`
+	Revisions map[string]int          `json:"revisions,omitempty"`
+
+	// first leads from a UID to its first entry in Objects.
+	first map[string]int
 }
 
-func readBackup(path string) (*backup, error) {
-	b, err := readSealed[backup]("Backup", path, maxBackup)
-	if err == nil && slices.Contains(b.Objects, nil) {
-		return nil, fmt.Errorf("%s: the backup is malformed: an object is empty", path)
+// savedObject is an object as JSON text, which takes a fraction of the memory of its parsed form.
+type savedObject struct {
+	model.Target
+	version string
+	text    json.RawMessage
+}
+
+func newSavedObject(o *unstructured.Unstructured) *savedObject {
+	// Only managed fields tell an address or a node that somebody chose from one that was assigned.
+	if t := cluster.RefOf(o).Type(); t != model.TypeService && (t != model.TypePod || len(o.GetOwnerReferences()) > 0) {
+		metadata, _ := o.Object["metadata"].(map[string]any)
+		o = &unstructured.Unstructured{Object: maps.Clone(o.Object)}
+		o.Object["metadata"] = maps.Clone(metadata)
+		o.SetManagedFields(nil)
 	}
-	return b, err
+	// What was parsed from JSON can be written as JSON.
+	text, _ := json.Marshal(o.Object)
+	return &savedObject{Target: cluster.TargetOf(o), version: o.GetResourceVersion(), text: text}
 }
 
-// backupFile is a backup that a run adds to.
-type backupFile struct {
-	mu      sync.Mutex
-	path    string
-	pointer string
-	content *backup
-	written bool
-}
+func (s *savedObject) MarshalJSON() ([]byte, error) { return s.text, nil }
 
-// add saves objects that are not in the backup yet. An earlier copy always wins, since it predates more changes.
-func (f *backupFile) add(objects []*unstructured.Unstructured) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	held := map[string]bool{}
-	for _, o := range f.content.Objects {
-		held[string(o.GetUID())] = true
+func (s *savedObject) UnmarshalJSON(text []byte) error {
+	var header struct {
+		APIVersion, Kind string
+		Metadata         struct{ Namespace, Name, UID, ResourceVersion string }
 	}
-	for _, o := range objects {
-		if !held[string(o.GetUID())] {
-			o.SetManagedFields(nil)
-			f.content.Objects, f.written = append(f.content.Objects, o), false
+	var compact bytes.Buffer
+	if err := errors.Join(json.Unmarshal(text, &header), json.Compact(&compact, text)); err != nil {
+		return err
+	}
+	s.Ref = model.Ref{APIVersion: header.APIVersion, Kind: header.Kind, Namespace: header.Metadata.Namespace, Name: header.Metadata.Name}
+	s.UID, s.version, s.text = header.Metadata.UID, header.Metadata.ResourceVersion, bytes.Clone(compact.Bytes())
+	return nil
+}
+
+// content returns a copy that the caller may change.
+func (s *savedObject) content() *unstructured.Unstructured {
+	o := &unstructured.Unstructured{}
+	// The text was parsed as an object when it was read.
+	_ = utiljson.Unmarshal(s.text, &o.Object)
+	return o
+}
+
+// addition is one line of a backup's journal. A run appends these, so that saving one more object does not rewrite the file.
+type addition struct {
+	// Object replaces the saved copy of its UID. Later is kept beside that.
+	Object      *savedObject `json:"object,omitempty"`
+	Later       *savedObject `json:"later,omitempty"`
+	Written     *savedObject `json:"written,omitempty"`
+	Overwritten string       `json:"overwritten,omitempty"`
+	Deleted     string       `json:"deleted,omitempty"`
+	Release     string       `json:"release,omitempty"`
+	Revision    int          `json:"revision,omitempty"`
+}
+
+func journalOf(path string) string { return path + ".journal" }
+
+// apply gives the same result if a line is applied twice.
+func (b *backup) apply(a addition) {
+	switch {
+	case a.Object != nil:
+		if i, held := b.first[a.Object.UID]; held {
+			b.Objects[i] = a.Object
+		} else {
+			b.first[a.Object.UID], b.Objects = len(b.Objects), append(b.Objects, a.Object)
 		}
+	case a.Later != nil:
+		if !slices.ContainsFunc(b.Objects, func(s *savedObject) bool { return s.UID == a.Later.UID && s.version == a.Later.version }) {
+			b.Objects = append(b.Objects, a.Later)
+		}
+	case a.Written != nil:
+		b.Written[a.Written.UID] = a.Written
+	case a.Overwritten != "":
+		b.Overwritten[a.Overwritten] = true
+	case a.Deleted != "":
+		b.Deleted[a.Deleted] = true
+	case a.Release != "":
+		b.Revisions[a.Release] = a.Revision
 	}
-	if f.written {
-		return nil
-	}
-	data, err := seal("Backup", f.content, maxBackup)
-	if err == nil {
-		err = files.WritePrivate(f.path, data)
-	}
-	f.written = err == nil
-	return err
 }
 
-// forgetOutdated makes room for objects that others have changed since an earlier run saved them, such as a rotated issuer.
-func (f *backupFile) forgetOutdated(current []*unstructured.Unstructured) {
-	untouched := map[string]bool{}
-	for _, o := range current {
-		untouched[string(o.GetUID())] = o.GetDeletionTimestamp() == nil
+// index prepares a backup for use, whether it is new or was read.
+func (b *backup) index() error {
+	if slices.Contains(b.Objects, nil) || slices.Contains(slices.Collect(maps.Values(b.Written)), nil) {
+		return errors.New("the backup is malformed: an object is empty")
 	}
-	for _, edit := range f.content.Edits {
-		untouched[edit.UID] = false
+	b.first = make(map[string]int, len(b.Objects))
+	for i, s := range slices.Backward(b.Objects) {
+		b.first[s.UID] = i
 	}
-	f.content.Objects = slices.DeleteFunc(f.content.Objects, func(o *unstructured.Unstructured) bool { return untouched[string(o.GetUID())] })
+	b.Overwritten, b.Deleted, b.Written, b.Revisions = orEmpty(b.Overwritten), orEmpty(b.Deleted), orEmpty(b.Written), orEmpty(b.Revisions)
+	return nil
+}
+
+func orEmpty[V any](m map[string]V) map[string]V {
+	if m == nil {
+		return map[string]V{}
+	}
+	return m
 }
 
 // find returns the saved copy of an object, or nil.
-func (f *backupFile) find(uid string) *unstructured.Unstructured {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if i := slices.IndexFunc(f.content.Objects, func(o *unstructured.Unstructured) bool { return string(o.GetUID()) == uid }); i >= 0 {
-		return f.content.Objects[i]
+func (b *backup) find(uid string) *savedObject {
+	if i, held := b.first[uid]; held {
+		return b.Objects[i]
 	}
 	return nil
 }
 
-func (f *backupFile) finish() {
-	if f != nil {
-		_ = os.Remove(f.pointer)
-	}
-}
-
-// backupFolder returns the folder for backups and generated keys.
-func (r *Runner) backupFolder() (string, error) {
-	folder := r.options.BackupDir
-	if folder == "" {
-		home, err := os.UserHomeDir()
-		if err != nil && os.Getenv("XDG_STATE_HOME") == "" {
-			return "", errors.New("there is no home folder to keep it in; give --backup-dir")
-		}
-		folder = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "meshctl", "backups")
-	}
-	return filepath.Abs(folder)
-}
-
-// openBackup continues the backup of an interrupted run if this machine has it, and otherwise names a new one.
-func (e *execution) openBackup() (*backupFile, error) {
-	folder, err := e.backupFolder()
-	if err == nil {
-		err = os.MkdirAll(folder, 0o700)
-	}
+// readBackup reads a backup, with the journal that a killed run has left beside it.
+func readBackup(path string) (*backup, error) {
+	b, err := readSealed[backup]("Backup", path, maxBackup)
 	if err != nil {
 		return nil, err
 	}
-	job := sha256.Sum256([]byte(e.inv.ClusterID() + e.record.job()))
-	f := &backupFile{path: e.record.Backup, pointer: filepath.Join(folder, fmt.Sprintf(".unfinished-%x", job[:6]))}
-	if pointed, err := os.ReadFile(f.pointer); f.path == "" && err == nil {
-		f.path = string(pointed)
+	if err := b.index(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if f.path != "" {
-		if f.content, err = readBackup(f.path); err == nil && f.content.ClusterID == e.inv.ClusterID() {
-			return f, nil
+	journal, err := os.Open(journalOf(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return b, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer journal.Close() //nolint:errcheck // Nothing was written.
+	for decoder := json.NewDecoder(io.LimitReader(journal, maxBackup)); ; {
+		var a addition
+		// Nothing relied on a last line that a kill cut short.
+		if err := decoder.Decode(&a); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return b, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", journalOf(path), err)
 		}
-		e.report.Notes = append(e.report.Notes, "What an earlier run deleted is in its own backup, which is not readable here: "+f.path)
+		b.apply(a)
 	}
-	name := fmt.Sprintf("%s-%s-%s.json", e.record.Command, e.started.UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4]))
-	f.content = &backup{origin: e.origin(e.decision), Command: e.record.Command, Title: e.plan.Title, Objects: []*unstructured.Unstructured{}, Continues: f.path}
-	for _, release := range slices.Sorted(maps.Keys(e.plan.Ledger.Baselines)) {
-		if e.plan.Ledger.Baselines[release].Newest == 0 {
-			f.content.Installs = append(f.content.Installs, release)
-		}
-	}
-	f.path = filepath.Join(folder, name)
-	return f, nil
-}
-
-// backUp saves everything that the plan deletes or changes. It does its work once.
-func (e *execution) backUp(ctx context.Context) error {
-	if e.backup != nil {
-		return nil
-	}
-	f, err := e.openBackup()
-	if err == nil {
-		err = e.fill(ctx, f)
-	}
-	if err != nil {
-		return fmt.Errorf("the backup failed, so nothing was changed: %w", err)
-	}
-	e.backup, e.record.Backup, e.report.Backup = f, f.path, f.path
-	return nil
-}
-
-func (e *execution) fill(ctx context.Context, f *backupFile) error {
-	objects, err := e.client.GetAll(ctx, e.plan.Backup)
-	if err != nil {
-		return err
-	}
-	for _, step := range e.plan.Steps {
-		edits := step.Action == plan.RemoveMarks || step.Action == plan.Roll || step.Action == plan.RemoveWebhooks
-		if edits && !slices.ContainsFunc(f.content.Edits, func(known plan.Step) bool { return known.ID == step.ID }) {
-			step.After = nil
-			f.content.Edits = append(f.content.Edits, step)
-		}
-	}
-	if e.request.Uninstall != nil {
-		f.forgetOutdated(objects)
-	}
-	if err := f.add(objects); err != nil || e.held != nil {
-		return err
-	}
-	// Before the lock there is no run record, so a file here leads a rerun to this backup.
-	return files.WritePrivate(f.pointer, []byte(f.path))
-}
-
-// backUpLate saves objects that appeared after the plan was made, before they are deleted.
-func (e *execution) backUpLate(ctx context.Context, objects []*model.Object) error {
-	if len(objects) == 0 {
-		return nil
-	}
-	content, err := e.client.GetAll(ctx, model.Targets(objects))
-	if err == nil {
-		err = e.backup.add(content)
-	}
-	if err != nil {
-		return fmt.Errorf("add to the backup: %w", err)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, o := range objects {
-		e.known[o.UID] = true
-	}
-	return nil
 }

@@ -1,10 +1,12 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -140,12 +142,13 @@ func lockedFinding(locked *cluster.LockedError) model.Finding {
 // carryOut takes the lock, backs up, records the run and executes. Each comes before anything that relies on it.
 func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err error) {
 	e := newExecution(r, d, report)
+	defer func() { err = errors.Join(err, e.backup.close()) }()
 	if !d.plan.Writes() {
 		if err := e.run(ctx, ""); err != nil {
 			return e.explain(ctx, err)
 		}
 		// An earlier run may have been killed with nothing but its bookkeeping left to remove.
-		if abandoned, _ := r.client.LockState(ctx, r.options.LockNamespace); !abandoned && d.earlier[d.plan.Subject] == nil {
+		if abandoned, _ := r.client.LockState(ctx, r.options.LockNamespace); !abandoned && d.earlier[d.plan.Subject] == nil && len(d.obsolete)+len(d.undoes) == 0 {
 			return nil
 		}
 		if earlier := d.earlier[d.plan.Subject]; earlier != nil {
@@ -162,7 +165,7 @@ func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err
 		defer cancel()
 		err = errors.Join(err, e.held.Release(ctx))
 	}()
-	if d.plan.Writes() {
+	if err = e.deleteRecords(ctx, d.obsolete...); err == nil && d.plan.Writes() {
 		err = e.work(ctx)
 	}
 	if err != nil && !e.undone {
@@ -170,8 +173,11 @@ func (r *Runner) carryOut(ctx context.Context, d *decision, report *Report) (err
 	}
 	ending, cancel := afterwards(ctx, time.Minute)
 	defer cancel()
-	e.backup.finish()
-	return errors.Join(err, r.client.DeleteRecord(ending, r.options.LockNamespace, e.record.job()))
+	// The record leads a rerun to the journal, so it goes after that.
+	if closeErr := e.backup.close(); closeErr != nil {
+		return errors.Join(err, closeErr)
+	}
+	return errors.Join(err, e.deleteRecords(ending, slices.Concat(d.undoes, []*runRecord{e.record})...))
 }
 
 // afterwards gives clean-up a deadline of its own, which an interrupt does not cut short.
@@ -202,7 +208,12 @@ func (e *execution) prepare(ctx context.Context) error {
 	if err := e.saveAnchorKey(); err != nil {
 		return err
 	}
-	return e.pastFailingWebhooks(ctx, func() error { return e.updateRecord(ctx, func(*runRecord) {}) })
+	if err := e.pastFailingWebhooks(ctx, func() error { return e.updateRecord(ctx, func(*runRecord) {}) }); err != nil {
+		return err
+	}
+	// From here on the run record leads to the backup.
+	_ = os.Remove(e.backup.pointer)
+	return nil
 }
 
 func (e *execution) work(ctx context.Context) error {
@@ -210,10 +221,12 @@ func (e *execution) work(ctx context.Context) error {
 	if err := e.prepare(ctx); err != nil {
 		return interruptionOr(ctx, err)
 	}
+	endFollowing, grace := e.follow(ctx, e.collected()), time.Second
 	err := e.run(ctx, "")
 	if err != nil {
-		err = e.explain(ctx, err)
+		err, grace = e.explain(ctx, err), 0
 	}
+	err = cmp.Or(err, endFollowing(grace))
 	// A rollback would undo the work of whoever moved the release on, or strand workloads that already have the new proxy.
 	if err != nil && ctx.Err() == nil && e.has(plan.OnFailure) && !e.proved && !errors.Is(err, helm.ErrMovedOn) {
 		err = e.rollBack(ctx, err)

@@ -72,7 +72,7 @@ func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 		}
 	}
 	report.add(slices.Concat(findings, plan.Survey(v.inv, r.profiles), unseen))
-	report.Notes = append(notes, coverage(v.inv, running))
+	report.Notes = slices.Concat(notes, []string{coverage(v.inv, running)})
 	failing := slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
 		return f.Severity == model.Info || f.Severity == model.Warning && !req.Strict
 	})

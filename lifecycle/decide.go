@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -61,11 +63,13 @@ type decision struct {
 	plan    *plan.Plan
 	// earlier holds the records of this command's interrupted runs, by subject.
 	earlier map[string]*runRecord
+	// obsolete are those of them whose installation is gone, and undoes those of the run whose backup is restored.
+	obsolete, undoes []*runRecord
 	// releases, digest and identity are set for an install or upgrade, and restoring for a restore.
 	releases             map[string]*helm.Deployment
 	digest, chartsDigest string
 	identity             *identity.Pair
-	restoring            *backup
+	restoring            *restoring
 }
 
 func (r *Runner) observe(ctx context.Context, look cluster.Look, keep func(*model.Release) bool) (view, error) {
@@ -106,17 +110,20 @@ func (r *Runner) decide(ctx context.Context, req request) (*decision, error) {
 		if run.Command == req.command() {
 			d.earlier[run.Subject], setting.Ledgers[run.Subject] = run, run.Ledger
 		}
+		if d.restoring != nil && filepath.Base(run.Backup) == cmp.Or(d.restoring.Name, filepath.Base(req.Restore.Path)) && run.Command == d.restoring.Command {
+			d.undoes = append(d.undoes, run)
+		}
 	}
 	switch {
 	case req.Uninstall != nil:
 		if _, err := r.profile(req.Uninstall.Mesh); err != nil {
 			return nil, err
 		}
-		err = r.decideRemoval(ctx, d, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Uninstall(inv, *req.Uninstall, setting) })
+		err = r.decideRemoval(ctx, d, setting, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Uninstall(inv, *req.Uninstall, setting) })
 	case req.Repair != nil:
-		err = r.decideRemoval(ctx, d, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Repair(inv, *req.Repair, setting), nil })
+		err = r.decideRemoval(ctx, d, setting, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Repair(inv, *req.Repair, setting), nil })
 	case req.Cleanup != nil:
-		err = r.decideRemoval(ctx, d, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Cleanup(inv, *req.Cleanup, setting), nil })
+		err = r.decideRemoval(ctx, d, setting, func(inv *cleanup.Inventory) (*plan.Plan, error) { return plan.Cleanup(inv, *req.Cleanup, setting), nil })
 	case req.Restart != nil:
 		err = r.decideRestart(ctx, d, setting)
 	case req.Deploy != nil:
@@ -126,16 +133,22 @@ func (r *Runner) decide(ctx context.Context, req request) (*decision, error) {
 	default:
 		err = badInput(errors.New("the plan asks for no known operation"))
 	}
+	for _, record := range d.obsolete {
+		if err == nil {
+			d.plan.Findings = append(d.plan.Findings, record.staleFinding())
+		}
+	}
 	return d, err
 }
 
 // decideRemoval plans from a look at everything. What could not be read cluster-wide is tried again in the namespaces at stake.
-func (r *Runner) decideRemoval(ctx context.Context, d *decision, planner func(*cleanup.Inventory) (*plan.Plan, error)) (err error) {
+func (r *Runner) decideRemoval(ctx context.Context, d *decision, setting plan.Setting, planner func(*cleanup.Inventory) (*plan.Plan, error)) (err error) {
 	fields := cleanup.FieldsToRead(r.profiles)
 	if d.view, err = r.observe(ctx, cluster.Look{Fields: fields}, noRelease); err != nil {
 		return err
 	}
 	r.addPodEvents(ctx, d.inv.Snapshot)
+	d.setAsideOutlived(setting)
 	if d.plan, err = planner(d.inv); err != nil {
 		return badInput(err)
 	}

@@ -63,6 +63,7 @@ func (r *Runner) decideDeploy(ctx context.Context, d *decision, setting plan.Set
 	if d.view, d.plan = v, plan.Refuse(v.inv, m, req.DeployRequest, setting); d.plan != nil {
 		return nil
 	}
+	d.setAsideOutlived(setting)
 	placement, err := plan.Place(v.inv, m, req.DeployRequest)
 	if err != nil {
 		return badInput(err)

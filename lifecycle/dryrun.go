@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -54,6 +56,8 @@ func (r *Runner) dryRun(ctx context.Context, d *decision, run model.DryRun) (err
 	switch {
 	case run.Operation == "DELETE":
 		return cluster.IgnoreGone(r.client.TryDelete(ctx, run.Target))
+	case d.restoring != nil:
+		return r.tryRestoring(ctx, d.restoring, run)
 	case run.Operation == "UPDATE" && release != nil:
 		return r.client.TryPatch(ctx, run.Ref, release.Patch(run.Key()))
 	case run.Operation == "UPDATE":
@@ -76,6 +80,24 @@ func (r *Runner) dryRun(ctx context.Context, d *decision, run model.DryRun) (err
 		return r.tryPod(ctx, d, content, run.UID != "")
 	}
 	return r.client.TryCreate(ctx, content)
+}
+
+func (r *Runner) tryRestoring(ctx context.Context, b *restoring, run model.DryRun) error {
+	o := restorable(b.Objects[b.index[run.Key()]].content(), b.ownStatus(run.Ref))
+	o.SetOwnerReferences(nil)
+	if run.Type() == model.TypeService {
+		for sort := range allocated {
+			withoutAllocation(o, sort)
+		}
+	}
+	if run.Operation == "CREATE" {
+		return r.client.TryCreate(ctx, o)
+	}
+	content, err := o.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return r.client.TryPatch(ctx, run.Ref, cluster.Patch{Type: types.MergePatchType, Data: content})
 }
 
 // tryPod asks about a workload's pod. One whose account the plan has yet to create is asked about with the namespace's default one.

@@ -24,7 +24,8 @@ type execution struct {
 	started time.Time
 	// undone is set once a failure has been rolled back, which leaves nothing to resume.
 	undone bool
-	slots  chan struct{}
+	// failures are the steps of a restore that failed, which stop only those that need them.
+	failures []*stepError
 	// beginNext holds, by the ID of an install or upgrade, what starts the rendering for the one after it.
 	beginNext map[string]func()
 
@@ -45,7 +46,7 @@ type execution struct {
 
 func newExecution(r *Runner, d *decision, report *Report) *execution {
 	e := &execution{
-		Runner: r, decision: d, report: report, started: r.client.Now(), slots: make(chan struct{}, cluster.Parallel),
+		Runner: r, decision: d, report: report, started: r.client.Now(),
 		steps: report.Steps[len(report.Steps)-len(d.plan.Steps):],
 		gone:  map[string]bool{}, created: map[model.Key]string{}, known: map[string]bool{}, beginNext: map[string]func(){},
 	}
@@ -83,59 +84,11 @@ func (e *stepError) Error() string {
 
 func (e *stepError) Unwrap() error { return e.err }
 
-// run performs the steps with one trigger, each as soon as those that it follows are done. The first failure stops the rest.
-func (e *execution) run(ctx context.Context, when plan.Trigger) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	done := map[string]chan struct{}{}
-	for _, step := range e.plan.Steps {
-		if step.When == when {
-			done[step.ID] = make(chan struct{})
-		}
-	}
-	var running sync.WaitGroup
-	var unfinished sync.Once
-	var err error
-	for i, step := range e.plan.Steps {
-		if step.When != when {
-			continue
-		}
-		running.Go(func() {
-			for _, id := range step.After {
-				if prior, sameTrigger := done[id]; sameTrigger {
-					select {
-					case <-prior:
-					case <-ctx.Done():
-					}
-				}
-			}
-			if stepErr := e.perform(ctx, i); stepErr != nil {
-				stop(&stepError{step: step, err: stepErr})
-				unfinished.Do(func() { err = context.Cause(ctx) })
-				return
-			}
-			close(done[step.ID])
-		})
-	}
-	running.Wait()
-	if errors.Is(err, context.Canceled) && !errors.As(err, new(*stepError)) {
-		return errInterrupted
-	}
-	return err
-}
-
 // errSkipped says that a step had nothing to do.
 var errSkipped = errors.New("skipped")
 
 func (e *execution) perform(ctx context.Context, i int) error {
 	step := e.plan.Steps[i]
-	if step.Writes() {
-		select {
-		case e.slots <- struct{}{}:
-			defer func() { <-e.slots }()
-		case <-ctx.Done():
-		}
-	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -138,7 +138,7 @@ func FuzzBackup(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		b, err := unseal[backup]("Backup", resealed("Backup", content))
-		if err != nil {
+		if err != nil || b.index() != nil {
 			return
 		}
 		saved, err := b.entries()
@@ -151,7 +151,7 @@ func FuzzBackup(f *testing.F) {
 			inv.Resources[s.Type()] = model.Resource{Type: s.Type()}
 		}
 		for _, step := range plan.Restore(inv, plan.RestoreRequest{Saved: saved}, plan.Setting{Profiles: profiles}).Steps {
-			if step.Action == plan.Create && restorable(b.Objects[step.Index]).GetUID() != "" || step.Writes() && step.Action != plan.Create && step.Action != plan.CreateNamespace {
+			if step.Action == plan.Create && restorable(b.Objects[step.Index].content(), false).GetUID() != "" || step.Writes() && step.Action != plan.Create && step.Action != plan.Merge && step.Action != plan.CreateNamespace {
 				t.Fatalf("%+v", step)
 			}
 		}

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
 
 	"github.com/meshctl/meshctl/plan"
 )
@@ -44,11 +48,11 @@ func (r *Runner) runRecords(ctx context.Context) ([]*runRecord, error) {
 	}
 	var records []*runRecord
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
-		record, err := parseRecord(stored[name])
+		record, err := parseRecord(stored[name].Content)
 		if err != nil {
 			return nil, fmt.Errorf("the run record in ConfigMap %s/%s %w", r.options.LockNamespace, name, err)
 		}
-		records = append(records, record)
+		record.Ledger.Began, records = stored[name].Created, append(records, record)
 	}
 	return records, nil
 }
@@ -90,6 +94,13 @@ func (e *execution) updateRecord(ctx context.Context, change func(*runRecord)) e
 
 // beginRelease notes, before Helm writes anything, that a release's next revision is this job's.
 func (e *execution) beginRelease(ctx context.Context, release string, revision int) error {
+	var records []*model.Object
+	if existing := e.releases[release].Existing; existing != nil {
+		records = existing.Records
+	}
+	if err := e.backup.revising(release, revision, records); err != nil {
+		return err
+	}
 	return e.updateRecord(ctx, func(r *runRecord) {
 		baseline := r.Ledger.Baselines[release]
 		baseline.Untouched, baseline.Written = false, revision
@@ -104,4 +115,36 @@ func (e *execution) begun() map[string]plan.Baseline {
 	baselines := maps.Clone(e.record.Ledger.Baselines)
 	maps.DeleteFunc(baselines, func(_ string, baseline plan.Baseline) bool { return baseline.Untouched })
 	return baselines
+}
+
+// outlived reports whether a record is of an installation that has since been replaced.
+func (record *runRecord) outlived(inv *cleanup.Inventory, profiles []*model.Profile) bool {
+	return record.Command != "restore" && record.Ledger.Outlived(inv, profiles, record.Subject)
+}
+
+func (record *runRecord) staleFinding() model.Finding {
+	return model.Finding{
+		Code: model.StaleRecord, Severity: model.Warning,
+		Message: fmt.Sprintf("%q began at %s and never finished, but what it began on has since been replaced. Its record is set aside. Its backup stays: %s",
+			record.job(), record.Started.UTC().Format(time.RFC3339), record.Backup),
+	}
+}
+
+// setAsideOutlived keeps a run from resuming a job that began on another installation.
+func (d *decision) setAsideOutlived(setting plan.Setting) {
+	for _, subject := range slices.Sorted(maps.Keys(d.earlier)) {
+		if record := d.earlier[subject]; record.outlived(d.inv, setting.Profiles) {
+			d.obsolete = append(d.obsolete, record)
+			delete(d.earlier, subject)
+			delete(setting.Ledgers, subject)
+		}
+	}
+}
+
+// deleteRecords removes the records of jobs that are over.
+func (e *execution) deleteRecords(ctx context.Context, records ...*runRecord) (err error) {
+	for _, record := range records {
+		err = errors.Join(err, e.client.DeleteRecord(ctx, e.options.LockNamespace, record.job()))
+	}
+	return err
 }

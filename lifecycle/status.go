@@ -66,6 +66,10 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 		return report.fail(err)
 	}
 	for _, run := range runs {
+		if run.outlived(v.inv, r.profiles) {
+			report.add(model.Findings{run.staleFinding()})
+			continue
+		}
 		report.Notes = append(report.Notes, fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. Its backup: %s", run.job(), run.Started.UTC().Format(time.RFC3339), run.Backup))
 	}
 	if report.Findings.Has(model.Error) {

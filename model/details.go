@@ -52,6 +52,8 @@ type CRD struct {
 	Storage        string
 	StoredVersions []string
 	Conversion     *Backend
+	// WithStatus are the versions that have the status subresource.
+	WithStatus []string
 	// Writers are the field managers that wrote the spec.
 	Writers []string
 }
@@ -91,6 +93,7 @@ type Role struct {
 // Claim describes a PersistentVolumeClaim.
 type Claim struct {
 	Volume string
+	Bound  bool
 }
 
 // Volume describes a PersistentVolume.
@@ -98,6 +101,8 @@ type Volume struct {
 	Retained bool
 	// Driver is the CSI driver, and Provisioner what made the volume. Either may be empty.
 	Driver, Provisioner string
+	// Claim is the one that the volume is reserved for. Its UID is set once the two have been bound.
+	Claim Target
 }
 
 // Node describes a Node.

@@ -79,6 +79,8 @@ const (
 	StalePlan       Code = "stale-plan"
 	Locked          Code = "locked"
 	RestoreConflict Code = "restore-conflict"
+	WrongCluster    Code = "wrong-cluster"
+	StaleRecord     Code = "stale-record"
 	NotRestorable   Code = "not-restorable"
 )
 

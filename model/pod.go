@@ -16,9 +16,10 @@ type Pod struct {
 	Failed         bool
 	Started        time.Time
 	Containers     []Container
-	// Secrets and Claims name what the pod mounts.
-	Secrets []string
-	Claims  []string
+	// Secrets, ConfigMaps and Claims name what the pod mounts.
+	ConfigMaps []string
+	Secrets    []string
+	Claims     []string
 	// Unschedulable holds the scheduler's reason, if it found no node.
 	Unschedulable string
 }

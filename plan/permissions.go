@@ -21,7 +21,7 @@ var verbsOf = map[Action][]string{
 	Delete: {"delete"}, ForceDelete: {"delete"}, RemoveWebhooks: {"patch", "delete"}, RunHook: {"create", "delete"},
 	RemoveFinalizer: {"patch"}, RemoveMarks: {"patch"}, Roll: {"patch"}, Nudge: {"patch"}, Adopt: {"patch"}, Replace: {"patch"},
 	DisableConversion: {"patch"}, RestoreConversion: {"patch"}, RepairRecord: {"patch"}, ReviveNamespace: {"create", "delete"},
-	Create: {"create"}, CreateNamespace: {"create"}, ApplyCRD: {"create", "patch"},
+	Merge: {"create", "patch"}, BindVolume: {"patch"}, AddRevision: {"create", "patch"}, Create: {"create"}, CreateNamespace: {"create"}, ApplyCRD: {"create", "patch"},
 }
 
 // Permissions lists the rights that carrying out the plan needs, beyond those that making it did.

@@ -2,6 +2,8 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
@@ -49,6 +51,8 @@ type Ledger struct {
 	ProxySettings []string `json:"proxySettings,omitempty"`
 	// Done holds the IDs of finished steps that must not run twice.
 	Done []string `json:"done,omitempty"`
+	// Began is when the job was first recorded, by the API server's clock.
+	Began time.Time `json:"-"`
 }
 
 // Baseline is a release's history before a job first touched it.
@@ -114,6 +118,9 @@ const (
 	Probe             Action = "probe"
 	Create            Action = "create"
 	Replace           Action = "replace"
+	Merge             Action = "merge"
+	BindVolume        Action = "bind-volume"
+	AddRevision       Action = "add-revision"
 )
 
 // Trigger says when a step runs. The zero value is the ordinary course.
@@ -153,6 +160,8 @@ type Step struct {
 	When      Trigger   `json:"when,omitempty"`
 	State     State     `json:"state"`
 
+	// Needs are those of After that must have succeeded, in a restore. There the others only set the order, and a failure stops nothing else.
+	Needs []string `json:"needs,omitempty"`
 	// Targets are the objects that the step waits for or looks at.
 	Targets []model.Target `json:"targets,omitempty"`
 	// PodsOf are workloads whose pods a wait includes.

@@ -2,10 +2,13 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -18,6 +21,10 @@ type Saved struct {
 	Differs bool
 	// Edit is the step that changed it, if the run did not delete it.
 	Edit *Step
+	// Customised is set on an object that a platform makes, if a person has added to it.
+	Customised bool
+	// Twice is set if the backup also holds another object of this name, which appeared during the run.
+	Twice bool
 }
 
 // RestoreRequest is a backup, compared with the cluster.
@@ -30,157 +37,257 @@ type RestoreRequest struct {
 	Continues string
 	// Saved holds one entry for each name.
 	Saved []Saved
+	// AsWritten holds the UIDs of the live objects that the run wrote, and that nobody has edited since.
+	AsWritten map[string]bool
+	// Revisions holds, by release, the last revision that the run wrote.
+	Revisions map[string]int
+	// Ignore selects the objects to leave out.
+	Ignore model.Matches
 }
 
 type restoration struct {
 	*builder
+	req RestoreRequest
 	// past is the cluster as the backup has it, with what still exists around it.
 	past   *cleanup.Inventory
 	meshes []*cleanup.Mesh
 	saved  map[string]Saved
+	// returning holds the objects that the restore is to bring back.
+	returning map[model.Key]Saved
+	// written holds the step that brings each object back, and usable the steps after which it works.
+	written, usable map[model.Key]after
+	// overwritten are the live objects that the restore replaces or deletes.
+	overwritten []model.Ref
 }
 
 // Restore plans to bring back what a run deleted or changed.
 func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan {
-	r := &restoration{builder: newBuilder(inv, setting, req.ID), saved: map[string]Saved{}}
+	r := newRestoration(inv, req, setting)
 	r.plan.Title = fmt.Sprintf("Restore what %q changed", req.Title)
-	past := &model.Snapshot{Resources: inv.Resources, APIVersions: inv.APIVersions}
-	objects := slices.Clone(inv.Objects())
-	var types []model.Type
-	for _, s := range req.Saved {
-		objects, types, r.saved[s.UID] = append(objects, s.Object), append(types, s.Type()), s
-	}
-	past.Index(objects)
-	r.past = cleanup.NewInventory(past)
-	r.meshes = findMeshes(r.past, setting.Profiles)
-	r.report(checks.Gaps(inv, model.Blocker, types...))
-	if req.Foreign != "" {
-		r.report(model.Findings{checks.RestoreConflict(model.NamespaceRef("kube-system"), "The backup is of another cluster, "+req.Foreign+".")})
-	}
 	for _, m := range findMeshes(inv, setting.Profiles) {
 		r.report(checks.NewReleases(m, req.Installs))
 	}
 	r.report(checks.PartialBackup(req.Continues))
-	var layered [layers][]Saved
-	var edited []Saved
-	for _, s := range req.Saved {
-		switch live := inv.Get(s.Key()); {
-		case r.leftOut(s):
-		case live != nil && live.UID == s.UID && s.Edit != nil:
-			edited = append(edited, s)
-		default:
-			layered[r.layerOf(s.Object)] = append(layered[r.layerOf(s.Object)], s)
-		}
-	}
-	prior := slices.Concat(r.namespacesFor(req.Saved), r.dropLaterRevisions(req.Saved))
+	releases := r.movedOn()
+	layered, edited := r.sortOut(releases)
+	prior := slices.Concat(r.createNamespaces(layered), r.dropAdditions(releases))
 	for layer, members := range layered {
 		if layer == layerRecords {
-			prior = r.undoEdits(edited, prior)
+			r.undoEdits(edited, prior)
+			r.addRevisions(releases, prior)
 		}
 		prior = r.layer(layer, members, prior)
 	}
-	if len(r.plan.Steps) > 0 {
-		r.add(Step{Action: Probe, Component: "verify", Reason: "what came back must be healthy"}, prior)
-	}
+	r.guardCluster()
+	r.rehearseWrites()
+	r.verify()
 	return r.finish()
 }
 
-// namespacesFor creates the namespaces that objects need and that the backup does not hold.
-func (r *restoration) namespacesFor(saved []Saved) (created after) {
-	for _, s := range saved {
+func newRestoration(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *restoration {
+	req.Ignore = spellKinds(inv, req.Ignore, req.Saved...)
+	r := &restoration{
+		builder: newBuilder(inv, setting, req.ID), req: req, saved: map[string]Saved{},
+		returning: map[model.Key]Saved{}, written: map[model.Key]after{}, usable: map[model.Key]after{},
+	}
+	past := &model.Snapshot{Resources: inv.Resources, APIVersions: inv.APIVersions}
+	objects, types := slices.Clone(inv.Objects()), map[model.Type]bool{}
+	for _, s := range req.Saved {
+		objects, types[s.Type()], r.saved[s.UID] = append(objects, s.Object), true, s
+	}
+	past.Index(objects)
+	r.past = cleanup.NewInventory(past)
+	r.meshes = findMeshes(r.past, setting.Profiles)
+	r.report(checks.Gaps(inv, model.Blocker, slices.Collect(maps.Keys(types))...))
+	return r
+}
+
+// guardCluster keeps one cluster's backup from overwriting another's objects on the strength of consent to an ordinary conflict.
+func (r *restoration) guardCluster() {
+	if r.req.Foreign == "" {
+		return
+	}
+	cluster, message := model.NamespaceRef("kube-system"), "The backup is of another cluster, "+r.req.Foreign
+	if !r.allows(model.WrongCluster) {
+		r.report(model.Findings{checks.RestoreConflict(cluster, message+".")})
+	}
+	if len(r.overwritten) > 0 {
+		r.report(model.Findings{{
+			Code: model.WrongCluster, Severity: model.Blocker, Object: cluster, Related: r.overwritten,
+			Message: message + ", and would overwrite this one's " + prose.Some(r.overwritten, 5) + ".",
+			Remedy:  "Check the context. Add --allow wrong-cluster to overwrite them.",
+			Choices: []model.Choice{model.Allow(model.WrongCluster, "overwrite this cluster's objects with the other's")},
+		}})
+	}
+}
+
+// overwrite notes that a live object is replaced or deleted. That conflicts unless it is still as the run left it.
+func (r *restoration) overwrite(live *model.Object, conflict string) {
+	r.stake(live)
+	if r.overwritten = append(r.overwritten, live.Ref); !r.req.AsWritten[live.UID] {
+		r.report(model.Findings{checks.RestoreConflict(live.Ref, conflict)})
+	}
+}
+
+// addNeeding adds a step that follows prior, and that is held back if one of needs fails.
+func (r *restoration) addNeeding(step Step, prior, needs after) after {
+	step.Needs = slices.Compact(slices.Sorted(slices.Values(needs)))
+	return r.add(step, slices.Concat(prior, needs))
+}
+
+// createNamespaces creates the namespaces that objects need and that do not come back themselves.
+func (r *restoration) createNamespaces(layered [layers][]Saved) (created after) {
+	seen := map[string]bool{"": true}
+	for _, s := range slices.Concat(layered[:]...) {
 		ns := model.NamespaceRef(s.Namespace)
+		if seen[ns.Name] {
+			continue
+		}
+		seen[ns.Name] = true
+		_, returns := r.returning[ns.Key()]
 		if live := r.inv.Get(ns.Key()); live != nil && live.Terminating() {
 			r.report(model.Findings{checks.Terminating(live)})
-		} else if s.Namespace != "" && r.past.Get(ns.Key()) == nil && !r.leftOut(s) && !r.ids[stepID(CreateNamespace, "", ns)] {
-			created = append(created, r.add(Step{Action: CreateNamespace, Object: ns, Component: layerNames[layerNamespaces], Reason: "saved objects live in it"}, nil)...)
+		} else if live == nil && !returns {
+			r.written[ns.Key()] = r.add(Step{Action: CreateNamespace, Object: ns, Component: layerNames[layerNamespaces], Reason: "saved objects live in it"}, nil)
+			created = append(created, r.written[ns.Key()]...)
 		}
 	}
 	return created
 }
 
+// layer brings back some objects side by side. The next layer follows their writes, and only what needs an object awaits it.
 func (r *restoration) layer(layer int, members []Saved, prior after) after {
-	done := slices.Clone(prior)
-	var usable []model.Ref
-	_, resumed := r.setting.Ledgers[r.plan.Subject]
-	steps := map[string]after{}
-	var add func(s Saved) after
-	add = func(s Saved) after {
-		if added, seen := steps[s.UID]; seen {
-			return added
+	done, component := slices.Clone(prior), layerNames[layer]
+	var add func(s Saved)
+	add = func(s Saved) {
+		if _, seen := r.written[s.Key()]; seen {
+			return
 		}
-		steps[s.UID] = nil
-		needs := slices.Clone(prior)
+		r.written[s.Key()] = nil
 		// A controller would delete what comes back ahead of its parent, such as a token ahead of its account.
-		for _, owner := range r.past.Parents(s.Object) {
-			if parent, isSaved := r.saved[owner.UID]; isSaved && slices.ContainsFunc(members, func(m Saved) bool { return m.UID == owner.UID }) {
-				needs = append(needs, add(parent)...)
+		for _, parent := range r.past.Parents(s.Object) {
+			if saved, returns := r.returning[parent.Key()]; returns && r.layerOf(parent) == layer {
+				add(saved)
 			}
 		}
-		steps[s.UID] = r.bringBack(s, layerNames[layer], needs)
-		return steps[s.UID]
+		r.written[s.Key()] = r.bringBack(s, component, prior, r.needsOf(s.Object))
+		done = append(done, r.written[s.Key()]...)
 	}
 	for _, s := range members {
-		added := add(s)
-		// What was an orphan when it was saved comes back as one, and will never answer.
-		orphan := slices.ContainsFunc(s.Backends(), func(b model.Backend) bool { return r.past.Get(b.Key()) == nil })
-		if done = append(done, added...); (len(added) > 0 || resumed) && !orphan && s.Service == nil {
-			usable = append(usable, s.Ref)
-			for _, b := range s.Backends() {
-				usable = append(usable, r.past.Get(b.Key()).Ref)
-			}
+		add(s)
+	}
+	for _, s := range members {
+		if r.usable[s.Key()] = r.await(s, component, prior); layer == layerNodeAgents {
+			done = append(done, r.usable[s.Key()]...)
 		}
 	}
-	if done = r.awaitReplaced(layerNames[layer], usable, "", done); len(done) <= max(len(prior), 1) {
+	if len(done) <= max(len(prior), 1) {
 		return done
 	}
 	// One step stands for the layer, so that the next need not name all of its members.
-	return r.add(Step{Action: WaitReady, Component: layerNames[layer], Reason: "the layer is complete"}, done)
+	return r.add(Step{Action: WaitReady, Component: component, Reason: "the layer is complete"}, done)
 }
 
-func (r *restoration) bringBack(s Saved, component string, prior after) after {
+func (r *restoration) bringBack(s Saved, component string, prior, needs after) after {
 	step := Step{Action: Create, Object: s.Ref, Component: component, Reason: "it is in the backup and not in the cluster", Index: s.Index}
 	live := r.inv.Get(s.Key())
-	if _, served := r.inv.Resources[s.Type()]; !served && r.past.Definition(s.Type()) == nil {
-		r.report(checks.NotRestorable(s.Object, "the cluster no longer serves its kind", ""))
-		return nil
-	}
 	switch {
+	case live != nil && live.Terminating():
+		r.report(model.Findings{checks.Terminating(live)})
+	case r.ofPlatform(s):
+		if live != nil && !s.Differs {
+			return nil
+		} else if live != nil {
+			r.stake(live)
+		}
+		step.Action, step.Reason = Merge, "the platform makes it again, without what was added to it"
+		return r.addNeeding(step, prior, needs)
 	case live == nil:
 		r.report(checks.BeyondBackup(r.inv, s.Object))
-		return r.add(step, prior)
-	case live.Terminating():
-		r.report(model.Findings{checks.Terminating(live)})
+		return r.addNeeding(step, prior, slices.Concat(needs, r.freeVolume(s, nil, component, prior)))
 	case s.Differs:
-		r.report(model.Findings{checks.RestoreConflict(s.Ref, s.String()+" exists, and differs from its copy in the backup.")})
+		r.overwrite(live, s.String()+" exists, and differs from its copy in the backup.")
 		step.Action, step.UID, step.Reason = Replace, live.UID, "it differs from the backup"
-		r.stake(live)
-		return r.add(step, prior)
+		return r.addNeeding(step, prior, needs)
+	default:
+		return r.freeVolume(s, live, component, prior)
 	}
 	return nil
 }
 
-// undoEdits puts back the marks and webhook entries that the run removed, then rolls what it had taken out of the mesh.
-func (r *restoration) undoEdits(edited []Saved, prior after) after {
-	marked := slices.Clone(prior)
-	var rolls []Step
-	for _, s := range edited {
-		live, step := r.inv.Get(s.Key()), *s.Edit
-		step.ID, step.When, step.Missing, step.Targets, step.Index = "", "", nil, nil, s.Index
-		step.Component, step.Reason = "opt-ins and entries", "the run removed them"
-		if step.Action == Roll && !step.Proxy.Present {
-			if r.lacksProxy(step.Mesh, live) {
-				step.Component, step.Reason, step.Proxy = "back into the mesh", "it goes back into the mesh", &ProxyGoal{Present: true}
-				rolls = append(rolls, step)
-			}
-		} else if step.Action = Replace; s.Differs && s.Edit.Action != Roll {
-			r.stake(live)
-			marked = append(marked, r.add(step, prior)...)
-		}
+// keptVolume returns the volume of a saved claim, if that still exists and no other claim has it.
+func (r *restoration) keptVolume(s Saved) *model.Object {
+	if s.Claim == nil {
+		return nil
 	}
-	return r.roll(rolls, defaultMaxParallel, marked)
+	volume := r.inv.Get(model.Key{Type: model.TypeVolume, Name: s.Claim.Volume})
+	if volume == nil || volume.Terminating() || volume.Volume.Claim.Name != "" && volume.Volume.Claim.Key() != s.Key() {
+		return nil
+	}
+	return volume
 }
 
-func (r *restoration) lacksProxy(mesh string, workload *model.Object) bool {
-	i := slices.IndexFunc(r.meshes, func(m *cleanup.Mesh) bool { return m.Profile.Name == mesh })
-	return i >= 0 && slices.ContainsFunc(r.inv.PodsOf(workload.Key()), func(pod *model.Object) bool { return !r.meshes[i].Meshed(pod) })
+// freeVolume lets a retained volume bind again. Until then it waits for the UID of the claim that was deleted.
+func (r *restoration) freeVolume(s Saved, live *model.Object, component string, prior after) after {
+	volume := r.keptVolume(s)
+	if volume == nil || volume.Volume.Claim.UID == "" || live != nil && live.UID == volume.Volume.Claim.UID {
+		return nil
+	}
+	step := on(BindVolume, volume, component, "it is still bound to the claim that was deleted")
+	step.Targets = []model.Target{volume.Volume.Claim}
+	if r.stake(volume); volume.Volume.Claim.UID != s.UID && r.req.Foreign != "" {
+		r.overwritten = append(r.overwritten, volume.Ref)
+	}
+	return r.add(step, prior)
+}
+
+// rehearseWrites puts to admission what can be asked about before the run.
+func (r *restoration) rehearseWrites() {
+	rehearsal := r.rehearse(func(gatekeeper *model.Object) bool {
+		return gatekeeper.Namespace == "" && len(r.written[gatekeeper.Key()]) > 0
+	})
+	for _, step := range r.plan.Steps {
+		s, returns := r.returning[step.Object.Key()]
+		if _, served := r.inv.Resources[step.Object.Type()]; !returns || !served || s.Namespace != "" && r.inv.Namespace(s.Namespace) == nil {
+			continue
+		}
+		switch step.Action {
+		case Create:
+			rehearsal.calls("", callsOn("CREATE", s.Object)...)
+		case Replace:
+			rehearsal.calls("", callsOn("UPDATE", s.Object)...)
+		}
+	}
+	known := len(r.plan.Findings)
+	rehearsal.finish()
+	for i := known; i < len(r.plan.Findings); i++ {
+		if f := &r.plan.Findings[i]; f.Code == model.AdmissionRefused {
+			flags := []string{"--ignore", f.Object.Kind + "/" + f.Object.Name}
+			f.Choices = append(f.Choices, model.Choice{Flags: flags, Effect: "restore the rest without it"})
+			f.Remedy = strings.TrimSuffix(f.Remedy, ".") + ", or " + prose.Command(flags...) + " to restore the rest without it."
+		}
+	}
+}
+
+// verify ends the restore with a look at what was healthy when it was saved.
+func (r *restoration) verify() {
+	if len(r.plan.Steps) == 0 {
+		return
+	}
+	probe, followed := Step{Action: Probe, Component: "verify", Reason: "what came back must be there, and healthy"}, map[string]bool{}
+	for _, s := range r.req.Saved {
+		if _, returns := r.returning[s.Key()]; returns && r.awaited(s) {
+			probe.Targets = append(probe.Targets, model.Target{Ref: s.Ref})
+		}
+	}
+	var last after
+	for _, step := range slices.Backward(r.plan.Steps) {
+		if !followed[step.ID] {
+			last = append(last, step.ID)
+		}
+		for _, id := range step.After {
+			followed[id] = true
+		}
+	}
+	r.add(probe, last)
 }

@@ -17,41 +17,19 @@ const (
 	layerWorkloads
 	layerRegistrations
 	layerRecords
+	layerDead
 	layers
 )
 
 var layerNames = [layers]string{
 	"namespaces", "CRDs", "configuration and data", "node agents", "workloads", "APIServices and webhooks",
-	"meshed workloads", "their APIServices and webhooks", "release records",
+	"meshed workloads", "their APIServices and webhooks", "release records", "APIServices and webhooks that were failing",
 }
 
-// leftOut reports whether an object is for a controller to make again, or should not run twice.
-func (r *restoration) leftOut(s Saved) bool {
-	_, controlled := s.Controller()
-	finished := s.Pod != nil && s.Pod.Finished || s.Type() == model.TypeJob && s.Workload != nil && (s.Workload.Unfinished == "" || s.Workload.Failed)
-	service := r.past.Get(model.Key{Type: model.TypeService, Namespace: s.Namespace, Name: s.Name})
-	switch {
-	case s.Edit != nil && r.inv.ByUID(s.UID) != nil:
-		return false
-	case s.Type() == model.TypeEndpoints:
-		return service == nil || len(service.Service.Selector) > 0
-	case derived(s.Object), finished, s.Type() == model.TypeLease, !controlled && r.past.Renewed(s.Object), s.Annotations["helm.sh/hook"] != "" && s.Type().RunsPods():
-		return true
-	}
-	// Garbage collection would take it again if none of its owners comes back.
-	return len(s.Owners) > 0 && !slices.ContainsFunc(s.Owners, func(owner model.Owner) bool {
-		parent, isSaved := r.saved[owner.UID]
-		return r.inv.ByUID(owner.UID) != nil || isSaved && !derived(parent.Object)
-	})
-}
+// layerOf puts an object no earlier than its owners. The bound on their depth guards against a loop.
+func (r *restoration) layerOf(o *model.Object) int { return r.layerBelow(o, 8) }
 
-// derived reports whether one of Kubernetes' own controllers made the object, and will again.
-func derived(o *model.Object) bool {
-	_, controlled := o.Controller()
-	return controlled && slices.Contains([]model.Type{model.TypePod, model.TypeReplicaSet, model.TypeJob, model.TypeEndpointSlice, "ControllerRevision.apps"}, o.Type())
-}
-
-func (r *restoration) layerOf(o *model.Object) int {
+func (r *restoration) layerBelow(o *model.Object, depth int) int {
 	layer := layerConfiguration
 	switch t := o.Type(); {
 	case t == model.TypeNamespace:
@@ -62,6 +40,9 @@ func (r *restoration) layerOf(o *model.Object) int {
 		return layerRecords
 	case t.RunsPods():
 		layer = r.workloadLayer(o)
+	case t.IsRegistration() && r.wasDead(o):
+		// It would refuse, or hold up, whatever came after it.
+		return layerDead
 	case t.IsRegistration():
 		layer = layerInjectors
 		for _, b := range o.Backends() {
@@ -71,8 +52,8 @@ func (r *restoration) layerOf(o *model.Object) int {
 		}
 	}
 	for _, owner := range o.Owners {
-		if parent, isSaved := r.saved[owner.UID]; isSaved && parent.Type().RunsPods() {
-			layer = max(layer, r.workloadLayer(parent.Object))
+		if parent, isSaved := r.saved[owner.UID]; isSaved && depth > 0 {
+			layer = max(layer, r.layerBelow(parent.Object, depth-1))
 		}
 	}
 	return layer

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -15,6 +16,7 @@ type teardown struct {
 	force     checks.Force
 	noHooks   bool
 	done      []string
+	began     time.Time
 	unmeshing bool
 	leaving   []*cleanup.Workload
 	// parts are those that the flags permit to go, in order, with the objects not yet given a step.

@@ -38,7 +38,8 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 		ID: fmt.Sprintf("%s:%s/%s", ClearHooks, p.Release.Path(), event), Action: ClearHooks, Component: p.Name,
 		Reason: event + " hooks leave nothing behind", Release: p.Release.Path(),
 	}
-	if slices.Contains(t.done, clearing.ID) {
+	// Hooks that ran for an earlier release of this name have not run for this one.
+	if slices.Contains(t.done, clearing.ID) && (t.began.IsZero() || !newerThan(p, t.began)) {
 		return prior
 	}
 	if hook, why := t.whyHooksCannotRun(p, event, indexes); why != "" {

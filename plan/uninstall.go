@@ -40,7 +40,7 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; choose another with --lock-namespace", setting.LockNamespace)
 	}
 	t := newTeardown(b, r, req.Force)
-	t.noHooks, t.done = req.NoHooks, ledger.Done
+	t.noHooks, t.done, t.began = req.NoHooks, ledger.Done, ledger.Began
 	meshed := r.Meshed()
 	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources), checks.RevisionUse(inv, r),
 		checks.MeshedWorkloads(inv, r, meshed), checks.TeardownGaps(inv, r))
@@ -186,12 +186,21 @@ func describePlanes(m *cleanup.Mesh) string {
 }
 
 // spellKinds lets a match name its kind as kubectl does: in any case, singular or plural, with or without its group.
-func spellKinds(inv *cleanup.Inventory, matches model.Matches) model.Matches {
+func spellKinds(inv *cleanup.Inventory, matches model.Matches, saved ...Saved) model.Matches {
 	matches = slices.Clone(matches)
+	plurals := map[model.Type]string{}
+	for t, resource := range inv.Resources {
+		plurals[t] = resource.Plural
+	}
+	for _, s := range saved {
+		if s.CRD != nil {
+			plurals[s.CRD.Type], _, _ = strings.Cut(s.Name, ".")
+		}
+	}
 	for i, m := range matches {
 		given := model.Type(strings.ToLower(string(m.Kind)))
-		for _, t := range slices.Sorted(maps.Keys(inv.Resources)) {
-			named := given.Kind() == strings.ToLower(t.Kind()) || given.Kind() == inv.Resources[t].Plural
+		for _, t := range slices.Sorted(maps.Keys(plurals)) {
+			named := given.Kind() == strings.ToLower(t.Kind()) || given.Kind() == plurals[t]
 			if named && (given.Group() == "" || given.Group() == t.Group()) {
 				matches[i].Kind += model.Pattern("|" + t)
 			}

@@ -85,6 +85,7 @@ func commands() []command {
 		},
 		{
 			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1, maxArgs: 1, changes: true, run: operation(restore),
+			flags:    []flag{{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"}},
 			examples: []string{"restore uninstall-20260102-150405-abcd.json --plan"},
 		},
 		{

@@ -39,12 +39,9 @@ func uninstall(s *session) (call, error) {
 			KeepNamespace: s.Bool("keep-namespace"),
 		},
 	}
-	for _, text := range s.StringSlice("ignore") {
-		kind, name, _ := strings.Cut(text, "/")
-		if kind == "" || name == "" {
-			return nil, fmt.Errorf("--ignore %q is not KIND/NAME, such as ConfigMap/company-ca", text)
-		}
-		req.Choices.Ignore = append(req.Choices.Ignore, model.Match{Kind: model.Pattern(kind), Name: model.Pattern(name)})
+	var err error
+	if req.Choices.Ignore, err = s.ignored(); err != nil {
+		return nil, err
 	}
 	if req.Release = s.String("release"); req.Release != "" {
 		if req.Mesh != "" || req.Revision != "" {
@@ -127,7 +124,23 @@ func restart(s *session) (call, error) {
 }
 
 func restore(s *session) (call, error) {
+	ignored, err := s.ignored()
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Restore(ctx, s.Args().First())
-	}, nil
+		return r.RestoreExcept(ctx, s.Args().First(), ignored)
+	}, err
+}
+
+func (s *session) ignored() (matches model.Matches, err error) {
+	for _, text := range s.StringSlice("ignore") {
+		kind, name, _ := strings.Cut(text, "/")
+		if kind == "" || name == "" {
+			return nil, fmt.Errorf("--ignore %q is not KIND/NAME, such as ConfigMap/company-ca", text)
+		}
+		match := model.Match{Kind: model.Pattern(kind), Name: model.Pattern(name)}
+		if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+			match.Namespace, match.Name = model.Pattern(namespace), model.Pattern(name)
+		}
+		matches = append(matches, match)
+	}
+	return matches, nil
 }

@@ -24,7 +24,8 @@ import (
 // Parallel is the most requests that meshctl has in flight, watches aside.
 const Parallel = 16
 
-const fieldManager = "meshctl"
+// FieldManager is the name under which meshctl writes.
+const FieldManager = "meshctl"
 
 // Client talks to one cluster.
 type Client struct {

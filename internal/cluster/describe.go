@@ -57,11 +57,15 @@ func describe(q query, item runtime.Object) *model.Object {
 	case *corev1.Node:
 		o.Node = describeNode(v)
 	case *corev1.PersistentVolumeClaim:
-		o.Claim = &model.Claim{Volume: v.Spec.VolumeName}
+		o.Claim = &model.Claim{Volume: v.Spec.VolumeName, Bound: v.Status.Phase == corev1.ClaimBound}
 	case *corev1.PersistentVolume:
 		o.Volume = &model.Volume{Retained: v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain}
 		if o.Volume.Provisioner = v.Annotations["pv.kubernetes.io/provisioned-by"]; v.Spec.CSI != nil {
 			o.Volume.Driver = v.Spec.CSI.Driver
+		}
+		if claim := v.Spec.ClaimRef; claim != nil {
+			ref := model.Ref{APIVersion: "v1", Kind: model.TypeClaim.Kind(), Namespace: claim.Namespace, Name: claim.Name}
+			o.Volume.Claim = model.Target{Ref: ref, UID: string(claim.UID)}
 		}
 	case *policyv1.PodDisruptionBudget:
 		o.Budget = &model.Budget{Selector: v.Spec.Selector, Allowed: v.Status.DisruptionsAllowed, Unhealthy: v.Status.ExpectedPods - v.Status.CurrentHealthy}
@@ -206,6 +210,9 @@ func describeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 	for _, version := range d.Spec.Versions {
 		if crd.Versions = append(crd.Versions, version.Name); version.Served {
 			crd.Served = append(crd.Served, version.Name)
+		}
+		if version.Subresources != nil && version.Subresources.Status != nil {
+			crd.WithStatus = append(crd.WithStatus, version.Name)
 		}
 		if version.Storage {
 			crd.Storage = version.Name

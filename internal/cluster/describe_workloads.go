@@ -119,6 +119,8 @@ func describePod(spec *corev1.PodSpec, status *corev1.PodStatus) *model.Pod {
 		switch {
 		case volume.Secret != nil:
 			pod.Secrets = append(pod.Secrets, volume.Secret.SecretName)
+		case volume.ConfigMap != nil:
+			pod.ConfigMaps = append(pod.ConfigMaps, volume.ConfigMap.Name)
 		case volume.PersistentVolumeClaim != nil:
 			pod.Claims = append(pod.Claims, volume.PersistentVolumeClaim.ClaimName)
 		case volume.Projected != nil:

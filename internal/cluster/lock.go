@@ -163,12 +163,13 @@ func (l *Lock) holds(lease *coordinationv1.Lease) bool {
 	return ptr.Deref(lease.Spec.HolderIdentity, "") == l.holder
 }
 
-var errLockLost = errors.New("the lock was lost, so another run may be at work")
+// ErrLockLost says that a run must stop at once.
+var ErrLockLost = errors.New("the lock was lost, so another run may be at work")
 
 // Check fails once the Lease may have expired. It reads the wall clock, which runs on while a laptop sleeps.
 func (l *Lock) Check() error {
 	if time.Since(time.Unix(0, l.renewed.Load())) >= leaseDuration {
-		return fmt.Errorf("%w: its Lease was not renewed for %s", errLockLost, leaseDuration)
+		return fmt.Errorf("%w: its Lease was not renewed for %s", ErrLockLost, leaseDuration)
 	}
 	return nil
 }
@@ -181,7 +182,7 @@ func (l *Lock) keep(ctx context.Context, c *Client, lost func(error)) {
 			return
 		case <-time.After(renewEvery):
 		}
-		if err := errors.Join(l.renew(ctx, c), l.Check()); errors.Is(err, errLockLost) {
+		if err := errors.Join(l.renew(ctx, c), l.Check()); errors.Is(err, ErrLockLost) {
 			lost(err)
 			return
 		}
@@ -194,7 +195,7 @@ func (l *Lock) renew(ctx context.Context, c *Client) error {
 	began := time.Now()
 	lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && !l.holds(lease) {
-		return fmt.Errorf("%w: its Lease was deleted or taken over", errLockLost)
+		return fmt.Errorf("%w: its Lease was deleted or taken over", ErrLockLost)
 	} else if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 
 const probeName = "meshctl-probe"
 
-var dryRunOptions = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager}
+var dryRunOptions = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: FieldManager}
 
 // Probe makes all the probes side by side, so that a slow webhook holds up no other, and fills in their answers.
 func (c *Client) Probe(ctx context.Context, probes []model.Probe) {

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,7 +43,7 @@ func (c *Client) Fetch(ctx context.Context, ref model.Ref) (*unstructured.Unstru
 		return o, err
 	}
 	resource, _ := c.resource(ctx, ref)
-	listed, listErr := c.listWhole(ctx, query{resource: resource, namespace: ref.Namespace, name: ref.Name})
+	listed, _, listErr := listWhole(ctx, c, query{resource: resource, namespace: ref.Namespace, name: ref.Name}, itself)
 	if listErr != nil {
 		return nil, err
 	} else if len(listed) == 0 {
@@ -53,12 +52,11 @@ func (c *Client) Fetch(ctx context.Context, ref model.Ref) (*unstructured.Unstru
 	return listed[0], nil
 }
 
-func (c *Client) listWhole(ctx context.Context, q query) ([]*unstructured.Unstructured, error) {
+func listWhole[T any](ctx context.Context, c *Client, q query, convert func(*unstructured.Unstructured) T) ([]T, string, error) {
 	q.depth = whole
-	objects, _, err := listAs(ctx, c, q, func(item runtime.Object) *unstructured.Unstructured {
-		return item.(*unstructured.Unstructured) //nolint:forcetypeassert // The dynamic client returns nothing else.
+	return listAs(ctx, c, q, func(item runtime.Object) T {
+		return convert(item.(*unstructured.Unstructured)) //nolint:forcetypeassert // The dynamic client returns nothing else.
 	})
-	return objects, err
 }
 
 // Data returns the content of a Secret or a ConfigMap.
@@ -98,14 +96,21 @@ func groupTargets(targets []model.Target) [][]model.Target {
 
 // GetAll returns in full those of the targets that still exist. One without a UID stands for any object of its name.
 func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstructured.Unstructured, error) {
+	return ReadAll(ctx, c, targets, itself)
+}
+
+// ReadAll is GetAll for more objects than should be in memory at once: it keeps only what convert, which runs concurrently, makes of each.
+func ReadAll[T any](ctx context.Context, c *Client, targets []model.Target, convert func(*unstructured.Unstructured) T) ([]T, error) {
+	type entry struct {
+		key   model.Key
+		value T
+	}
 	var mu sync.Mutex
-	var found []*unstructured.Unstructured
-	keep := func(o *unstructured.Unstructured, wanted map[string]string) {
-		if uid, ok := wanted[o.GetName()]; ok && (uid == "" || uid == string(o.GetUID())) {
-			mu.Lock()
-			defer mu.Unlock()
-			found = append(found, o)
-		}
+	var found []*entry
+	keep := func(entries ...*entry) {
+		mu.Lock()
+		defer mu.Unlock()
+		found = append(found, slices.DeleteFunc(entries, func(e *entry) bool { return e == nil })...)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(Parallel)
@@ -114,13 +119,17 @@ func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstruc
 		for _, target := range batch {
 			wanted[target.Name] = target.UID
 		}
+		pick := func(o *unstructured.Unstructured) *entry {
+			if uid, ok := wanted[o.GetName()]; !ok || uid != "" && uid != string(o.GetUID()) {
+				return nil
+			}
+			return &entry{RefOf(o).Key(), convert(o)}
+		}
 		// A list would fetch Secrets that are not needed, or every large CRD in the cluster.
-		if t := batch[0].Type(); len(batch) > 1 && batch[0].Namespace != "" && t != model.TypeSecret || len(batch) > 100 && t != model.TypeSecret {
+		if batch[0].Type() != model.TypeSecret && (len(batch) > 1 && batch[0].Namespace != "" || len(batch) > 100) {
 			group.Go(func() error {
-				objects, err := c.GetEvery(ctx, batch[0].Ref)
-				for _, o := range objects {
-					keep(o, wanted)
-				}
+				entries, err := readEvery(ctx, c, batch[0].Ref, pick)
+				keep(entries...)
 				return err
 			})
 			continue
@@ -129,7 +138,7 @@ func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstruc
 			group.Go(func() error {
 				o, err := c.Fetch(ctx, target.Ref)
 				if err == nil {
-					keep(o, wanted)
+					keep(pick(o))
 				} else if IgnoreGone(err) != nil {
 					return fmt.Errorf("read %s: %w", target.Ref, err)
 				}
@@ -138,21 +147,31 @@ func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstruc
 		}
 	}
 	err := group.Wait()
-	slices.SortFunc(found, func(a, b *unstructured.Unstructured) int { return RefOf(a).Key().Compare(RefOf(b).Key()) })
-	return found, err
+	slices.SortFunc(found, func(a, b *entry) int { return a.key.Compare(b.key) })
+	values := make([]T, len(found))
+	for i, e := range found {
+		values[i] = e.value
+	}
+	return values, err
 }
 
 // GetEvery returns in full the objects of a ref's type in its namespace, or everywhere.
 func (c *Client) GetEvery(ctx context.Context, of model.Ref) ([]*unstructured.Unstructured, error) {
+	return readEvery(ctx, c, of, itself)
+}
+
+func itself(o *unstructured.Unstructured) *unstructured.Unstructured { return o }
+
+func readEvery[T any](ctx context.Context, c *Client, of model.Ref, convert func(*unstructured.Unstructured) T) ([]T, error) {
 	resource, err := c.resource(ctx, of)
 	if err != nil {
 		return nil, IgnoreGone(err)
 	}
-	objects, err := c.listWhole(ctx, query{resource: resource, namespace: of.Namespace})
+	values, _, err := listWhole(ctx, c, query{resource: resource, namespace: of.Namespace}, convert)
 	if IgnoreGone(err) != nil {
 		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
 	}
-	return objects, nil
+	return values, nil
 }
 
 // RefOf names a full object.
@@ -160,37 +179,7 @@ func RefOf(o *unstructured.Unstructured) model.Ref {
 	return model.Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 }
 
-// Warnings returns the cluster's warning events, oldest first.
-func (c *Client) Warnings(ctx context.Context) ([]model.Event, error) {
-	var events []model.Event
-	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning, Limit: 1000}
-	for {
-		page, err := c.typed.CoreV1().Events("").List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			events = append(events, describeEvent(&page.Items[i]))
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			break
-		}
-	}
-	slices.SortStableFunc(events, func(a, b model.Event) int { return a.Last.Compare(b.Last) })
-	return events, nil
-}
-
-func describeEvent(e *corev1.Event) model.Event {
-	about := e.InvolvedObject
-	event := model.Event{
-		Object: model.Ref{APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}.Key(), UID: string(about.UID),
-		Reason: e.Reason, Message: e.Message, Node: e.Source.Host, Count: max(e.Count, 1), Last: e.CreationTimestamp.Time,
-	}
-	if !e.LastTimestamp.IsZero() {
-		event.Last = e.LastTimestamp.Time
-	}
-	if e.Series != nil {
-		event.Count, event.Last = e.Series.Count, e.Series.LastObservedTime.Time
-	}
-	return event
+// TargetOf pins a full object to its UID.
+func TargetOf(o *unstructured.Unstructured) model.Target {
+	return model.Target{Ref: RefOf(o), UID: string(o.GetUID())}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,8 +28,14 @@ func recordName(job string) string {
 	return fmt.Sprintf("meshctl-run-%x", sum[:6])
 }
 
-// Records returns the content of the run records in a namespace, by the name of their ConfigMap.
-func (c *Client) Records(ctx context.Context, namespace string) (map[string][]byte, error) {
+// Record is a run record as stored. Created is by the clock that stamps every other object.
+type Record struct {
+	Content []byte
+	Created time.Time
+}
+
+// Records returns the run records in a namespace, by the name of their ConfigMap.
+func (c *Client) Records(ctx context.Context, namespace string) (map[string]Record, error) {
 	list, err := c.typed.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: bookkeepingLabel + "=run", Limit: 500})
 	if apierrors.IsForbidden(err) {
 		// A run that needs a record is refused for lack of this same right.
@@ -36,9 +43,9 @@ func (c *Client) Records(ctx context.Context, namespace string) (map[string][]by
 	} else if err != nil {
 		return nil, c.explain(err)
 	}
-	records := map[string][]byte{}
+	records := map[string]Record{}
 	for _, item := range list.Items {
-		records[item.Name] = []byte(item.Data[recordKey])
+		records[item.Name] = Record{Content: []byte(item.Data[recordKey]), Created: item.CreationTimestamp.Time}
 	}
 	return records, nil
 }

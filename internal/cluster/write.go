@@ -21,17 +21,18 @@ import (
 )
 
 // Delete deletes exactly the target, and reports whether it is gone already. A successor of the same name is left alone.
-func (c *Client) Delete(ctx context.Context, target model.Target) (gone bool, err error) {
-	return c.delete(ctx, target, metav1.DeleteOptions{})
+// With a version, it fails with ErrChanged if the object has been written since.
+func (c *Client) Delete(ctx context.Context, target model.Target, version string) (gone bool, err error) {
+	return c.delete(ctx, target, version, metav1.DeleteOptions{})
 }
 
 // ForceDelete deletes a pod without waiting for its kubelet.
 func (c *Client) ForceDelete(ctx context.Context, target model.Target) error {
-	_, err := c.delete(ctx, target, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)})
+	_, err := c.delete(ctx, target, "", metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)})
 	return err
 }
 
-func (c *Client) delete(ctx context.Context, target model.Target, options metav1.DeleteOptions) (gone bool, err error) {
+func (c *Client) delete(ctx context.Context, target model.Target, version string, options metav1.DeleteOptions) (gone bool, err error) {
 	if target.UID == "" {
 		return false, fmt.Errorf("refusing to delete %s without its UID", target.Ref)
 	}
@@ -43,6 +44,9 @@ func (c *Client) delete(ctx context.Context, target model.Target, options metav1
 	// Foreground deletion would hang whenever the garbage collector is stalled.
 	options.PropagationPolicy = ptr.To(metav1.DeletePropagationBackground)
 	options.Preconditions = &metav1.Preconditions{UID: ptr.To(types.UID(target.UID))}
+	if version != "" {
+		options.Preconditions.ResourceVersion = &version
+	}
 	body, err := json.Marshal(options)
 	if err != nil {
 		return false, err
@@ -51,6 +55,9 @@ func (c *Client) delete(ctx context.Context, target model.Target, options metav1
 		result := c.at(c.protobuf.Delete(), resource, target.Namespace).Name(target.Name).
 			SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
 		if err := result.Error(); err != nil {
+			if apierrors.IsConflict(err) && version != "" {
+				return ErrChanged
+			}
 			// "Not found" can also come from admission, about the namespace. Only a read settles it.
 			if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 				if gone = c.isGone(ctx, target); gone {
@@ -86,12 +93,22 @@ func retryConflicts(ctx context.Context, write func() error) error {
 	}
 }
 
+// ErrChanged says that an object is no longer the version that a write was conditional on.
+var ErrChanged = errors.New("it has changed")
+
 // ErrGone says that the object to change no longer exists, or has been replaced.
 var ErrGone = errors.New("it no longer exists")
 
 // Edit rereads the target, lets change alter it, and sends the difference on condition that nobody wrote in between.
 func (c *Client) Edit(ctx context.Context, target model.Target, change func(*unstructured.Unstructured) error) error {
-	return retryConflicts(ctx, func() error {
+	_, err := c.Rewrite(ctx, target, change)
+	return err
+}
+
+// Rewrite is Edit, and returns the object as written.
+func (c *Client) Rewrite(ctx context.Context, target model.Target, change func(*unstructured.Unstructured) error) (written *unstructured.Unstructured, err error) {
+	var churn Churn
+	err = retryConflicts(ctx, func() error {
 		live, err := c.Get(ctx, target.Ref)
 		if err != nil && IgnoreGone(err) == nil || err == nil && target.UID != "" && string(live.GetUID()) != target.UID {
 			return ErrGone
@@ -103,21 +120,24 @@ func (c *Client) Edit(ctx context.Context, target model.Target, change func(*uns
 			return err
 		}
 		// Leaving the version out of the original puts it into the patch, as its precondition.
-		live.SetResourceVersion("")
+		if written = edited; !churn.Starves(live) {
+			live.SetResourceVersion("")
+		}
 		patch, err := mergePatch(live, edited)
-		if err != nil || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, edited.GetResourceVersion()) {
+		if err != nil || string(patch) == "{}" || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, edited.GetResourceVersion()) {
 			return err
 		}
 		objects, err := c.objects(ctx, target.Ref)
 		if err != nil {
 			return err
 		}
-		_, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		written, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
 		if apierrors.IsNotFound(err) && c.isGone(ctx, target) {
 			return ErrGone
 		}
 		return err
 	})
+	return written, err
 }
 
 func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
@@ -132,17 +152,13 @@ func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
 	return jsonpatch.CreateMergePatch(original, modified)
 }
 
-// Create creates an object and returns it with its UID.
-func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (model.Target, error) {
+// Create creates an object, and returns it as the API server has stored it.
+func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	objects, err := c.objects(ctx, RefOf(o))
 	if err != nil {
-		return model.Target{}, err
+		return nil, err
 	}
-	created, err := objects.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager})
-	if err != nil {
-		return model.Target{}, err
-	}
-	return model.Target{Ref: RefOf(created), UID: string(created.GetUID())}, nil
+	return objects.Create(ctx, o, metav1.CreateOptions{FieldManager: FieldManager})
 }
 
 // Finalize removes some of the finalizers in a terminating namespace's spec, whatever it still holds.
@@ -158,7 +174,7 @@ func (c *Client) Finalize(ctx context.Context, target model.Target, remove func(
 		if len(ns.Spec.Finalizers) == before {
 			return nil
 		}
-		_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{FieldManager: fieldManager})
+		_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{FieldManager: FieldManager})
 		return err
 	}))
 }

@@ -143,7 +143,10 @@ func TestIstioAndKumaHaveTheSameCoverage(t *testing.T) {
 		name, optIn, optOut, home, server, port, version string
 		install                                          func(*scene)
 	}{
-		{"istio", "istio-injection: enabled", "sidecar.istio.io/inject: 'false',", "istio-system", "istiod", "15017", "1.30.3", func(s *scene) { s.installIstio(stage.Istio) }},
+		{"istio", "istio-injection: enabled", "sidecar.istio.io/inject: 'false',", "istio-system", "istiod", "15017", "1.30.3", func(s *scene) {
+			// The default registry of this version is retired.
+			s.installIstio(stage.Istio, "--set", "global.hub=docker.io/istio")
+		}},
 		{"kuma", "kuma.io/sidecar-injection: enabled", "kuma.io/sidecar-injection: disabled,", "kuma-system", "kuma-control-plane", "5443", "2.14.3", func(s *scene) { s.installKuma() }},
 	} {
 		t.Run(mesh.name, func(t *testing.T) {

@@ -4,12 +4,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/stage"
 	"github.com/meshctl/meshctl/model"
-	"github.com/meshctl/meshctl/plan"
 )
 
 func TestRestoreUndoesAPurge(t *testing.T) {
@@ -19,12 +17,15 @@ func TestRestoreUndoesAPurge(t *testing.T) {
 	s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""), deployment("default/solo", injectLinkerd),
 		serviceProfile("shop/web.shop.svc.cluster.local"), boundClaim("linkerd/data", "Retain"))
 	s.Settle()
+	s.Kubectl("wait -n linkerd persistentvolumeclaim/data --for=jsonpath={.status.phase}=Bound")
 	issuer, releases := s.issuer(), s.releases("helm")
 	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
 
 	s.Apply(object("rbac.authorization.k8s.io/v1", "ClusterRole", "linkerd-linkerd-identity", "", "rules: [{apiGroups: [''], resources: [nodes], verbs: [get]}]"))
 	s.meshctl(refused, restore).expect(model.Blocker, model.RestoreConflict, "linkerd-linkerd-identity").expectCount(model.RestoreConflict, 1)
-	res := s.meshctl(done, restore+" --allow restore-conflict").expect(model.Warning, model.NotRestorable, "linkerd/data")
+	res := s.meshctl(done, restore+" --allow restore-conflict").expectCount(model.NotRestorable, 0)
+	s.expectField("persistentvolumeclaim -n linkerd data", ".status.phase", "Bound")
+	s.expectField("persistentvolume data", ".spec.claimRef.uid", s.field("persistentvolumeclaim -n linkerd data", ".metadata.uid"))
 	expectContains(t, res.backup(), `"nodes"`)
 
 	if s.expectReleases(releases); s.issuer() != issuer {
@@ -79,9 +80,9 @@ func TestRestoreOfAnUpgradeWakesTheAggregator(t *testing.T) {
 	s.InstallViz(stage.LinkerdOld)
 	backup := s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd)).Backup
 
-	res := s.meshctl(done, "restore --yes --allow restore-conflict "+backup)
+	res := s.meshctl(done, "restore --yes "+backup)
 	expectContains(t, res.stdout, `"nudge:APIService.apiregistration.k8s.io/v1alpha1.tap.linkerd.io"`)
-	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed, linkerd-viz 1 deployed")
+	s.expectReleases("linkerd-control-plane 3 deployed, linkerd-crds 3 deployed, linkerd-viz 3 deployed")
 	s.meshctl(done, "check").expectQuiet()
 	s.meshctl(done, "restore --yes "+backup).expectNothingToDo()
 }
@@ -96,8 +97,8 @@ func TestRestoreNeverBringsBackTheHalfWorkOfAnInterruptedRun(t *testing.T) {
 	upgrade := "upgrade --yes --set controllerReplicas=2 --charts " +
 		s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/more.yaml", configMap("linkerd/added", ""))
 	s.killDuring(http.MethodPatch, "/deployments/", upgrade)
-	s.meshctl(done, "restore --yes --allow restore-conflict "+s.meshctl(done, upgrade).Backup).expectCount(model.NotRestorable, 0).expectCount(model.PendingRelease, 0)
-	s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 1 deployed")
+	s.meshctl(done, "restore --yes "+s.meshctl(done, upgrade).Backup).expectCount(model.NotRestorable, 0).expectCount(model.PendingRelease, 0)
+	s.expectReleases("linkerd-control-plane 5 deployed, linkerd-crds 1 deployed")
 	s.expectGone("configmap -n linkerd added")
 	s.expectField("deployment -n linkerd linkerd-identity", ".spec.replicas", "1")
 }
@@ -120,9 +121,9 @@ func TestJobResumedOnAnotherMachineIsRestoredFromBothBackups(t *testing.T) {
 func TestRestoreNamesTheCanaryThatStays(t *testing.T) {
 	s := newScene(t)
 	s.installIstio(stage.IstioOld)
-	restore := "restore --yes --allow restore-conflict " + s.meshctl(done, "upgrade --revision canary --yes"+s.from(stage.Istio)).Backup
+	restore := "restore --yes " + s.meshctl(done, "upgrade --revision canary --yes"+s.from(stage.Istio)).Backup
 	s.meshctl(done, restore).expectCount(model.NotRestorable, 1).expect(model.Warning, model.NotRestorable, "istiod-canary", "meshctl uninstall istio --revision canary")
-	s.expectReleases("istio-base 1 deployed, istiod 1 deployed, istiod-canary 1 deployed")
+	s.expectReleases("istio-base 3 deployed, istiod 1 deployed, istiod-canary 1 deployed")
 }
 
 func TestRestoreSaysWhatItCouldNotProve(t *testing.T) {
@@ -151,26 +152,10 @@ func TestRestoreRefusesAnotherClustersBackupAndAChangedOne(t *testing.T) {
 	expectContains(t, s.meshctl(badUsage, "apply --yes "+saved).Error, "has changed since the plan was made")
 }
 
-func TestRestoreUndoesACleanupAndAnUpgrade(t *testing.T) {
+func TestRestoreUndoesACleanup(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.LinkerdOld)
 	s.Apply(validators("mixed", hook("dead", "gone/hook", "CREATE", "limitranges", ""), hook("alive", "linkerd/linkerd-sp-validator", "CREATE", "limitranges", "")))
 	s.meshctl(done, "restore --yes "+s.meshctl(done, "cleanup --yes").Backup).expect(model.Error, model.OrphanedWebhook, "dead.example.com")
 	s.expectField("validatingwebhookconfiguration mixed", ".webhooks[*].name", "alive.example.com dead.example.com")
-	s.Kubectl("delete validatingwebhookconfiguration mixed")
-
-	restore := "restore --yes " + s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd)).Backup
-	s.meshctl(refused, restore).expect(model.Blocker, model.RestoreConflict, "later revision")
-	partial := s.meshctl(done, restore+" --allow restore-conflict").Backup
-	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed")
-	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"), "edge-26.5.5")
-
-	// A restore's own backup holds only what it changed. The rest of the release did not come with any later revision.
-	s.Helm("rollback -n linkerd linkerd-control-plane 1")
-	s.Helm("rollback -n linkerd linkerd-control-plane 1")
-	for _, step := range s.meshctl(done, "restore --plan --allow restore-conflict "+partial).expect(model.Warning, model.RestoreConflict, ".v3", "would go").Steps {
-		if step.Action == plan.Delete && !strings.HasPrefix(step.Object.Name, "sh.helm.release.") {
-			t.Errorf("%s would go", step.Object)
-		}
-	}
 }

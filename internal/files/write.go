@@ -25,10 +25,24 @@ func WritePrivate(path string, data []byte) error {
 		_ = os.Remove(temporary.Name())
 		return fmt.Errorf("write %s: %w", path, cause(err))
 	}
-	// The rename survives a power cut only once the folder is synced. Windows cannot do that, and does not need it.
+	syncFolder(folder)
+	return nil
+}
+
+// CreatePrivate makes a new file with mode 0600, for the caller to append to.
+func CreatePrivate(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("write %s: %w", path, cause(err))
+	}
+	syncFolder(filepath.Dir(path))
+	return file, nil
+}
+
+// syncFolder makes a file's name survive a power cut. Windows cannot do that, and does not need it.
+func syncFolder(folder string) {
 	if parent, err := os.Open(folder); err == nil {
 		_ = parent.Sync()
 		_ = parent.Close()
 	}
-	return nil
 }

@@ -30,6 +30,15 @@ type Limits struct {
 	MayPrune func(model.Key) bool
 	// DataFrom are Secrets and ConfigMaps whose data replaces the manifest's.
 	DataFrom []*unstructured.Unstructured
+	// Witness is told of each object that the action changes.
+	Witness Witness
+}
+
+// Witness keeps a record of what a Helm action overwrites, and of what it writes. Its methods are called concurrently.
+type Witness interface {
+	// Overwriting is given an object just before it is patched or deleted, on condition that it is still that version.
+	Overwriting(live *unstructured.Unstructured) error
+	Wrote(written *unstructured.Unstructured) error
 }
 
 // ErrMovedOn says that a release is no longer the one that was planned for.

@@ -69,7 +69,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
-	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, dataFrom: byKey(limits.DataFrom)}
+	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, witness: limits.Witness, dataFrom: byKey(limits.DataFrom)}
 	guarded.heldUntil = func(mapping *meta.RESTMapping) time.Time { return d.heldUntil(ctx, mapping) }
 	for _, revision := range d.history {
 		if d.base != nil && model.RevisionOf(revision.source) != d.Existing.DeployedRevision {

@@ -1,10 +1,17 @@
 package helm
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/kube"
@@ -21,6 +28,7 @@ import (
 type guardedClient struct {
 	*kube.Client
 	mayPrune  func(model.Key) bool
+	witness   Witness
 	heldUntil func(*meta.RESTMapping) time.Time
 	dataFrom  map[model.Key]*unstructured.Unstructured
 	// unfinished are the manifests of revisions that failed. Helm compares only with the last good one, and would leave what they added.
@@ -41,8 +49,9 @@ func keyOf(info *resource.Info) model.Key {
 	return key
 }
 
-// Update prunes only what may be pruned, and patches custom resources against the live object too, as Helm does for built-in kinds.
-func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (*kube.Result, error) {
+// Update takes the place of Helm's own. It prunes only what may be pruned, patches custom resources against the live object too,
+// and overwrites no version that the witness has not seen.
+func (c *guardedClient) Update(original, target kube.ResourceList, _ bool) (*kube.Result, error) {
 	wanted := map[model.Key]bool{}
 	for _, info := range target {
 		wanted[keyOf(info)] = true
@@ -50,39 +59,45 @@ func (c *guardedClient) Update(original, target kube.ResourceList, force bool) (
 			o.Object["data"] = c.dataFrom[keyOf(info)].DeepCopy().Object["data"]
 		}
 	}
-	target, err := reconciled(target)
-	if err != nil {
-		return &kube.Result{}, err
-	}
 	for _, manifest := range c.unfinished {
-		if err := c.removeAdditions(manifest, target); err != nil {
+		failed, err := c.Build(strings.NewReader(manifest), false)
+		if err == nil {
+			// With the failed revision as the original, what it added is patched away.
+			err = c.updateByKind(failed, target.Intersect(failed))
+		}
+		if err != nil {
 			return &kube.Result{}, err
 		}
 	}
-	original = original.Filter(func(info *resource.Info) bool {
-		return target.Contains(info) || !wanted[keyOf(info)] && c.mayPrune(keyOf(info))
-	})
-	// For an object that exists without an original, Helm would patch away all that the manifest lacks, its UID included.
-	original = append(original, target.Difference(original)...)
-	dropped := original.Difference(target)
-	if err := c.updateByKind(original, target, force); err != nil {
+	if err := c.updateByKind(original, target); err != nil {
 		return &kube.Result{}, err
 	}
-	return c.UpdateThreeWayMerge(dropped, nil, force)
+	for _, info := range original {
+		if !wanted[keyOf(info)] && c.mayPrune(keyOf(info)) {
+			if err := c.prune(info); err != nil {
+				return &kube.Result{}, fmt.Errorf("delete %s: %w", keyOf(info), err)
+			}
+		}
+	}
+	return &kube.Result{}, nil
 }
 
 // updateByKind keeps Helm's order of kinds, and updates the objects of one kind side by side, as Helm does when it creates them.
-func (c *guardedClient) updateByKind(original, target kube.ResourceList, force bool) error {
+func (c *guardedClient) updateByKind(original, target kube.ResourceList) error {
+	originals := map[model.Key]*unstructured.Unstructured{}
+	for _, info := range original {
+		originals[keyOf(info)], _ = info.Object.(*unstructured.Unstructured)
+	}
 	for len(target) > 0 {
 		var group errgroup.Group
 		group.SetLimit(cluster.Parallel / 2)
 		for t := keyOf(target[0]).Type; len(target) > 0 && keyOf(target[0]).Type == t; target = target[1:] {
-			// An update rewrites its info, which may be an original too, so each gets a copy.
-			duplicate := *target[0]
-			one, was := kube.ResourceList{&duplicate}, original.Intersect(target[:1])
+			info := target[0]
 			group.Go(func() error {
-				_, err := c.UpdateThreeWayMerge(was, one, force)
-				return err
+				if err := c.update(originals[keyOf(info)], info); err != nil {
+					return fmt.Errorf("write %s: %w", keyOf(info), err)
+				}
+				return nil
 			})
 		}
 		if err := group.Wait(); err != nil {
@@ -92,44 +107,70 @@ func (c *guardedClient) updateByKind(original, target kube.ResourceList, force b
 	return nil
 }
 
-// removeAdditions patches the objects of a failed revision towards the target, with that revision as the original.
-func (c *guardedClient) removeAdditions(manifest string, target kube.ResourceList) error {
-	failed, err := c.Build(strings.NewReader(manifest), false)
-	if err != nil {
+// update sends the patch that the plan foresaw, or creates the object.
+func (c *guardedClient) update(original *unstructured.Unstructured, info *resource.Info) error {
+	wanted, _ := info.Object.(*unstructured.Unstructured)
+	var written runtime.Object
+	found, err := c.whileUnchanged(info, func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
+		patch, _, err := patched(original, wanted, live)
+		if written = live; err != nil || string(patch.Data) == "{}" {
+			return err
+		}
+		if version != "" {
+			if patch.Data, err = jsonpatch.MergeMergePatches(patch.Data, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, version)); err != nil {
+				return err
+			}
+		}
+		written, err = helper.Patch(info.Namespace, info.Name, patch.Type, patch.Data, nil)
 		return err
+	})
+	if !found && err == nil {
+		written, err = helperFor(info).Create(info.Namespace, true, wanted.DeepCopy())
 	}
-	var copies kube.ResourceList
-	for _, info := range target.Intersect(failed) {
-		// An update replaces an info's object with the live one.
-		duplicate := *info
-		copies = append(copies, &duplicate)
-	}
-	if len(copies) > 0 {
-		_, err = c.UpdateThreeWayMerge(failed.Intersect(target), copies, false)
+	if o, isObject := written.(*unstructured.Unstructured); isObject && err == nil {
+		return c.witness.Wrote(o)
 	}
 	return err
 }
 
-// reconciled applies reconcileWithLive to the objects side by side, and returns those to write.
-func reconciled(target kube.ResourceList) (kube.ResourceList, error) {
-	kept := make(kube.ResourceList, len(target))
-	var group errgroup.Group
-	group.SetLimit(cluster.Parallel / 2)
-	for i, info := range target {
-		group.Go(func() error {
-			t := keyOf(info).Type
-			if kept[i] = info; t != model.TypeCRD && t != model.TypeValidatingWebhooks {
-				return nil
-			}
-			live, err := resource.NewHelper(info.Client, info.Mapping).Get("", info.Name)
-			if err == nil && !reconcileWithLive(info.Object, live) {
-				kept[i] = nil
-			}
+func (c *guardedClient) prune(info *resource.Info) error {
+	_, err := c.whileUnchanged(info, func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
+		if live.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy {
+			return nil
+		}
+		options := &metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground), Preconditions: metav1.NewUIDPreconditions(string(live.GetUID()))}
+		if version != "" {
+			options.Preconditions.ResourceVersion = &version
+		}
+		_, err := helper.DeleteWithOptions(info.Namespace, info.Name, options)
+		return cluster.IgnoreGone(err)
+	})
+	return err
+}
+
+func helperFor(info *resource.Info) *resource.Helper {
+	return resource.NewHelper(info.Client, info.Mapping).WithFieldManager(FieldManager)
+}
+
+// whileUnchanged shows the witness an object, and makes a write that is conditional on that version. It reports whether the object exists.
+func (c *guardedClient) whileUnchanged(info *resource.Info, write func(_ *resource.Helper, live *unstructured.Unstructured, version string) error) (found bool, err error) {
+	var churn cluster.Churn
+	helper := helperFor(info)
+	err = retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Factor: 1.3}, func() error {
+		content, err := helper.Get(info.Namespace, info.Name)
+		live, _ := content.(*unstructured.Unstructured)
+		if found = err == nil && live != nil; !found {
 			return cluster.IgnoreGone(err)
-		})
-	}
-	err := group.Wait()
-	return kept.Filter(func(info *resource.Info) bool { return info != nil }), err
+		}
+		if err := c.witness.Overwriting(live); err != nil {
+			return err
+		}
+		if churn.Starves(live) {
+			return write(helper, live, "")
+		}
+		return write(helper, live, live.GetResourceVersion())
+	})
+	return found, err
 }
 
 // reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not let go back.

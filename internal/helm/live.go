@@ -34,6 +34,7 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 		return err
 	}
 	d.mask.learnSecrets(live)
+	d.planned = live
 	twin, unasked, earlier := byKey(cmp.Or(d.second, d.first).objects), d.renderUnasked(ctx), d.renderEarlier(ctx)
 	for _, o := range live {
 		ref := cluster.RefOf(o)
@@ -129,10 +130,7 @@ func (d *Deployment) write(o *unstructured.Unstructured) settings.Write {
 		// The identity is carried over from the cluster, and has guards of its own.
 		w.Inert += "|data.*"
 	}
-	w.Autoscaled = slices.ContainsFunc(d.snapshot.OfType("HorizontalPodAutoscaler.autoscaling"), func(scaler *model.Object) bool {
-		return scaler.Namespace == ref.Namespace &&
-			scaler.Fields["spec.scaleTargetRef.kind"] == ref.Kind && scaler.Fields["spec.scaleTargetRef.name"] == ref.Name
-	})
+	w.Autoscaled = settings.Autoscaled(d.snapshot, ref)
 	return w
 }
 
@@ -176,4 +174,31 @@ func (d *Deployment) Overrides(ctx context.Context, place model.Ref, dataKey str
 		standard, _ := knows(rendered, path)
 		return !sameValues(standard, value)
 	})
+}
+
+// EditedMeanwhile reads the release's objects again, and returns them with the hand edits that were made after the plan and would be erased.
+func (d *Deployment) EditedMeanwhile(ctx context.Context) (live []*unstructured.Unstructured, edits []model.Loss, err error) {
+	planned, targets := byKey(d.planned), make([]model.Target, len(d.planned))
+	for i, o := range d.planned {
+		targets[i] = cluster.TargetOf(o)
+	}
+	if live, err = d.client.GetAll(ctx, targets); err != nil {
+		return nil, nil, err
+	}
+	rendered, twin := byKey(d.first.objects), byKey(cmp.Or(d.second, d.first).objects)
+	for _, o := range live {
+		ref := cluster.RefOf(o)
+		if key := ref.Key(); rendered[key] != nil && !cluster.SameButForStatus(planned[key], o) {
+			w := d.write(o)
+			_, after, err := patched(nil, rendered[key], o)
+			if err != nil {
+				return nil, nil, d.masked(err)
+			}
+			w.Stored, w.After, w.Rendered, w.Twin = []settings.Fields{settings.Flatten(planned[key])}, settings.Flatten(after), settings.Flatten(rendered[key]), settings.Flatten(twin[key])
+			for _, c := range w.HandEdits() {
+				edits = append(edits, model.Loss{Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor})
+			}
+		}
+	}
+	return live, edits, nil
 }

@@ -34,6 +34,7 @@ const (
 
 // record is the part of a stored revision that meshctl reads. Helm 3 and 4 write the same fields.
 type record struct {
+	Version   int           `json:"version"`
 	Namespace string        `json:"namespace"`
 	Info      *release.Info `json:"info"`
 	Chart     struct {
@@ -60,6 +61,11 @@ type Records struct {
 // isRecord reports whether an object stores a revision of a Helm release.
 func isRecord(kind, name string, labels map[string]string) bool {
 	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" && strings.HasPrefix(name, "sh.helm.release.v1.")
+}
+
+// IsRecord is the same for a full object.
+func IsRecord(o *unstructured.Unstructured) bool {
+	return isRecord(o.GetKind(), o.GetName(), o.GetLabels())
 }
 
 // ReadReleases fills in the snapshot's releases, from Secrets and ConfigMaps alike. It fetches only the revisions that matter.

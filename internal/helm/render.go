@@ -44,6 +44,8 @@ type Deployment struct {
 	// options, first and second are those of the latest comparison. second is nil unless the chart can generate values.
 	options       chartutil.ReleaseOptions
 	first, second *output
+	// planned are the live objects as the plan saw them.
+	planned []*unstructured.Unstructured
 	// patches holds what Helm would send for each live object.
 	patches map[model.Key]cluster.Patch
 	ahead   *headStart

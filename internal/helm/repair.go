@@ -4,8 +4,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,8 +19,30 @@ import (
 )
 
 // RepairRecord makes a stored revision one that Helm can go on from: no longer pending, and with only API versions that are served.
-// It keeps the fields that it does not know, such as Helm 4's.
 func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
+	return editRecord(holder, func(known *record) {
+		if known.Manifest = modernise(s, known.Manifest); known.Info.Status.IsPending() {
+			known.Info.Status, known.Info.Description = release.StatusFailed, "Interrupted; marked as failed by meshctl"
+		}
+	})
+}
+
+// Supersede marks a stored revision as no longer the deployed one.
+func Supersede(holder *unstructured.Unstructured) error {
+	return editRecord(holder, func(known *record) { known.Info.Status = release.StatusSuperseded })
+}
+
+// Reissue turns a copy of a stored revision into a later one, as a rollback by Helm does.
+func Reissue(holder *unstructured.Unstructured, revision int, now time.Time) error {
+	holder.SetName(fmt.Sprintf("sh.helm.release.v1.%s.v%d", holder.GetLabels()["name"], revision))
+	return editRecord(holder, func(known *record) {
+		known.Info.Status, known.Info.Description = release.StatusDeployed, fmt.Sprintf("Rollback to %d, restored by meshctl", known.Version)
+		known.Version, known.Info.LastDeployed.Time = revision, now
+	})
+}
+
+// editRecord changes a revision's number, state or manifest. It keeps the fields that it does not know, such as Helm 4's.
+func editRecord(holder *unstructured.Unstructured, change func(*record)) error {
 	stored, _, _ := unstructured.NestedString(holder.Object, "data", recordKey)
 	data := []byte(stored)
 	inSecret := holder.GetKind() == "Secret"
@@ -34,15 +61,12 @@ func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 	if json.Unmarshal(text, &fields) != nil || json.Unmarshal(text, &known) != nil || known.Info == nil {
 		return errors.New("it does not hold a release")
 	}
-	if known.Info.Status.IsPending() {
-		known.Info.Status, known.Info.Description = release.StatusFailed, "Interrupted; marked as failed by meshctl"
-		if err := unstructured.SetNestedField(holder.Object, release.StatusFailed.String(), "metadata", "labels", "status"); err != nil {
-			return err
-		}
-	}
+	change(&known)
+	holder.SetLabels(labels.Merge(holder.GetLabels(), labels.Set{"status": known.Info.Status.String(), "version": strconv.Itoa(known.Version)}))
 	var infoErr, manifestErr error
 	fields["info"], infoErr = json.Marshal(known.Info)
-	fields["manifest"], manifestErr = json.Marshal(modernise(s, known.Manifest))
+	fields["manifest"], manifestErr = json.Marshal(known.Manifest)
+	fields["version"] = strconv.AppendInt(nil, int64(known.Version), 10)
 	text, err = json.Marshal(fields)
 	if err := errors.Join(infoErr, manifestErr, err); err != nil {
 		return err

@@ -83,22 +83,37 @@ func (w Write) isSetting(path string) bool {
 
 // Losses returns the changes that neither the request nor the new chart accounts for, and the hand edits that the request overrides.
 func (w Write) Losses() []Change {
-	var losses []Change
+	losses := w.HandEdits()
+	for i, edit := range losses {
+		losses[i].Requested = w.requested(edit.Path)
+	}
 	for _, c := range w.Changes() {
-		asRecorded := slices.ContainsFunc(w.Stored, func(stored Fields) bool { return stored.agrees(w.Live.Fields, c.Path) })
-		if len(w.Stored) > 0 && !asRecorded {
-			if c.Editor = w.Live.editorOf(c.Path, declares(w.Stored[0], c.Path)); c.Editor != "" {
-				c.Requested = w.requested(c.Path)
-				losses = append(losses, c)
-			}
+		if w.departs(c.Path) {
 			continue
 		}
-		fromFailedRevision := asRecorded && !w.Stored[0].agrees(w.Live.Fields, c.Path)
+		fromFailedRevision := len(w.Stored) > 0 && !w.Stored[0].agrees(w.Live.Fields, c.Path)
 		if !fromFailedRevision && (w.Vital.Matches(c.Path) && c.Was != nil || !w.cameWithChart(c)) && !w.requested(c.Path) {
 			losses = append(losses, c)
 		}
 	}
 	return losses
+}
+
+// HandEdits returns the changes that erase what a person did.
+func (w Write) HandEdits() (edits []Change) {
+	for _, c := range w.Changes() {
+		if w.departs(c.Path) {
+			if c.Editor = w.Live.editorOf(c.Path, declares(w.Stored[0], c.Path)); c.Editor != "" {
+				edits = append(edits, c)
+			}
+		}
+	}
+	return edits
+}
+
+// departs reports whether a live field differs from every stored revision.
+func (w Write) departs(path string) bool {
+	return len(w.Stored) > 0 && !slices.ContainsFunc(w.Stored, func(stored Fields) bool { return stored.agrees(w.Live.Fields, path) })
 }
 
 // declares also counts all of a ConfigMap's or Secret's data, where the API server fills nothing in.
@@ -189,4 +204,28 @@ func (w Write) Unmet() []Change {
 		}
 	}
 	return unmet
+}
+
+// EditedSince returns the fields that somebody other than a controller has changed since an object was written as Rendered,
+// and that writing After would change again.
+func (w Write) EditedSince() (paths []string) {
+	for _, path := range differingPaths(w.Live.Fields, w.Rendered) {
+		if w.isSetting(path) && !w.Live.writtenByController(path) && !w.Live.Fields.agrees(w.After, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// Missing returns the fields that have not kept their value in another form of the object.
+func (f Fields) Missing(from Fields) []string {
+	return slices.DeleteFunc(differingPaths(f, from), func(path string) bool { return f.at(path) == nil })
+}
+
+// Autoscaled reports whether an autoscaler decides a workload's replicas.
+func Autoscaled(s *model.Snapshot, ref model.Ref) bool {
+	return ref.Type().RunsPods() && slices.ContainsFunc(s.OfType("HorizontalPodAutoscaler.autoscaling"), func(scaler *model.Object) bool {
+		return scaler.Namespace == ref.Namespace &&
+			scaler.Fields["spec.scaleTargetRef.kind"] == ref.Kind && scaler.Fields["spec.scaleTargetRef.name"] == ref.Name
+	})
 }

@@ -58,3 +58,6 @@ func (l Live) writtenByController(path string) bool {
 		return manager != l.creator && isController(manager) && !helmManagers.Matches(manager)
 	})
 }
+
+// Chosen reports whether somebody gave a field its value, as opposed to the API server or the scheduler.
+func (l Live) Chosen(path string) bool { return l.managersOf(path) != nil }

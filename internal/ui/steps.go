@@ -17,6 +17,7 @@ var verbs = map[plan.Action]string{
 	plan.RemoveMarks: "remove the marks from", plan.RunHook: "run hooks:", plan.Roll: "roll", plan.Nudge: "prompt the controller of", plan.ForceFinalize: "force-finalize",
 	plan.ReviveNamespace: "create and delete", plan.DisableConversion: "turn off conversion for", plan.RestoreConversion: "restore conversion for",
 	plan.CreateNamespace: "create", plan.ApplyCRD: "apply", plan.Adopt: "adopt", plan.RepairRecord: "repair", plan.Create: "create", plan.Replace: "put back",
+	plan.Merge: "give your additions back to", plan.BindVolume: "free for its claim", plan.AddRevision: "add the revision",
 }
 
 // phrases word the actions that need no object.
