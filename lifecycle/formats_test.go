@@ -59,16 +59,23 @@ func TestStoredFilesOpenWhole(t *testing.T) {
 		}
 		expectWhole(t, contentOf(t, name), saved)
 	}
-	b, err := readBackup(formats + "backup-v1.json")
-	if err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"backup-v1.json", "backup-v1-purge.json", "backup-v1-upgrade.json"} {
+		b, err := readBackup(formats + name)
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		expectWhole(t, contentOf(t, name), b)
+		if saved, err := b.entries(); err != nil || len(saved) != len(b.Objects) {
+			t.Fatalf("%s: %d of %d objects, %v", name, len(saved), len(b.Objects), err)
+		}
 	}
-	expectWhole(t, contentOf(t, "backup-v1.json"), b)
-	record, err := parseRecord(sample(t, "record-v1.json"))
-	if err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"record-v1.json", "record-v1-uninstall.json"} {
+		record, err := parseRecord(sample(t, name))
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		expectWhole(t, sample(t, name), record)
 	}
-	expectWhole(t, sample(t, "record-v1.json"), record)
 }
 
 func TestDamagedFilesSayWhy(t *testing.T) {

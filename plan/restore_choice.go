@@ -73,7 +73,7 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 	crd, ns := r.past.Definition(s.Type()), r.past.Namespace(s.Namespace)
 	switch {
 	case s.Edit != nil && r.inv.ByUID(s.UID) == nil:
-		return leftOut(model.Info, "the run only edited it, and somebody else has deleted it")
+		return leftOut(model.Info, "the run only edited it, and it is not there now")
 	case s.Edit == nil && r.madeAgain(s):
 		return renewed
 	case r.req.Ignore.Any(s.Object) || ns != nil && r.req.Ignore.Any(ns) || crd != nil && !served && r.req.Ignore.Any(crd):

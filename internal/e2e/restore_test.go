@@ -159,3 +159,12 @@ func TestRestoreUndoesACleanup(t *testing.T) {
 	s.meshctl(done, "restore --yes "+s.meshctl(done, "cleanup --yes").Backup).expect(model.Error, model.OrphanedWebhook, "dead.example.com")
 	s.expectField("validatingwebhookconfiguration mixed", ".webhooks[*].name", "alive.example.com dead.example.com")
 }
+
+func TestBackupOfAReleasedVersionIsRestored(t *testing.T) {
+	s := newScene(t)
+	// Its webhooks trust the authority of the cluster that it was made on.
+	s.meshctl(done, "restore --yes --allow restore-conflict --ignore MutatingWebhookConfiguration/* --ignore ValidatingWebhookConfiguration/* "+filepath.Join(stage.Root(), "testdata", "formats", "backup-v1-purge.json"))
+	s.expectReleases("istio-base 3 deployed, istiod 1 deployed")
+	s.expectField("virtualservice -n shop web", ".spec.hosts[0]", "web")
+	s.expectField("deployment -n istio-system istiod", ".status.readyReplicas", "1")
+}
