@@ -24,6 +24,8 @@ func BeyondBackup(inv *cleanup.Inventory, o *model.Object) model.Findings {
 	switch {
 	case o.Service != nil && o.Service.LoadBalancer:
 		return NotRestorable(o, "its load balancer is made anew, and its address may change", "Update the DNS records that name the old address.")
+	case o.Type() == model.TypeDeployment && o.Workload != nil && o.Workload.Frozen != "":
+		return NotRestorable(o, "it comes back paused, and so without pods", prose.Command("kubectl", "rollout", "resume", "-n", o.Namespace, "deployment/"+o.Name))
 	case o.Claim == nil || o.Claim.Volume == "":
 		return nil
 	case inv.Get(model.Key{Type: model.TypeVolume, Name: o.Claim.Volume}) == nil:

@@ -135,3 +135,12 @@ func undoEdit(live, saved *unstructured.Unstructured, edit plan.Step) error {
 	}
 	return unstructured.SetNestedSlice(live.Object, entries, "webhooks")
 }
+
+// overruled reports whether somebody has given another value to a mark that a step removed.
+func overruled(live, saved *unstructured.Unstructured, edit plan.Step) bool {
+	return slices.ContainsFunc(markPaths(edit), func(path []string) bool {
+		now, present, _ := unstructured.NestedString(live.Object, path...)
+		was, had, _ := unstructured.NestedString(saved.Object, path...)
+		return present && had && now != was
+	})
+}

@@ -31,6 +31,9 @@ func (e *execution) prepared(step plan.Step) *unstructured.Unstructured {
 	if saved.GetDeletionTimestamp() != nil && len(saved.GetFinalizers()) > 0 {
 		e.notKept(step, model.Info, "it was being deleted, and comes back without the finalizers "+prose.Some(saved.GetFinalizers(), 5))
 	}
+	if isAccountToken(saved) {
+		e.notKept(step, model.Info, "it comes back with a new token, since the old one ended with its account")
+	}
 	var owners []metav1.OwnerReference
 	for _, owner := range o.GetOwnerReferences() {
 		ref := model.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: o.GetNamespace(), Name: owner.Name}
@@ -182,9 +185,17 @@ func (e *execution) replace(ctx context.Context, step plan.Step, _ progress) err
 			return undoEdit(live, e.restoring.Objects[step.Index].content(), step)
 		})
 	}
+	// The older schema of a CRD hides fields of these instances from here on.
+	pruned, err := e.client.GetAll(ctx, step.Targets)
+	if err == nil {
+		err = e.backup.freeze(pruned...)
+	}
+	if err != nil {
+		return err
+	}
 	wanted := e.prepared(step)
 	var written *unstructured.Unstructured
-	err := e.rewrite(ctx, step, func(live *unstructured.Unstructured) (err error) {
+	err = e.rewrite(ctx, step, func(live *unstructured.Unstructured) (err error) {
 		written, err = overwritten(live, wanted, e.restoring.ownStatus(step.Object))
 		live.Object = written.Object
 		return err

@@ -22,13 +22,12 @@ func (e *execution) roll(ctx context.Context, step plan.Step, progress progress)
 		return err
 	}
 	return e.edit(ctx, step, func(o *unstructured.Unstructured) error {
-		for _, path := range markPaths(step) {
-			unstructured.RemoveNestedField(o.Object, path...)
-		}
-		if e.restoring != nil {
-			if err := undoEdit(o, e.restoring.Objects[step.Index].content(), step); err != nil {
-				return err
+		if e.restoring == nil {
+			for _, path := range markPaths(step) {
+				unstructured.RemoveNestedField(o.Object, path...)
 			}
+		} else if err := undoEdit(o, e.restoring.Objects[step.Index].content(), step); err != nil {
+			return err
 		}
 		stamp := e.started.UTC().Format(time.RFC3339Nano)
 		return unstructured.SetNestedField(o.Object, stamp, append(marksPath(step.Object.Type()), "annotations", restartedAnnotation)...)

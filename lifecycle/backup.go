@@ -38,15 +38,21 @@ type backup struct {
 	Continues string `json:"continues,omitempty"`
 	// Name is the one that the file was given, by which its run record knows it. Only a backup with a name has the fields below.
 	Name string `json:"name,omitempty"`
-	// Overwritten holds the UIDs of the objects that the run wrote over, and Deleted those of edited objects that it went on to delete.
+	// Overwritten holds the UIDs of the objects that the run wrote over, Deleted those that it deleted by name,
+	// and Vanished those that somebody else deleted between its attempts.
 	Overwritten map[string]bool `json:"overwritten,omitempty"`
 	Deleted     map[string]bool `json:"deleted,omitempty"`
+	Vanished    map[string]bool `json:"vanished,omitempty"`
+	// Unfinished is set while part of the backup may be in its journal.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Written holds, by UID, the objects as the run wrote them, and Revisions the last revision that it gave each release.
 	Written   map[string]*savedObject `json:"written,omitempty"`
 	Revisions map[string]int          `json:"revisions,omitempty"`
 
 	// first leads from a UID to its first entry in Objects.
 	first map[string]int
+	// lacksJournal is set if the file is unfinished, and was read without its journal.
+	lacksJournal bool
 }
 
 // savedObject is an object as JSON text, which takes a fraction of the memory of its parsed form.
@@ -140,7 +146,8 @@ func (b *backup) index() error {
 	for i, s := range slices.Backward(b.Objects) {
 		b.first[s.UID] = i
 	}
-	b.Overwritten, b.Deleted, b.Written, b.Revisions = orEmpty(b.Overwritten), orEmpty(b.Deleted), orEmpty(b.Written), orEmpty(b.Revisions)
+	b.Overwritten, b.Deleted, b.Vanished = orEmpty(b.Overwritten), orEmpty(b.Deleted), orEmpty(b.Vanished)
+	b.Written, b.Revisions = orEmpty(b.Written), orEmpty(b.Revisions)
 	return nil
 }
 
@@ -170,6 +177,7 @@ func readBackup(path string) (*backup, error) {
 	}
 	journal, err := os.Open(journalOf(path))
 	if errors.Is(err, fs.ErrNotExist) {
+		b.lacksJournal = b.Unfinished
 		return b, nil
 	} else if err != nil {
 		return nil, err

@@ -166,14 +166,12 @@ func (f *backupFile) wrote(o *unstructured.Unstructured) error {
 	return f.append(false, addition{Written: newSavedObject(o)})
 }
 
-// deleting notes that an object which the run has edited goes too.
+// deleting notes that the run deletes an object. A restore depends on that only if the run has edited it too.
 func (f *backupFile) deleting(uid string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !slices.ContainsFunc(f.content.Edits, func(edit plan.Step) bool { return edit.UID == uid && edit.Action == plan.RemoveWebhooks }) {
-		return nil
-	}
-	return f.append(true, addition{Deleted: uid})
+	edited := slices.ContainsFunc(f.content.Edits, func(edit plan.Step) bool { return edit.Action == plan.RemoveWebhooks && edit.UID == uid })
+	return f.append(edited, addition{Deleted: uid})
 }
 
 // revising notes a revision that the run is about to write, which also rewrites the release's earlier records.
@@ -192,11 +190,6 @@ func (f *backupFile) append(durably bool, additions ...addition) (err error) {
 	if len(additions) == 0 {
 		return nil
 	}
-	if f.journal == nil {
-		if f.journal, err = files.CreatePrivate(journalOf(f.path)); err != nil {
-			return fmt.Errorf("add to the backup: %w", err)
-		}
-	}
 	var lines bytes.Buffer
 	for _, a := range additions {
 		err = errors.Join(err, json.NewEncoder(&lines).Encode(a))
@@ -214,6 +207,15 @@ func (f *backupFile) append(durably bool, additions ...addition) (err error) {
 		f.content.apply(a)
 	}
 	return nil
+}
+
+// open writes the file, and begins an empty journal.
+func (f *backupFile) open() (err error) {
+	f.content.Unfinished = true
+	if err = f.write(); err == nil {
+		f.journal, err = files.CreatePrivate(journalOf(f.path))
+	}
+	return err
 }
 
 // write puts everything into the one file, after which no journal is needed.
@@ -238,6 +240,7 @@ func (f *backupFile) close() error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.content.Unfinished = false
 	if err := errors.Join(f.journal.Close(), f.write()); err != nil {
 		return fmt.Errorf("the backup is whole only together with %s: %w", journalOf(f.path), err)
 	}

@@ -91,6 +91,11 @@ func removesOnly(step plan.Step) bool {
 }
 
 func (e *execution) fill(ctx context.Context, f *backupFile) error {
+	earlier, err := f.content.entries()
+	if err != nil {
+		return err
+	}
+	f.content.markVanished(earlier, e.inv)
 	objects, err := cluster.ReadAll(ctx, e.client, e.plan.Backup, newSavedObject)
 	if err != nil {
 		return err
@@ -111,7 +116,7 @@ func (e *execution) fill(ctx context.Context, f *backupFile) error {
 			f.content.Edits = append(f.content.Edits, step)
 		}
 	}
-	if err := f.write(); err != nil || e.held != nil {
+	if err := f.open(); err != nil || e.held != nil {
 		return err
 	}
 	// Before the lock there is no run record, so a file here leads a rerun to this backup.

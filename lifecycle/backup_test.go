@@ -39,7 +39,7 @@ func newBackupFile(t *testing.T, edits ...plan.Step) *backupFile {
 	if err := f.content.index(); err != nil {
 		t.Fatal(err)
 	}
-	if err := f.write(); err != nil {
+	if err := f.open(); err != nil {
 		t.Fatal(err)
 	}
 	return f
@@ -146,7 +146,7 @@ func TestRestoreDropsOnlyWhatTheServerSet(t *testing.T) {
 		{"v1, kind: Pod", "spec: {nodeName: assigned}", "spec: {}", false},
 		{"v1, kind: Service", "spec: {clusterIP: 192.0.2.1}", "spec: {clusterIP: 192.0.2.1}", false},
 		{"v1, kind: ServiceAccount", "secrets: [{name: key}]", "secrets: [{name: key}]", false},
-		{"v1, kind: Secret", "type: kubernetes.io/service-account-token, data: {token: eA==}", "type: kubernetes.io/service-account-token", false},
+		{"v1, kind: Secret", "type: kubernetes.io/service-account-token, data: {token: eA==, mine: eA==}", "type: kubernetes.io/service-account-token, data: {mine: eA==}", false},
 	} {
 		saved := parsed(t, "{apiVersion: "+c.kind+`, metadata: {name: x, uid: u, resourceVersion: "1"}, `+c.saved+"}")
 		want := parsed(t, "{apiVersion: "+c.kind+", metadata: {name: x}, "+c.want+"}")

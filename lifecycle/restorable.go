@@ -52,11 +52,15 @@ func serverSet(o *unstructured.Unstructured, ownStatus bool) []fieldPath {
 	case model.TypeVolume:
 		return append(paths, "spec|claimRef|uid", "spec|claimRef|resourceVersion")
 	case model.TypeSecret:
-		if o.Object["type"] == "kubernetes.io/service-account-token" {
-			return append(paths, "data", "metadata|annotations|kubernetes.io/service-account.uid")
+		if isAccountToken(o) {
+			return append(paths, "data|token", "data|ca.crt", "data|namespace", "metadata|annotations|kubernetes.io/service-account.uid")
 		}
 	}
 	return paths
+}
+
+func isAccountToken(o *unstructured.Unstructured) bool {
+	return cluster.RefOf(o).Type() == model.TypeSecret && o.Object["type"] == "kubernetes.io/service-account-token"
 }
 
 // restorable copies a saved object without what the cluster sets by itself. A Service keeps its addresses and ports, to get them again if it can.
@@ -68,6 +72,9 @@ func restorable(saved *unstructured.Unstructured, ownStatus bool) *unstructured.
 	}
 	for _, path := range serverSet(saved, ownStatus) {
 		unstructured.RemoveNestedField(o.Object, path.keys()...)
+	}
+	if data, _ := o.Object["data"].(map[string]any); isAccountToken(o) && len(data) == 0 {
+		delete(o.Object, "data")
 	}
 	return o
 }
@@ -98,22 +105,29 @@ func withoutAllocation(service *unstructured.Unstructured, sort string) (had boo
 }
 
 // platformMarks are the labels and annotations that platforms put on their own objects.
-const platformMarks model.Pattern = "kubernetes.io/*|*openshift.io/*|*istio.io/*|olm.*|addonmanager.kubernetes.io/*|*.tekton.dev/*"
+const platformMarks model.Pattern = "*openshift.io/*|*istio.io/*|olm.*|addonmanager.kubernetes.io/*|*.tekton.dev/*"
 
 // additions returns what a person has added to an object that a platform makes, or nil.
 func additions(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	added := &unstructured.Unstructured{Object: map[string]any{}}
-	if t := cluster.RefOf(saved).Type(); t != model.TypeServiceAccount && t != model.TypeConfigMap && t != model.TypeRoleBinding {
+	t := cluster.RefOf(saved).Type()
+	// Kubernetes describes its own ConfigMap.
+	isPlatforms := func(key, _ string) bool {
+		return platformMarks.Matches(key) || t == model.TypeConfigMap && key == "kubernetes.io/description"
+	}
+	// OpenShift gives each account a pull secret with its name.
+	isGenerated := func(item any) bool { return strings.HasPrefix(nameOf(item), saved.GetName()+"-dockercfg-") }
+	if t != model.TypeServiceAccount && t != model.TypeConfigMap && t != model.TypeRoleBinding {
 		return nil
 	}
 	for field, marks := range map[string]map[string]string{"labels": saved.GetLabels(), "annotations": saved.GetAnnotations()} {
-		if maps.DeleteFunc(marks, func(key, _ string) bool { return platformMarks.Matches(key) }); len(marks) > 0 {
+		if maps.DeleteFunc(marks, isPlatforms); len(marks) > 0 {
 			_ = unstructured.SetNestedStringMap(added.Object, marks, "metadata", field)
 		}
 	}
 	for _, field := range []string{"imagePullSecrets", "secrets", "subjects"} {
 		items, _, _ := unstructured.NestedSlice(saved.Object, field)
-		if items = slices.DeleteFunc(items, func(item any) bool { return platformItems.Matches(nameOf(item)) }); len(items) > 0 {
+		if items = slices.DeleteFunc(items, isGenerated); len(items) > 0 {
 			added.Object[field] = items
 		}
 	}
@@ -125,9 +139,6 @@ func additions(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	}
 	return added
 }
-
-// platformItems are the Secrets and subjects that a platform lists in its own accounts and bindings.
-const platformItems model.Pattern = "*-dockercfg-*|builder|deployer|pipeline"
 
 // union adds to some fields what they lack of others.
 func union(fields, more map[string]any) {

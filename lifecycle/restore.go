@@ -135,7 +135,11 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 	for _, crd := range d.inv.OfType(model.TypeCRD) {
 		b.definitions[crd.CRD.Type] = crd.CRD
 	}
-	for _, s := range req.Saved {
+	if req.Foreign == "" && !b.lacksJournal {
+		b.markVanished(req.Saved, d.inv)
+	}
+	for i, s := range req.Saved {
+		req.Saved[i].Vanished = b.Vanished[s.UID]
 		if b.index[s.Key()] = s.Index; s.CRD != nil {
 			b.definitions[s.CRD.Type] = s.CRD
 		}
@@ -143,8 +147,17 @@ func (r *Runner) decideRestore(ctx context.Context, d *decision, setting plan.Se
 	if err := r.compareWithBackup(ctx, d, &req); err != nil {
 		return err
 	}
+	if err := r.findPruned(ctx, d, &req); err != nil {
+		return err
+	}
 	if d.plan = plan.Restore(d.inv, req, setting); r.rehearse(ctx, d) {
 		d.plan = plan.Restore(d.inv, req, setting)
+	}
+	if journal := journalOf(d.request.Restore.Path); b.lacksJournal {
+		d.plan.Findings = append(d.plan.Findings, model.Finding{
+			Code: model.NotRestorable, Severity: model.Warning, Remedy: "Put that file beside the backup.",
+			Message: "The run that made this backup was killed, and what it saved along the way is in " + journal + ", which is missing.",
+		})
 	}
 	return nil
 }
@@ -173,11 +186,9 @@ func (r *Runner) compareWithBackup(ctx context.Context, d *decision, req *plan.R
 		var saved *unstructured.Unstructured
 		if s := entries[ref.Key()]; s != nil {
 			saved = b.Objects[s.Index].content()
-			s.Differs = b.differs(live, saved, *s, d.inv)
+			s.Differs, s.Overruled = b.differs(live, saved, *s, d.inv), s.Edit != nil && overruled(live, saved, *s.Edit)
 		}
-		if written := b.Written[uid]; written != nil && len(settings.Write{
-			Live: settings.NewLive(live), Rendered: settings.Flatten(written.content()), After: settings.Flatten(saved), Autoscaled: settings.Autoscaled(d.inv.Snapshot, ref),
-		}.EditedSince()) == 0 {
+		if b.asWritten(live, saved, settings.Autoscaled(d.inv.Snapshot, ref)) {
 			return uid
 		}
 		return ""
@@ -197,4 +208,17 @@ func (b *backup) differs(live, saved *unstructured.Unstructured, s plan.Saved, i
 	// What the run added to an object that it overwrote is a difference too.
 	overwrote := s.Edit == nil && (b.Command == "upgrade" || b.Overwritten[string(live.GetUID())])
 	return differs(live, saved, s.Edit) || overwrote && differs(saved, live, nil)
+}
+
+// asWritten reports whether the run wrote an object, and nobody has edited it since. saved may be nil.
+func (b *backup) asWritten(live, saved *unstructured.Unstructured, autoscaled bool) bool {
+	uid := string(live.GetUID())
+	write := settings.Write{Live: settings.NewLive(live), After: settings.Flatten(saved), Autoscaled: autoscaled}
+	if written := b.Written[uid]; written != nil {
+		write.Rendered = settings.Flatten(written.content())
+		return len(write.EditedSince()) == 0
+	}
+	// A run can be killed before it hears the answer to a write. Then only the field managers tell whose the changes are.
+	write.Stored = []settings.Fields{write.After}
+	return saved != nil && b.Command == "upgrade" && b.Overwritten[uid] && len(write.HandEdits()) == 0
 }

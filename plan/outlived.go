@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
@@ -27,7 +26,7 @@ func (l Ledger) Outlived(inv *cleanup.Inventory, profiles []*model.Profile, subj
 			}
 		}
 	}
-	return len(parts) > 0 && !slices.ContainsFunc(parts, func(p *cleanup.Part) bool { return !newerThan(p, l.Began) || l.installs(p) })
+	return len(parts) > 0 && !slices.ContainsFunc(parts, func(p *cleanup.Part) bool { return !l.predates(p) || l.installs(p) })
 }
 
 // installs reports whether the job itself was bringing a part.
@@ -36,11 +35,16 @@ func (l Ledger) installs(p *cleanup.Part) bool {
 	return changed && baseline.Newest == 0
 }
 
-// newerThan goes by a part's records and workloads. Its namespace and its CRDs often outlast it.
-func newerThan(p *cleanup.Part, t time.Time) bool {
+// predates goes by a part's records and workloads. Its namespace and its CRDs often outlast it.
+func (l Ledger) predates(p *cleanup.Part) bool {
 	own, _ := split(p.Objects, func(o *model.Object) bool { return o.Workload != nil })
 	if p.Release != nil {
-		own = append(own, p.Release.Records...)
+		records := p.Release.Records
+		// Helm can keep the history of a release that it has uninstalled. In an upgrade, the newest record is the job's own.
+		if len(l.Baselines) == 0 {
+			records = records[max(len(records)-1, 0):]
+		}
+		own = append(own, records...)
 	}
-	return !slices.ContainsFunc(own, func(o *model.Object) bool { return !o.Created.After(t) })
+	return !slices.ContainsFunc(own, func(o *model.Object) bool { return !o.Created.After(l.Began) })
 }

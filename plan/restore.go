@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -25,6 +24,8 @@ type Saved struct {
 	Customised bool
 	// Twice is set if the backup also holds another object of this name, which appeared during the run.
 	Twice bool
+	// Vanished is set if it went without the run's doing, and Overruled if a mark that Edit removed has another value now.
+	Vanished, Overruled bool
 }
 
 // RestoreRequest is a backup, compared with the cluster.
@@ -41,6 +42,8 @@ type RestoreRequest struct {
 	AsWritten map[string]bool
 	// Revisions holds, by release, the last revision that the run wrote.
 	Revisions map[string]int
+	// Pruned holds the fields of live custom resources that the saved schema of their CRD lacks.
+	Pruned map[model.Key][]string
 	// Ignore selects the objects to leave out.
 	Ignore model.Matches
 }
@@ -193,12 +196,13 @@ func (r *restoration) bringBack(s Saved, component string, prior, needs after) a
 	live := r.inv.Get(s.Key())
 	switch {
 	case live != nil && live.Terminating():
-		r.report(model.Findings{checks.Terminating(live)})
+		r.report(model.Findings{orIgnore(checks.Terminating(live))})
 	case r.ofPlatform(s):
 		if live != nil && !s.Differs {
 			return nil
 		} else if live != nil {
 			r.stake(live)
+			r.overwritten = append(r.overwritten, live.Ref)
 		}
 		step.Action, step.Reason = Merge, "the platform makes it again, without what was added to it"
 		return r.addNeeding(step, prior, needs)
@@ -208,6 +212,7 @@ func (r *restoration) bringBack(s Saved, component string, prior, needs after) a
 	case s.Differs:
 		r.overwrite(live, s.String()+" exists, and differs from its copy in the backup.")
 		step.Action, step.UID, step.Reason = Replace, live.UID, "it differs from the backup"
+		step.Targets = r.guardPruned(s)
 		return r.addNeeding(step, prior, needs)
 	default:
 		return r.freeVolume(s, live, component, prior)
@@ -262,11 +267,43 @@ func (r *restoration) rehearseWrites() {
 	rehearsal.finish()
 	for i := known; i < len(r.plan.Findings); i++ {
 		if f := &r.plan.Findings[i]; f.Code == model.AdmissionRefused {
-			flags := []string{"--ignore", f.Object.Kind + "/" + f.Object.Name}
-			f.Choices = append(f.Choices, model.Choice{Flags: flags, Effect: "restore the rest without it"})
-			f.Remedy = strings.TrimSuffix(f.Remedy, ".") + ", or " + prose.Command(flags...) + " to restore the rest without it."
+			*f = orIgnore(*f)
 		}
 	}
+}
+
+// orIgnore adds the way round a finding that is about one saved object.
+func orIgnore(f model.Finding) model.Finding {
+	flags := []string{"--ignore", f.Object.Kind + "/" + f.Object.Name}
+	f.Choices = append(f.Choices, model.Choice{Flags: flags, Effect: "restore the rest without it"})
+	f.Remedy = "Add " + prose.Command(flags...) + " to restore the rest without it. " + f.Remedy
+	return f
+}
+
+// guardPruned saves the instances that lose fields to a CRD's older schema, and asks for consent.
+func (r *restoration) guardPruned(crd Saved) []model.Target {
+	if crd.CRD == nil {
+		return nil
+	}
+	var pruned []*model.Object
+	var losses []string
+	finding := model.Finding{Code: model.SettingLost, Severity: model.Blocker, Object: crd.Ref}
+	for _, o := range r.inv.OfType(crd.CRD.Type) {
+		// What the restore overwrites is a matter of its own.
+		if fields := r.req.Pruned[o.Key()]; len(fields) > 0 && !r.returning[o.Key()].Differs {
+			pruned, finding.Related = append(pruned, o), append(finding.Related, o.Ref)
+			losses = append(losses, fmt.Sprintf("%s (%s)", o.Ref, prose.Some(fields, 3)))
+		}
+	}
+	if len(pruned) == 0 {
+		return nil
+	}
+	finding.Message = fmt.Sprintf("The saved %s lacks fields that are in use, and the API server would drop them: %s.", crd.Ref, prose.Some(losses, 5))
+	finding.Remedy = "Take those fields out first, or add --allow setting-lost to back them up and lose them."
+	finding.Choices = []model.Choice{model.Allow(model.SettingLost, "back them up and lose them")}
+	r.report(model.Findings{orIgnore(finding)})
+	r.stake(pruned...)
+	return model.Targets(pruned)
 }
 
 // verify ends the restore with a look at what was healthy when it was saved.

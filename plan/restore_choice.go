@@ -29,6 +29,7 @@ func leftOut(severity model.Severity, why string) fate {
 func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edited []Saved) {
 	fates, missed := map[string]fate{}, map[fate][]model.Ref{}
 	var order []fate
+	var vanished []model.Ref
 	for _, s := range r.req.Saved {
 		f := r.fateOf(s, fates)
 		switch {
@@ -43,6 +44,9 @@ func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edit
 		default:
 			r.returning[s.Key()] = s
 			layered[r.layerOf(s.Object)] = append(layered[r.layerOf(s.Object)], s)
+			if s.Vanished && r.inv.Get(s.Key()) == nil {
+				vanished = append(vanished, s.Ref)
+			}
 			if s.Twice {
 				r.report(checks.NotRestorable(s.Object, "the backup holds two of this name. The one from before the run comes back, and not the one that appeared during it",
 					"If you want the other, take it out of the backup with jq."))
@@ -53,6 +57,13 @@ func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edit
 		r.report(model.Findings{{
 			Code: model.NotRestorable, Severity: f.severity, Object: missed[f][0], Related: missed[f],
 			Message: fmt.Sprintf("Not brought back, since %s: %s.", f.why, prose.Some(missed[f], 5)),
+		}})
+	}
+	if len(vanished) > 0 {
+		r.report(model.Findings{{
+			Code: model.RestoreConflict, Severity: model.Warning, Object: vanished[0], Related: vanished,
+			Message: "Somebody else deleted these after the run had saved them, and they come back too: " + prose.Some(vanished, 5) + ".",
+			Remedy:  "To leave one out, add --ignore KIND/NAMESPACE/NAME.",
 		}})
 	}
 	return layered, edited
@@ -76,6 +87,8 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 		return leftOut(model.Info, "the run only edited it, and it is not there now")
 	case s.Edit == nil && r.madeAgain(s):
 		return renewed
+	case s.Overruled:
+		return leftOut(model.Warning, "its opt-in has been given another value since the run")
 	case r.req.Ignore.Any(s.Object) || ns != nil && r.req.Ignore.Any(ns) || crd != nil && !served && r.req.Ignore.Any(crd):
 		return leftOut(model.Warning, "--ignore leaves it out")
 	case s.Edit != nil:
@@ -86,19 +99,25 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 		return comesBack
 	case s.Pod != nil && s.Pod.Finished, s.Type() == model.TypeJob && s.Workload != nil && (s.Workload.Unfinished == "" || s.Workload.Failed):
 		return leftOut(model.Info, "it had finished, and would run again")
+	case s.Annotations["helm.sh/hook"] != "" && s.Type().RunsPods():
+		return leftOut(model.Info, "it is a Helm hook, which would run again")
+	case derived(s.Object):
+		return leftOut(model.Info, "it is for its controller to make")
 	case s.Type() == model.TypeLease && s.Fields["spec.holderIdentity"] != "":
 		return leftOut(model.Info, "it is a lock whose holder has stopped")
 	}
 	return r.fateByOwners(s, known)
 }
 
-// madeAgain reports whether an object is for a controller or a hook to make again.
+// madeAgain reports whether an object is for Kubernetes or the platform to make again.
 func (r *restoration) madeAgain(s Saved) bool {
 	if s.Type() == model.TypeEndpoints {
 		service := r.past.Get(model.Key{Type: model.TypeService, Namespace: s.Namespace, Name: s.Name})
 		return service != nil && len(service.Service.Selector) > 0 || service == nil && s.Labels["endpoints.kubernetes.io/managed-by"] != ""
 	}
-	return derived(s.Object) || r.ofPlatform(s) && !s.Customised || s.Annotations["helm.sh/hook"] != "" && s.Type().RunsPods()
+	owner, _ := s.Controller()
+	builtIn := slices.Contains([]string{"", "apps", "batch"}, owner.Type.Group())
+	return derived(s.Object) && builtIn || r.ofPlatform(s) && !s.Customised
 }
 
 // ofPlatform reports whether a platform puts the object into every namespace.
@@ -126,7 +145,7 @@ func (r *restoration) fateByOwners(s Saved, known map[string]fate) fate {
 	return f
 }
 
-// derived reports whether one of Kubernetes' own controllers made the object, and will again.
+// derived reports whether an object is of a kind that controllers make, and has one.
 func derived(o *model.Object) bool {
 	_, controlled := o.Controller()
 	return controlled && slices.Contains([]model.Type{model.TypePod, model.TypeReplicaSet, model.TypeJob, model.TypeEndpointSlice, "ControllerRevision.apps"}, o.Type())

@@ -17,13 +17,14 @@ const (
 	layerWorkloads
 	layerRegistrations
 	layerRecords
+	layerQuotas
 	layerDead
 	layers
 )
 
 var layerNames = [layers]string{
 	"namespaces", "CRDs", "configuration and data", "node agents", "workloads", "APIServices and webhooks",
-	"meshed workloads", "their APIServices and webhooks", "release records", "APIServices and webhooks that were failing",
+	"meshed workloads", "their APIServices and webhooks", "release records", "quotas", "APIServices and webhooks that were failing",
 }
 
 // layerOf puts an object no earlier than its owners. The bound on their depth guards against a loop.
@@ -38,6 +39,9 @@ func (r *restoration) layerBelow(o *model.Object, depth int) int {
 		return layerCRDs
 	case o.Labels["owner"] == "helm" && (t == model.TypeSecret || t == model.TypeConfigMap):
 		return layerRecords
+	case t == "ResourceQuota":
+		// A namespace may hold more than its quota would admit.
+		return layerQuotas
 	case t.RunsPods():
 		layer = r.workloadLayer(o)
 	case t.IsRegistration() && r.wasDead(o):

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
@@ -81,7 +82,7 @@ func (r *restoration) awaited(s Saved) bool {
 	case t.IsRegistration():
 		return !r.wasDead(s.Object)
 	case t == model.TypeDeployment || t == model.TypeStatefulSet || t == model.TypeDaemonSet:
-		return s.Workload != nil && s.Workload.Unfinished == ""
+		return s.Workload != nil && s.Workload.Unfinished == "" && (t != model.TypeDeployment || s.Workload.Frozen == "")
 	case s.Claim != nil:
 		return s.Claim.Bound && r.keptVolume(s) != nil
 	}
@@ -123,7 +124,7 @@ func (r *restoration) undoEdits(edited []Saved, prior after) {
 		step.ID, step.When, step.Missing, step.Targets, step.Index = "", "", nil, nil, s.Index
 		step.Component, step.Reason = "opt-ins and entries", "the run removed them"
 		unmeshed := step.Action == Roll && !step.Proxy.Present
-		if m := r.meshNamed(step.Mesh); unmeshed && m != nil && slices.ContainsFunc(r.inv.PodsOf(live.Key()), func(pod *model.Object) bool { return !m.Meshed(pod) }) {
+		if m := r.meshNamed(step.Mesh); unmeshed && m != nil && r.rollsBack(m, live, step) {
 			step.Component, step.Reason, step.Proxy = "back into the mesh", "it goes back into the mesh", &ProxyGoal{Present: true}
 			rolls = append(rolls, step)
 		} else if s.Differs && (unmeshed || step.Action != Roll) {
@@ -146,6 +147,27 @@ func (r *restoration) undoEdits(edited []Saved, prior after) {
 			step.After = slices.Compact(slices.Sorted(slices.Values(slices.Concat(step.After, step.Needs))))
 		}
 	}
+}
+
+// rollsBack reports whether an unmeshed workload has pods without a proxy, and would give new ones theirs.
+func (r *restoration) rollsBack(m *cleanup.Mesh, live *model.Object, unmesh Step) bool {
+	if live.Workload == nil || r.saved[live.UID].Workload == nil || !slices.ContainsFunc(r.inv.PodsOf(live.Key()), func(pod *model.Object) bool { return !m.Meshed(pod) }) {
+		return false
+	}
+	if live.Workload.Frozen != "" {
+		r.report(checks.NotRestorable(live, "its pods stay outside the mesh, since "+live.Workload.Frozen, "Replace its pods when you can."))
+		return false
+	}
+	if len(unmesh.Labels)+len(unmesh.Annotations) > 0 {
+		return true
+	}
+	// It was in the mesh by its namespace's opt-in.
+	var namespace Saved
+	if o := r.past.Namespace(live.Namespace); o != nil {
+		namespace = r.saved[o.UID]
+	}
+	optedOut := m.WantsSidecar(r.past, r.saved[live.UID].Workload.Template) && !m.WantsSidecar(r.past, live.Workload.Template)
+	return !namespace.Overruled && !optedOut && (namespace.Object == nil || !r.req.Ignore.Any(namespace.Object))
 }
 
 func (r *restoration) meshNamed(name string) *cleanup.Mesh {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -73,7 +74,10 @@ func (r *restoration) dropAdditions(releases []movedOn) (done after) {
 func (r *restoration) addRevisions(releases []movedOn, prior after) {
 	for _, m := range releases {
 		newest, revision := m.later[len(m.later)-1], m.Revision+1
-		superseded, _ := split(m.Records, func(o *model.Object) bool { return o.Labels["status"] == "deployed" && (o != newest || !m.restored()) })
+		superseded, _ := split(m.Records, func(o *model.Object) bool {
+			status := o.Labels["status"]
+			return (status == "deployed" || strings.HasPrefix(status, "pending-")) && (o != newest || !m.restored())
+		})
 		switch {
 		case m.restored() && len(superseded) == 0:
 			continue

@@ -39,7 +39,7 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 		Reason: event + " hooks leave nothing behind", Release: p.Release.Path(),
 	}
 	// Hooks that ran for an earlier release of this name have not run for this one.
-	if slices.Contains(t.done, clearing.ID) && (t.began.IsZero() || !newerThan(p, t.began)) {
+	if slices.Contains(t.done, clearing.ID) && (t.began.IsZero() || !(Ledger{Began: t.began}).predates(p)) {
 		return prior
 	}
 	if hook, why := t.whyHooksCannotRun(p, event, indexes); why != "" {
