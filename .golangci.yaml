@@ -43,11 +43,10 @@ linters:
           files: [$all, "!**/internal/ui/*.go"]
           deny: [{pkg: github.com/charmbracelet, desc: only internal/ui draws}]
         product:
-          files: [$all, "!$test", "!**/internal/testcluster/*.go", "!**/internal/stage/*.go", "!**/internal/demo/*.go", "!**/internal/bench/*.go"]
+          files: [$all, "!$test", "!**/internal/testing/**"]
           deny:
             - {pkg: os/exec, desc: the product runs no other program}
-            - {pkg: github.com/meshctl/meshctl/internal/testcluster, desc: the test cluster is no part of the product}
-            - {pkg: github.com/meshctl/meshctl/internal/stage, desc: the test cluster is no part of the product}
+            - {pkg: github.com/meshctl/meshctl/internal/testing, desc: the test cluster is no part of the product}
     forbidigo:
       forbid:
         - {pattern: '^(time\.(Now|Since|Until|Sleep)|fmt\.Print.*|os\..*)$', msg: "the planning packages have no clock, printer or files"}

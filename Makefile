@@ -15,7 +15,7 @@ export MESHCTL_TEST_BIN
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel 6 -timeout 60m
 
-.PHONY: build test test-upstream test-faults test-undo test-lagging fuzz lint demo bench dist
+.PHONY: build test test-unit test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo bench dist
 
 build:
 	go build -o meshctl .
@@ -23,19 +23,22 @@ build:
 test: $(CLUSTER_TOOLS)
 	$(GO_TEST) $(TESTFLAGS) ./...
 
+test-unit:
+	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
+
 test-upstream: $(CLUSTER_TOOLS)
 	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }
-	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" $(GO_TEST) $(TESTFLAGS) ./internal/e2e
+	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" $(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
 test-faults: $(CLUSTER_TOOLS)
-	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/e2e
+	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/testing/e2e
 
 SEEDS ?= 50
 test-undo: $(CLUSTER_TOOLS)
-	MESHCTL_TEST_SEEDS=$(SEEDS) $(GO_TEST) -timeout 4h -v -run TestPurgeAndRestoreLoseNothing $(TESTFLAGS) ./internal/e2e
+	MESHCTL_TEST_SEEDS=$(SEEDS) $(GO_TEST) -timeout 4h -v -run TestPurgeAndRestoreLoseNothing $(TESTFLAGS) ./internal/testing/e2e
 
 test-lagging: $(CLUSTER_TOOLS)
-	MESHCTL_TEST_LAG=1 $(GO_TEST) $(TESTFLAGS) ./internal/e2e
+	MESHCTL_TEST_LAG=1 $(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
 FUZZTIME ?= 2m
 fuzz:
@@ -44,15 +47,28 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./lifecycle
 	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./lifecycle
 
-lint: $(TOOLS)/golangci-lint@2.12.2
+lint: $(TOOLS)/golangci-lint@2.12.2 api
 	go vet ./...
 	$</bin/golangci-lint run
 
+PUBLIC := model cleanup checks plan lifecycle
+APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+
+# apidiff exits 0 whatever it finds.
+api:
+	@for package in $(PUBLIC); do \
+		breaks=$$($(APIDIFF) -incompatible testdata/api/$$package.export ./$$package) || exit 1; \
+		test -z "$$breaks" || { printf '%s breaks the released API:\n%s\n' $$package "$$breaks" >&2; exit 1; }; \
+	done
+
+api-release: api
+	for package in $(PUBLIC); do GOFLAGS=-trimpath $(APIDIFF) -w testdata/api/$$package.export ./$$package || exit 1; done
+
 demo: build $(CLUSTER_TOOLS)
-	go run ./internal/demo $(CURDIR)/meshctl
+	go run ./internal/testing/demo $(CURDIR)/meshctl
 
 bench: build $(CLUSTER_TOOLS)
-	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" go run ./internal/bench $(BENCHFLAGS) $(CURDIR)/meshctl
+	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" go run ./internal/testing/bench $(BENCHFLAGS) $(CURDIR)/meshctl
 
 dist: $(TOOLS)/goreleaser@2.11.2
 	$</bin/goreleaser check

@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/testing/stage"
+	"github.com/meshctl/meshctl/internal/testing/testcluster"
+)
+
+var (
+	binary string
+	// samples is the folder of sample charts; charts is that, or the vendors'.
+	samples, charts string
+)
+
+func TestMain(m *testing.M) {
+	code, err := runTests(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
+
+func runTests(m *testing.M) (int, error) {
+	if _, err := testcluster.Tool("kube-apiserver"); err != nil {
+		return 1, err
+	}
+	folder, err := os.MkdirTemp("", "e2e")
+	if err != nil {
+		return 1, err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	binary, samples = filepath.Join(folder, "meshctl"), filepath.Join(folder, "charts")
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).CombinedOutput(); err != nil {
+		return 1, fmt.Errorf("build: %w\n%s", err, out)
+	}
+	if charts, err = stage.Charts(samples); err != nil {
+		return 1, err
+	}
+	defer pool.stop()
+	return m.Run(), nil
+}
+
+// pool reuses the clusters that a test has left exactly as they started.
+var pool clusterPool
+
+type clusterPool struct {
+	mu   sync.Mutex
+	idle []pooledCluster
+}
+
+type pooledCluster struct {
+	*testcluster.Cluster
+	pristine map[string]string
+}
+
+func (p *clusterPool) take() (pooledCluster, error) {
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		defer p.mu.Unlock()
+		c := p.idle[last]
+		p.idle = p.idle[:last]
+		return c, nil
+	}
+	p.mu.Unlock()
+	c, err := testcluster.Start()
+	if err != nil {
+		return pooledCluster{}, err
+	}
+	pristine, err := c.Census(context.Background())
+	return pooledCluster{c, pristine}, err
+}
+
+func (p *clusterPool) give(c pooledCluster, reusable bool) {
+	if now, err := c.Census(context.Background()); !reusable || err != nil || len(testcluster.Difference(c.pristine, now)) > 0 {
+		c.Stop()
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, c)
+}
+
+func (p *clusterPool) stop() {
+	for _, c := range p.idle {
+		c.Stop()
+	}
+}
