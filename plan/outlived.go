@@ -35,9 +35,9 @@ func (l Ledger) installs(p *cleanup.Part) bool {
 	return changed && baseline.Newest == 0
 }
 
-// predates goes by a part's records and workloads. Its namespace and its CRDs often outlast it.
+// predates goes by a part's records and workloads. Its namespace, its CRDs and its hooks often outlast it.
 func (l Ledger) predates(p *cleanup.Part) bool {
-	own, _ := split(p.Objects, func(o *model.Object) bool { return o.Workload != nil })
+	own, _ := split(p.Objects, func(o *model.Object) bool { return o.Workload != nil && o.Type() != model.TypeJob })
 	if p.Release != nil {
 		records := p.Release.Records
 		// Helm can keep the history of a release that it has uninstalled. In an upgrade, the newest record is the job's own.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -70,6 +71,16 @@ func Read(r io.Reader) (*model.Snapshot, error) {
 		}
 	}
 	return s, nil
+}
+
+// Named returns the one object of a snapshot that reads like "Secret linkerd/mine".
+func Named(tb testing.TB, s *model.Snapshot, name string) *model.Object {
+	tb.Helper()
+	i := slices.IndexFunc(s.Objects(), func(o *model.Object) bool { return o.String() == name })
+	if i < 0 {
+		tb.Fatalf("the scene has no %s", name)
+	}
+	return s.Objects()[i]
 }
 
 // Scene returns a snapshot that the test may change.
