@@ -2,13 +2,10 @@ package recorded
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -18,8 +15,6 @@ import (
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 type planner func(*testing.T, *cleanup.Inventory, plan.Setting) *plan.Plan
 
@@ -95,21 +90,20 @@ func TestGoldenPlans(t *testing.T) {
 			scene, _, _ := strings.Cut(name, "-")
 			inv := cleanup.NewInventory(Scene(t, scene))
 			p := makePlan(t, inv, plan.Setting{Profiles: profiles, LockNamespace: "default"})
-			expectGolden(t, name+".plan", stored(t, p))
-			expectGolden(t, name+".txt", shown(t, p))
+			ExpectGolden(t, name+".plan", stored(t, p))
+			ExpectGolden(t, name+".txt", shown(t, p))
 		})
 	}
 }
 
-// stored gives a plan's JSON with a line for each field, or for each item of a list.
+// stored gives a plan as a saved one holds it.
 func stored(t *testing.T, p *plan.Plan) string {
 	t.Helper()
-	indented, err := json.MarshalIndent(p, "", "\t")
+	document, err := json.Marshal(p)
 	if err != nil {
 		t.Fatal(err)
 	}
-	joined := strings.NewReplacer("\n\t\t\t", "", "\n\t\t}", "}", "\n\t\t]", "]").Replace(string(indented))
-	return strings.ReplaceAll(joined, "\t", "") + "\n"
+	return Lines(t, document)
 }
 
 // shown gives the text of --plan.
@@ -146,21 +140,4 @@ func shown(t *testing.T, p *plan.Plan) string {
 		t.Fatal(err)
 	}
 	return string(text)
-}
-
-func expectGolden(t *testing.T, name, got string) {
-	t.Helper()
-	path := filepath.Join(Folder(), "golden", name)
-	if *update {
-		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if difference := gocmp.Diff(string(want), got); difference != "" {
-		t.Errorf("%s differs; if that is meant, run this test with -update:\n%s", name, difference)
-	}
 }
