@@ -44,8 +44,8 @@ FUZZTIME ?= 2m
 fuzz:
 	go test -run '^$$' -fuzz FuzzArguments -fuzztime $(FUZZTIME) ./internal/cli
 	go test -run '^$$' -fuzz FuzzProfile -fuzztime $(FUZZTIME) ./internal/mesh
-	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./lifecycle
-	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./lifecycle
+	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./internal/store
+	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./internal/store
 
 lint: $(TOOLS)/golangci-lint@2.12.2 api
 	go vet ./...

@@ -37,7 +37,8 @@ func Refused(message string) bool {
 	return words != ""
 }
 
-// Admission reports the dry runs that failed. moot says, by name, which webhooks and policies are gone or replaced by the time of the write.
+// Admission reports the dry runs that failed.
+// moot says, by name, which webhooks and policies are gone or replaced by the time of the write.
 func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(name string) bool) model.Findings {
 	var findings model.Findings
 	var unverified []model.Ref
@@ -48,7 +49,8 @@ func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(na
 		if !failed || words != "" && moot(name) {
 			continue
 		} else if words == "" {
-			unverified, cause = append(unverified, run.Ref), cmp.Or(cause, answer)
+			unverified = append(unverified, run.Ref)
+			cause = cmp.Or(cause, answer)
 			continue
 		}
 		write := strings.ToLower(run.Operation) + " " + run.String()
@@ -56,14 +58,17 @@ func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(na
 			write = "create the pods of " + run.String()
 		}
 		findings = append(findings, offer(model.Finding{
-			Code: model.AdmissionRefused, Severity: model.Blocker, Object: run.Ref, Remedy: "Exempt it from that rule, or change it to comply.",
-			Message: fmt.Sprintf("Admission would refuse to %s, because of %s. The answer to a dry run: %s", write, words, answer),
-		}, model.Allow(model.AdmissionRefused, "try anyway")))
+			Code: model.AdmissionRefused, Severity: model.Blocker, Object: run.Ref,
+			Message: fmt.Sprintf("Admission would refuse to %s, because of %s. The answer to a dry run: %s",
+				write, words, answer),
+		}.Advised("Exempt it from that rule, or change it to comply."),
+			model.Allow(model.AdmissionRefused, "try anyway")))
 	}
 	if len(unverified) > 0 {
 		findings = append(findings, model.Finding{
 			Code: model.Unverified, Severity: model.Info, Object: unverified[0], Related: unverified,
-			Message: fmt.Sprintf("Admission is unverified for %s, such as that of %s: %s.", prose.Count(len(unverified), "write"), unverified[0], strings.TrimSuffix(cause, ".")),
+			Message: fmt.Sprintf("Admission is unverified for %s, such as that of %s: %s.",
+				prose.Count(len(unverified), "write"), unverified[0], strings.TrimSuffix(cause, ".")),
 		})
 	}
 	return findings

@@ -1,6 +1,11 @@
 package checks
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/testing/sketch"
+	"github.com/meshctl/meshctl/model"
+)
 
 func TestOnlyAdmissionsOwnAnswerIsARefusal(t *testing.T) {
 	for answer, want := range map[string]string{
@@ -15,5 +20,17 @@ func TestOnlyAdmissionsOwnAnswerIsARefusal(t *testing.T) {
 		if _, got := refuser(answer); got != want {
 			t.Errorf("%s: blames %q, want %q", answer, got, want)
 		}
+	}
+}
+
+func TestDryRunsThatFailed(t *testing.T) {
+	run := model.DryRun{Operation: "CREATE", OfPod: true}
+	for answer, want := range map[string]string{
+		`admission webhook "guard" denied the request`:    "blocker admission-refused & create the pods of",
+		`admission webhook "replaced" denied the request`: "",
+		"these credentials may not":                       "info unverified",
+	} {
+		moot := func(name string) bool { return name == "replaced" }
+		sketch.ExpectFindings(t, Admission([]model.DryRun{run, {}}, map[model.DryRun]string{run: answer}, moot), want)
 	}
 }

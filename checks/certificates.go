@@ -24,7 +24,9 @@ func Expiring(c *x509.Certificate, now time.Time) bool {
 // SignedBy reports whether a chain's first certificate leads to one of the roots. Dates are judged elsewhere.
 func SignedBy(chain, roots []*x509.Certificate) bool {
 	for i, c := range chain {
-		if slices.ContainsFunc(roots, func(root *x509.Certificate) bool { return c.Equal(root) || c.CheckSignatureFrom(root) == nil }) {
+		if slices.ContainsFunc(roots, func(root *x509.Certificate) bool {
+			return c.Equal(root) || c.CheckSignatureFrom(root) == nil
+		}) {
 			return true
 		}
 		if i+1 < len(chain) && c.CheckSignatureFrom(chain[i+1]) != nil {
@@ -34,8 +36,11 @@ func SignedBy(chain, roots []*x509.Certificate) bool {
 	return false
 }
 
-// servingChain finds, among the Secrets that a backend's pods mount, the certificate that they serve: by its name, or else by its signer.
-func servingChain(inv *cleanup.Inventory, b model.Backend, roots []*x509.Certificate) (secret *model.Object, chain []*x509.Certificate) {
+// servingChain finds, among the Secrets that a backend's pods mount, the certificate that they serve: by its name, or
+// else by its signer.
+func servingChain(
+	inv *cleanup.Inventory, b model.Backend, roots []*x509.Certificate,
+) (secret *model.Object, chain []*x509.Certificate) {
 	for _, key := range mountedSecrets(inv, b) {
 		byDataKey := map[string][]*x509.Certificate{}
 		for _, c := range inv.Certificates[key] {
@@ -58,21 +63,25 @@ func hostOf(b model.Backend) string { return b.Name + "." + b.Namespace + ".svc"
 
 // certificateProblem says what is wrong with a webhook's certificate. Many servers reload theirs,
 // so a rotation counts only when calls are known to be failing.
-func certificateProblem(inv *cleanup.Inventory, hook cleanup.Interceptor, failing bool) (problem, remedy string) {
+func certificateProblem(
+	inv *cleanup.Inventory, hook cleanup.Interceptor, failing bool,
+) (problem string, remedy model.Advice) {
 	b := *hook.Webhook.Backend
 	roots, err := cert.ParseCertsPEM(b.CABundle)
 	if err != nil && len(b.CABundle) > 0 {
-		return "its caBundle holds no certificate.", "Set the caBundle to the authority that signed the serving certificate."
+		return "its caBundle holds no certificate.",
+			advice("Set the caBundle to the authority that signed the serving certificate.")
 	}
 	secret, chain := servingChain(inv, b, roots)
-	reissue := "Issue the Secret and the caBundle together, as an upgrade of the chart does, then restart the pods."
+	reissue := advice("Issue the Secret and the caBundle together, as an upgrade of the chart does, " +
+		"then restart the pods.")
 	if secret == nil {
 		for _, key := range mountedSecrets(inv, b) {
 			if faults := inv.CertificateFaults[key]; len(faults) > 0 && faults[0].DataKey != "" {
 				return fmt.Sprintf("the certificate %s in %s cannot be parsed.", faults[0].DataKey, key), reissue
 			}
 		}
-		return "", ""
+		return "", model.Advice{}
 	}
 	var stale *model.Object
 	for _, pod := range inv.PodsBehind(b) {
@@ -80,24 +89,30 @@ func certificateProblem(inv *cleanup.Inventory, hook cleanup.Interceptor, failin
 		for _, c := range pod.Pod.Containers {
 			started = slices.MaxFunc([]time.Time{started, c.Started}, time.Time.Compare)
 		}
-		if !pod.Terminating() && slices.ContainsFunc([]time.Time{chain[0].NotBefore, secret.Created, secret.Written}, started.Before) {
+		if !pod.Terminating() && slices.ContainsFunc([]time.Time{chain[0].NotBefore, secret.Created, secret.Written},
+			started.Before) {
 			stale = pod
 		}
 	}
 	switch leaf := chain[0]; {
 	case inv.Time.After(leaf.NotAfter):
-		return fmt.Sprintf("its certificate in %s expired on %s.", secret.Ref, leaf.NotAfter.Format(time.DateOnly)), reissue
+		return fmt.Sprintf("its certificate in %s expired on %s.",
+			secret.Ref, leaf.NotAfter.Format(time.DateOnly)), reissue
 	case leaf.VerifyHostname(hostOf(b)) != nil:
-		return fmt.Sprintf("its certificate in %s is for another name, %s, and not for %s.", secret.Ref, prose.Some(leaf.DNSNames, 3), hostOf(b)), reissue
+		return fmt.Sprintf("its certificate in %s is for another name, %s, and not for %s.",
+			secret.Ref, prose.Some(leaf.DNSNames, 3), hostOf(b)), reissue
 	case len(roots) > 0 && !SignedBy(chain, roots):
-		return fmt.Sprintf("its certificate in %s is not signed by the caBundle.%s", secret.Ref, renderedAnew(inv, secret, hook.Configuration)), reissue
+		return fmt.Sprintf("its certificate in %s is not signed by the caBundle.%s",
+			secret.Ref, renderedAnew(inv, secret, hook.Configuration)), reissue
 	case failing && stale != nil:
-		return fmt.Sprintf("%s agrees with the caBundle, but was rotated after pod %s started, which likely still serves the old certificate.%s",
-			secret.Ref, stale.Name, renderedAnew(inv, secret, hook.Configuration)), kubectl("rollout restart", inv.Root(stale).Ref)
+		return fmt.Sprintf("%s agrees with the caBundle, but was rotated after pod %s started, "+
+				"which likely still serves the old certificate.%s",
+				secret.Ref, stale.Name, renderedAnew(inv, secret, hook.Configuration)),
+			advice("", kubectl("rollout restart", inv.Root(stale).Ref)...)
 	case failing && len(b.CABundle) == 0:
 		return "its caBundle is empty.", reissue
 	}
-	return "", ""
+	return "", model.Advice{}
 }
 
 func renderedAnew(inv *cleanup.Inventory, objects ...*model.Object) string {
@@ -105,7 +120,8 @@ func renderedAnew(inv *cleanup.Inventory, objects ...*model.Object) string {
 	if len(managers) == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" The likely cause is %s %s, which renders a new certificate at each sync: have it ignore differences in both objects, or use cert-manager.", managers[0].Tool, managers[0].Ref)
+	return fmt.Sprintf(" The likely cause is %s %s, which renders a new certificate at each sync: "+
+		"have it ignore differences in both objects, or use cert-manager.", managers[0].Tool, managers[0].Ref)
 }
 
 // Expiry reports trust anchors, issuers and webhook certificates that are at or near their end. The mesh may be nil.
@@ -117,10 +133,14 @@ func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor
 			return
 		}
 		seen = append(seen, c)
-		f := model.Finding{Code: model.CertificateExpiry, Severity: model.Warning, Object: holder.Ref, Remedy: "Replace it; see: meshctl explain certificate-expiry"}
-		f.Message = fmt.Sprintf("Certificate %q in %s expires in %s, on %s.", c.Subject.CommonName, holder.Ref, prose.Age(c.NotAfter.Sub(inv.Time)), c.NotAfter.Format(time.DateOnly))
+		f := model.Finding{
+			Code: model.CertificateExpiry, Severity: model.Warning, Object: holder.Ref,
+		}.Advised("Replace it; see:", "meshctl", "explain", "certificate-expiry")
+		f.Message = fmt.Sprintf("Certificate %q in %s expires in %s, on %s.",
+			c.Subject.CommonName, holder.Ref, prose.Age(c.NotAfter.Sub(inv.Time)), c.NotAfter.Format(time.DateOnly))
 		if inv.Time.After(c.NotAfter) {
-			f.Message = fmt.Sprintf("Certificate %q in %s expired on %s.", c.Subject.CommonName, holder.Ref, c.NotAfter.Format(time.DateOnly))
+			f.Message = fmt.Sprintf("Certificate %q in %s expired on %s.",
+				c.Subject.CommonName, holder.Ref, c.NotAfter.Format(time.DateOnly))
 			if !superseded {
 				f.Severity = model.Error
 			}
@@ -131,7 +151,10 @@ func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor
 		certificates := inv.Certificates[o.Key()]
 		for _, c := range certificates {
 			// A bundle may keep an old root beside its successor.
-			report(o, c.Certificate, c.Bundle != "" && slices.ContainsFunc(certificates, func(other model.Certificate) bool { return other.NotAfter.After(inv.Time) }))
+			report(o, c.Certificate, c.Bundle != "" &&
+				slices.ContainsFunc(certificates, func(other model.Certificate) bool {
+					return other.NotAfter.After(inv.Time)
+				}))
 		}
 	}
 	for _, hook := range hooks {
@@ -140,7 +163,9 @@ func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor
 			report(secret, chain[0], false)
 		}
 		if len(roots) > 0 {
-			report(hook.Configuration, slices.MaxFunc(roots, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }), false)
+			report(hook.Configuration, slices.MaxFunc(roots, func(a, b *x509.Certificate) int {
+				return a.NotAfter.Compare(b.NotAfter)
+			}), false)
 		}
 	}
 	return findings

@@ -20,23 +20,19 @@ func blockUnless(accepted bool) model.Severity {
 	return model.Blocker
 }
 
-// offer adds the ways past a blocker, and words the remedy from them.
+// offer adds the ways past a finding, if it is a blocker.
 func offer(f model.Finding, choices ...model.Choice) model.Finding {
 	if f.Severity != model.Blocker {
 		return f
 	}
-	f.Choices = choices
-	var words []string
-	for _, c := range choices {
-		words = append(words, prose.Command(c.Flags...)+" to "+c.Effect)
-	}
-	if f.Remedy != "" && !strings.HasSuffix(f.Remedy, ".") {
-		// A remedy that ends in a command has no full stop of its own.
-		f.Remedy += "."
-	}
-	f.Remedy = strings.TrimSpace(f.Remedy + " Add " + strings.Join(words, ", or ") + ".")
-	return f
+	return f.Offering(choices...)
 }
+
+func advice(text string, command ...string) model.Advice {
+	return model.Advice{Text: text, Command: command}
+}
+
+func advised(f model.Finding, a model.Advice) model.Finding { return f.Advised(a.Text, a.Command...) }
 
 func choice(effect string, flags ...string) model.Choice {
 	return model.Choice{Flags: flags, Effect: effect}
@@ -63,13 +59,14 @@ func kinds(objects []*model.Object) string {
 	return prose.Some(names, examples+1)
 }
 
-// kubectl words a command on one object.
-func kubectl(verb string, ref model.Ref, more ...string) string {
-	words := slices.Concat([]string{"kubectl"}, strings.Fields(verb), []string{strings.ToLower(string(ref.Type())) + "/" + ref.Name})
+// kubectl returns the words of a command on one object.
+func kubectl(verb string, ref model.Ref, more ...string) []string {
+	words := slices.Concat([]string{"kubectl"}, strings.Fields(verb),
+		[]string{strings.ToLower(string(ref.Type())) + "/" + ref.Name})
 	if ref.Namespace != "" {
 		words = append(words, "-n", ref.Namespace)
 	}
-	return prose.Command(append(words, more...)...)
+	return append(words, more...)
 }
 
 func releaseRef(r *model.Release) model.Ref { return r.Records[len(r.Records)-1].Ref }

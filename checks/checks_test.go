@@ -4,9 +4,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -17,7 +19,8 @@ func findMesh(t *testing.T, s *model.Snapshot, name string) (*cleanup.Inventory,
 		t.Fatal(err)
 	}
 	inv := cleanup.NewInventory(s)
-	return inv, cleanup.FindMesh(inv, profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == name })])
+	return inv, cleanup.FindMesh(inv,
+		profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == name })])
 }
 
 // verdicts gives each finding's severity and code, such as "blocker volume-data, warning retired".
@@ -28,3 +31,28 @@ func verdicts(findings model.Findings) string {
 	}
 	return strings.Join(all, ", ")
 }
+
+// onMesh adapts a rule about a mesh to a table.
+func onMesh(t *testing.T, name string, rule func(*cleanup.Inventory, *cleanup.Mesh) model.Findings) func(*model.Snapshot) model.Findings {
+	return func(s *model.Snapshot) model.Findings { return rule(findMesh(t, s, name)) }
+}
+
+// onRemoval adapts a rule about the removal of a mesh, or of one revision, to a table.
+func onRemoval(
+	t *testing.T, name, revision string, choices cleanup.Choices, rule func(*cleanup.Inventory, *cleanup.Removal) model.Findings,
+) func(*model.Snapshot) model.Findings {
+	return onMesh(t, name, func(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
+		return rule(inv, cleanup.Remove(inv, cleanup.MeshScope(m, "", revision), choices))
+	})
+}
+
+var purge = cleanup.Choices{Foreign: cleanup.Delete, CRDs: cleanup.Delete, Workloads: cleanup.Unmesh}
+
+const (
+	adapter     = "linkerd/adapter-prometheus-adapter"
+	injector    = "linkerd/linkerd-proxy-injector"
+	injectorPod = "Pod " + injector + "-*"
+)
+
+// inAYear is an end for certificates, counted from when the scenes were recorded.
+func inAYear(t *testing.T) time.Time { return sketch.Snapshot(t, "empty").Time.AddDate(0, 11, 0) }

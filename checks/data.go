@@ -19,7 +19,8 @@ func CustomResources(r *cleanup.Removal, code model.Code) model.Findings {
 		}
 		count := prose.Count(len(paths), data.CRD.CRD.Type.Kind())
 		f := model.Finding{Code: code, Object: data.CRD.Ref, Related: refs(data.Instances)}
-		f.Message = fmt.Sprintf("Deleting CRD %s would delete %s: %s.", data.CRD.Name, count, prose.Some(paths, examples))
+		f.Message = fmt.Sprintf("Deleting CRD %s would delete %s: %s.",
+			data.CRD.Name, count, prose.Some(paths, examples))
 		if len(data.Dependents) > 0 {
 			f.Message += " Garbage collection would also take " + prose.Some(refs(data.Dependents), examples) + "."
 			f.Related = append(f.Related, refs(data.Dependents)...)
@@ -43,7 +44,8 @@ func SharedCRDs(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	for _, crd := range r.Shared {
 		findings = append(findings, model.Finding{
 			Code: model.SharedCRD, Severity: model.Info, Object: crd.Ref,
-			Message: fmt.Sprintf("CRD %s is shared with other software. It stays, with its %s.", crd.Name, prose.Count(len(inv.OfType(crd.CRD.Type)), "instance")),
+			Message: fmt.Sprintf("CRD %s is shared with other software. It stays, with its %s.",
+				crd.Name, prose.Count(len(inv.OfType(crd.CRD.Type)), "instance")),
 		})
 	}
 	return findings
@@ -59,7 +61,8 @@ func Remnants(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		case o.APIService != nil && o.APIService.Backend != nil:
 			findings = append(findings, BrokenAPI(inv, o, model.Warning))
 		case len(o.Webhooks) > 0 && o.Webhooks[0].Backend != nil:
-			findings = append(findings, DeadWebhook(inv, cleanup.Interceptor{Configuration: o, Webhook: o.Webhooks[0]}, model.Warning))
+			findings = append(findings, DeadWebhook(inv, cleanup.Interceptor{Configuration: o, Webhook: o.Webhooks[0]},
+				model.Warning))
 		case o.CRD == nil:
 			others = append(others, o)
 		case !slices.ContainsFunc(r.Data, func(d *cleanup.Data) bool { return d.CRD == o }):

@@ -24,16 +24,16 @@ type Drift struct {
 
 const earlierSettings = "it has the proxy settings from before the upgrade"
 
-// handout is what a control plane gives a new pod.
-type handout struct {
+// proxySpec is what a control plane gives a new pod.
+type proxySpec struct {
 	version string
 	trust   []string
 	since   time.Time
 }
 
-// handoutOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
-func handoutOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) handout {
-	h := handout{version: plane.Version}
+// proxySpecOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
+func proxySpecOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) proxySpec {
+	h := proxySpec{version: plane.Version}
 	for _, o := range meshCertificates(inv, m) {
 		for _, c := range inv.Certificates[o.Key()] {
 			if c.Bundle != "" && o.Namespace == plane.Namespace {
@@ -56,7 +56,7 @@ func handoutOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) han
 // InjectedVersions returns the proxy version that each control plane hands out.
 func InjectedVersions(inv *cleanup.Inventory, m *cleanup.Mesh) (versions []string) {
 	for _, plane := range m.ControlPlanes() {
-		versions = append(versions, handoutOf(inv, m, plane).version)
+		versions = append(versions, proxySpecOf(inv, m, plane).version)
 	}
 	return versions
 }
@@ -76,38 +76,45 @@ func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, coming Upcoming) []Drift {
 	if len(planes) == 0 {
 		return nil
 	}
-	handouts := map[*cleanup.Part]handout{}
+	specs := map[*cleanup.Part]proxySpec{}
 	for _, plane := range planes {
-		h := handoutOf(inv, m, plane)
+		h := proxySpecOf(inv, m, plane)
 		if plane == coming.Plane {
 			h.since = coming.NewSettings
-			if h.version = cmp.Or(coming.Version, h.version); coming.NewTrust {
+			h.version = cmp.Or(coming.Version, h.version)
+			if coming.NewTrust {
 				h.trust = []string{"one that no pod has yet"}
 			}
 		}
-		handouts[plane] = h
+		specs[plane] = h
 	}
 	nodeProxy := m.HasNodeProxy()
 	var drifts []Drift
 	for _, w := range cleanup.Workloads(inv, func(pod *model.Object) bool {
 		return m.Meshed(pod) || m.WantsSidecar(inv, pod) || nodeProxy && m.WantsAmbient(inv, pod)
 	}) {
-		// A chart gives its own control plane and node agents their proxies; extensions and gateways get theirs by injection.
-		if part := m.PartOf(inv, w.Pods[0]); part != nil && part.Role() != model.RoleExtension && part.Role() != model.RoleGateway {
+		// A chart gives its own control plane and node agents their proxies; extensions and gateways get theirs by
+		// injection.
+		if part := m.PartOf(inv, w.Pods[0]); part != nil && part.Role() != model.RoleExtension &&
+			part.Role() != model.RoleGateway {
 			continue
 		}
 		drift := Drift{Workload: &cleanup.Workload{Ref: w.Ref, Object: w.Object}}
 		plane, injectable := planeFor(inv, m, w.Pods[0])
 		for _, pod := range w.Pods {
-			if code, why := podDrift(inv, m, pod, handouts[plane], injectable); code != "" && (drift.Code == "" || drift.Code == code || code == model.MissingProxy) {
-				drift.Code, drift.Why, drift.Pods = code, why, append(drift.Pods, pod)
+			if code, why := podDrift(inv, m, pod, specs[plane], injectable); code != "" &&
+				(drift.Code == "" || drift.Code == code || code == model.MissingProxy) {
+				drift.Code = code
+				drift.Why = why
+				drift.Pods = append(drift.Pods, pod)
 			}
 		}
 		if drift.Code == "" {
 			continue
 		}
-		if drift.Curable = injectable && drift.Code != model.ProxyPinned && m.WantsSidecar(inv, drift.Pods[0]); m.Pin(inv, drift.Pods[0]) == "" {
-			drift.Version = handouts[plane].version
+		drift.Curable = injectable && drift.Code != model.ProxyPinned && m.WantsSidecar(inv, drift.Pods[0])
+		if m.Pin(inv, drift.Pods[0]) == "" {
+			drift.Version = specs[plane].version
 		}
 		drifts = append(drifts, drift)
 	}
@@ -122,10 +129,14 @@ func planeFor(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object) (plane
 		}
 	}
 	planes := m.ControlPlanes()
-	return planes[max(0, slices.IndexFunc(planes, func(p *cleanup.Part) bool { return p.Revision == m.InjectedBy(pod) }))], false
+	return planes[max(0, slices.IndexFunc(planes, func(p *cleanup.Part) bool {
+		return p.Revision == m.InjectedBy(pod)
+	}))], false
 }
 
-func podDrift(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, h handout, injectable bool) (model.Code, string) {
+func podDrift(
+	inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, h proxySpec, injectable bool,
+) (model.Code, string) {
 	_, sidecar := m.Proxy(pod)
 	trust, pin := pod.Annotations[m.Profile.Injection.TrustAnnotation], m.Pin(inv, pod)
 	switch {
@@ -152,7 +163,8 @@ func whyMissing(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, inje
 	}
 	injector, _ := m.InjectorOf(inv, pod)
 	for _, p := range inv.Probes {
-		if _, leaked, _ := tally(m, p); p.Kind == model.ProbeInjection && leaked > 0 && sameBackend(p.Backend, backendOf(injector)) {
+		if _, leaked, _ := tally(m, p); p.Kind == model.ProbeInjection && leaked > 0 &&
+			sameBackend(p.Backend, backendOf(injector)) {
 			return "the injector is failing open"
 		}
 	}
@@ -166,22 +178,27 @@ func whyMissing(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object, inje
 func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
 	var findings model.Findings
 	for _, d := range drifts {
-		f := model.Finding{Code: d.Code, Object: d.Ref, Remedy: "meshctl restart " + m.Profile.Name}
+		f := model.Finding{Code: d.Code, Object: d.Ref}.Advised("", "meshctl", "restart", m.Profile.Name)
 		pods := prose.Count(len(d.Pods), "pod")
 		switch d.Code {
 		case model.MissingProxy:
-			f.Severity, f.Message = model.Error, fmt.Sprintf("%s has %s without a proxy: %s.", d.Ref, pods, d.Why)
+			f.Severity = model.Error
+			f.Message = fmt.Sprintf("%s has %s without a proxy: %s.", d.Ref, pods, d.Why)
 		case model.ProxyOutdated:
-			f.Severity, f.Message = model.Warning, fmt.Sprintf("%s has %s with an outdated proxy: %s.", d.Ref, pods, d.Why)
+			f.Severity = model.Warning
+			f.Message = fmt.Sprintf("%s has %s with an outdated proxy: %s.", d.Ref, pods, d.Why)
 		default:
-			f.Severity, f.Message, f.Remedy = model.Info, fmt.Sprintf("%s has a pinned proxy: %s.", d.Ref, d.Why), ""
+			f.Severity = model.Info
+			f.Message = fmt.Sprintf("%s has a pinned proxy: %s.", d.Ref, d.Why)
+			f = f.Advised("")
 		}
-		if why, remedy := d.Unrollable(m, false); why != "" && d.Code != model.ProxyPinned {
-			f.Message, f.Remedy = f.Message+" meshctl leaves it alone: "+why+".", remedy
+		if why, remedy := d.WhyUnrollable(m, false); why != "" && d.Code != model.ProxyPinned {
+			f.Message = f.Message + " meshctl leaves it alone: " + why + "."
+			f = advised(f, remedy)
 		} else if d.Why == earlierSettings {
-			f.Remedy = kubectl("rollout restart", d.Ref)
+			f = f.Advised("", kubectl("rollout restart", d.Ref)...)
 		} else if !d.Curable && d.Code != model.ProxyPinned {
-			f.Remedy = "A restart alone would not give it a current proxy; look at its opt-in."
+			f = f.Advised("A restart alone would not give it a current proxy; look at its opt-in.")
 		}
 		findings = append(findings, f)
 	}
@@ -192,7 +209,9 @@ func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
 func Unserved(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	// An injector that is reached by URL belongs to a control plane outside the cluster.
 	external := slices.ContainsFunc(inv.OfType(model.TypeMutatingWebhooks), func(o *model.Object) bool {
-		return slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Backend == nil && m.Profile.Injection.Webhooks.Matches(w.Name) })
+		return slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool {
+			return w.Backend == nil && m.Profile.Injection.Webhooks.Matches(w.Name)
+		})
 	})
 	if external || len(m.ControlPlanes()) > 0 {
 		return nil
@@ -202,8 +221,8 @@ func Unserved(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		findings = append(findings, model.Finding{
 			Code: model.MeshedWorkload, Severity: model.Error, Object: w.Ref,
 			Message: fmt.Sprintf("%s has proxies of %s, whose control plane is gone.", w.Ref, m.Profile.Title),
-			Remedy:  fmt.Sprintf("Install it again, or finish its removal: meshctl uninstall %s --workloads unmesh", m.Profile.Name),
-		})
+		}.Advised("Install it again, or finish its removal:",
+			"meshctl", "uninstall", m.Profile.Name, "--workloads", "unmesh"))
 	}
 	return findings
 }

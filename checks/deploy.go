@@ -10,7 +10,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// ReleaseState blocks on a release that Helm cannot go on from. ownPending says that meshctl's own killed run left it pending.
+// ReleaseState blocks on a release that Helm cannot go on from.
+// ownPending says that meshctl's own killed run left it pending.
 func ReleaseState(inv *cleanup.Inventory, c *cleanup.Changeset, ownPending bool) model.Findings {
 	r := c.Existing
 	if r == nil {
@@ -20,21 +21,27 @@ func ReleaseState(inv *cleanup.Inventory, c *cleanup.Changeset, ownPending bool)
 	f := model.Finding{Code: model.PendingRelease, Severity: blockUnless(ownPending), Object: releaseRef(r)}
 	switch {
 	case r.Pending() && ownPending:
-		f.Message = fmt.Sprintf("An interrupted run of this command left release %s %s. It is marked as failed, and done again.", r.Path(), r.Status)
+		f.Message = fmt.Sprintf("An interrupted run of this command left release %s %s. It is marked as failed, "+
+			"and done again.", r.Path(), r.Status)
 		findings = append(findings, f)
 	case r.Pending():
-		f.Message = fmt.Sprintf("Release %s has been %s for %s. A Helm client may still be at work on it.", r.Path(), r.Status, prose.Age(inv.Time.Sub(r.Updated)))
-		findings = append(findings, offer(f, model.Allow(model.PendingRelease, "back up the record, mark it as failed, and go on")))
+		f.Message = fmt.Sprintf("Release %s has been %s for %s. A Helm client may still be at work on it.",
+			r.Path(), r.Status, prose.Age(inv.Time.Sub(r.Updated)))
+		findings = append(findings, offer(f,
+			model.Allow(model.PendingRelease, "back up the record, mark it as failed, and go on")))
 	case r.Status == "uninstalling":
-		f.Code, f.Severity, f.Message = model.TerminatingObject, model.Blocker, "Release "+r.Path()+" is half uninstalled."
-		f.Remedy = prose.Command("meshctl", "uninstall", "--release", r.Path())
+		f.Code = model.TerminatingObject
+		f.Severity = model.Blocker
+		f.Message = "Release " + r.Path() + " is half uninstalled."
+		f = f.Advised("", "meshctl", "uninstall", "--release", r.Path())
 		findings = append(findings, f)
 	}
 	for _, record := range slices.SortedFunc(maps.Keys(c.Outdated), model.CompareObjects) {
 		for _, ref := range c.Outdated[record] {
 			findings = append(findings, model.Finding{
 				Code: model.RemovedAPI, Severity: model.Warning, Object: ref,
-				Message: fmt.Sprintf("%s holds %s as %s, which the cluster no longer serves. The record is backed up and repaired.", record.Name, ref, ref.APIVersion),
+				Message: fmt.Sprintf("%s holds %s as %s, which the cluster no longer serves. "+
+					"The record is backed up and repaired.", record.Name, ref, ref.APIVersion),
 			})
 		}
 	}
@@ -45,19 +52,27 @@ func ReleaseState(inv *cleanup.Inventory, c *cleanup.Changeset, ownPending bool)
 func Carried(c *cleanup.Changeset) model.Findings {
 	var findings model.Findings
 	warn := func(code model.Code, message, remedy string) {
-		findings = append(findings, model.Finding{Code: code, Severity: model.Warning, Object: model.NamespaceRef(c.Namespace), Message: message, Remedy: remedy})
+		findings = append(findings, model.Finding{
+			Code: code, Severity: model.Warning, Object: model.NamespaceRef(c.Namespace), Message: message,
+		}.Advised(remedy))
 	}
 	for _, key := range c.UnreadValues {
-		warn(model.CarriedValue, fmt.Sprintf("Chart %s never mentions the value %s.", c.Component.Chart, key), "Check its spelling, and the component that it is for.")
+		warn(model.CarriedValue, fmt.Sprintf("Chart %s never mentions the value %s.", c.Component.Chart, key),
+			"Check its spelling, and the component that it is for.")
 	}
 	for _, key := range c.PinnedValues {
-		warn(model.CarriedValue, fmt.Sprintf("The earlier value %s of release %s is a pinned image, which this upgrade does not move.", key, c.Path()), "Set it to the new version, if it should move.")
+		warn(model.CarriedValue,
+			fmt.Sprintf("The earlier value %s of release %s is a pinned image, which this upgrade does not move.",
+				key, c.Path()), "Set it to the new version, if it should move.")
 	}
 	for _, key := range c.LostValues {
-		warn(model.CarriedValue, fmt.Sprintf("The new chart no longer has %s, which release %s sets.", key, c.Path()), "Look in the chart's notes for what replaces it.")
+		warn(model.CarriedValue, fmt.Sprintf("The new chart no longer has %s, which release %s sets.", key, c.Path()),
+			"Look in the chart's notes for what replaces it.")
 	}
 	if c.Existing != nil && c.Existing.ServerSide {
-		warn(model.ApplyMethod, "Helm 4 applied release "+c.Path()+" server-side. From this upgrade on it is applied client-side.", "To go back, give Helm 4 --server-side=true next time.")
+		warn(model.ApplyMethod, "Helm 4 applied release "+c.Path()+
+			" server-side. From this upgrade on it is applied client-side.",
+			"To go back, give Helm 4 --server-side=true next time.")
 	}
 	return findings
 }
@@ -67,13 +82,15 @@ func Ownership(inv *cleanup.Inventory, c *cleanup.Changeset, adopt bool) model.F
 	var findings model.Findings
 	for _, o := range c.Contested {
 		findings = append(findings, model.Finding{
-			Code: model.OwnershipConflict, Severity: model.Blocker, Object: o.Ref, Remedy: "Remove it from that release first.",
-			Message: fmt.Sprintf("%s, which release %s needs, belongs to Helm release %s.", o.Ref, c.Path(), inv.ReleaseOf(o).Path()),
-		})
+			Code: model.OwnershipConflict, Severity: model.Blocker, Object: o.Ref,
+			Message: fmt.Sprintf("%s, which release %s needs, belongs to Helm release %s.",
+				o.Ref, c.Path(), inv.ReleaseOf(o).Path()),
+		}.Advised("Remove it from that release first."))
 	}
 	for _, o := range c.Unowned {
 		findings = append(findings, offer(model.Finding{
-			Code: model.OwnershipConflict, Severity: blockUnless(adopt), Object: o.Ref, Message: o.String() + " exists, and belongs to no Helm release.",
+			Code: model.OwnershipConflict, Severity: blockUnless(adopt), Object: o.Ref,
+			Message: o.String() + " exists, and belongs to no Helm release.",
 		}, choice("take them over in place", "--adopt")))
 	}
 	terminating := []*model.Object{inv.Namespace(c.Namespace)}
@@ -81,9 +98,10 @@ func Ownership(inv *cleanup.Inventory, c *cleanup.Changeset, adopt bool) model.F
 		terminating = append(terminating, inv.Get(o.Key()), inv.Namespace(o.Namespace), inv.Definition(o.Type()))
 		if o.Immutable != "" {
 			findings = append(findings, model.Finding{
-				Code: model.OwnershipConflict, Severity: model.Blocker, Object: o.Ref, Remedy: "Set the chart's values to match it, or delete it yourself.",
-				Message: fmt.Sprintf("The chart gives %s another %s, which cannot be changed in place.", o.Ref, o.Immutable),
-			})
+				Code: model.OwnershipConflict, Severity: model.Blocker, Object: o.Ref,
+				Message: fmt.Sprintf("The chart gives %s another %s, which cannot be changed in place.",
+					o.Ref, o.Immutable),
+			}.Advised("Set the chart's values to match it, or delete it yourself."))
 		}
 	}
 	for i, o := range terminating {
@@ -94,7 +112,8 @@ func Ownership(inv *cleanup.Inventory, c *cleanup.Changeset, adopt bool) model.F
 	for _, o := range c.Omitted {
 		findings = append(findings, model.Finding{
 			Code: model.SharedCRD, Severity: model.Info, Object: o.Ref,
-			Message: fmt.Sprintf("CRD %s is shared with other software. It stays as it is, and the chart's copy is left out.", o.Name),
+			Message: fmt.Sprintf("CRD %s is shared with other software. It stays as it is, and the chart's copy "+
+				"is left out.", o.Name),
 		})
 	}
 	return findings
@@ -106,9 +125,10 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 	for _, o := range c.Spared {
 		if cleanup.HoldsData(o.Type()) && !slices.Contains(c.Omitted, o) {
 			findings = append(findings, model.Finding{
-				Code: model.CRDRemoval, Severity: model.Warning, Object: o.Ref, Remedy: "Once it is unused: " + kubectl("delete", o.Ref),
-				Message: "The new chart drops " + o.String() + ". Helm would delete it with all that it holds; it is kept.",
-			})
+				Code: model.CRDRemoval, Severity: model.Warning, Object: o.Ref,
+				Message: "The new chart drops " + o.String() +
+					". Helm would delete it with all that it holds; it is kept.",
+			}.Advised("Once it is unused:", kubectl("delete", o.Ref)...))
 		}
 	}
 	for _, o := range c.Objects {
@@ -116,14 +136,21 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 		if o.CRD == nil || live == nil || slices.Contains(c.Omitted, live) {
 			continue
 		}
-		lost := slices.DeleteFunc(slices.Clone(live.CRD.StoredVersions), func(version string) bool { return slices.Contains(o.CRD.Versions, version) })
+		lost := slices.DeleteFunc(slices.Clone(live.CRD.StoredVersions), func(version string) bool {
+			return slices.Contains(o.CRD.Versions, version)
+		})
 		f := model.Finding{Code: model.StoredVersion, Severity: model.Blocker, Object: live.Ref}
 		if earlier, known := c.StoredCRDs[o.Name]; len(lost) > 0 {
-			f.Message = fmt.Sprintf("CRD %s has stored version %s, which the chart's copy lacks. Its writers: %s.", o.Name, prose.Some(lost, 3), prose.Some(live.CRD.Writers, 4))
-			f.Remedy = "Use a chart that has that version, or rewrite every instance and then trim status.storedVersions."
+			f.Message = fmt.Sprintf("CRD %s has stored version %s, which the chart's copy lacks. Its writers: %s.",
+				o.Name, prose.Some(lost, 3), prose.Some(live.CRD.Writers, 4))
+			f = f.Advised("Use a chart that has that version, or rewrite every instance and then trim " +
+				"status.storedVersions.")
 			findings = append(findings, f)
-		} else if known && !slices.Contains(earlier, o.CRD.Storage) || o.InCRDFolder && !slices.Contains(live.CRD.Versions, o.CRD.Storage) {
-			f.Severity, f.Message = model.Warning, fmt.Sprintf("CRD %s begins to store %s, so a rollback would leave it at the new version.", o.Name, o.CRD.Storage)
+		} else if known && !slices.Contains(earlier, o.CRD.Storage) ||
+			o.InCRDFolder && !slices.Contains(live.CRD.Versions, o.CRD.Storage) {
+			f.Severity = model.Warning
+			f.Message = fmt.Sprintf("CRD %s begins to store %s, so a rollback would leave it at the new version.",
+				o.Name, o.CRD.Storage)
 			findings = append(findings, f)
 		}
 	}
@@ -147,8 +174,10 @@ func Abandoned(inv *cleanup.Inventory, changes []*cleanup.Changeset) model.Findi
 		if next[o.Key()] != nil {
 			after = next[o.Key()]
 		}
-		if i := slices.IndexFunc(after.Backends(), func(b model.Backend) bool { return deleted[b.Key()] }); i >= 0 && !deleted[o.Key()] {
-			findings = append(findings, dangling(o, fmt.Sprintf("The new chart drops %s, which %s would go on calling.", after.Backends()[i].Key(), o.Ref)))
+		if i := slices.IndexFunc(after.Backends(), func(b model.Backend) bool { return deleted[b.Key()] }); i >= 0 &&
+			!deleted[o.Key()] {
+			findings = append(findings, dangling(o,
+				fmt.Sprintf("The new chart drops %s, which %s would go on calling.", after.Backends()[i].Key(), o.Ref)))
 		}
 	}
 	return findings

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -13,10 +12,10 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 	var findings model.Findings
 	for _, m := range managers {
 		f := model.Finding{Code: model.GitOpsManaged, Severity: model.Warning, Object: m.Ref}
-		suspend := "Suspend it first: " + prose.Command(m.Suspend...)
+		suspend := advice("Suspend it first:", m.Suspend...)
 		if m.Generator.Name != "" {
-			suspend = fmt.Sprintf("Turn off automated sync in the template of %s, which would undo a change to the Application: %s",
-				m.Generator, kubectl("edit", m.Generator))
+			suspend = advice("Turn off automated sync in the template of "+m.Generator.String()+
+				", which would undo a change to the Application:", kubectl("edit", m.Generator)...)
 		}
 		switch {
 		case m.Active:
@@ -26,15 +25,18 @@ func GitOps(managers []cleanup.Manager) model.Findings {
 			} else if m.Tool == "Argo CD" && !m.Unseen {
 				when = " at once"
 			}
-			f.Severity, f.Remedy = model.Blocker, suspend
+			f.Severity = model.Blocker
+			f = advised(f, suspend)
 			f.Message = fmt.Sprintf("%s %s manages these objects and would put them back%s.", m.Tool, m.Ref, when)
 			f = offer(f, model.Allow(model.GitOpsManaged, "go on regardless"))
 		case m.Unseen:
-			f.Remedy = suspend
-			f.Message = fmt.Sprintf("These objects carry the marks of %s %s, which is not in this cluster. If it runs elsewhere, it will put them back.", m.Tool, m.Ref)
+			f = advised(f, suspend)
+			f.Message = fmt.Sprintf("These objects carry the marks of %s %s, which is not in this cluster. "+
+				"If it runs elsewhere, it will put them back.", m.Tool, m.Ref)
 		default:
-			f.Remedy = "Change its source before it syncs again."
-			f.Message = fmt.Sprintf("%s %s manages these objects. It is not syncing now; its next sync will put them back.", m.Tool, m.Ref)
+			f = f.Advised("Change its source before it syncs again.")
+			f.Message = fmt.Sprintf("%s %s manages these objects. It is not syncing now; "+
+				"its next sync will put them back.", m.Tool, m.Ref)
 		}
 		findings = append(findings, f)
 	}

@@ -22,45 +22,60 @@ func Identity(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 	var findings model.Findings
 	for _, ref := range change.Missing {
 		findings = append(findings, offer(model.Finding{
-			Code: model.MissingPrerequisite, Severity: model.Blocker, Object: ref, Remedy: "Create it first.",
-			Message: "The values rely on an external " + ref.String() + ", which does not exist or holds no certificate.",
-		}, model.Allow(model.MissingPrerequisite, "go on, if something is about to create it")))
+			Code: model.MissingPrerequisite, Severity: model.Blocker, Object: ref,
+			Message: "The values rely on an external " + ref.String() +
+				", which does not exist or holds no certificate.",
+		}.Advised("Create it first."), model.Allow(model.MissingPrerequisite,
+			"go on, if something is about to create it")))
 	}
 	if len(change.Missing) > 0 {
 		return findings
 	}
 	f := model.Finding{Code: model.TrustAnchorChange, Severity: model.Blocker, Object: change.Holder}
 	if len(change.Anchors) == 0 || len(change.Issuer) == 0 {
-		f.Message = "The mesh's trust anchor or issuer is in neither the cluster nor the values, and meshctl never makes a new root for a running mesh."
-		f.Remedy = "Give them with --set-file, or restore them from a backup."
+		f.Message = "The mesh's trust anchor or issuer is in neither the cluster nor the values, " +
+			"and meshctl never makes a new root for a running mesh."
+		f = f.Advised("Give them with --set-file, or restore them from a backup.")
 		return model.Findings{f}
 	}
 	// With a new issuer or anchor, a broken chain is a change of trust.
 	var anchors []*x509.Certificate
-	if slices.EqualFunc(slices.Concat(change.Issuer, change.Anchors), slices.Concat(change.LiveIssuer, change.LiveAnchors), (*x509.Certificate).Equal) {
+	if slices.EqualFunc(slices.Concat(change.Issuer, change.Anchors),
+		slices.Concat(change.LiveIssuer, change.LiveAnchors), (*x509.Certificate).Equal) {
 		anchors = change.Anchors
 	}
 	if problem := issuerProblem(change.Issuer, !change.LacksKey, anchors); problem != "" {
-		f.Code, f.Message, f.Remedy = model.InvalidIdentity, "The issuer, which would stay in use, "+problem+".", "Give a valid one with --set-file."
+		f.Code = model.InvalidIdentity
+		f.Message = "The issuer, which would stay in use, " + problem + "."
+		f = f.Advised("Give a valid one with --set-file.")
 		return model.Findings{f}
 	}
 	for _, c := range slices.Concat(change.Issuer[:1], change.Anchors) {
 		if Expiring(c, inv.Time) {
 			findings = append(findings, model.Finding{
-				Code: model.CertificateExpiry, Severity: model.Warning, Object: change.Holder, Remedy: "Give a new one with --set-file.",
-				Message: fmt.Sprintf("Certificate %q, which stays in use, ends on %s.", c.Subject.CommonName, c.NotAfter.Format("2006-01-02")),
-			})
+				Code: model.CertificateExpiry, Severity: model.Warning, Object: change.Holder,
+				Message: fmt.Sprintf("Certificate %q, which stays in use, ends on %s.",
+					c.Subject.CommonName, c.NotAfter.Format("2006-01-02")),
+			}.Advised("Give a new one with --set-file."))
 		}
 	}
-	if f.Message = distrust(inv, m, change); f.Message == "" {
+	f.Message = distrust(inv, m, change)
+	if f.Message == "" {
 		return findings
 	}
-	f.Remedy = "Rotate in stages: add the new anchor to the bundle, restart, change the issuer, restart, then drop the old anchor."
-	if len(change.LiveAnchors) > 0 && !slices.ContainsFunc(change.LiveAnchors, func(c *x509.Certificate) bool { return c.NotAfter.After(inv.Time) }) {
+	f = f.Advised("Rotate in stages: add the new anchor to the bundle, restart, change the issuer, restart, " +
+		"then drop the old anchor.")
+	if len(change.LiveAnchors) > 0 && !slices.ContainsFunc(change.LiveAnchors, func(c *x509.Certificate) bool {
+		return c.NotAfter.After(inv.Time)
+	}) {
 		// Nothing works now, and this is the cure.
-		f.Severity, f.Message, f.Remedy = model.Warning, f.Message+" The old anchor has expired anyway.", "Restart every meshed workload afterwards."
+		f.Severity = model.Warning
+		f.Message = f.Message + " The old anchor has expired anyway."
+		f = f.Advised("Restart every meshed workload afterwards.")
 	}
-	return append(findings, offer(f, model.Allow(model.TrustAnchorChange, "change it at once, and break meshed traffic until every workload has restarted")))
+	return append(findings,
+		offer(f, model.Allow(model.TrustAnchorChange,
+			"change it at once, and break meshed traffic until every workload has restarted")))
 }
 
 // distrust says who would not trust whom after the change, or "".
@@ -71,7 +86,8 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		return "The new issuer does not chain to the trust anchor that running proxies hold."
 	case !sameIssuer && !SignedBy(change.Issuer, change.Anchors):
 		return "The new issuer does not chain to the trust anchor."
-	case len(change.LiveIssuer) > 0 && !SignedBy(change.LiveIssuer, change.Anchors) && SignedBy(change.LiveIssuer, change.LiveAnchors):
+	case len(change.LiveIssuer) > 0 && !SignedBy(change.LiveIssuer, change.Anchors) &&
+		SignedBy(change.LiveIssuer, change.LiveAnchors):
 		return "The new bundle drops the anchor of the issuer that signed the running proxies' certificates."
 	case sameIssuer:
 		return ""
@@ -88,7 +104,8 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		}
 		// The chart restarts its own pods along with the change.
 		held := pod.Annotations[m.Profile.Injection.TrustAnnotation]
-		return meshed && (change.Generated || held != "" && len(change.LiveIssuer) > 0 && !slices.Contains(current, held)) && m.PartOf(inv, pod) == nil
+		return meshed && (change.Generated ||
+			held != "" && len(change.LiveIssuer) > 0 && !slices.Contains(current, held)) && m.PartOf(inv, pod) == nil
 	})
 	if len(distrustful) == 0 {
 		return ""
@@ -97,10 +114,12 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 	for _, w := range distrustful {
 		names = append(names, w.Ref)
 	}
-	return "These still hold an older trust bundle, and would not trust the new issuer: " + prose.Some(names, examples) + "."
+	return "These still hold an older trust bundle, and would not trust the new issuer: " +
+		prose.Some(names, examples) + "."
 }
 
-// bundleHashes returns the hashes that a pod may record of a trust bundle. Charts and injectors differ in whether it keeps its last line end.
+// bundleHashes returns the hashes that a pod may record of a trust bundle.
+// Charts and injectors differ in whether it keeps its last line end.
 func bundleHashes(bundle string) (hashes []string) {
 	for _, text := range []string{bundle, strings.TrimSpace(bundle), strings.TrimSpace(bundle) + "\n"} {
 		hashes = append(hashes, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))

@@ -41,10 +41,13 @@ func tally(m *cleanup.Mesh, p model.Probe) (injected, leaked int, refusal string
 	return injected, leaked, refusal
 }
 
-func probeFor(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, kind model.ProbeKind) (model.Probe, cleanup.Interceptor, bool) {
+func probeFor(
+	inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, kind model.ProbeKind,
+) (model.Probe, cleanup.Interceptor, bool) {
 	for _, injector := range m.Injectors(inv) {
 		for _, p := range inv.Probes {
-			if p.Kind == kind && p.Configuration == injector.Configuration.Key() && p.Webhook == injector.Webhook.Name && m.PlaneBehind(inv, injector) == plane {
+			if p.Kind == kind && p.Configuration == injector.Configuration.Key() &&
+				p.Webhook == injector.Webhook.Name && m.PlaneBehind(inv, injector) == plane {
 				return p, injector, true
 			}
 		}
@@ -62,9 +65,12 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 		f := model.Finding{Code: model.Unverified, Severity: model.Info, Object: model.NamespaceRef(plane.Namespace)}
 		if !probed {
 			f.Message = "Injection by " + plane.Name + " is unverified: no namespace lets a pod ask for its proxy."
-			f.Remedy = "Opt a namespace in, then run: meshctl check " + m.Profile.Name
-			if _, unread := inv.Unread(model.TypeMutatingWebhooks, ""); !unread && len(m.Injectors(inv)) == 0 && len(cleanup.Workloads(inv, func(pod *model.Object) bool { return m.WantsSidecar(inv, pod) })) > 0 {
-				f.Code, f.Severity, f.Remedy = model.WebhookFailsOpen, model.Error, "Put it back: meshctl upgrade "+m.Profile.Name
+			f = f.Advised("Opt a namespace in, then run:", "meshctl", "check", m.Profile.Name)
+			if _, unread := inv.Unread(model.TypeMutatingWebhooks, ""); !unread && len(m.Injectors(inv)) == 0 &&
+				len(cleanup.Workloads(inv, func(pod *model.Object) bool { return m.WantsSidecar(inv, pod) })) > 0 {
+				f.Code = model.WebhookFailsOpen
+				f.Severity = model.Error
+				f = f.Advised("Put it back:", "meshctl", "upgrade", m.Profile.Name)
 				f.Message = plane.Name + " has no injector webhook, so new pods start without a proxy."
 			}
 			findings = append(findings, f)
@@ -74,17 +80,24 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 		switch injected, leaked, refusal := tally(m, p); {
 		case leaked > 0:
 			f.Code, f.Severity = model.WebhookFailsOpen, model.Error
-			f.Message = fmt.Sprintf("%d of %d dry-run pods in namespace %s asked for a proxy and were admitted without one.", leaked, p.Count, p.Object.Namespace)
-			f.Remedy = "Repair the injector, then run: meshctl restart " + m.Profile.Name
+			f.Message = fmt.Sprintf("%d of %d dry-run pods in namespace %s asked for a proxy and were admitted "+
+				"without one.", leaked, p.Count, p.Object.Namespace)
+			f = f.Advised("Repair the injector, then run:", "meshctl", "restart", m.Profile.Name)
 			if injector.Webhook.Backend != nil && len(judge(inv, injector, gather(inv, m, injector))) == 0 {
-				f.Message += " Its pods are ready and no fault shows in its certificate, so it answers with an error or declines to inject; its log will say which."
+				f.Message += " Its pods are ready and no fault shows in its certificate, so it answers with an " +
+					"error or declines to inject; its log will say which."
 			}
 		case injected > 0:
-			notes = append(notes, fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. Replicas are only sampled.", plane.Name, injected, p.Count, p.Object.Namespace))
+			notes = append(notes,
+				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. Replicas are only sampled.",
+					plane.Name, injected, p.Count, p.Object.Namespace))
 			continue
-		case injector.Webhook.Backend == nil && strings.Contains(refusal, fmt.Sprintf("failed calling webhook %q", injector.Webhook.Name)):
-			f.Code, f.Severity, f.Message = model.WebhookUnreachable, model.Error, "The external injector of "+plane.Name+" fails when called: "+refusal
-			f.Remedy = "Check its URL and caBundle, and the control plane behind it."
+		case injector.Webhook.Backend == nil &&
+			strings.Contains(refusal, fmt.Sprintf("failed calling webhook %q", injector.Webhook.Name)):
+			f.Code = model.WebhookUnreachable
+			f.Severity = model.Error
+			f.Message = "The external injector of " + plane.Name + " fails when called: " + refusal
+			f = f.Advised("Check its URL and caBundle, and the control plane behind it.")
 		default:
 			f.Message = "Injection by " + plane.Name + " is unverified, since the dry-run pod was refused: " + refusal
 		}
@@ -110,15 +123,20 @@ func Burst(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		injected, leaked, refusal := tally(m, p)
 		limit := time.Duration(injector.Webhook.TimeoutSeconds) * time.Second
 		f := model.Finding{Code: model.WebhookOverloaded, Severity: model.Info, Object: injector.Configuration.Ref}
-		f.Message = fmt.Sprintf("%s at once: p50 %s, p95 %s, p99 %s, slowest %s, against a timeout of %s. %d failed, and %d went through uninjected.",
-			prose.Count(p.Count, "dry-run pod"), percentile(50), percentile(95), percentile(99), percentile(100), limit, p.Count-injected-leaked, leaked)
+		f.Message = fmt.Sprintf("%s at once: p50 %s, p95 %s, p99 %s, slowest %s, against a timeout of %s. "+
+			"%d failed, and %d went through uninjected.",
+			prose.Count(p.Count, "dry-run pod"), percentile(50), percentile(95), percentile(99), percentile(100), limit,
+			p.Count-injected-leaked, leaked)
 		switch {
 		case leaked > 0 || strings.Contains(refusal, "failed calling webhook") || networkFault(refusal) != "":
-			f.Severity, f.Remedy = model.Error, "Give the injector more replicas or CPU."
+			f.Severity = model.Error
+			f = f.Advised("Give the injector more replicas or CPU.")
 		case injected == 0:
-			f.Code, f.Message = model.Unverified, "The burst is unverified, since its pods were refused: "+refusal
+			f.Code = model.Unverified
+			f.Message = "The burst is unverified, since its pods were refused: " + refusal
 		case percentile(99) > limit/2:
-			f.Severity, f.Remedy = model.Warning, "Give the injector more replicas or CPU."
+			f.Severity = model.Warning
+			f = f.Advised("Give the injector more replicas or CPU.")
 		}
 		findings = append(findings, f)
 	}

@@ -15,9 +15,10 @@ func Integrity(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	for _, p := range m.Parts {
 		if r := p.Release; r != nil && r.Pending() {
 			findings = append(findings, model.Finding{
-				Code: model.PendingRelease, Severity: model.Warning, Object: releaseRef(r), Remedy: "If nobody is at work on it, repeat the command that was interrupted.",
-				Message: fmt.Sprintf("Release %s has been %s for %s.", r.Path(), r.Status, prose.Age(inv.Time.Sub(r.Updated))),
-			})
+				Code: model.PendingRelease, Severity: model.Warning, Object: releaseRef(r),
+				Message: fmt.Sprintf("Release %s has been %s for %s.",
+					r.Path(), r.Status, prose.Age(inv.Time.Sub(r.Updated))),
+			}.Advised("If nobody is at work on it, repeat the command that was interrupted."))
 		}
 		findings = slices.Concat(findings, missingObjects(inv, m, p), stoppedWorkloads(inv, p))
 	}
@@ -40,11 +41,13 @@ func missingObjects(inv *cleanup.Inventory, m *cleanup.Mesh, p *cleanup.Part) mo
 			return
 		}
 		findings = append(findings, model.Finding{
-			Code: model.MissingObject, Severity: severityIn(p, vital), Object: ref, Message: fmt.Sprintf("%s, which %s needs, does not exist.", ref, p.Name),
-			Remedy: "See what would put it back: " + prose.Command("meshctl", "upgrade", m.Profile.Name, "--version", m.Version(), "--plan"),
-		})
+			Code: model.MissingObject, Severity: severityIn(p, vital), Object: ref,
+			Message: fmt.Sprintf("%s, which %s needs, does not exist.", ref, p.Name),
+		}.Advised("See what would put it back:",
+			"meshctl", "upgrade", m.Profile.Name, "--version", m.Version(), "--plan"))
 	}
-	if id := m.Profile.Identity; id != nil && id.IssuerSecret != "" && p.Role() == model.RoleControlPlane && p.Installed() {
+	if id := m.Profile.Identity; id != nil && id.IssuerSecret != "" && p.Role() == model.RoleControlPlane &&
+		p.Installed() {
 		expect(model.Ref{APIVersion: "v1", Kind: "Secret", Namespace: p.Namespace, Name: id.IssuerSecret}, true)
 	}
 	if p.Release == nil || p.Release.Status != "deployed" {
@@ -65,14 +68,15 @@ func missingObjects(inv *cleanup.Inventory, m *cleanup.Mesh, p *cleanup.Part) mo
 func stoppedWorkloads(inv *cleanup.Inventory, p *cleanup.Part) model.Findings {
 	var findings model.Findings
 	for _, o := range p.Objects {
-		if _, unread := inv.Unread(model.TypePod, o.Namespace); unread || o.Type() != model.TypeDeployment || o.Workload.Unfinished != "" || !p.Component.Anchors.Any(o) {
+		if _, unread := inv.Unread(model.TypePod, o.Namespace); unread || o.Type() != model.TypeDeployment ||
+			o.Workload.Unfinished != "" || !p.Component.Anchors.Any(o) {
 			continue
 		}
 		if len(inv.PodsOf(o.Key())) == 0 {
 			findings = append(findings, model.Finding{
 				Code: model.WorkloadUnready, Severity: severityIn(p, true), Object: o.Ref,
-				Message: o.String() + " has no pods.", Remedy: kubectl("scale", o.Ref, "--replicas=1"),
-			})
+				Message: o.String() + " has no pods.",
+			}.Advised("", kubectl("scale", o.Ref, "--replicas=1")...))
 		}
 	}
 	return findings

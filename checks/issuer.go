@@ -9,22 +9,25 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// Issuers reports a control plane whose issuer cannot give out identities that proxies accept, and certificates that cannot be read.
+// Issuers reports a control plane whose issuer cannot give out identities that proxies accept, and certificates that
+// cannot be read.
 func Issuers(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	var findings model.Findings
 	invalid := func(holder model.Ref, message string) {
 		findings = append(findings, model.Finding{
-			Code: model.InvalidIdentity, Severity: model.Error, Object: holder, Message: message, Remedy: "Replace it; see: meshctl explain invalid-identity",
-		})
+			Code: model.InvalidIdentity, Severity: model.Error, Object: holder, Message: message,
+		}.Advised("Replace it; see:", "meshctl", "explain", "invalid-identity"))
 	}
 	for _, o := range meshCertificates(inv, m) {
 		for _, fault := range inv.CertificateFaults[o.Key()] {
 			if fault.DataKey != "" {
-				invalid(o.Ref, fmt.Sprintf("The certificate %s in %s cannot be parsed: %s.", fault.DataKey, o.Ref, fault.Cause))
+				invalid(o.Ref, fmt.Sprintf("The certificate %s in %s cannot be parsed: %s.",
+					fault.DataKey, o.Ref, fault.Cause))
 				continue
 			}
 			findings = append(findings, model.Finding{
-				Code: model.Unverified, Severity: model.Warning, Object: o.Ref, Message: fmt.Sprintf("%s is unverified, since it cannot be read: %s.", o.Ref, fault.Cause),
+				Code: model.Unverified, Severity: model.Warning, Object: o.Ref,
+				Message: fmt.Sprintf("%s is unverified, since it cannot be read: %s.", o.Ref, fault.Cause),
 			})
 		}
 	}
@@ -45,14 +48,19 @@ func Issuers(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 }
 
 // issuerOf returns the Secret that a control plane signs with, its chain and the anchors.
-func issuerOf(inv *cleanup.Inventory, profile *model.Profile, namespace string) (secret *model.Object, chain, anchors []model.Certificate) {
+func issuerOf(
+	inv *cleanup.Inventory, profile *model.Profile, namespace string,
+) (secret *model.Object, chain, anchors []model.Certificate) {
 	held := func(t model.Type, name string, dataKeys model.Pattern) []model.Certificate {
 		all := inv.Certificates[model.Key{Type: t, Namespace: namespace, Name: name}]
-		return slices.DeleteFunc(slices.Clone(all), func(c model.Certificate) bool { return !dataKeys.Matches(c.DataKey) })
+		return slices.DeleteFunc(slices.Clone(all), func(c model.Certificate) bool {
+			return !dataKeys.Matches(c.DataKey)
+		})
 	}
 	issuers := profile.Issuers
 	if id := profile.Identity; id != nil {
-		issuers = append(slices.Clone(issuers), model.Issuer{Secret: id.IssuerSecret, Certificate: model.Pattern(id.IssuerDataKey + "|tls.crt")})
+		issuers = append(slices.Clone(issuers),
+			model.Issuer{Secret: id.IssuerSecret, Certificate: model.Pattern(id.IssuerDataKey + "|tls.crt")})
 		anchors = held(model.TypeConfigMap, id.AnchorConfigMap, model.Pattern(id.AnchorDataKey))
 	}
 	for _, issuer := range issuers {
@@ -60,7 +68,9 @@ func issuerOf(inv *cleanup.Inventory, profile *model.Profile, namespace string) 
 		if _, inspected := inv.Certificates[key]; inspected && inv.Get(key) != nil {
 			chain = held(key.Type, key.Name, issuer.Certificate)
 			for _, link := range held(key.Type, key.Name, issuer.Chain) {
-				if len(chain) > 0 && !slices.ContainsFunc(chain, func(c model.Certificate) bool { return c.Equal(link.Certificate) }) {
+				if len(chain) > 0 && !slices.ContainsFunc(chain, func(c model.Certificate) bool {
+					return c.Equal(link.Certificate)
+				}) {
 					chain = append(chain, link)
 				}
 			}

@@ -21,12 +21,15 @@ func MeshedWorkloads(inv *cleanup.Inventory, r *cleanup.Removal, workloads []*cl
 		why, remedy := whyNotUnmesh(r.Scope.Mesh, w)
 		switch {
 		case r.Choices.Workloads == cleanup.Keep:
-			f.Severity, f.Remedy = model.Warning, "Remove its opt-in and restart it soon: its proxies stop working when their certificates expire."
+			f.Severity = model.Warning
+			f = f.Advised("Remove its opt-in and restart it soon: its proxies stop working when their " +
+				"certificates expire.")
 		case r.Scope.Partial:
-			f.Remedy = howToMove(r.Scope, r.Scope.Mesh.PartOf(inv, w.Pods[0]))
+			f = advised(f, howToMove(r.Scope, r.Scope.Mesh.PartOf(inv, w.Pods[0])))
 			f = offer(f, keep)
 		case why != "":
-			f.Message, f.Remedy = f.Message+" It cannot be unmeshed: "+why+".", remedy
+			f.Message = f.Message + " It cannot be unmeshed: " + why + "."
+			f = advised(f, remedy)
 			f = offer(f, keep)
 		case r.Choices.Workloads == cleanup.Unmesh:
 			f.Severity, f.Message = model.Warning, f.Message+" It leaves the mesh first."
@@ -38,23 +41,23 @@ func MeshedWorkloads(inv *cleanup.Inventory, r *cleanup.Removal, workloads []*cl
 	return findings
 }
 
-func whyNotUnmesh(m *cleanup.Mesh, w *cleanup.Workload) (why, remedy string) {
+func whyNotUnmesh(m *cleanup.Mesh, w *cleanup.Workload) (why string, remedy model.Advice) {
 	marks := m.Profile.Injection.OptIn
 	if ambient := m.Profile.Injection.Ambient; ambient != nil && !w.HasSidecar(m) {
 		marks = ambient.OptIn
-	} else if why, remedy := w.Unrollable(m, true); why != "" {
+	} else if why, remedy := w.WhyUnrollable(m, true); why != "" {
 		return why, remedy
 	}
 	if w.Object == nil || w.Object.Workload == nil {
-		return "", ""
+		return "", model.Advice{}
 	}
 	labels, _ := cleanup.MarksOn(marks, w.Object.Workload.Template)
 	for _, label := range labels {
 		if slices.Contains(w.Object.Workload.SelectorKeys, label) {
-			return "its selector needs the label " + label, "Recreate it without that label."
+			return "its selector needs the label " + label, advice("Recreate it without that label.")
 		}
 	}
-	return "", ""
+	return "", model.Advice{}
 }
 
 // StrictPolicies blocks unmeshing while a policy would refuse the workloads that have already left.
@@ -74,9 +77,9 @@ func StrictPolicies(inv *cleanup.Inventory, m *cleanup.Mesh, leaving []*cleanup.
 	report := func(ref model.Ref) {
 		findings = append(findings, offer(model.Finding{
 			Code: model.StrictPolicy, Severity: model.Blocker, Object: ref,
-			Message: ref.String() + " demands a proxy at both ends, so traffic would fail while workloads leave one by one.",
-			Remedy:  "Relax it first.",
-		}, model.Allow(model.StrictPolicy, "accept failed requests meanwhile")))
+			Message: ref.String() + " demands a proxy at both ends, so traffic would fail while workloads " +
+				"leave one by one.",
+		}.Advised("Relax it first."), model.Allow(model.StrictPolicy, "accept failed requests meanwhile")))
 	}
 	for _, o := range inv.Objects() {
 		if o.Pod != nil || !m.Profile.StrictPolicies.Any(o) {

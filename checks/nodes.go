@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -16,18 +15,19 @@ func NodeState(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	for _, o := range Plugins(r) {
 		findings = append(findings, model.Finding{
 			Code: model.NodeState, Severity: model.Warning, Object: o.Ref,
-			Message: "Files on the nodes were not checked. If " + o.Name + " leaves its configuration behind, new pods there cannot start, and pods created while it was in use, meshed or not, may fail to end.",
-			Remedy:  "Look in /etc/cni/net.d on each node afterwards.",
-		})
+			Message: "Files on the nodes were not checked. If " + o.Name +
+				" leaves its configuration behind, new pods there cannot start, and pods created while it was in " +
+				"use, meshed or not, may fail to end.",
+		}.Advised("Look in /etc/cni/net.d on each node afterwards."))
 	}
 	for _, node := range inv.OfType(model.TypeNode) {
 		for _, taint := range slices.Compact(slices.Clone(node.Node.Taints)) {
 			if lifter := lifterOf(r, taint); lifter != "" {
 				findings = append(findings, model.Finding{
 					Code: model.NodeState, Severity: model.Warning, Object: node.Ref,
-					Message: fmt.Sprintf("Node %s has the taint %s of %s, which nothing will lift afterwards.", node.Name, taint, lifter),
-					Remedy:  prose.Command("kubectl", "taint", "node", node.Name, taint+"-"),
-				})
+					Message: fmt.Sprintf("Node %s has the taint %s of %s, which nothing will lift afterwards.",
+						node.Name, taint, lifter),
+				}.Advised("", "kubectl", "taint", "node", node.Name, taint+"-"))
 			}
 		}
 	}
@@ -50,7 +50,8 @@ func Plugins(r *cleanup.Removal) []*model.Object {
 
 // lifterOf names the departing software that would have removed a taint, or is "".
 func lifterOf(r *cleanup.Removal, taint string) string {
-	if profile := r.Scope.Profile(); profile != nil && slices.Contains(profile.NodeTaints, taint) && (r.Scope.WholeMesh() || len(Plugins(r)) > 0) {
+	if profile := r.Scope.Profile(); profile != nil && slices.Contains(profile.NodeTaints, taint) &&
+		(r.Scope.WholeMesh() || len(Plugins(r)) > 0) {
 		return profile.Title
 	}
 	domain, _, qualified := strings.Cut(taint, "/")

@@ -33,10 +33,13 @@ func Permissions(denied []Permission, planOnly bool) model.Findings {
 		}
 		findings = append(findings, offer(model.Finding{
 			Code: model.MissingPermission, Severity: blockUnless(planOnly),
-			Object:  model.Ref{APIVersion: p.Resource.APIVersion, Kind: p.Resource.Type.Kind(), Namespace: p.Namespace, Name: p.Names[0]},
+			Object: model.Ref{
+				APIVersion: p.Resource.APIVersion, Kind: p.Resource.Type.Kind(), Namespace: p.Namespace,
+				Name: p.Names[0],
+			},
 			Message: fmt.Sprintf("These credentials may not %s %s %s.", p.Verb, resource, where),
-			Remedy:  "Grant the permission, or run with other credentials.",
-		}, model.Allow(model.MissingPermission, "try anyway, if the cluster's access reviews are known to be wrong")))
+		}.Advised("Grant the permission, or run with other credentials."),
+			model.Allow(model.MissingPermission, "try anyway, if the cluster's access reviews are known to be wrong")))
 	}
 	return findings
 }

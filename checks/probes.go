@@ -10,7 +10,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// samples is how many pods an injection probe sends at once. The API server reuses connections, so one would meet one replica.
+// samples is how many pods an injection probe sends at once.
+// The API server reuses connections, so one would meet one replica.
 const samples = 5
 
 // callTime is how long the API server may take over a webhook, and a little more.
@@ -36,7 +37,9 @@ func backendOf(hook cleanup.Interceptor) model.Backend {
 
 // inCluster leaves out the webhooks that are reached by URL, of which only a dry run says anything.
 func inCluster(hooks []cleanup.Interceptor) []cleanup.Interceptor {
-	return slices.DeleteFunc(slices.Clone(hooks), func(hook cleanup.Interceptor) bool { return hook.Webhook.Backend == nil })
+	return slices.DeleteFunc(slices.Clone(hooks), func(hook cleanup.Interceptor) bool {
+		return hook.Webhook.Backend == nil
+	})
 }
 
 func probeOf(kind model.ProbeKind, hook cleanup.Interceptor) model.Probe {
@@ -46,7 +49,8 @@ func probeOf(kind model.ProbeKind, hook cleanup.Interceptor) model.Probe {
 	}
 }
 
-// WebhookProbes plans a connection to each backend and, where a safe one exists, a dry run that a fail-closed webhook must answer.
+// WebhookProbes plans a connection to each backend and, where a safe one exists, a dry run that a fail-closed webhook
+// must answer.
 func WebhookProbes(inv *cleanup.Inventory, hooks []cleanup.Interceptor) []model.Probe {
 	var probes []model.Probe
 	for _, hook := range inCluster(hooks) {
@@ -54,14 +58,17 @@ func WebhookProbes(inv *cleanup.Inventory, hooks []cleanup.Interceptor) []model.
 		if inv.StateOf(b).Down() {
 			continue
 		}
-		if !slices.ContainsFunc(probes, func(p model.Probe) bool { return p.Kind == model.ProbeReach && sameBackend(p.Backend, b) }) {
+		if !slices.ContainsFunc(probes, func(p model.Probe) bool {
+			return p.Kind == model.ProbeReach && sameBackend(p.Backend, b)
+		}) {
 			reach := probeOf(model.ProbeReach, hook)
 			reach.Timeout -= 2 * time.Second
 			probes = append(probes, reach)
 		}
 		if call, safe := safeCall(inv, hook); safe && hook.Webhook.FailClosed {
 			admission := probeOf(model.ProbeAdmission, hook)
-			admission.Object, admission.Operation = call.Object, string(call.Operation)
+			admission.Object = call.Object
+			admission.Operation = string(call.Operation)
 			probes = append(probes, admission)
 		}
 	}
@@ -72,8 +79,10 @@ func sameBackend(a, b model.Backend) bool { return a.Key() == b.Key() && a.Port 
 
 // safeCall finds a dry run that the webhook matches: a bare new object, or a change of nothing to an existing one.
 func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, bool) {
-	types := []model.Type{model.TypeConfigMap, model.TypePod, model.TypeSecret, model.TypeServiceAccount, model.TypeNamespace}
-	for _, crd := range inv.OfType(model.TypeCRD) {
+	types := []model.Type{
+		model.TypeConfigMap, model.TypePod, model.TypeSecret, model.TypeServiceAccount, model.TypeNamespace,
+	}
+	for _, crd := range anyOfType(inv, model.TypeCRD) {
 		types = append(types, crd.CRD.Type)
 	}
 	w := hook.Webhook
@@ -86,7 +95,7 @@ func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, b
 			bare.Labels = w.ObjectSelector.MatchLabels
 		}
 		if inv.Intercepts(anywhere, cleanup.Call{Operation: "UPDATE", Object: bare}) && t != model.TypeSecret {
-			for _, o := range inv.OfType(t) {
+			for _, o := range anyOfType(inv, t) {
 				if call := (cleanup.Call{Operation: "UPDATE", Object: o}); inv.Intercepts(w, call) {
 					return call, true
 				}
@@ -106,6 +115,14 @@ func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, b
 		}
 	}
 	return cleanup.Call{}, false
+}
+
+// anyOfType is for a rule that needs only examples, and so can do without a type that the look left out.
+func anyOfType(inv *cleanup.Inventory, t model.Type) []*model.Object {
+	if !inv.Resources[t].Removable {
+		return nil
+	}
+	return inv.OfType(t)
 }
 
 // liveNamespaces returns those that accept new objects, the preferred ones first.
@@ -138,7 +155,9 @@ func literal(patterns map[string]model.Pattern) map[string]string {
 	return values
 }
 
-func probePod(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, preferredNamespace string) (*model.Object, cleanup.Interceptor, bool) {
+func probePod(
+	inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part, preferredNamespace string,
+) (*model.Object, cleanup.Interceptor, bool) {
 	asking := literal(m.Profile.Injection.Probe.Labels)
 	variants := []map[string]string{asking}
 	if revisions := m.Profile.Revisions; revisions != nil {
@@ -182,7 +201,8 @@ func CertificateSources(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup
 func mountedSecrets(inv *cleanup.Inventory, b model.Backend) (keys []model.Key) {
 	for _, pod := range inv.PodsBehind(b) {
 		for _, name := range pod.Pod.Secrets {
-			if key := (model.Key{Type: model.TypeSecret, Namespace: b.Namespace, Name: name}); inv.Get(key) != nil && !slices.Contains(keys, key) {
+			if key := (model.Key{Type: model.TypeSecret, Namespace: b.Namespace, Name: name}); inv.Get(key) != nil &&
+				!slices.Contains(keys, key) {
 				keys = append(keys, key)
 			}
 		}

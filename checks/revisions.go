@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -17,20 +16,26 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	}
 	m, revisions := r.Scope.Mesh, r.Scope.Profile().Revisions
 	var findings model.Findings
-	report := func(ref model.Ref, message, remedy string) {
-		findings = append(findings, model.Finding{Code: model.RevisionInUse, Severity: model.Blocker, Object: ref, Message: message, Remedy: remedy})
+	report := func(ref model.Ref, message, remedy string, command ...string) {
+		findings = append(findings, model.Finding{
+			Code: model.RevisionInUse, Severity: model.Blocker, Object: ref, Message: message,
+		}.Advised(remedy, command...))
 	}
 	for _, o := range inv.WebhookConfigurations() {
 		if tag := o.Labels[revisions.TagLabel]; tag != "" && r.Goes(o) {
-			report(o.Ref, fmt.Sprintf("Tag %s points at revision %s.", tag, o.Labels[revisions.Label]), "Point the tag at another revision, or remove it.")
+			report(o.Ref, fmt.Sprintf("Tag %s points at revision %s.", tag, o.Labels[revisions.Label]),
+				"Point the tag at another revision, or remove it.")
 		}
 	}
 	for _, ns := range inv.OfType(model.TypeNamespace) {
 		injector, injected := injectorIn(inv, m, ns)
-		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool { return ns.Labels[revisions.Label] == p.Revision })
-		if !r.Goes(ns) && (named || injected && (r.Goes(injector.Configuration) || r.BackendGoes(backendOf(injector)))) {
+		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool {
+			return ns.Labels[revisions.Label] == p.Revision
+		})
+		if !r.Goes(ns) && (named || injected &&
+			(r.Goes(injector.Configuration) || r.BackendGoes(backendOf(injector)))) {
 			report(ns.Ref, fmt.Sprintf("Namespace %s gets its proxies from this revision.", ns.Name),
-				"Label it for another: "+kubectl("label", ns.Ref, relabelling(r.Scope, ns)...))
+				"Label it for another:", kubectl("label", ns.Ref, relabelling(r.Scope, ns)...)...)
 		}
 	}
 	return findings
@@ -46,22 +51,25 @@ func stayingPlane(scope *cleanup.Scope) *cleanup.Part {
 }
 
 // howToMove says how a workload leaves a departing control plane. part is the mesh's own that it belongs to, or nil.
-func howToMove(scope *cleanup.Scope, part *cleanup.Part) string {
+func howToMove(scope *cleanup.Scope, part *cleanup.Part) model.Advice {
 	plane := stayingPlane(scope)
 	if part == nil || part.Release == nil || plane == nil || plane.Revision == "" {
-		return "Move it to a control plane that stays, and restart it."
+		return advice("Move it to a control plane that stays, and restart it.")
 	}
-	return "Move it to a revision that stays: " +
-		prose.Command("meshctl", "upgrade", scope.Profile().Name, "--revision", plane.Revision, "--version", plane.Version, "--with", part.Component.Name)
+	return advice("Move it to a revision that stays:",
+		"meshctl", "upgrade", scope.Profile().Name, "--revision", plane.Revision, "--version", plane.Version, "--with",
+		part.Component.Name)
 }
 
-// relabelling moves a namespace to a revision that stays. Any other opt-in label would outrank the revision's, so it goes.
+// relabelling moves a namespace to a revision that stays.
+// Any other opt-in label would outrank the revision's, so it goes.
 func relabelling(scope *cleanup.Scope, ns *model.Object) []string {
 	profile, revision := scope.Profile(), "REVISION"
 	if plane := stayingPlane(scope); plane != nil {
 		revision = plane.Revision
 	}
-	return slices.Concat([]string{profile.Revisions.Label + "=" + revision}, withoutOtherOptIns(profile, ns), []string{"--overwrite"})
+	return slices.Concat([]string{profile.Revisions.Label + "=" + revision}, withoutOtherOptIns(profile, ns),
+		[]string{"--overwrite"})
 }
 
 // withoutOtherOptIns is kubectl's words for removing a namespace's opt-in labels, but for the revision's.
@@ -77,10 +85,13 @@ func withoutOtherOptIns(profile *model.Profile, ns *model.Object) (words []strin
 
 // injectorIn returns the injector that a pod with no marks of its own would meet in a namespace.
 func injectorIn(inv *cleanup.Inventory, m *cleanup.Mesh, ns *model.Object) (cleanup.Interceptor, bool) {
-	return m.InjectorOf(inv, &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name}, Pod: &model.Pod{}})
+	return m.InjectorOf(inv, &model.Object{
+		Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name}, Pod: &model.Pod{},
+	})
 }
 
-// IgnoredRevisions reports the namespaces that ask for one running control plane, and get another's proxies through a second label.
+// IgnoredRevisions reports the namespaces that ask for one running control plane, and get another's proxies through a
+// second label.
 func IgnoredRevisions(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	revisions := m.Profile.Revisions
 	if revisions == nil {
@@ -90,7 +101,8 @@ func IgnoredRevisions(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	planes := map[string]*cleanup.Part{}
 	for _, injector := range m.Injectors(inv) {
 		labels := injector.Configuration.Labels
-		planes[cmp.Or(labels[revisions.TagLabel], labels[revisions.Label], revisions.Default)] = m.PlaneBehind(inv, injector)
+		planes[cmp.Or(labels[revisions.TagLabel], labels[revisions.Label], revisions.Default)] = m.PlaneBehind(inv,
+			injector)
 	}
 	var findings model.Findings
 	for _, ns := range inv.OfType(model.TypeNamespace) {
@@ -104,10 +116,11 @@ func IgnoredRevisions(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		}
 		if given := m.PlaneBehind(inv, injector); given != nil && given != asked {
 			findings = append(findings, model.Finding{
-				Code: model.RevisionIgnored, Severity: model.Warning, Object: ns.Ref, Remedy: kubectl("label", ns.Ref, removals...),
-				Message: fmt.Sprintf("Namespace %s asks for revision %s, but its other opt-in label outranks that, so its pods get their proxies from revision %s.",
+				Code: model.RevisionIgnored, Severity: model.Warning, Object: ns.Ref,
+				Message: fmt.Sprintf("Namespace %s asks for revision %s, but its other opt-in label outranks that, "+
+					"so its pods get their proxies from revision %s.",
 					ns.Name, asked.Revision, given.Revision),
-			})
+			}.Advised("", kubectl("label", ns.Ref, removals...)...))
 		}
 	}
 	return findings

@@ -24,7 +24,9 @@ func TeardownGaps(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		}
 		findings = append(findings, f)
 	}
-	return append(findings, UnreadableReleases(inv, func(release *model.Release) bool { return mayBeTarget(inv, r, release) })...)
+	return append(findings, UnreadableReleases(inv, func(release *model.Release) bool {
+		return mayBeTarget(inv, r, release)
+	})...)
 }
 
 // Gaps reports what could not be read: with the given severity for the vital types, and as info for the rest.
@@ -35,7 +37,8 @@ func Gaps(inv *cleanup.Inventory, severity model.Severity, vital ...model.Type) 
 			continue // The APIService has a finding of its own.
 		}
 		f := gapFinding(inv, gap)
-		if f.Severity = model.Info; slices.Contains(vital, gap.Type) {
+		f.Severity = model.Info
+		if slices.Contains(vital, gap.Type) {
 			f.Severity = severity
 		} else {
 			f.Message += " What depends on them is unverified."
@@ -60,18 +63,19 @@ func unreadableRelease(release *model.Release, blocks bool) model.Finding {
 	return model.Finding{
 		Code: model.IncompleteScan, Severity: blockUnless(!blocks), Object: releaseRef(release),
 		Message: fmt.Sprintf("The record of Helm release %s cannot be read: %s.", release.Path(), release.Unreadable),
-		Remedy:  "Restore the record, or save a copy and delete it: " + kubectl("delete", releaseRef(release)),
-	}
+	}.Advised("Restore the record, or save a copy and delete it:", kubectl("delete", releaseRef(release))...)
 }
 
 func mayBeTarget(inv *cleanup.Inventory, r *cleanup.Removal, release *model.Release) bool {
-	if slices.Contains(r.Scope.Homes, release.Namespace) || slices.ContainsFunc(r.Parts, func(p *cleanup.Part) bool { return p.Release == release }) {
+	if slices.Contains(r.Scope.Homes, release.Namespace) ||
+		slices.ContainsFunc(r.Parts, func(p *cleanup.Part) bool { return p.Release == release }) {
 		return true
 	}
 	profile := r.Scope.Profile()
-	return profile != nil && (r.Scope.WholeMesh() || r.Scope.Partial) && slices.ContainsFunc(profile.Components, func(c model.Component) bool {
-		return c.Release == release.Name || slices.ContainsFunc(inv.OwnedBy(release), c.Markers.Any)
-	})
+	return profile != nil && (r.Scope.WholeMesh() || r.Scope.Partial) &&
+		slices.ContainsFunc(profile.Components, func(c model.Component) bool {
+			return c.Release == release.Name || slices.ContainsFunc(inv.OwnedBy(release), c.Markers.Any)
+		})
 }
 
 func apiServiceOf(inv *cleanup.Inventory, gap model.Gap) *model.Object {
@@ -97,13 +101,14 @@ func gapFinding(inv *cleanup.Inventory, gap model.Gap) model.Finding {
 	switch {
 	case gap.GroupVersion != "":
 		f.Message = fmt.Sprintf("API %s cannot be discovered, so its objects are unknown.", gap.GroupVersion)
-		f.Remedy = "Repair its backend or, if the backend is gone, remove it: meshctl cleanup"
+		f = f.Advised("Repair its backend or, if the backend is gone, remove it:", "meshctl", "cleanup")
 	case gap.Forbidden:
-		f.Message = fmt.Sprintf("These credentials may not list %s in all namespaces (forbidden).", resourceName(inv.Resources[gap.Type]))
-		f.Remedy = "Grant the list permission, or use other credentials."
+		f.Message = fmt.Sprintf("These credentials may not list %s in all namespaces (forbidden).",
+			resourceName(inv.Resources[gap.Type]))
+		f = f.Advised("Grant the list permission, or use other credentials.")
 	default:
 		f.Message = fmt.Sprintf("%s cannot be listed: %s.", resourceName(inv.Resources[gap.Type]), gap.Cause)
-		f.Remedy = "Find the cause: meshctl check"
+		f = f.Advised("Find the cause:", "meshctl", "check")
 	}
 	return f
 }
@@ -117,7 +122,9 @@ func teardownDependsOn(inv *cleanup.Inventory, r *cleanup.Removal, gap model.Gap
 		return "Helm's records may be among them."
 	case t == model.TypePod && r.Scope.Mesh != nil && r.Choices.Workloads != cleanup.Keep:
 		return "Meshed workloads cannot be ruled out."
-	case t.IsRegistration() || slices.Contains([]model.Type{model.TypeCRD, model.TypeNamespace, model.TypeService, model.TypeDeployment}, t):
+	case t.IsRegistration() || slices.Contains([]model.Type{
+		model.TypeCRD, model.TypeNamespace, model.TypeService, model.TypeDeployment,
+	}, t):
 		return "What belongs to the target, or points at it, cannot be told."
 	case r.Goes(inv.Definition(t)):
 		return "Its CRD would go, with instances that were neither counted nor backed up."

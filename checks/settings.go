@@ -10,10 +10,13 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// Settings blocks a release's deployment if it would erase a hand edit, or change a setting that nobody asked to change.
+// Settings blocks a release's deployment if it would erase a hand edit, or change a setting that nobody asked to
+// change.
 func Settings(c *cleanup.Changeset) model.Findings {
 	var findings model.Findings
-	losses := slices.DeleteFunc(slices.Clone(c.Losses), func(loss model.Loss) bool { return !overwrites(c, loss.Object.Key()) })
+	losses := slices.DeleteFunc(slices.Clone(c.Losses), func(loss model.Loss) bool {
+		return !overwrites(c, loss.Object.Key())
+	})
 	if c.Existing != nil && c.Existing.EverDeployed() && c.Wraps != c.Wrapped {
 		findings = append(findings, wrapperSwapped(c))
 		// That one cause is behind every setting that changes.
@@ -37,8 +40,9 @@ func Settings(c *cleanup.Changeset) model.Findings {
 // overwrites reports whether the deployment writes or deletes an object.
 func overwrites(c *cleanup.Changeset, key model.Key) bool {
 	is := func(o *model.Object) bool { return o.Key() == key }
-	return slices.ContainsFunc(c.Deleted, is) || !slices.ContainsFunc(c.Omitted, is) && !slices.ContainsFunc(c.Contested, is) &&
-		slices.ContainsFunc(c.Objects, func(o model.Rendered) bool { return is(o.Object) })
+	return slices.ContainsFunc(c.Deleted, is) ||
+		!slices.ContainsFunc(c.Omitted, is) && !slices.ContainsFunc(c.Contested, is) &&
+			slices.ContainsFunc(c.Objects, func(o model.Rendered) bool { return is(o.Object) })
 }
 
 func lossFinding(c *cleanup.Changeset, loss model.Loss, changes []string) model.Finding {
@@ -50,28 +54,34 @@ func lossFinding(c *cleanup.Changeset, loss model.Loss, changes []string) model.
 	f := model.Finding{Code: model.HandEdit, Severity: blockUnless(loss.Requested), Object: loss.Object}
 	switch {
 	case loss.Requested:
-		f.Message = fmt.Sprintf("%s was edited outside Helm, by %s, and your values replace that: %s.", loss.Object, loss.Editor, list)
+		f.Message = fmt.Sprintf("%s was edited outside Helm, by %s, and your values replace that: %s.",
+			loss.Object, loss.Editor, list)
 		return f
 	case loss.Editor != "":
-		f.Message = fmt.Sprintf("%s was edited outside Helm, by %s, and this run would erase that: %s.", loss.Object, loss.Editor, list)
+		f.Message = fmt.Sprintf("%s was edited outside Helm, by %s, and this run would erase that: %s.",
+			loss.Object, loss.Editor, list)
 	case c.Existing == nil:
-		f.Code, f.Message = model.SettingLost, fmt.Sprintf("%s has settings that the chart would change: %s.", loss.Object, list)
+		f.Code = model.SettingLost
+		f.Message = fmt.Sprintf("%s has settings that the chart would change: %s.", loss.Object, list)
 	default:
 		f.Code = model.SettingLost
-		f.Message = fmt.Sprintf("%s has settings that the release's values do not give it, as after a post-renderer or with an edited chart: %s.", loss.Object, list)
+		f.Message = fmt.Sprintf("%s has settings that the release's values do not give it, as after a post-renderer "+
+			"or with an edited chart: %s.", loss.Object, list)
 	}
-	f.Remedy = fmt.Sprintf("To keep a setting, give it as a value of component %s.", c.Component.Name)
+	f = f.Advised(fmt.Sprintf("To keep a setting, give it as a value of component %s.", c.Component.Name))
 	return offer(f, model.Allow(f.Code, "back up the objects and overwrite these fields"))
 }
 
 func wrapperSwapped(c *cleanup.Changeset) model.Finding {
 	f := model.Finding{
-		Code: model.SettingLost, Severity: model.Blocker, Object: releaseRef(c.Existing), Remedy: "Give the wrapper chart, with its dependency updated, in --charts.",
-		Message: fmt.Sprintf("Release %s is of a wrapper around chart %s. The vendor's own chart would ignore its settings, and drop what it adds.", c.Path(), c.Component.Chart),
-	}
+		Code: model.SettingLost, Severity: model.Blocker, Object: releaseRef(c.Existing),
+		Message: fmt.Sprintf("Release %s is of a wrapper around chart %s. The vendor's own chart would ignore its "+
+			"settings, and drop what it adds.", c.Path(), c.Component.Chart),
+	}.Advised("Give the wrapper chart, with its dependency updated, in --charts.")
 	if c.Wraps {
-		f.Message = fmt.Sprintf("Release %s is of the vendor's chart, and the new one is a wrapper around that, which would not pass the release's values on.", c.Path())
-		f.Remedy = "Give the vendor's chart in --charts, or move the values into the wrapper."
+		f.Message = fmt.Sprintf("Release %s is of the vendor's chart, and the new one is a wrapper around that, "+
+			"which would not pass the release's values on.", c.Path())
+		f = f.Advised("Give the vendor's chart in --charts, or move the values into the wrapper.")
 	}
 	return offer(f, model.Allow(model.SettingLost, "swap the charts, and lose those settings"))
 }

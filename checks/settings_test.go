@@ -18,13 +18,21 @@ func TestSettings(t *testing.T) {
 		"nothing lost":             {},
 		"two fields of one object": {losses: []model.Loss{lost, lost}, want: "blocker setting-lost"},
 		"a hand edit":              {losses: []model.Loss{edited}, want: "blocker hand-edit"},
-		"one that a value sets":    {losses: []model.Loss{{Object: config.Ref, Editor: "kubectl-edit", Requested: true}}, want: "warning hand-edit"},
-		"an object that is left":   {losses: []model.Loss{edited}, omitted: true},
-		"a wrapper is one cause":   {losses: []model.Loss{lost, edited}, wrapped: true, want: "blocker setting-lost, blocker hand-edit"},
+		"one that a value sets": {
+			losses: []model.Loss{{Object: config.Ref, Editor: "kubectl-edit", Requested: true}},
+			want:   "warning hand-edit",
+		},
+		"an object that is left": {losses: []model.Loss{edited}, omitted: true},
+		"a wrapper is one cause": {
+			losses: []model.Loss{lost, edited}, wrapped: true, want: "blocker setting-lost, blocker hand-edit",
+		},
 	} {
 		changes := &cleanup.Changeset{Rendering: &model.Rendering{
-			Component: &model.Component{}, Objects: []model.Rendered{{Object: config}}, Losses: c.losses, Wrapped: c.wrapped,
-			Existing: &model.Release{Revision: 1, DeployedRevision: 1, Status: "deployed", Records: []*model.Object{config}},
+			Component: &model.Component{}, Objects: []model.Rendered{{Object: config}}, Losses: c.losses,
+			Wrapped: c.wrapped,
+			Existing: &model.Release{
+				Revision: 1, DeployedRevision: 1, Status: "deployed", Records: []*model.Object{config},
+			},
 		}}
 		if c.omitted {
 			changes.Omitted = []*model.Object{config}

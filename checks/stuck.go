@@ -31,18 +31,23 @@ func Finalizers(holds []cleanup.Hold, force Force) model.Findings {
 			f.Severity = model.Info
 			f.Message += " Kubernetes releases it once these are gone: " + prose.Some(refs(h.WaitsOn), examples) + "."
 		case slices.Contains(force.Finalizers, h.Finalizer):
-			f.Severity, f.Message = model.Warning, f.Message+" It will be removed. "+leak(h.Finalizer)
+			f.Severity = model.Warning
+			f.Message = f.Message + " It will be removed. " + leak(h.Finalizer)
 		case h.Stuck():
-			f.Severity, f.Message = model.Blocker, f.Message+" "+controllerState(h)+" "+leak(h.Finalizer)
-			f.Remedy = "Start its controller, so that it can clean up."
-			f = offer(f, choice("back the objects up and remove this finalizer alone", "--remove-finalizer", h.Finalizer))
+			f.Severity = model.Blocker
+			f.Message = f.Message + " " + controllerState(h) + " " + leak(h.Finalizer)
+			f = f.Advised("Start its controller, so that it can clean up.")
+			f = offer(f, choice("back the objects up and remove this finalizer alone",
+				"--remove-finalizer", h.Finalizer))
 		case h.Overdue:
-			f.Severity, f.Message = model.Warning, f.Message+" "+controllerState(h)
-			f.Remedy = "If it does not let go, read its log: " + kubectl("logs", *h.Controller)
+			f.Severity = model.Warning
+			f.Message = f.Message + " " + controllerState(h)
+			f = f.Advised("If it does not let go, read its log:", kubectl("logs", *h.Controller)...)
 		case h.Running:
 			continue
 		default:
-			f.Severity, f.Message = model.Info, f.Message+" The deletion waits for it. "+controllerState(h)
+			f.Severity = model.Info
+			f.Message = f.Message + " The deletion waits for it. " + controllerState(h)
 		}
 		findings = append(findings, f)
 	}
@@ -77,18 +82,24 @@ func Pods(inv *cleanup.Inventory, pods []cleanup.LingeringPod, force Force) mode
 		switch p.Fault {
 		case cleanup.PodOnDeadNode:
 			f.Severity = blockUnless(force.Pods)
-			f.Message = fmt.Sprintf("%s is on node %s, which is not ready or is gone, so no kubelet confirms its end. If the node is only cut off, the pod still runs there.", p.Pod.Ref, node)
-			f.Remedy = "Bring the node back, or make sure that it is off."
+			f.Message = fmt.Sprintf("%s is on node %s, which is not ready or is gone, so no kubelet confirms its "+
+				"end. If the node is only cut off, the pod still runs there.", p.Pod.Ref, node)
+			f = f.Advised("Bring the node back, or make sure that it is off.")
 			f = offer(f, choice("delete pods on dead nodes without confirmation", "--force-pods"))
 		case cleanup.PodNetworkFails:
-			f.Message = fmt.Sprintf("%s cannot be stopped on node %s, which is ready; its network plugin (CNI) or runtime fails: %s", p.Pod.Ref, node, p.Evidence)
-			f.Remedy = "Reinstall the plugin, or remove it from /etc/cni/net.d on that node. Forcing the pod would leave its sandbox running."
+			f.Message = fmt.Sprintf("%s cannot be stopped on node %s, which is ready; "+
+				"its network plugin (CNI) or runtime fails: %s", p.Pod.Ref, node, p.Evidence)
+			f = f.Advised("Reinstall the plugin, or remove it from /etc/cni/net.d on that node. " +
+				"Forcing the pod would leave its sandbox running.")
 		case cleanup.PodInGrace:
 			f.Severity = model.Info
-			f.Message = fmt.Sprintf("%s is shutting down; its grace period runs for another %s.", p.Pod.Ref, prose.Age(p.Pod.Deleted.Sub(inv.Time)))
+			f.Message = fmt.Sprintf("%s is shutting down; its grace period runs for another %s.",
+				p.Pod.Ref, prose.Age(p.Pod.Deleted.Sub(inv.Time)))
 		case cleanup.PodOverdue:
-			f.Message = fmt.Sprintf("%s is %s past its grace period on node %s, which is ready.", p.Pod.Ref, prose.Age(inv.Time.Sub(p.Pod.Deleted)), node)
-			f.Remedy = "Read the kubelet's log on that node, and the pod's events: " + kubectl("describe", p.Pod.Ref)
+			f.Message = fmt.Sprintf("%s is %s past its grace period on node %s, which is ready.",
+				p.Pod.Ref, prose.Age(inv.Time.Sub(p.Pod.Deleted)), node)
+			f = f.Advised("Read the kubelet's log on that node, and the pod's events:",
+				kubectl("describe", p.Pod.Ref)...)
 		}
 		findings = append(findings, f)
 	}
@@ -101,23 +112,30 @@ func Stranded(namespace string, objects []*model.Object, severity model.Severity
 	for i, o := range objects {
 		findings[i] = model.Finding{
 			Code: model.StrandedObject, Severity: severity, Object: o.Ref,
-			Message: fmt.Sprintf("%s is stranded: its namespace is gone, and it would reappear in a new one of that name.", o.Ref),
-			Remedy:  prose.Command("meshctl", "repair-namespace", namespace),
-		}
+			Message: fmt.Sprintf("%s is stranded: its namespace is gone, and it would reappear in a new one "+
+				"of that name.", o.Ref),
+		}.Advised("", "meshctl", "repair-namespace", namespace)
 	}
 	return findings
 }
 
-// Revenants reports objects that are older than their namespace, and so were stranded by an earlier one.
+// Revenants is OlderThanNamespace.
+//
+// Deprecated: Use OlderThanNamespace.
 func Revenants(inv *cleanup.Inventory, ns *model.Object) model.Findings {
+	return OlderThanNamespace(inv, ns)
+}
+
+// OlderThanNamespace reports the objects that an earlier namespace of the same name has stranded.
+func OlderThanNamespace(inv *cleanup.Inventory, ns *model.Object) model.Findings {
 	var findings model.Findings
 	for _, o := range inv.In(ns.Name) {
 		if o.Terminating() && o.Deleted.Before(ns.Created) {
 			findings = append(findings, model.Finding{
 				Code: model.StrandedObject, Severity: model.Warning, Object: o.Ref,
-				Message: fmt.Sprintf("%s was being deleted before this namespace was created; an earlier namespace stranded it. It is held by %s.", o.Ref, strings.Join(o.Finalizers, ", ")),
-				Remedy:  "Start the finalizer's controller, or remove the finalizer: " + kubectl("edit", o.Ref),
-			})
+				Message: fmt.Sprintf("%s was being deleted before this namespace was created; "+
+					"an earlier namespace stranded it. It is held by %s.", o.Ref, strings.Join(o.Finalizers, ", ")),
+			}.Advised("Start the finalizer's controller, or remove the finalizer:", kubectl("edit", o.Ref)...))
 		}
 	}
 	return findings
@@ -137,9 +155,11 @@ func whyNotReady(inv *cleanup.Inventory, pod *model.Object) string {
 			symptoms = append(symptoms, prose.Count(int(c.Restarts), "restart"))
 		}
 		if c.LastExitReason != "" || c.LastExitCode != 0 {
-			symptoms = append(symptoms, fmt.Sprintf("last exit code %d (%s)", c.LastExitCode, cmp.Or(c.LastExitReason, "no reason given")))
+			symptoms = append(symptoms, fmt.Sprintf("last exit code %d (%s)",
+				c.LastExitCode, cmp.Or(c.LastExitReason, "no reason given")))
 		}
-		if c.Waiting != "" || len(symptoms) > 0 && !slices.ContainsFunc(pod.Pod.Containers, func(c model.Container) bool { return c.Waiting != "" }) {
+		if c.Waiting != "" || len(symptoms) > 0 &&
+			!slices.ContainsFunc(pod.Pod.Containers, func(c model.Container) bool { return c.Waiting != "" }) {
 			return fmt.Sprintf("pod %s, container %s: %s", pod.Name, c.Name, strings.Join(symptoms, ", "))
 		}
 	}
@@ -168,14 +188,16 @@ func UnreadyWorkloads(inv *cleanup.Inventory, workloads []*model.Object) model.F
 			}
 		}
 		for _, e := range inv.Events {
-			if maker := inv.Get(e.Object); why == "" && e.Reason == "FailedCreate" && maker != nil && (maker == o || inv.Root(maker) == o) {
+			if maker := inv.Get(e.Object); why == "" && e.Reason == "FailedCreate" && maker != nil &&
+				(maker == o || inv.Root(maker) == o) {
 				why = e.Reason + ": " + e.Message
 			}
 		}
 		findings = append(findings, model.Finding{
-			Code: model.WorkloadUnready, Severity: model.Error, Object: o.Ref, Remedy: kubectl("describe", o.Ref),
-			Message: fmt.Sprintf("%s is not ready: %s; %s.", o.Ref, o.Workload.Unfinished, strings.TrimSuffix(cmp.Or(why, "no pod says why"), ".")),
-		})
+			Code: model.WorkloadUnready, Severity: model.Error, Object: o.Ref,
+			Message: fmt.Sprintf("%s is not ready: %s; %s.",
+				o.Ref, o.Workload.Unfinished, strings.TrimSuffix(cmp.Or(why, "no pod says why"), ".")),
+		}.Advised("", kubectl("describe", o.Ref)...))
 	}
 	return findings
 }

@@ -24,18 +24,19 @@ func Unstable(inv *cleanup.Inventory, hooks []cleanup.Interceptor) model.Finding
 			if symptoms, remedy := instability(inv, pod, len(pods)); len(symptoms) > 0 {
 				judged[model.WorkloadOf(pod)] = true
 				findings = append(findings, model.Finding{
-					Code: model.WebhookRestarting, Severity: model.Warning, Object: inv.Root(pod).Ref, Remedy: remedy,
-					Message: fmt.Sprintf("Pod %s serves webhook %s and is unstable. %s", pod.Path(), hook.Webhook.Name, strings.Join(symptoms, " ")),
-				})
+					Code: model.WebhookRestarting, Severity: model.Warning, Object: inv.Root(pod).Ref,
+					Message: fmt.Sprintf("Pod %s serves webhook %s and is unstable. %s",
+						pod.Path(), hook.Webhook.Name, strings.Join(symptoms, " ")),
+				}.Advised(remedy.Text, remedy.Command...))
 			}
 		}
 	}
 	return findings
 }
 
-func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (symptoms []string, remedy string) {
+func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (symptoms []string, remedy model.Advice) {
 	const recent, tightCPU = 24 * time.Hour, 500
-	remedy = "Read its last log: " + kubectl("logs", pod.Ref, "--previous")
+	remedy = advice("Read its last log:", kubectl("logs", pod.Ref, "--previous")...)
 	restarted, repeatedly, limit := false, false, int64(0)
 	for _, c := range pod.Pod.Containers {
 		if c.CPULimitMillis > 0 && c.CPULimitMillis <= tightCPU {
@@ -46,9 +47,13 @@ func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (sympt
 		}
 		symptom := fmt.Sprintf("Container %s has had %s", c.Name, prose.Count(int(c.Restarts), "restart"))
 		if c.LastExitReason == "OOMKilled" {
-			symptom, remedy, repeatedly = symptom+", the last for lack of memory (OOMKilled)", "Raise its memory limit.", true
+			symptom = symptom + ", the last for lack of memory (OOMKilled)"
+			remedy = advice("Raise its memory limit.")
+			repeatedly = true
 		}
-		symptoms, restarted, repeatedly = append(symptoms, symptom+"."), true, repeatedly || c.Restarts > 1
+		symptoms = append(symptoms, symptom+".")
+		restarted = true
+		repeatedly = repeatedly || c.Restarts > 1
 	}
 	// A few failed probes while a pod starts are normal.
 	failures := slices.DeleteFunc(slices.Clone(inv.Events), func(e model.Event) bool {
@@ -57,7 +62,7 @@ func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (sympt
 	})
 	if len(failures) == 0 {
 		if !repeatedly {
-			return nil, ""
+			return nil, model.Advice{}
 		}
 		return symptoms, remedy
 	}
@@ -66,7 +71,8 @@ func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (sympt
 	if strings.Contains(last.Message, "statuscode:") {
 		symptoms = append(symptoms, "The program itself gives this answer, so the fault is inside it.")
 	} else if networkFault(last.Message) == "timed out" {
-		symptoms, remedy = append(symptoms, "The probe times out, so the program is too busy to answer."), "Give it more CPU or more replicas, or lengthen the probe's timeout."
+		symptoms = append(symptoms, "The probe times out, so the program is too busy to answer.")
+		remedy = advice("Give it more CPU or more replicas, or lengthen the probe's timeout.")
 		if limit > 0 {
 			symptoms = append(symptoms, fmt.Sprintf("Its CPU limit is tight, at %dm.", limit))
 		}
@@ -74,5 +80,6 @@ func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (sympt
 			symptoms = append(symptoms, "It has a single replica.")
 		}
 	}
-	return append(symptoms, "Probes come from the kubelet, so they are no evidence of a firewall in front of the API server."), remedy
+	return append(symptoms, "Probes come from the kubelet, so they are no evidence of a firewall in front of "+
+		"the API server."), remedy
 }

@@ -45,16 +45,21 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 	lined := old.line != nil && next.line != nil
 	switch {
 	case oldKnown && nextKnown && old.dated == next.dated && next.exact.LessThan(old.exact),
-		lined && (next.line.Major() < old.line.Major() || next.line.Major() == old.line.Major() && next.line.Minor() < old.line.Minor()):
-		f.Message, f.Remedy = fmt.Sprintf("Going from %s to %s is a downgrade.", from, to), "Choose a newer --version."
+		lined && (next.line.Major() < old.line.Major() ||
+			next.line.Major() == old.line.Major() && next.line.Minor() < old.line.Minor()):
+		f.Message = fmt.Sprintf("Going from %s to %s is a downgrade.", from, to)
+		f = f.Advised("Choose a newer --version.")
 	case !lined:
-		f.Severity, f.Message = model.Warning, fmt.Sprintf("Whether %s supports going from %q to %q cannot be told.", profile.Title, from, to)
+		f.Severity = model.Warning
+		f.Message = fmt.Sprintf("Whether %s supports going from %q to %q cannot be told.", profile.Title, from, to)
 	case maxStep > 0 && next.line.Major() > old.line.Major():
-		f.Message, f.Remedy = majorStep(profile, old.line, next.line, from, to)
+		message, remedy := majorStep(profile, old.line, next.line, from, to)
+		f.Message = message
+		f = f.Advised(remedy)
 	case maxStep > 0 && next.line.Minor()-old.line.Minor() > uint64(maxStep):
 		f.Message = fmt.Sprintf("Going from %s (%d.%d) to %s (%d.%d) skips versions; %s supports steps of %d.",
 			from, old.line.Major(), old.line.Minor(), to, next.line.Major(), next.line.Minor(), profile.Title, maxStep)
-		f.Remedy = "Upgrade through the versions between."
+		f = f.Advised("Upgrade through the versions between.")
 	default:
 		return nil
 	}
@@ -68,13 +73,16 @@ func majorStep(profile *model.Profile, old, next *semver.Version, from, to strin
 		switch {
 		case !strings.HasPrefix(c.From, fmt.Sprintf("%d.", old.Major())):
 		case c.From == line(old) && c.To == line(next):
-			return fmt.Sprintf("Going from %s to %s needs manual steps.", from, to), "Take those in " + c.Steps + " first."
+			return fmt.Sprintf("Going from %s to %s needs manual steps.", from, to), "Take those in " +
+				c.Steps + " first."
 		default:
-			return fmt.Sprintf("Going from %s to %s skips versions: %s %s follows %s.", from, to, profile.Title, c.To, c.From),
+			return fmt.Sprintf("Going from %s to %s skips versions: %s %s follows %s.",
+					from, to, profile.Title, c.To, c.From),
 				fmt.Sprintf("Upgrade by way of %s and %s, with the steps in %s.", c.From, c.To, c.Steps)
 		}
 	}
-	return fmt.Sprintf("Going from %s to %s crosses a major version.", from, to), "Read the vendor's upgrade notes first."
+	return fmt.Sprintf("Going from %s to %s crosses a major version.", from, to),
+		"Read the vendor's upgrade notes first."
 }
 
 // Lacks reports whether a version of the mesh no longer has a component.

@@ -41,11 +41,15 @@ func TestVersionStep(t *testing.T) {
 }
 
 func TestMajorVersionIsCrossedAsTheProfileSays(t *testing.T) {
-	profile := &model.Profile{Versions: model.Versions{Crossings: []model.Crossing{{From: "2.14", To: "3.0", Steps: "the notes"}}}}
+	profile := &model.Profile{
+		Versions: model.Versions{Crossings: []model.Crossing{{From: "2.14", To: "3.0", Steps: "the notes"}}},
+	}
 	for _, test := range [][3]string{
-		{"2.14.3", "3.0.1", "Take those in the notes first"}, {"2.12.0", "3.0.0", "by way of 2.14 and 3.0"}, {"3.4.0", "4.0.0", "upgrade notes"},
+		{"2.14.3", "3.0.1", "Take those in the notes first"}, {"2.12.0", "3.0.0", "by way of 2.14 and 3.0"},
+		{"3.4.0", "4.0.0", "upgrade notes"},
 	} {
-		if f := VersionStep(profile, model.Ref{}, test[0], test[1], 2); len(f) != 1 || f[0].Severity != model.Blocker || !strings.Contains(f[0].Remedy, test[2]) {
+		if f := VersionStep(profile, model.Ref{}, test[0], test[1], 2); len(f) != 1 || f[0].Severity != model.Blocker ||
+			!strings.Contains(f[0].Remedy, test[2]) {
 			t.Errorf("%s to %s: %+v", test[0], test[1], f)
 		}
 	}

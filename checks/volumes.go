@@ -25,16 +25,18 @@ func VolumeData(inv *cleanup.Inventory, going []*model.Object) model.Findings {
 		volume := inv.Get(key)
 		f := model.Finding{Code: model.VolumeData, Severity: model.Blocker, Object: o.Ref}
 		if volume != nil && volume.Volume.Retained {
-			f.Severity, f.Message = model.Info, fmt.Sprintf("%s goes; its volume %s and the data on it are retained.", o.Ref, key.Name)
+			f.Severity = model.Info
+			f.Message = fmt.Sprintf("%s goes; its volume %s and the data on it are retained.", o.Ref, key.Name)
 			findings = append(findings, f)
 			continue
 		}
 		f.Message = fmt.Sprintf("Deleting %s would erase volume %s. No backup holds the data on it.", o.Ref, key.Name)
 		if volume == nil {
-			f.Message = fmt.Sprintf("Deleting %s may erase volume %s, whose reclaim policy could not be read.", o.Ref, key.Name)
+			f.Message = fmt.Sprintf("Deleting %s may erase volume %s, whose reclaim policy could not be read.",
+				o.Ref, key.Name)
 		}
 		retain := `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`
-		f.Remedy = "To keep the data: " + prose.Command("kubectl", "patch", "pv", key.Name, "-p", retain)
+		f = f.Advised("To keep the data:", "kubectl", "patch", "pv", key.Name, "-p", retain)
 		findings = append(findings, offer(f, model.Allow(model.VolumeData, "lose the data")))
 	}
 	return findings
@@ -58,10 +60,12 @@ func VolumeDrivers(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		}
 		served := refs(volumes[driver])
 		findings = append(findings, offer(model.Finding{
-			Code: model.VolumeData, Severity: model.Blocker, Object: served[0], Related: served, Remedy: "Move the data to other volumes first.",
-			Message: fmt.Sprintf("%s brings the volume driver %s, which serves %s. Without it they may be neither mounted nor deleted, and no backup holds their data.",
+			Code: model.VolumeData, Severity: model.Blocker, Object: served[0], Related: served,
+			Message: fmt.Sprintf("%s brings the volume driver %s, which serves %s. "+
+				"Without it they may be neither mounted nor deleted, and no backup holds their data.",
 				r.Parts[i].Name, driver, prose.Some(served, examples)),
-		}, model.Allow(model.VolumeData, "remove the driver regardless")))
+		}.Advised("Move the data to other volumes first."),
+			model.Allow(model.VolumeData, "remove the driver regardless")))
 	}
 	return findings
 }
@@ -73,16 +77,20 @@ func servesVolumes(inv *cleanup.Inventory, p *cleanup.Part, driver string) bool 
 		}
 		// An application may well name the platform's driver, in a StorageClass of its own.
 		owner := inv.ReleaseOf(inv.Root(registration))
-		platforms := registration.Labels["addonmanager.kubernetes.io/mode"] != "" || registration.Labels[model.ManagedByLabel] == "EKS"
+		platforms := registration.Labels["addonmanager.kubernetes.io/mode"] != "" ||
+			registration.Labels[model.ManagedByLabel] == "EKS"
 		if owner != nil && owner != p.Release || platforms {
 			return false
 		}
 	}
-	runs := p.Release != nil && slices.ContainsFunc(p.Release.Objects, func(d model.Declared) bool { return d.Type().RunsPods() || d.Type() == model.TypeCRD })
+	runs := p.Release != nil && slices.ContainsFunc(p.Release.Objects, func(d model.Declared) bool {
+		return d.Type().RunsPods() || d.Type() == model.TypeCRD
+	})
 	return runs && registers(p.Release, driver)
 }
 
-// registers reports whether a name that software gave itself at run time is a release's: its manifests have it, or it lies under one of its CRDs' groups.
+// registers reports whether a name that software gave itself at run time is a release's: its manifests have it, or it
+// lies under one of its CRDs' groups.
 func registers(release *model.Release, name string) bool {
 	domain, _, _ := strings.Cut(name, "/")
 	return slices.Contains(release.Mentions, name) || slices.ContainsFunc(release.Objects, func(d model.Declared) bool {

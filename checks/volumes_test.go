@@ -32,7 +32,9 @@ func TestVolumeData(t *testing.T) {
 }
 
 func TestDriverBelongsToTheReleaseThatNamesItOrOwnsItsDomain(t *testing.T) {
-	crd := model.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: "volumes.store.example"}
+	crd := model.Ref{
+		APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: "volumes.store.example",
+	}
 	release := &model.Release{Mentions: []string{"disk.other.example"}, Objects: []model.Declared{{Ref: crd}}}
 	for driver, want := range map[string]bool{
 		"disk.other.example": true, "driver.store.example": true, "store.example/local": true,

@@ -46,7 +46,8 @@ func gather(inv *cleanup.Inventory, m *cleanup.Mesh, hook cleanup.Interceptor) e
 			switch {
 			case p.Kind == model.ProbeReach:
 				if sameBackend(p.Backend, *b) && !a.Forbidden {
-					if e.unreachable = networkFault(a.Error); a.TimedOut {
+					e.unreachable = networkFault(a.Error)
+					if a.TimedOut {
 						e.unreachable = "timed out"
 					}
 					e.reached = e.unreachable == ""
@@ -57,10 +58,12 @@ func gather(inv *cleanup.Inventory, m *cleanup.Mesh, hook cleanup.Interceptor) e
 			case p.Kind == model.ProbeInjection:
 				injected := wasInjected(m, a)
 				e.proved, e.leaked = e.proved || injected, e.leaked || !injected && a.Error == ""
-				if !injected && a.Error == "" && a.Elapsed.Seconds() >= float64(hook.Webhook.TimeoutSeconds) && e.unreachable == "" {
+				if !injected && a.Error == "" && a.Elapsed.Seconds() >= float64(hook.Webhook.TimeoutSeconds) &&
+					e.unreachable == "" {
 					e.unreachable = "timed out"
 				}
-			case a.Error == "" && !hook.Webhook.Conditional, strings.Contains(a.Error, fmt.Sprintf("%q denied", hook.Webhook.Name)):
+			case a.Error == "" && !hook.Webhook.Conditional,
+				strings.Contains(a.Error, fmt.Sprintf("%q denied", hook.Webhook.Name)):
 				e.proved = true
 			}
 		}
@@ -85,7 +88,8 @@ func Webhooks(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Intercept
 	for _, group := range groups {
 		hook, e := group[0], gather(inv, m, group[0])
 		for _, other := range group[1:] {
-			if more := gather(inv, m, other); e.failure == "" && !e.leaked && (more.failure != "" || more.leaked || more.proved && !e.proved) {
+			if more := gather(inv, m, other); e.failure == "" && !e.leaked &&
+				(more.failure != "" || more.leaked || more.proved && !e.proved) {
 				hook, e = other, more
 			}
 		}
@@ -110,29 +114,43 @@ func judge(inv *cleanup.Inventory, hook cleanup.Interceptor, e evidence) model.F
 		if fault == "" {
 			fault = e.unreachable
 		}
-		f.Code, f.Remedy = model.WebhookUnreachable, firewallRemedy(inv, b)
-		f.Message = fmt.Sprintf("%s has ready pods, but the API server's calls to their port %s %s.", subject, inv.TargetPort(b), fault)
+		f.Code = model.WebhookUnreachable
+		f = f.Advised(firewallRemedy(inv, b))
+		f.Message = fmt.Sprintf("%s has ready pods, but the API server's calls to their port %s %s.",
+			subject, inv.TargetPort(b), fault)
 		return model.Findings{f}
 	}
 	rejected := containsAny(e.failure, "x509:", "tls:", "root certificates")
 	if problem, remedy := certificateProblem(inv, hook, rejected || e.leaked); problem != "" {
-		if f.Code, f.Message, f.Remedy = model.WebhookCertificate, subject+": "+problem, remedy; working {
-			f.Severity, f.Message = model.Warning, f.Message+" Calls work for now, and will fail once the pods restart."
+		f.Code = model.WebhookCertificate
+		f.Message = subject + ": " + problem
+		f = advised(f, remedy)
+		if working {
+			f.Severity = model.Warning
+			f.Message = f.Message + " Calls work for now, and will fail once the pods restart."
 		}
 		return model.Findings{f}
 	}
 	switch {
 	case rejected:
-		f.Code, f.Message = model.WebhookCertificate, subject+": the API server rejects its certificate: "+e.failure
-		f.Remedy = "Issue the serving certificate and the caBundle together, then restart the pods behind " + b.Key().String() + "."
+		f.Code = model.WebhookCertificate
+		f.Message = subject + ": the API server rejects its certificate: " + e.failure
+		f = f.Advised("Issue the serving certificate and the caBundle together, then restart the pods behind " +
+			b.Key().String() + ".")
 	case e.failure != "":
-		f.Code, f.Message, f.Remedy = model.WebhookUnreachable, subject+" fails when called: "+e.failure, "Read the log of the pods behind "+b.Key().String()+"."
+		f.Code = model.WebhookUnreachable
+		f.Message = subject + " fails when called: " + e.failure
+		f = f.Advised("Read the log of the pods behind " + b.Key().String() + ".")
 	case e.proved || e.leaked:
 		return nil
 	case e.reached:
-		f.Code, f.Severity, f.Message = model.Unverified, model.Info, subject+" is reachable. Its answer is unverified: no safe request would show a failure."
+		f.Code = model.Unverified
+		f.Severity = model.Info
+		f.Message = subject + " is reachable. Its answer is unverified: no safe request would show a failure."
 	default:
-		f.Code, f.Severity, f.Message = model.Unverified, model.Info, subject+" is unverified: these credentials may not probe it."
+		f.Code = model.Unverified
+		f.Severity = model.Info
+		f.Message = subject + " is unverified: these credentials may not probe it."
 	}
 	return model.Findings{f}
 }

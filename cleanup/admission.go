@@ -33,7 +33,9 @@ func (inv *Inventory) Intercepts(w model.Webhook, call Call) bool {
 	if !served || o.Type().Group() == admissionv1.GroupName {
 		return false
 	}
-	if !slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool { return inv.ruleMatches(rule, resource, call) }) {
+	if !slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
+		return inv.ruleMatches(rule, resource, call)
+	}) {
 		return false
 	}
 	if !Selects(w.ObjectSelector, o.Labels) {
@@ -54,19 +56,22 @@ func namespaceLabels(name string, ns *model.Object) map[string]string {
 }
 
 func (inv *Inventory) ruleMatches(rule admissionv1.RuleWithOperations, resource model.Resource, call Call) bool {
-	if rule.Scope != nil && *rule.Scope != admissionv1.AllScopes && (*rule.Scope == admissionv1.NamespacedScope) != resource.Namespaced {
+	if rule.Scope != nil && *rule.Scope != admissionv1.AllScopes &&
+		(*rule.Scope == admissionv1.NamespacedScope) != resource.Namespaced {
 		return false
 	}
 	group := resource.Type.Group()
 	// Under the default match policy, a rule for any served version catches writes in all of them.
 	servedVersion := func(version string) bool {
-		return version == "*" || slices.Contains(inv.APIVersions, strings.TrimPrefix(group+"/", "/")+version+"/"+resource.Type.Kind())
+		return version == "*" || slices.Contains(inv.APIVersions,
+			strings.TrimPrefix(group+"/", "/")+version+"/"+resource.Type.Kind())
 	}
 	sameResource := func(pattern string) bool {
 		plural, subresource, _ := strings.Cut(pattern, "/")
 		return (plural == "*" || plural == resource.Plural) && (subresource == "*" || subresource == call.Subresource)
 	}
-	return (slices.Contains(rule.Operations, admissionv1.OperationAll) || slices.Contains(rule.Operations, call.Operation)) &&
+	return (slices.Contains(rule.Operations, admissionv1.OperationAll) ||
+		slices.Contains(rule.Operations, call.Operation)) &&
 		(slices.Contains(rule.APIGroups, "*") || slices.Contains(rule.APIGroups, group)) &&
 		slices.ContainsFunc(rule.Resources, sameResource) && slices.ContainsFunc(rule.APIVersions, servedVersion)
 }
@@ -82,7 +87,7 @@ func Selects(selector *metav1.LabelSelector, set map[string]string) bool {
 
 // MayRefuse reports whether a policy, a quota or a working webhook would be asked about a call. moot leaves some out.
 func (inv *Inventory) MayRefuse(call Call, moot func(gatekeeper *model.Object) bool) bool {
-	return slices.ContainsFunc(inv.gatekeeping, func(o *model.Object) bool {
+	return slices.ContainsFunc(inv.gatekeeping(), func(o *model.Object) bool {
 		asked := o.Policy != nil && inv.Intercepts(*o.Policy, call) ||
 			o.Namespace != "" && o.Namespace == call.Object.Namespace && call.Operation != admissionv1.Delete ||
 			slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool {

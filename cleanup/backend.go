@@ -30,7 +30,8 @@ func (inv *Inventory) StateOf(b model.Backend) BackendState {
 		return BackendMissing
 	}
 	service := inv.Get(b.Key())
-	if _, unread := inv.Unread(model.TypeEndpointSlice, b.Namespace); unread || service == nil || service.Service.External {
+	if _, unread := inv.Unread(model.TypeEndpointSlice, b.Namespace); unread || service == nil ||
+		service.Service.External {
 		return BackendUnknown
 	}
 	if inv.TargetPort(b) == "" {

@@ -13,7 +13,8 @@ type Changeset struct {
 	*model.Rendering
 	Created []model.Rendered
 	Changed []model.Rendered
-	// Unowned exist and belong to no release. Inherited lack Helm's marks too, but this release shipped them from crds/ before.
+	// Unowned exist and belong to no release.
+	// Inherited lack Helm's marks too, but this release shipped them from crds/ before.
 	Unowned   []*model.Object
 	Inherited []*model.Object
 	// Contested belong to another release.
@@ -39,13 +40,15 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 			c.Created = append(c.Created, o)
 			continue
 		}
-		owner := live.Annotations[model.ReleaseNamespaceAnnotation] + "/" + live.Annotations[model.ReleaseNameAnnotation]
+		owner := live.Annotations[model.ReleaseNamespaceAnnotation] + "/" +
+			live.Annotations[model.ReleaseNameAnnotation]
 		marked := owner == r.Path() && live.Labels[model.ManagedByLabel] == "Helm"
 		switch other := inv.ReleaseOf(live); {
 		case o.CRD != nil && sharedCRD(profile, o.Name) && (!marked || downgrades(live, o.Object)):
 			c.Omitted = append(c.Omitted, live)
 			continue
-		case o.InCRDFolder && other != nil && other != r.Existing && !slices.Contains(inv.Shippers(o.Key()), r.Existing):
+		case o.InCRDFolder && other != nil && other != r.Existing &&
+			!slices.Contains(inv.Shippers(o.Key()), r.Existing):
 			c.Omitted = append(c.Omitted, live)
 			continue
 		case marked || o.InCRDFolder:
@@ -74,12 +77,15 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 	return c
 }
 
-// downgrades reports whether a chart's copy of a shared CRD is older, of a smaller channel, or serves less than the live one.
+// downgrades reports whether a chart's copy of a shared CRD is older, of a smaller channel, or serves less than the
+// live one.
 func downgrades(live, shipped *model.Object) bool {
 	const bundle, channel = "gateway.networking.k8s.io/bundle-version", "gateway.networking.k8s.io/channel"
 	was, wasErr := semver.NewVersion(live.Annotations[bundle])
 	next, nextErr := semver.NewVersion(shipped.Annotations[bundle])
 	return wasErr == nil && (nextErr != nil || next.LessThan(was)) ||
 		live.Annotations[channel] == "experimental" && shipped.Annotations[channel] != "experimental" ||
-		slices.ContainsFunc(live.CRD.Served, func(version string) bool { return !slices.Contains(shipped.CRD.Served, version) })
+		slices.ContainsFunc(live.CRD.Served, func(version string) bool {
+			return !slices.Contains(shipped.CRD.Served, version)
+		})
 }

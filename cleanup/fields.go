@@ -3,6 +3,7 @@ package cleanup
 import (
 	"slices"
 
+	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -16,7 +17,8 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 		return m
 	}
 	wanted := model.Matches{
-		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled", "spec.syncPolicy.automated.selfHeal",
+		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled",
+			"spec.syncPolicy.automated.selfHeal",
 			"spec.destination.server", "spec.destination.name", "status.resources"),
 		of("HorizontalPodAutoscaler.autoscaling", "spec.scaleTargetRef.kind", "spec.scaleTargetRef.name"),
 		of(typeHelmRelease, "spec.suspend", "spec.releaseName", "spec.targetNamespace", "spec.storageNamespace"),
@@ -25,7 +27,8 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 		of(model.TypeLease, "spec.holderIdentity"),
 	}
 	for _, p := range profiles {
-		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied, p.Federated, p.Related)
+		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied,
+			p.Federated, p.Related)
 		for _, c := range p.Components {
 			wanted = append(wanted, c.Markers...)
 		}
@@ -38,7 +41,8 @@ func InjectorFields(profiles []*model.Profile) (wanted model.Matches) {
 	for _, p := range profiles {
 		if name := model.Pattern(p.Injection.ConfigMap); name != "" {
 			wanted = append(wanted, model.Match{
-				Kind: model.Pattern(model.TypeConfigMap), Name: name + "|" + name + "-*", Fields: map[string]model.Pattern{injectorConfigField: "*"},
+				Kind: model.Pattern(model.TypeConfigMap), Name: name + "|" + name + "-*",
+				Fields: map[string]model.Pattern{quirks.InjectorPolicyField: "*"},
 			})
 		}
 	}

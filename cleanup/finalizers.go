@@ -37,11 +37,14 @@ func Holds(inv *Inventory, objects []*model.Object) []Hold {
 		for _, finalizer := range o.Finalizers {
 			i := slices.IndexFunc(holds, func(h Hold) bool { return h.Finalizer == finalizer })
 			if i < 0 {
-				i, holds = len(holds), append(holds, Hold{Finalizer: finalizer})
+				i = len(holds)
+				holds = append(holds, Hold{Finalizer: finalizer})
 			}
 			waitsOn, builtin := inv.builtinWait(o, finalizer)
 			h := &holds[i]
-			h.Objects, h.WaitsOn, h.Builtin = append(h.Objects, o), append(h.WaitsOn, waitsOn...), builtin
+			h.Objects = append(h.Objects, o)
+			h.WaitsOn = append(h.WaitsOn, waitsOn...)
+			h.Builtin = builtin
 			h.Overdue = h.Overdue || inv.overdue(o)
 		}
 	}
@@ -94,9 +97,15 @@ func (inv *Inventory) controllerOf(finalizer string, held []*model.Object) (cont
 		}
 	}
 	for _, o := range inv.OfType(model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet) {
-		account := model.Key{Type: model.TypeServiceAccount, Namespace: o.Namespace, Name: o.Workload.Template.Pod.ServiceAccount}
-		named := slices.ContainsFunc(strings.Split(o.Name, "-"), func(word string) bool { return slices.Contains(words, word) }) &&
-			slices.ContainsFunc([]string{"operator", "controller", "manager"}, func(role string) bool { return strings.Contains(o.Name, role) })
+		account := model.Key{
+			Type: model.TypeServiceAccount, Namespace: o.Namespace, Name: o.Workload.Template.Pod.ServiceAccount,
+		}
+		named := slices.ContainsFunc(strings.Split(o.Name, "-"), func(word string) bool {
+			return slices.Contains(words, word)
+		}) &&
+			slices.ContainsFunc([]string{"operator", "controller", "manager"}, func(role string) bool {
+				return strings.Contains(o.Name, role)
+			})
 		if !accounts[account] && !named && !slices.Contains(shippers, inv.ReleaseOf(o)) {
 			continue
 		}
@@ -123,7 +132,9 @@ func (inv *Inventory) accountsThatWrite(held []*model.Object) map[model.Key]bool
 		}
 	}
 	grants := func(rule rbacv1.PolicyRule) bool {
-		writes := slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb == "*" || verb == "update" || verb == "patch" })
+		writes := slices.ContainsFunc(rule.Verbs, func(verb string) bool {
+			return verb == "*" || verb == "update" || verb == "patch"
+		})
 		for resource := range resources {
 			if writes && slices.Contains(rule.APIGroups, resource.Type.Group()) &&
 				(slices.Contains(rule.Resources, "*") || slices.Contains(rule.Resources, resource.Plural)) {
@@ -150,7 +161,8 @@ func (inv *Inventory) accountsThatWrite(held []*model.Object) map[model.Key]bool
 
 func distinctiveWords(finalizer string) []string {
 	common := []string{
-		"io", "com", "org", "net", "dev", "sh", "k8s", "x", "kubernetes", "finalizer", "finalizers", "cleanup", "protection",
+		"io", "com", "org", "net", "dev", "sh", "k8s", "x", "kubernetes", "finalizer", "finalizers", "cleanup",
+		"protection",
 		"resources", "service", "apps", "operator", "controller", "manager",
 	}
 	words := strings.FieldsFunc(finalizer, func(r rune) bool { return r == '.' || r == '/' || r == '-' })

@@ -64,15 +64,21 @@ func ManagersOf(inv *Inventory, objects []*model.Object, releases []*model.Relea
 
 func installs(helmRelease *model.Object, r *model.Release) bool {
 	target := helmRelease.Fields["spec.targetNamespace"]
-	name, namespace := strings.TrimPrefix(target+"-"+helmRelease.Name, "-"), cmp.Or(helmRelease.Fields["spec.storageNamespace"], helmRelease.Namespace)
+	name := strings.TrimPrefix(target+"-"+helmRelease.Name, "-")
+	namespace := cmp.Or(helmRelease.Fields["spec.storageNamespace"], helmRelease.Namespace)
 	if helmRelease.Type() == typeHelmReleaseV1 {
-		name, namespace = helmRelease.Namespace+"-"+name, cmp.Or(target, helmRelease.Namespace)
+		name = helmRelease.Namespace + "-" + name
+		namespace = cmp.Or(target, helmRelease.Namespace)
 	}
 	return r.StorageNamespace() == namespace && r.Name == cmp.Or(helmRelease.Fields["spec.releaseName"], name)
 }
 
 func fluxManager(inv *Inventory, key model.Key) Manager {
-	m := Manager{Tool: "Flux", Ref: model.Ref{APIVersion: key.Type.Group() + "/v1", Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name}}
+	m := Manager{
+		Tool: "Flux", Ref: model.Ref{
+			APIVersion: key.Type.Group() + "/v1", Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name,
+		},
+	}
 	m.Suspend = []string{"flux", "suspend", strings.ToLower(m.Ref.Kind), key.Name, "-n", key.Namespace}
 	if o := inv.Get(key); o != nil {
 		m.Ref, m.Active = o.Ref, o.Fields["spec.suspend"] != "true"
@@ -92,10 +98,14 @@ func helmOperator(inv *Inventory) (stop []string, running bool) {
 	operator, running := model.Key{Namespace: "flux", Name: "helm-operator"}, true
 	for _, o := range inv.OfType(model.TypeDeployment) {
 		if o.Labels["app"] == "helm-operator" || o.Name == "helm-operator" || o.Name == "flux-helm-operator" {
-			if operator, running = o.Key(), len(inv.PodsOf(o.Key())) > 0; running {
+			operator = o.Key()
+			running = len(inv.PodsOf(o.Key())) > 0
+			if running {
 				break
 			}
 		}
 	}
-	return []string{"kubectl", "scale", "deployment/" + operator.Name, "-n", operator.Namespace, "--replicas=0"}, running
+	return []string{
+		"kubectl", "scale", "deployment/" + operator.Name, "-n", operator.Namespace, "--replicas=0",
+	}, running
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// argoResources returns, by object, the Application that lists it. That holds whichever label or annotation Argo CD tracks by.
+// argoResources returns, by object, the Application that lists it.
+// That holds whichever label or annotation Argo CD tracks by.
 func argoResources(inv *Inventory) map[model.Key]*model.Object {
 	listed := map[model.Key]*model.Object{}
 	for _, app := range inv.OfType(typeApplication) {
@@ -42,7 +43,9 @@ func application(app *model.Object) Manager {
 	m.WaitsForCommit = m.Active && app.Fields["spec.syncPolicy.automated.selfHeal"] != "true"
 	for _, owner := range app.Owners {
 		if owner.Type == "ApplicationSet.argoproj.io" {
-			m.Generator = model.Ref{APIVersion: app.APIVersion, Kind: owner.Type.Kind(), Namespace: app.Namespace, Name: owner.Name}
+			m.Generator = model.Ref{
+				APIVersion: app.APIVersion, Kind: owner.Type.Kind(), Namespace: app.Namespace, Name: owner.Name,
+			}
 		}
 	}
 	return m
@@ -52,7 +55,8 @@ func application(app *model.Object) Manager {
 func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {
 	tracked, _, _ := strings.Cut(o.Annotations["argocd.argoproj.io/tracking-id"], ":")
 	tracked = cmp.Or(tracked, o.Labels["argocd.argoproj.io/instance"])
-	// Helm charts set this label too, so it needs a second sign: Argo CD's field manager, or an Application of that name.
+	// Helm charts set this label too, so it needs a second sign: Argo CD's field manager, or an Application of that
+	// name.
 	name, certain := cmp.Or(tracked, o.Labels["app.kubernetes.io/instance"]), tracked != "" || o.SyncedByArgoCD
 	if name == "" || !certain && o.Annotations[model.ReleaseNameAnnotation] != "" {
 		return Manager{}, false
@@ -64,7 +68,8 @@ func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {
 	}
 	_, unread := inv.Unread(typeApplication, "")
 	return Manager{
-		Tool: "Argo CD", Ref: model.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Name: name}, Unseen: true, Active: unread,
+		Tool: "Argo CD", Ref: model.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Name: name},
+		Unseen: true, Active: unread,
 		Suspend: []string{"argocd", "app", "set", name, "--sync-policy", "none"},
 	}, certain
 }

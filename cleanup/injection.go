@@ -1,18 +1,15 @@
 package cleanup
 
 import (
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
-
+	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 
 // WantsSidecar applies the mesh's own injection rules to a pod or a pod template.
 func (m *Mesh) WantsSidecar(inv *Inventory, pod *model.Object) bool {
 	injection := m.Profile.Injection
-	if _, skipped := pod.Pod.Container(injection.SkipContainers); skipped || injection.SkipHostNetwork && pod.Pod.HostNetwork {
+	if _, skipped := pod.Pod.Container(injection.SkipContainers); skipped ||
+		injection.SkipHostNetwork && pod.Pod.HostNetwork {
 		return false
 	}
 	inject, ruled := decide(injection.Rules, pod, inv.Namespace(pod.Namespace))
@@ -42,7 +39,8 @@ func decide(rules []model.InjectionRule, pod, namespace *model.Object) (inject, 
 	return false, false
 }
 
-// Injectors returns the webhook entries through which the mesh injects its proxy. One that is reached by URL has no backend.
+// Injectors returns the webhook entries through which the mesh injects its proxy.
+// One that is reached by URL has no backend.
 func (m *Mesh) Injectors(inv *Inventory) []Interceptor {
 	var injectors []Interceptor
 	for _, configuration := range inv.OfType(model.TypeMutatingWebhooks) {
@@ -82,29 +80,13 @@ func (m *Mesh) PlaneBehind(inv *Inventory, injector Interceptor) *Part {
 	return nil
 }
 
-const injectorConfigField = "data.config"
-
-// injectorPolicy decides about the pods that do not ask for a proxy themselves.
-type injectorPolicy struct {
-	Policy string                 `json:"policy"`
-	Never  []metav1.LabelSelector `json:"neverInjectSelector"`
-	Always []metav1.LabelSelector `json:"alwaysInjectSelector"`
-}
-
-func (p injectorPolicy) injects(pod *model.Object) bool {
-	selects := func(selector metav1.LabelSelector) bool {
-		return len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 && Selects(&selector, pod.Labels)
-	}
-	return !slices.ContainsFunc(p.Never, selects) && (p.Policy != "disabled" || slices.ContainsFunc(p.Always, selects))
-}
-
 // readInjectors notes the settings that make an injector depart from the profile's rules.
 func (m *Mesh) readInjectors(inv *Inventory) {
 	name := m.Profile.Injection.ConfigMap
 	if name == "" || len(m.Injectors(inv)) == 0 {
 		return
 	}
-	m.injectsByDefault, m.injectorPolicies = map[string]bool{}, map[string]injectorPolicy{}
+	m.injectsByDefault, m.injectorPolicies = map[string]bool{}, map[string]quirks.InjectorPolicy{}
 	for _, ns := range inv.OfType(model.TypeNamespace) {
 		pod := &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name}}
 		if _, ruled := decide(m.Profile.Injection.Rules, pod, ns); !ruled {
@@ -112,9 +94,14 @@ func (m *Mesh) readInjectors(inv *Inventory) {
 		}
 	}
 	for _, plane := range m.ControlPlanes() {
-		o := inv.Get(model.Key{Type: model.TypeConfigMap, Namespace: plane.Namespace, Name: m.Profile.Revisions.Qualify(name, plane.Revision)})
-		var policy injectorPolicy
-		if o != nil && yaml.Unmarshal([]byte(o.Fields[injectorConfigField]), &policy) == nil && (policy.Policy == "disabled" || len(policy.Never) > 0) {
+		o := inv.Get(model.Key{
+			Type: model.TypeConfigMap, Namespace: plane.Namespace,
+			Name: m.Profile.Revisions.Qualify(name, plane.Revision),
+		})
+		if o == nil {
+			continue
+		}
+		if policy, restricts := quirks.ParseInjectorPolicy(o.Fields[quirks.InjectorPolicyField]); restricts {
 			m.injectorPolicies[plane.Revision] = policy
 		}
 	}
@@ -129,5 +116,6 @@ func (m *Mesh) exempted(inv *Inventory, pod *model.Object) bool {
 	asking, _ := MarksOn(injection.Probe, pod)
 	_, annotated := MarksOn(injection.OptIn, pod)
 	injector, called := m.InjectorOf(inv, pod)
-	return called && len(asking)+len(annotated) == 0 && !m.injectorPolicies[m.revisionOf(injector.Configuration)].injects(pod)
+	return called && len(asking)+len(annotated) == 0 &&
+		!m.injectorPolicies[m.revisionOf(injector.Configuration)].Injects(pod.Labels)
 }

@@ -4,6 +4,7 @@ package cleanup
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -15,7 +16,7 @@ type Inventory struct {
 	records      map[string]*model.Release
 	owned        map[*model.Release][]*model.Object
 	// gatekeeping holds what can refuse a write.
-	gatekeeping []*model.Object
+	gatekeeping func() []*model.Object
 }
 
 type declaration struct {
@@ -30,7 +31,9 @@ func NewInventory(s *model.Snapshot) *Inventory {
 		declarations: map[model.Key][]declaration{},
 		records:      map[string]*model.Release{},
 		owned:        map[*model.Release][]*model.Object{},
-		gatekeeping:  append(s.WebhookConfigurations(), s.OfType(typeAdmissionPolicy, "ResourceQuota", "LimitRange")...),
+		gatekeeping: sync.OnceValue(func() []*model.Object {
+			return append(s.WebhookConfigurations(), s.OfType(typeAdmissionPolicy, "ResourceQuota", "LimitRange")...)
+		}),
 	}
 	for _, r := range s.Releases {
 		for _, record := range r.Records {
@@ -140,7 +143,9 @@ func implicitParent(o *model.Object) (model.Key, bool) {
 	case t == model.TypeEndpoints:
 		return model.Key{Type: model.TypeService, Namespace: o.Namespace, Name: o.Name}, true
 	case t == "TargetGroupBinding.elbv2.k8s.aws" && o.Labels["service.k8s.aws/stack-name"] != "":
-		return model.Key{Type: model.TypeService, Namespace: o.Namespace, Name: o.Labels["service.k8s.aws/stack-name"]}, true
+		return model.Key{
+			Type: model.TypeService, Namespace: o.Namespace, Name: o.Labels["service.k8s.aws/stack-name"],
+		}, true
 	case t == model.TypeSecret && account != "":
 		return model.Key{Type: model.TypeServiceAccount, Namespace: o.Namespace, Name: account}, true
 	}
@@ -181,5 +186,7 @@ func (inv *Inventory) ownerGone(o *model.Object, owner model.Owner) bool {
 
 // garbage reports whether all the object's owners are gone, so that it is about to go as well.
 func (inv *Inventory) garbage(o *model.Object) bool {
-	return len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(owner model.Owner) bool { return !inv.ownerGone(o, owner) })
+	return len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(owner model.Owner) bool {
+		return !inv.ownerGone(o, owner)
+	})
 }

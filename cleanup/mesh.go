@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -24,9 +25,9 @@ type Part struct {
 	Foreign bool
 	// Wrapped is set if the release's chart only wraps the component's, whatever its name.
 	Wrapped bool
-	// strangers are objects that a wrapper chart ships beside the component.
-	strangers []*model.Object
-	anchors   []*model.Object
+	// bundled are objects that a wrapper chart ships beside the component.
+	bundled []*model.Object
+	anchors []*model.Object
 }
 
 // Role is the component's role, or "".
@@ -46,7 +47,7 @@ func (p *Part) Running() string {
 }
 
 // WrapsOthers reports whether the part's release ships other software beside it.
-func (p *Part) WrapsOthers() bool { return len(p.strangers) > 0 }
+func (p *Part) WrapsOthers() bool { return len(p.bundled) > 0 }
 
 // Installed reports whether more than remnants of the part are there.
 func (p *Part) Installed() bool { return p.Release != nil || len(p.anchors) > 0 }
@@ -63,7 +64,7 @@ type Mesh struct {
 	// injectsByDefault holds the namespaces in which an injector is called for a pod with no marks at all.
 	injectsByDefault map[string]bool
 	// injectorPolicies holds, by revision, what an injector does with the pods that it is called for.
-	injectorPolicies map[string]injectorPolicy
+	injectorPolicies map[string]quirks.InjectorPolicy
 }
 
 // Present reports whether the cluster holds anything of the mesh.
@@ -74,7 +75,9 @@ func (m *Mesh) Installed() bool { return slices.ContainsFunc(m.Parts, (*Part).In
 
 // ControlPlanes returns the installed control planes, one for each namespace and revision.
 func (m *Mesh) ControlPlanes() []*Part {
-	return slices.DeleteFunc(slices.Clone(m.Parts), func(p *Part) bool { return p.Role() != model.RoleControlPlane || !p.Installed() })
+	return slices.DeleteFunc(slices.Clone(m.Parts), func(p *Part) bool {
+		return p.Role() != model.RoleControlPlane || !p.Installed()
+	})
 }
 
 // Version is the first control plane's, or else that of any part.
@@ -130,21 +133,26 @@ func (m *Mesh) recognise(inv *Inventory, r *model.Release) *Part {
 	}
 	for _, d := range r.Objects {
 		if c.Anchors.Any(declaredObject(d)) {
-			part.Namespace, part.Revision = d.Namespace, m.revisionOf(declaredObject(d))
+			part.Namespace = d.Namespace
+			part.Revision = m.revisionOf(declaredObject(d))
 			break
 		}
 	}
 	if revisions := m.Profile.Revisions; revisions != nil && c.Role == model.RoleControlPlane && part.Revision == "" {
 		// A control plane that runs elsewhere has no workload here to say so.
 		part.Revision = revisions.Default
-		if i := slices.IndexFunc(r.Objects, func(d model.Declared) bool { return d.Labels[revisions.Label] != "" }); i >= 0 {
+		if i := slices.IndexFunc(r.Objects, func(d model.Declared) bool {
+			return d.Labels[revisions.Label] != ""
+		}); i >= 0 {
 			part.Revision = r.Objects[i].Labels[revisions.Label]
 		}
 	}
 	// A wrapper chart has a version of its own, and may ship other software too, even under the vendor's name.
-	part.Wrapped = !byName || slices.Contains(r.Subcharts, c.Chart) || slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
-		return d.Chart != "" && d.Chart != r.Chart && (c.Anchors.Any(declaredObject(d)) || m.ownsCRD(declaredObject(d)))
-	})
+	part.Wrapped = !byName || slices.Contains(r.Subcharts, c.Chart) ||
+		slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
+			return d.Chart != "" && d.Chart != r.Chart &&
+				(c.Anchors.Any(declaredObject(d)) || m.ownsCRD(declaredObject(d)))
+		})
 	if part.Wrapped {
 		part.Version = cmp.Or(anchorVersion(part.anchors), part.Version)
 	}
@@ -153,7 +161,7 @@ func (m *Mesh) recognise(inv *Inventory, r *model.Release) *Part {
 		own := byName && (d.Chart == "" || d.Chart == r.Chart) || m.markedComponent(o) != nil || m.ownsCRD(o) ||
 			slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool { return c.Chart == d.Chart })
 		if !own {
-			part.strangers = append(part.strangers, o)
+			part.bundled = append(part.bundled, o)
 		}
 		return !own
 	})
@@ -192,7 +200,9 @@ func (m *Mesh) componentOf(r *model.Release) (c *model.Component, byName bool) {
 	}
 	// A distribution depends on the vendor's chart, and gives every object a name of its own.
 	c = m.Profile.ControlPlane()
-	if !c.GenericChart && slices.ContainsFunc(r.Objects, func(d model.Declared) bool { return d.Chart == c.Chart && d.Type() == model.TypeDeployment }) {
+	if !c.GenericChart && slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
+		return d.Chart == c.Chart && d.Type() == model.TypeDeployment
+	}) {
 		return c, false
 	}
 	return nil, false

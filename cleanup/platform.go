@@ -26,14 +26,16 @@ var platformObjects = sync.OnceValue(func() (objects []platformObject) {
 			platform = line
 		} else if len(fields) >= 2 {
 			match := model.Match{Kind: model.Pattern(fields[0]), Name: model.Pattern(fields[1])}
-			objects = append(objects, platformObject{Match: match, platform: platform, domain: strings.Join(fields[2:], "")})
+			objects = append(objects, platformObject{
+				Match: match, platform: platform, domain: strings.Join(fields[2:], ""),
+			})
 		}
 	}
 	return objects
 })
 
-// furniture reports whether the object is one that platforms put into every namespace.
-func (inv *Inventory) furniture(o *model.Object) bool {
+// madeByPlatform reports whether the object is one that platforms put into every namespace.
+func (inv *Inventory) madeByPlatform(o *model.Object) bool {
 	// OLM copies each cluster-wide operator's description into all namespaces.
 	copiedByOLM := o.Kind == "ClusterServiceVersion" && o.Labels["olm.copiedFrom"] != ""
 	return copiedByOLM || slices.ContainsFunc(platformObjects(), func(p platformObject) bool {
@@ -41,7 +43,8 @@ func (inv *Inventory) furniture(o *model.Object) bool {
 	})
 }
 
-// onPlatform looks for a platform's APIs, its marks on an object or its namespace, or another object that only it makes.
+// onPlatform looks for a platform's APIs, its marks on an object or its namespace, or another object that only it
+// makes.
 func (inv *Inventory) onPlatform(p platformObject, o *model.Object) bool {
 	inDomain := func(name string) bool { return strings.Contains("."+name, "."+p.domain+"/") }
 	marked := func(o *model.Object) bool {
@@ -49,7 +52,8 @@ func (inv *Inventory) onPlatform(p platformObject, o *model.Object) bool {
 	}
 	return slices.ContainsFunc(inv.APIVersions, inDomain) || marked(o) || marked(inv.Namespace(o.Namespace)) ||
 		slices.ContainsFunc(platformObjects(), func(other platformObject) bool {
-			return other.platform == p.platform && other.domain == "" && slices.ContainsFunc(inv.In(o.Namespace), other.Matches)
+			return other.platform == p.platform && other.domain == "" &&
+				slices.ContainsFunc(inv.In(o.Namespace), other.Matches)
 		})
 }
 

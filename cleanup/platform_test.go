@@ -18,22 +18,34 @@ func TestNameThatAPersonMightChooseNeedsEvidenceOfThePlatform(t *testing.T) {
 		api            string
 		want           bool
 	}{
-		"the default account":         {object: object("ServiceAccount", "default"), want: true},
-		"only a platform's name":      {object: object("ConfigMap", "openshift-service-ca.crt"), want: true},
-		"no evidence":                 {object: object("ServiceAccount", "deployer")},
-		"the platform's API":          {object: object("ServiceAccount", "builder"), api: "route.openshift.io/v1", want: true},
-		"an API that ends like it":    {object: object("ServiceAccount", "builder"), api: "notopenshift.io/v1"},
-		"its mark on the namespace":   {object: object("ServiceAccount", "pipeline"), beside: annotated("openshift.io/sa.scc.mcs"), want: true},
-		"another mark":                {object: object("ServiceAccount", "pipeline"), beside: annotated("example.com/team")},
-		"its other objects":           {object: object("ServiceAccount", "deployer"), beside: object("Secret", "deployer-dockercfg-x7k2p"), want: true},
-		"another platform's objects":  {object: object("ServiceAccount", "deployer"), beside: object("ConfigMap", "kube-root-ca.crt")},
+		"the default account":    {object: object("ServiceAccount", "default"), want: true},
+		"only a platform's name": {object: object("ConfigMap", "openshift-service-ca.crt"), want: true},
+		"no evidence":            {object: object("ServiceAccount", "deployer")},
+		"the platform's API": {
+			object: object("ServiceAccount", "builder"), api: "route.openshift.io/v1", want: true,
+		},
+		"an API that ends like it": {object: object("ServiceAccount", "builder"), api: "notopenshift.io/v1"},
+		"its mark on the namespace": {
+			object: object("ServiceAccount", "pipeline"), beside: annotated("openshift.io/sa.scc.mcs"), want: true,
+		},
+		"another mark": {
+			object: object("ServiceAccount", "pipeline"), beside: annotated("example.com/team"),
+		},
+		"its other objects": {
+			object: object("ServiceAccount", "deployer"), beside: object("Secret", "deployer-dockercfg-x7k2p"),
+			want: true,
+		},
+		"another platform's objects": {
+			object: object("ServiceAccount", "deployer"), beside: object("ConfigMap", "kube-root-ca.crt"),
+		},
 		"a user's name, on OpenShift": {object: object("ServiceAccount", "robot"), api: "route.openshift.io/v1"},
 	} {
 		s := &model.Snapshot{APIVersions: []string{c.api}}
-		if s.Index([]*model.Object{c.object}); c.beside != nil {
+		s.Index([]*model.Object{c.object})
+		if c.beside != nil {
 			s.Index([]*model.Object{c.beside})
 		}
-		if got := NewInventory(s).furniture(c.object); got != c.want {
+		if got := NewInventory(s).madeByPlatform(c.object); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

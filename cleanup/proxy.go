@@ -14,7 +14,8 @@ func (m *Mesh) ProxyVersion(pod *model.Object) string {
 	return cmp.Or(pod.Annotations[m.Profile.Injection.VersionAnnotation], model.ImageTag(proxy.Image))
 }
 
-// RunsVersion reports whether a pod's sidecar is of a version, in any variant such as "-distroless". Unknown counts as yes.
+// RunsVersion reports whether a pod's sidecar is of a version, in any variant such as "-distroless".
+// Unknown counts as yes.
 func (m *Mesh) RunsVersion(pod *model.Object, version string) bool {
 	running := strings.TrimPrefix(m.ProxyVersion(pod), "v")
 	version = strings.TrimPrefix(version, "v")
@@ -24,7 +25,8 @@ func (m *Mesh) RunsVersion(pod *model.Object, version string) bool {
 
 var preRelease = regexp.MustCompile(`^(rc|alpha|beta|dev|pre|preview)([^a-z]|$)`)
 
-// Pin returns what would hold the proxy of a pod's successor at a version: an annotation on its template, or else on its namespace.
+// Pin returns what would hold the proxy of a pod's successor at a version: an annotation on its template, or else on
+// its namespace.
 // The pod's own may be a copy of one that has since been removed.
 func (m *Mesh) Pin(inv *Inventory, pod *model.Object) string {
 	key := m.Profile.Injection.PinAnnotation

@@ -68,7 +68,10 @@ func Remove(inv *Inventory, scope *Scope, choices Choices) *Removal {
 	for {
 		// Keeping one object can save its owner, its CRD or its namespace, and so change earlier answers.
 		before := len(pinned) + len(held)
-		r := &Removal{Scope: scope, Choices: choices, inv: inv, goes: map[*model.Object]bool{}, data: map[*model.Object]*Data{}, pinned: pinned, held: held}
+		r := &Removal{
+			Scope: scope, Choices: choices, inv: inv, goes: map[*model.Object]bool{}, data: map[*model.Object]*Data{},
+			pinned: pinned, held: held,
+		}
 		r.attempt()
 		if len(pinned)+len(held) == before {
 			r.keepTraces()
@@ -142,7 +145,7 @@ func (r *Removal) takeLeftovers() {
 	r.Leftovers = r.takeAll(r.Scope.Leftovers, false)
 }
 
-// takeAll dooms those of the objects that nothing protects, and returns them.
+// takeAll takes those of the objects that nothing protects, and returns them.
 func (r *Removal) takeAll(objects []*model.Object, foreign bool) []*model.Object {
 	var taken []*model.Object
 	for _, o := range objects {
@@ -225,15 +228,22 @@ func (r *Removal) reportKept(o *model.Object, reason string) {
 		return
 	}
 	if o.Type() == model.TypeCRD && r.shared(o) {
-		r.Shared, reason = append(r.Shared, o), "shared with other software"
+		r.Shared = append(r.Shared, o)
+		reason = "shared with other software"
 	}
 	r.Kept = append(r.Kept, Kept{Object: o.Ref, Reason: reason})
 }
 
-// Stakes returns what a reviewer of the plan agreed to lose: everything but what controllers renew by themselves.
-func (r *Removal) Stakes() []*model.Object {
+// Stakes is Affected.
+//
+// Deprecated: Use Affected.
+func (r *Removal) Stakes() []*model.Object { return r.Affected() }
+
+// Affected returns what a reviewer of the plan agreed to lose: everything but what controllers renew by themselves.
+func (r *Removal) Affected() []*model.Object {
 	return slices.DeleteFunc(r.Going(), func(o *model.Object) bool {
-		if o.Claim != nil && len(o.Owners) == 0 || r.dataOf(o) != nil && !o.Type().RunsPods() && r.inv.Definition(o.Type()) != nil {
+		if o.Claim != nil && len(o.Owners) == 0 ||
+			r.dataOf(o) != nil && !o.Type().RunsPods() && r.inv.Definition(o.Type()) != nil {
 			return false
 		}
 		runtime := r.Scope.Mesh != nil && r.Scope.Mesh.Profile.Runtime.Includes(o, r.Scope.Mesh.Homes())
@@ -241,13 +251,16 @@ func (r *Removal) Stakes() []*model.Object {
 	})
 }
 
-// Renewed reports whether a controller made the object, and would make it again. What a pod owns lasts no longer than the pod.
+// Renewed reports whether a controller made the object, and would make it again.
+// What a pod owns lasts no longer than the pod.
 func (inv *Inventory) Renewed(o *model.Object) bool {
 	_, controlled := o.Controller()
 	t := o.Type()
 	ofPods := len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(owner model.Owner) bool {
 		parent := inv.ByUID(owner.UID)
-		return owner.Type != model.TypePod && owner.Type != model.TypeReplicaSet || parent != nil && len(parent.Owners) == 0
+		return owner.Type != model.TypePod && owner.Type != model.TypeReplicaSet ||
+			parent != nil && len(parent.Owners) == 0
 	})
-	return controlled || ofPods || t == model.TypeEndpoints || t == model.TypeLease || inv.ReleaseOf(o) == nil && inv.furniture(o)
+	return controlled || ofPods || t == model.TypeEndpoints || t == model.TypeLease ||
+		inv.ReleaseOf(o) == nil && inv.madeByPlatform(o)
 }

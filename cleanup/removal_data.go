@@ -50,14 +50,16 @@ func (r *Removal) addData(data *Data, instances []*model.Object) {
 	}
 }
 
-// dependsOnOwn reports whether the object was generated from one of the target's, and not from a mesh's custom resource.
+// dependsOnOwn reports whether the object was generated from one of the target's, and not from a mesh's custom
+// resource.
 func (r *Removal) dependsOnOwn(o *model.Object) bool {
 	for range 32 {
 		parents := r.inv.Parents(o)
 		if len(parents) != 1 || r.inv.ReleaseOf(o) != nil || r.meshResource(parents[0]) || r.dataOf(parents[0]) != nil {
 			return false
 		}
-		if o = parents[0]; r.goes[o] {
+		o = parents[0]
+		if r.goes[o] {
 			return true
 		}
 	}
@@ -122,6 +124,7 @@ func (r *Removal) collect(o, owner *model.Object) bool {
 		return false
 	}
 	group := r.foreignGroup(o, o)
-	group.Objects, group.Owner = append(group.Objects, o), owner
+	group.Objects = append(group.Objects, o)
+	group.Owner = owner
 	return true
 }

@@ -32,11 +32,11 @@ func (r *Removal) foreignGroup(o, root *model.Object) *Foreign {
 	return f
 }
 
-// takeForeign groups the foreign content of the emptied namespaces, and dooms it.
+// takeForeign groups the foreign content of the emptied namespaces, and takes it.
 func (r *Removal) takeForeign() {
 	var content []*model.Object
 	for _, p := range r.Scope.Parts {
-		for _, o := range p.strangers {
+		for _, o := range p.bundled {
 			if r.Choices.Foreign == Keep {
 				r.keep(o, "--foreign keep", false)
 				r.reportKept(o, "--foreign keep")
@@ -47,9 +47,10 @@ func (r *Removal) takeForeign() {
 	}
 	for _, name := range r.cleared {
 		content = append(content, r.foreignContent(name)...)
-		content = append(content, slices.DeleteFunc(slices.Clone(r.inv.Dependents(r.inv.Namespace(name))), func(o *model.Object) bool {
-			return r.goes[o] || o.Namespace == name
-		})...)
+		content = append(content, slices.DeleteFunc(slices.Clone(r.inv.Dependents(r.inv.Namespace(name))),
+			func(o *model.Object) bool {
+				return r.goes[o] || o.Namespace == name
+			})...)
 	}
 	for _, o := range content {
 		root := r.inv.Root(o)
@@ -82,7 +83,7 @@ func (r *Removal) takeForeign() {
 	}
 }
 
-// takeLoose dooms the foreign objects that no departing release covers. Those with a departing owner are left to it.
+// takeLoose takes the foreign objects that no departing release covers. Those with a departing owner are left to it.
 func (r *Removal) takeLoose(content []*model.Object) []*model.Object {
 	direct := slices.DeleteFunc(slices.Clone(content), func(o *model.Object) bool {
 		parents := r.inv.Parents(o)
@@ -106,15 +107,17 @@ func (r *Removal) loosePart() *Part {
 func (r *Removal) livesInCleared(release *model.Release) bool {
 	// A custom resource elsewhere may stand for a workload too, such as a database or a Rollout.
 	elsewhere := func(o *model.Object) bool {
-		makesPods := o.Type().RunsPods() || r.inv.Definition(o.Type()) != nil && slices.ContainsFunc(r.inv.OfType(model.TypePod), func(pod *model.Object) bool {
-			return !slices.Contains(r.cleared, pod.Namespace) && r.inv.Root(pod) == o
-		})
+		makesPods := o.Type().RunsPods() || r.inv.Definition(o.Type()) != nil &&
+			slices.ContainsFunc(r.inv.OfType(model.TypePod), func(pod *model.Object) bool {
+				return !slices.Contains(r.cleared, pod.Namespace) && r.inv.Root(pod) == o
+			})
 		return makesPods && !slices.Contains(r.cleared, o.Namespace)
 	}
-	return release.Unreadable == "" && slices.Contains(r.cleared, release.Namespace) && !slices.ContainsFunc(r.inv.OwnedBy(release), elsewhere)
+	return release.Unreadable == "" && slices.Contains(r.cleared, release.Namespace) &&
+		!slices.ContainsFunc(r.inv.OwnedBy(release), elsewhere)
 }
 
-func (r *Removal) pointers() []*model.Object {
+func (r *Removal) callers() []*model.Object {
 	return r.inv.OfType(model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks, model.TypeCRD)
 }
 
@@ -140,7 +143,7 @@ func (r *Removal) BackendGoes(b model.Backend) bool {
 
 // followReferences settles everything that calls a Service which goes.
 func (r *Removal) followReferences() {
-	for _, o := range r.pointers() {
+	for _, o := range r.callers() {
 		backends := o.Backends()
 		lost := slices.DeleteFunc(slices.Clone(backends), func(b model.Backend) bool { return !r.BackendGoes(b) })
 		if len(lost) == 0 {
@@ -152,12 +155,12 @@ func (r *Removal) followReferences() {
 		switch {
 		case r.goes[o]:
 			if release != nil && slices.ContainsFunc(r.Foreign, func(f *Foreign) bool { return f.Release == release }) {
-				r.notePointer(o, lost[0])
+				r.noteCaller(o, lost[0])
 			}
 		case o.CRD != nil || r.pinned[o] != "" || r.stays(o):
 			r.Dangling = append(r.Dangling, o)
 			if o.CRD != nil && !callsOnlyOwn {
-				r.notePointer(o, lost[0])
+				r.noteCaller(o, lost[0])
 			}
 		case callsOnlyOwn && r.inv.unattached(o):
 			// Controllers register webhooks for themselves, with no label and in no manifest.
@@ -167,11 +170,11 @@ func (r *Removal) followReferences() {
 		case r.Choices.Foreign == Keep:
 			r.Dangling = append(r.Dangling, o)
 		case entire:
-			r.notePointer(o, lost[0])
+			r.noteCaller(o, lost[0])
 			r.goes[o] = true
 			r.loosePart().Objects = append(r.loosePart().Objects, o)
 		default:
-			r.notePointer(o, lost[0])
+			r.noteCaller(o, lost[0])
 			r.Trimmed = append(r.Trimmed, o)
 		}
 	}
@@ -182,8 +185,8 @@ func (r *Removal) stays(o *model.Object) bool {
 		r.Scope.Partial && slices.Contains(r.Scope.Mesh.Leftovers, o)
 }
 
-// notePointer files a pointer with the foreign Service that it calls, or else with its own release.
-func (r *Removal) notePointer(o *model.Object, b model.Backend) {
+// noteCaller files a pointer with the foreign Service that it calls, or else with its own release.
+func (r *Removal) noteCaller(o *model.Object, b model.Backend) {
 	subject := o
 	if service := r.inv.Get(b.Key()); service != nil && !r.ownService(b) {
 		subject = service

@@ -8,7 +8,7 @@ import (
 
 // chooseNamespaces decides which namespaces are emptied, and reports the others as kept.
 func (r *Removal) chooseNamespaces() {
-	names := slices.Concat(r.Scope.Homes, r.Scope.Lodgings)
+	names := slices.Concat(r.Scope.Homes, r.Scope.OtherNamespaces())
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		ns := r.inv.Namespace(name)
@@ -28,9 +28,11 @@ func (r *Removal) chooseNamespaces() {
 func (r *Removal) whyNamespaceStays(ns *model.Object) string {
 	release := r.inv.ReleaseOf(ns)
 	staying := slices.IndexFunc(r.Scope.Staying, func(p *Part) bool {
-		return p.Namespace == ns.Name || p.Release != nil && (p.Release.Namespace == ns.Name || p.Release.StorageNamespace() == ns.Name)
+		return p.Namespace == ns.Name || p.Release != nil &&
+			(p.Release.Namespace == ns.Name || p.Release.StorageNamespace() == ns.Name)
 	})
-	hasForeign := len(r.foreignContent(ns.Name)) > 0 || len(r.pointersInto(ns)) > 0 || release != nil && !r.releaseGoes(release)
+	hasForeign := len(r.foreignContent(ns.Name)) > 0 || len(r.dependentsOutside(ns)) > 0 ||
+		release != nil && !r.releaseGoes(release)
 	switch {
 	case r.Choices.KeepNamespace:
 		return "--keep-namespace"
@@ -60,30 +62,33 @@ func (r *Removal) foreignContent(namespace string) []*model.Object {
 		}
 		root := r.inv.Root(o)
 		// A release that makes an object for itself means it, even under a platform's name.
-		platform := r.inv.ReleaseOf(root) == nil && r.inv.furniture(root)
-		return platform || r.Choices.Ignore.Any(o) || r.Choices.Ignore.Any(root) || r.inv.garbage(root) || r.leftByService(root)
+		platform := r.inv.ReleaseOf(root) == nil && r.inv.madeByPlatform(root)
+		return platform || r.Choices.Ignore.Any(o) || r.Choices.Ignore.Any(root) || r.inv.garbage(root) ||
+			r.leftByService(root)
 	})
 }
 
 // leftByService recognises Endpoints whose Service has just gone; the controller removes them a moment later.
 func (r *Removal) leftByService(o *model.Object) bool {
-	marked := o.Labels["endpoints.kubernetes.io/managed-by"] != "" || o.Annotations["endpoints.kubernetes.io/last-change-trigger-time"] != ""
-	return o.Type() == model.TypeEndpoints && (marked || r.ownService(model.Backend{Namespace: o.Namespace, Name: o.Name}))
+	marked := o.Labels["endpoints.kubernetes.io/managed-by"] != "" ||
+		o.Annotations["endpoints.kubernetes.io/last-change-trigger-time"] != ""
+	return o.Type() == model.TypeEndpoints &&
+		(marked || r.ownService(model.Backend{Namespace: o.Namespace, Name: o.Name}))
 }
 
-// pointersInto returns what depends on a namespace from outside, other than through the target's own Services.
-func (r *Removal) pointersInto(ns *model.Object) []*model.Object {
-	pointers := slices.DeleteFunc(r.pointers(), func(o *model.Object) bool {
+// dependentsOutside returns what depends on a namespace from outside, other than through the target's own Services.
+func (r *Removal) dependentsOutside(ns *model.Object) []*model.Object {
+	callers := slices.DeleteFunc(r.callers(), func(o *model.Object) bool {
 		return r.goes[o] || !slices.ContainsFunc(o.Backends(), func(b model.Backend) bool {
 			return b.Namespace == ns.Name && !r.ownService(b)
 		})
 	})
 	for _, o := range r.inv.Dependents(ns) {
-		if !r.goes[o] && o.Namespace != ns.Name && !slices.Contains(pointers, o) {
-			pointers = append(pointers, o)
+		if !r.goes[o] && o.Namespace != ns.Name && !slices.Contains(callers, o) {
+			callers = append(callers, o)
 		}
 	}
-	return pointers
+	return callers
 }
 
 // takeNamespaces deletes the emptied namespaces in which nothing is kept.
@@ -115,7 +120,7 @@ func Arrivals(inv *Inventory, namespace string, known map[string]bool, expected 
 		r.goes[o] = known[o.UID] || known[inv.Root(o).UID]
 	}
 	arrivals := r.foreignContent(namespace)
-	for _, o := range r.pointers() {
+	for _, o := range r.callers() {
 		into := slices.ContainsFunc(o.Backends(), func(b model.Backend) bool { return b.Namespace == namespace })
 		if into && !known[o.UID] {
 			arrivals = append(arrivals, o)

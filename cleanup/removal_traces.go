@@ -28,8 +28,9 @@ func (r *Removal) keepTraces() {
 	}
 }
 
-// Traces returns what a release's hooks and controllers seem to have made, and its claims: objects in no manifest that bear its
-// name, that its workloads mount, or that lie in a namespace where nothing else runs. own are the release's objects, if it has any left.
+// Traces returns what a release's hooks and controllers seem to have made, and its claims: objects in no manifest that
+// bear its name, that its workloads mount, or that lie in a namespace where nothing else runs.
+// own are the release's objects, if it has any left.
 func (inv *Inventory) Traces(release *model.Release, own []*model.Object) []*model.Object {
 	mounted, alone := map[model.Key]bool{}, !systemNamespace(release.Namespace)
 	for _, o := range inv.In(release.Namespace) {
@@ -49,8 +50,10 @@ func (inv *Inventory) Traces(release *model.Release, own []*model.Object) []*mod
 	return slices.DeleteFunc(slices.Clone(inv.Objects()), func(o *model.Object) bool {
 		labelled := o.Labels["release"] == release.Name || o.Labels["app.kubernetes.io/instance"] == release.Name
 		named := strings.Contains("-"+o.Name+"-", "-"+release.Name+"-")
-		linked := o.Namespace == "" && labelled || o.Namespace == release.Namespace && (alone || labelled || named || mounted[o.Key()])
-		return !linked || o.Type() == model.TypeNamespace || !inv.unattached(o) || len(inv.Parents(o))+len(o.Owners) > 0 ||
-			inv.furniture(o) || o.Type() == model.TypeEndpoints
+		linked := o.Namespace == "" && labelled ||
+			o.Namespace == release.Namespace && (alone || labelled || named || mounted[o.Key()])
+		return !linked || o.Type() == model.TypeNamespace || !inv.unattached(o) ||
+			len(inv.Parents(o))+len(o.Owners) > 0 ||
+			inv.madeByPlatform(o) || o.Type() == model.TypeEndpoints
 	})
 }

@@ -13,8 +13,11 @@ type Scope struct {
 	Mesh      *Mesh
 	Parts     []*Part
 	Leftovers []*model.Object
-	// Homes are namespaces whose foreign content --foreign decides about. Lodgings go only if nothing foreign is in them.
-	Homes    []string
+	// Homes are namespaces whose foreign content --foreign decides about.
+	Homes []string
+	// Lodgings holds what OtherNamespaces returns.
+	//
+	// Deprecated: Use OtherNamespaces.
 	Lodgings []string
 	// Staying are the parts, of this mesh or another, that must go on working.
 	Staying []*Part
@@ -23,6 +26,12 @@ type Scope struct {
 	// oneRelease is set when the target is one of the mesh's releases, and the rest of the mesh stays.
 	oneRelease bool
 }
+
+// OtherNamespaces returns those that hold something of the target, and that go only if nothing foreign is in them.
+func (sc *Scope) OtherNamespaces() []string { return sc.Lodgings }
+
+// KeepNamespaces takes every namespace out of the scope.
+func (sc *Scope) KeepNamespaces() { sc.Homes, sc.Lodgings = nil, nil }
 
 // WholeMesh reports whether all of a mesh goes, with what it made at run time.
 func (sc *Scope) WholeMesh() bool { return sc.Mesh != nil && !sc.Partial && !sc.oneRelease }
@@ -64,14 +73,20 @@ func (sc *Scope) OptIns() (sidecar, ambient model.Marks, leave bool) {
 // Within gives a release's scope the guards of the mesh component that it is, if it is one.
 func (sc *Scope) Within(meshes []*Mesh) *Scope {
 	for _, m := range meshes {
-		i := slices.IndexFunc(m.Parts, func(p *Part) bool { return len(sc.Parts) == 1 && p.Release == sc.Parts[0].Release })
+		i := slices.IndexFunc(m.Parts, func(p *Part) bool {
+			return len(sc.Parts) == 1 && p.Release == sc.Parts[0].Release
+		})
 		if i < 0 {
 			continue
 		}
 		known, target := m.Parts[i], sc.Parts[0]
-		target.Component, target.Namespace, target.Revision, target.anchors = known.Component, known.Namespace, known.Revision, known.anchors
+		target.Component = known.Component
+		target.Namespace = known.Namespace
+		target.Revision = known.Revision
+		target.anchors = known.anchors
 		sc.Mesh, sc.oneRelease = m, true
-		if sc.Partial = known.Role() == model.RoleControlPlane && len(m.ControlPlanes()) > 1; sc.Partial {
+		sc.Partial = known.Role() == model.RoleControlPlane && len(m.ControlPlanes()) > 1
+		if sc.Partial {
 			sc.Staying = slices.Delete(slices.Clone(m.Parts), i, i+1)
 		}
 		break
@@ -96,7 +111,7 @@ func ReleaseScope(inv *Inventory, r *model.Release) *Scope {
 	part := releasePart(inv, r)
 	part.Objects = append(part.Objects, leaderLeases(inv, part)...)
 	sc.Parts = []*Part{part}
-	sc.addLodgings()
+	sc.addNamespaces()
 	return sc
 }
 
@@ -106,7 +121,8 @@ func leaderLeases(inv *Inventory, part *Part) []*model.Object {
 	for _, lease := range inv.OfType(model.TypeLease) {
 		holder, _, _ := strings.Cut(lease.Fields["spec.holderIdentity"], "_")
 		pod := inv.Get(model.Key{Type: model.TypePod, Namespace: lease.Namespace, Name: holder})
-		if pod != nil && inv.unattached(lease) && len(lease.Owners) == 0 && slices.Contains(part.Objects, inv.Root(pod)) {
+		if pod != nil && inv.unattached(lease) && len(lease.Owners) == 0 &&
+			slices.Contains(part.Objects, inv.Root(pod)) {
 			leases = append(leases, lease)
 		}
 	}
@@ -116,20 +132,24 @@ func leaderLeases(inv *Inventory, part *Part) []*model.Object {
 // MeshScope targets a mesh, or only its control planes in one namespace or of one revision.
 func MeshScope(m *Mesh, namespace, revision string) *Scope {
 	chosen := func(p *Part) bool {
-		return p.Role() == model.RoleControlPlane && (namespace == "" || p.Namespace == namespace) && (revision == "" || p.Revision == revision)
+		return p.Role() == model.RoleControlPlane && (namespace == "" || p.Namespace == namespace) &&
+			(revision == "" || p.Revision == revision)
 	}
 	planes := m.ControlPlanes()
 	others := slices.ContainsFunc(planes, func(p *Part) bool { return !chosen(p) })
 	sc := &Scope{Mesh: m, Partial: others || revision != ""}
 	if !sc.Partial {
-		sc.Parts, sc.Leftovers = slices.Clone(m.Parts), slices.Clone(m.Leftovers)
-		sc.Homes, sc.Lodgings = slices.Clone(m.homes), slices.Clone(m.formerHomes)
-		sc.addLodgings()
+		sc.Parts = slices.Clone(m.Parts)
+		sc.Leftovers = slices.Clone(m.Leftovers)
+		sc.Homes = slices.Clone(m.homes)
+		sc.Lodgings = slices.Clone(m.formerHomes)
+		sc.addNamespaces()
 		return sc
 	}
 	for _, p := range m.Parts {
 		if chosen(p) {
-			sc.Parts, sc.Homes = append(sc.Parts, p), append(sc.Homes, p.Namespace)
+			sc.Parts = append(sc.Parts, p)
+			sc.Homes = append(sc.Homes, p.Namespace)
 		} else {
 			sc.Staying = append(sc.Staying, p)
 		}
@@ -144,7 +164,7 @@ func MeshScope(m *Mesh, namespace, revision string) *Scope {
 	return sc
 }
 
-func (sc *Scope) addLodgings() {
+func (sc *Scope) addNamespaces() {
 	for _, p := range sc.Parts {
 		// A record of CRDs alone does not make its namespace the mesh's.
 		if p.Role() != model.RoleCRDs || p.Namespace == p.Component.Namespace {
@@ -159,13 +179,13 @@ func (sc *Scope) addLodgings() {
 }
 
 // Resume widens the scope by what an interrupted run had already attributed, since the evidence may be gone by now.
-func (sc *Scope) Resume(inv *Inventory, homes, lodgings []model.Target, claimed []string) {
+func (sc *Scope) Resume(inv *Inventory, homes, others []model.Target, claimed []string) {
 	for _, ns := range homes {
 		if inv.ByUID(ns.UID) != nil {
 			sc.Homes = append(sc.Homes, ns.Name)
 		}
 	}
-	for _, ns := range lodgings {
+	for _, ns := range others {
 		if inv.ByUID(ns.UID) != nil {
 			sc.Lodgings = append(sc.Lodgings, ns.Name)
 		}

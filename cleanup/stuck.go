@@ -39,7 +39,9 @@ func LingeringPods(inv *Inventory, objects []*model.Object) []LingeringPod {
 		}
 		nodeKey := model.Key{Type: model.TypeNode, Name: o.Pod.Node}
 		node := inv.Get(nodeKey)
-		event := slices.IndexFunc(inv.Events, func(e model.Event) bool { return e.Object == o.Key() && e.Reason == "FailedKillPod" })
+		event := slices.IndexFunc(inv.Events, func(e model.Event) bool {
+			return e.Object == o.Key() && e.Reason == "FailedKillPod"
+		})
 		switch {
 		case inv.Absent(nodeKey) || node != nil && !node.Node.Ready:
 			pods = append(pods, LingeringPod{Pod: o, Fault: PodOnDeadNode})
@@ -80,7 +82,8 @@ func DeadConversions(inv *Inventory) []DeadConversion {
 		})
 		blamed := slices.ContainsFunc(inv.OfType(model.TypeNamespace), func(ns *model.Object) bool {
 			trouble := ns.Fields["status.conditions"]
-			return strings.Contains(trouble, "conversion webhook for "+crd.Type.Group()+"/") && strings.Contains(trouble, "Kind="+crd.Type.Kind()+" ")
+			return strings.Contains(trouble, "conversion webhook for "+crd.Type.Group()+"/") &&
+				strings.Contains(trouble, "Kind="+crd.Type.Kind()+" ")
 		})
 		if failed || olderStored || (preferredDiffers || blamed) && len(inv.OfType(crd.Type)) > 0 {
 			dead = append(dead, DeadConversion{CRD: o, State: inv.StateOf(*crd.Conversion)})
@@ -94,7 +97,8 @@ func Stranded(inv *Inventory) map[string][]*model.Object {
 	stranded := map[string][]*model.Object{}
 	for _, o := range inv.Objects() {
 		// An object newer than the look may belong to a namespace that the look just missed.
-		if o.Namespace != "" && inv.Absent(model.Key{Type: model.TypeNamespace, Name: o.Namespace}) && o.Created.Before(inv.Time) {
+		if o.Namespace != "" && inv.Absent(model.Key{Type: model.TypeNamespace, Name: o.Namespace}) &&
+			o.Created.Before(inv.Time) {
 			stranded[o.Namespace] = append(stranded[o.Namespace], o)
 		}
 	}

@@ -20,7 +20,8 @@ func (m *Mesh) findAnchors(inv *Inventory) {
 				continue
 			}
 			part := m.unrecordedPart(c, o.Namespace, m.revisionOf(o))
-			part.anchors, part.Objects = append(part.anchors, o), append(part.Objects, o)
+			part.anchors = append(part.anchors, o)
+			part.Objects = append(part.Objects, o)
 			part.Version = anchorVersion(part.anchors)
 			break
 		}
@@ -33,7 +34,9 @@ func (m *Mesh) unrecordedPart(c *model.Component, namespace, revision string) *P
 			return p
 		}
 	}
-	part := &Part{Name: m.Profile.Revisions.Qualify(c.Release, revision), Component: c, Namespace: namespace, Revision: revision}
+	part := &Part{
+		Name: m.Profile.Revisions.Qualify(c.Release, revision), Component: c, Namespace: namespace, Revision: revision,
+	}
 	m.Parts = append(m.Parts, part)
 	return part
 }
@@ -79,7 +82,8 @@ func (m *Mesh) findHomes(inv *Inventory) {
 	}
 }
 
-// markedComponent returns the component whose markers the object carries. The control plane's are the most general, so they come last.
+// markedComponent returns the component whose markers the object carries.
+// The control plane's are the most general, so they come last.
 func (m *Mesh) markedComponent(o *model.Object) *model.Component {
 	for i := range m.Profile.Components {
 		if c := &m.Profile.Components[i]; c.Role != model.RoleControlPlane && c.Markers.Any(o) {
@@ -126,7 +130,8 @@ func (m *Mesh) claimUnrecorded(inv *Inventory) {
 	for progress := true; progress; {
 		before := len(marked)
 		marked = slices.DeleteFunc(marked, func(o *model.Object) bool {
-			if claimed[o] = m.secondSign(inv, o, claimed); claimed[o] {
+			claimed[o] = m.secondSign(inv, o, claimed)
+			if claimed[o] {
 				m.assign(o)
 			}
 			return claimed[o]
@@ -150,12 +155,15 @@ func (m *Mesh) secondSign(inv *Inventory, o *model.Object, claimed map[*model.Ob
 		return !slices.ContainsFunc(backends, func(b model.Backend) bool { return !claimed[inv.Get(b.Key())] })
 	}
 	if b := o.Binding; b != nil && len(b.Accounts) > 0 {
-		return b.OtherSubjects == 0 && !slices.ContainsFunc(b.Accounts, func(account model.Key) bool { return !claimed[inv.Get(account)] })
+		return b.OtherSubjects == 0 && !slices.ContainsFunc(b.Accounts, func(account model.Key) bool {
+			return !claimed[inv.Get(account)]
+		})
 	}
 	if t := o.Type(); t == model.TypeRole || t == model.TypeClusterRole {
-		users := slices.DeleteFunc(inv.OfType(model.TypeRoleBinding, model.TypeClusterRoleBinding), func(b *model.Object) bool {
-			return b.Binding == nil || b.Binding.Role != o.Key()
-		})
+		users := slices.DeleteFunc(inv.OfType(model.TypeRoleBinding, model.TypeClusterRoleBinding),
+			func(b *model.Object) bool {
+				return b.Binding == nil || b.Binding.Role != o.Key()
+			})
 		if len(users) > 0 && !slices.ContainsFunc(users, func(b *model.Object) bool { return !claimed[b] }) {
 			return true
 		}
@@ -195,7 +203,9 @@ func (m *Mesh) assign(o *model.Object) {
 func (m *Mesh) serves(o *model.Object, p *Part) bool {
 	inNamespace := o.Namespace == p.Namespace || strings.Contains(o.Name+"-", "-"+p.Namespace+"-") ||
 		slices.ContainsFunc(o.Backends(), func(b model.Backend) bool { return b.Namespace == p.Namespace }) ||
-		o.Binding != nil && slices.ContainsFunc(o.Binding.Accounts, func(k model.Key) bool { return k.Namespace == p.Namespace })
+		o.Binding != nil && slices.ContainsFunc(o.Binding.Accounts, func(k model.Key) bool {
+			return k.Namespace == p.Namespace
+		})
 	if m.Profile.Revisions == nil || p.Role() != model.RoleControlPlane {
 		return inNamespace
 	}

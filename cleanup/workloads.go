@@ -5,8 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/meshctl/meshctl/internal/prose"
-
+	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -30,7 +29,8 @@ func Workloads(inv *Inventory, filter func(pod *model.Object) bool) []*Workload 
 		w := byKey[key]
 		if w == nil {
 			w = &Workload{Object: inv.Get(key), Ref: model.Ref{
-				APIVersion: inv.Resources[key.Type].APIVersion, Kind: key.Type.Kind(), Namespace: key.Namespace, Name: key.Name,
+				APIVersion: inv.Resources[key.Type].APIVersion, Kind: key.Type.Kind(), Namespace: key.Namespace,
+				Name: key.Name,
 			}}
 			byKey[key] = w
 			workloads = append(workloads, w)
@@ -96,7 +96,8 @@ func (r *Removal) Meshed() []*Workload {
 		// Extensions and gateways stay, and have proxies like any application.
 		workloads = append(workloads, Workloads(r.inv, func(pod *model.Object) bool {
 			part := m.PartOf(r.inv, pod)
-			return m.Meshed(pod) && part != nil && (part.Role() == model.RoleExtension || part.Role() == model.RoleGateway)
+			return m.Meshed(pod) && part != nil &&
+				(part.Role() == model.RoleExtension || part.Role() == model.RoleGateway)
 		})...)
 	}
 	return slices.DeleteFunc(workloads, func(w *Workload) bool { return r.goes[w.Pods[0]] })
@@ -148,25 +149,40 @@ func (m *Mesh) InjectedBy(pod *model.Object) string {
 	return cmp.Or(pod.Labels[revisions.Label], revisions.Default)
 }
 
-// Unrollable says why replacing a workload's pods is beyond a change of its template, and what to do instead.
+// Unrollable is WhyUnrollable with its advice as text.
+//
+// Deprecated: Use WhyUnrollable.
 func (w *Workload) Unrollable(m *Mesh, leaving bool) (why, remedy string) {
+	why, advice := w.WhyUnrollable(m, leaving)
+	return why, advice.String()
+}
+
+// WhyUnrollable says why replacing a workload's pods is beyond a change of its template, and what to do instead.
+func (w *Workload) WhyUnrollable(m *Mesh, leaving bool) (why string, remedy model.Advice) {
 	switch t := w.Ref.Type(); {
 	case t == model.TypePod:
-		return "no controller would recreate this pod", "Recreate the pod yourself."
+		return "no controller would recreate this pod", model.Advice{Text: "Recreate the pod yourself."}
 	case t == model.TypeJob:
-		return "a running Job cannot be restarted", "Let the Job finish, or delete it."
+		return "a running Job cannot be restarted", model.Advice{Text: "Let the Job finish, or delete it."}
 	case w.Ref.Kind == "Rollout":
-		return "Argo Rollouts replaces its pods", "Restart it: " + prose.Command("kubectl", "argo", "rollouts", "restart", w.Ref.Name, "-n", w.Ref.Namespace)
+		return "Argo Rollouts replaces its pods", model.Advice{
+			Text: "Restart it:", Command: []string{
+				"kubectl", "argo", "rollouts", "restart", w.Ref.Name, "-n", w.Ref.Namespace,
+			},
+		}
 	case w.Object == nil || w.Object.Workload == nil:
-		return "meshctl cannot roll a " + w.Ref.Kind, "Restart it with its own tool."
+		return "meshctl cannot roll a " + w.Ref.Kind, model.Advice{Text: "Restart it with its own tool."}
 	case w.Object.Workload.Frozen != "":
-		return w.Object.Workload.Frozen, "Let it roll again, or replace its pods yourself."
+		return w.Object.Workload.Frozen, model.Advice{Text: "Let it roll again, or replace its pods yourself."}
 	}
-	// A template's "auto" image is a request to the injector, so a restart does renew that proxy.
-	if proxy, written := m.Proxy(w.Object.Workload.Template); written && (leaving || proxy.Image != "auto") {
-		return "the proxy is written into its manifest", "Change or delete the manifest, or the object that generates it."
+	// A restart does renew a proxy that the template only asks the injector for.
+	if proxy, written := m.Proxy(w.Object.Workload.Template); written &&
+		(leaving || !quirks.AsksForProxy(proxy.Image)) {
+		return "the proxy is written into its manifest", model.Advice{
+			Text: "Change or delete the manifest, or the object that generates it.",
+		}
 	}
-	return "", ""
+	return "", model.Advice{}
 }
 
 // MarksOn returns the keys of the marks that the object carries.

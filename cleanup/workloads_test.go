@@ -1,12 +1,14 @@
 package cleanup
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -41,9 +43,41 @@ func TestInjectionRules(t *testing.T) {
 		}
 		s := &model.Snapshot{}
 		s.Index([]*model.Object{marked(model.NamespaceRef("shop"), c.namespace)})
-		m := &Mesh{Profile: profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == c.mesh })]}
-		if got := m.WantsSidecar(NewInventory(s), marked(model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: "shop"}, c.pod)); got != c.want {
+		m := &Mesh{
+			Profile: profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == c.mesh })],
+		}
+		if got := m.WantsSidecar(NewInventory(s),
+			marked(model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: "shop"}, c.pod)); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}
+}
+
+func TestWhyAWorkloadCannotBeRolled(t *testing.T) {
+	const web = "Deployment shop/web"
+	madeBy := func(kind model.Type) sketch.Change {
+		return sketch.Edit("Pod shop/bare", func(o *model.Object) { o.Owners = []model.Owner{{Type: kind, Name: "maker", Controller: true}} })
+	}
+	withProxy := func(image string) sketch.Change {
+		return sketch.Edit(web, func(o *model.Object) {
+			o.Workload.Template.Pod.Containers = []model.Container{{Name: "linkerd-proxy", Image: image}}
+		})
+	}
+	sketch.Table{
+		"a bare pod":           sketch.Gives("bare: no controller & no web"),
+		"a Job":                sketch.Gives("a running Job", madeBy(model.TypeJob)),
+		"a Rollout":            sketch.Gives("kubectl argo rollouts restart maker", madeBy("Rollout.argoproj.io")),
+		"another kind":         sketch.Gives("cannot roll a Database", madeBy("Database.example.com")),
+		"paused":               sketch.Gives("web: it is paused", sketch.Edit(web, func(o *model.Object) { o.Workload.Frozen = "it is paused" })),
+		"injected by hand":     sketch.Gives("web: the proxy is written", withProxy("proxy:1")),
+		"it asks the injector": sketch.Gives("no web", withProxy("auto")),
+	}.Check(t, "linkerd", func(s *model.Snapshot) (text string) {
+		inv, m := meshIn(t, s, "linkerd")
+		for _, w := range Workloads(inv, m.Meshed) {
+			if why, advice := w.WhyUnrollable(m, false); why != "" && w.HasSidecar(m) {
+				text += fmt.Sprintf("%s: %s. %s\n", w.Ref, why, advice)
+			}
+		}
+		return text
+	})
 }

@@ -1,9 +1,9 @@
 package lifecycle
 
 import (
-	"slices"
-
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -40,53 +40,33 @@ type Report struct {
 	Error     string `json:"error,omitempty"`
 }
 
-// Failure is the report of a command that could not even start.
-func Failure(command string, err error) *Report {
-	report, _ := (&Runner{}).newReport(command).fail(err)
-	return report
+func newReport(command, cluster string, result *run.Result) *Report {
+	return &Report{
+		APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status), Title: result.Title,
+		Findings: append(model.Findings{}, result.Findings...), Steps: append([]plan.Step{}, result.Steps...),
+		Kept: result.Kept, Notes: result.Notes,
+		Backup: result.Backup, PlanFile: result.PlanFile, AnchorKey: result.AnchorKey, Error: result.Refusal,
+	}
 }
 
-func (r *Runner) newReport(command string) *Report {
-	return &Report{APIVersion: apiVersion, Command: command, Cluster: r.options.ClusterName, Findings: model.Findings{}, Steps: []plan.Step{}}
-}
-
-func (report *Report) fail(err error) (*Report, error) {
-	report.Status, report.Error = Failed, err.Error()
+// finish turns the end of an operation into what a caller gets.
+func (r *Runner) finish(command string, result *run.Result, err error) (*Report, error) {
+	report := newReport(command, r.engine.ClusterName, result)
+	if err != nil {
+		report.Status, report.Error = Failed, err.Error()
+	}
+	if input.IsBad(err) {
+		err = &InputError{Err: err}
+	}
 	return report, err
 }
 
-func (report *Report) refuse(findings ...model.Finding) (*Report, error) {
-	report.Status = Blocked
-	report.add(findings)
-	return report, nil
-}
-
-// add merges findings, the later word on a thing replacing an identical earlier one.
-func (report *Report) add(findings model.Findings) {
-	known := map[string]int{}
-	identity := func(f model.Finding) string { return string(f.Code) + f.Object.String() + f.Message }
-	for i, f := range report.Findings {
-		known[identity(f)] = i
-	}
-	for _, f := range findings {
-		if i, repeated := known[identity(f)]; repeated {
-			report.Findings[i] = f
-		} else {
-			known[identity(f)], report.Findings = len(report.Findings), append(report.Findings, f)
-		}
-	}
-	report.Findings.Sort()
-}
-
-func (report *Report) show(p *plan.Plan) {
-	report.Title, report.Kept, report.Notes = p.Title, p.Kept, slices.Clone(p.Notes)
-	report.Findings, report.Steps = model.Findings{}, append([]plan.Step{}, p.Steps...)
-	report.add(p.Findings)
+// Failure is the report of a command that could not even start.
+func Failure(command string, err error) *Report {
+	return newReport(command, "", &run.Result{Status: run.Failed, Refusal: err.Error()})
 }
 
 // Answer is the report of a command that only has something to say.
 func Answer(command string, notes []string) *Report {
-	report := (&Runner{}).newReport(command)
-	report.Status, report.Notes = Succeeded, notes
-	return report
+	return newReport(command, "", &run.Result{Status: run.Succeeded, Notes: notes})
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,7 +13,11 @@ import (
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -36,9 +39,11 @@ type Options struct {
 	BackupDir string
 	// LockNamespace defaults to "default".
 	LockNamespace string
-	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap". Both are always read.
+	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap".
+	// Both are always read.
 	HelmDriver string
-	// HelmMaxHistory is how many revisions a release keeps. It defaults to ten, as in Helm; a negative number keeps all.
+	// HelmMaxHistory is how many revisions a release keeps.
+	// It defaults to ten, as in Helm; a negative number keeps all.
 	HelmMaxHistory int
 	// Allow accepts the blockers with these codes, where a blocker offers that.
 	Allow []model.Code
@@ -58,87 +63,64 @@ type InputError struct{ Err error }
 func (e *InputError) Error() string { return e.Err.Error() }
 func (e *InputError) Unwrap() error { return e.Err }
 
-func badInput(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &InputError{Err: err}
-}
-
 // Runner carries out operations on one cluster.
 // Each returns a report, also with an error. A refusal is no error: the report's status says so.
 type Runner struct {
-	client   *cluster.Client
-	options  Options
-	sources  []mesh.Source
-	profiles []*model.Profile
+	engine  *run.Engine
+	options Options
 }
 
 // New checks the options and prepares a connection, without using it yet.
 func New(config *rest.Config, options Options) (*Runner, error) {
-	options.Timeout = cmp.Or(options.Timeout, 5*time.Minute)
-	options.LockNamespace = cmp.Or(options.LockNamespace, "default")
-	options.ClusterName = cmp.Or(options.ClusterName, config.Host)
-	if options.PlanFile != "" && !options.PlanOnly {
-		return nil, badInput(errors.New("--out saves a plan for review, so it needs --plan"))
-	}
-	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, options.HelmDriver) {
-		return nil, badInput(errors.New(prose.Unknown("HELM_DRIVER", options.HelmDriver, []string{"secret", "configmap"})))
-	}
-	r := &Runner{options: options}
-	var err error
-	if r.sources, err = mesh.Read(options.ProfileFiles); err != nil {
-		return nil, badInput(err)
-	}
-	if r.profiles, err = mesh.Profiles(r.sources); err != nil {
-		return nil, badInput(err)
-	}
-	// Retries must be able to outlast a restart of the API server, however short the waits are meant to be.
-	r.client, err = cluster.New(config, max(options.Timeout, 10*time.Second))
-	return r, badInput(err)
-}
-
-// profile returns the named mesh's profile, or nil for "".
-func (r *Runner) profile(name string) (*model.Profile, error) {
-	names := make([]string, len(r.profiles))
-	for i, p := range r.profiles {
-		names[i] = p.Name
-	}
-	if i := slices.Index(names, name); i >= 0 {
-		return r.profiles[i], nil
-	} else if name == "" {
-		return nil, nil
-	}
-	return nil, badInput(errors.New(prose.Unknown("mesh", name, names)))
-}
-
-// Uninstall removes a mesh or a Helm release.
-func (r *Runner) Uninstall(ctx context.Context, req plan.UninstallRequest) (*Report, error) {
-	return r.change(ctx, request{Uninstall: &req}, nil)
-}
-
-// RepairNamespaces frees namespaces that hang in Terminating.
-func (r *Runner) RepairNamespaces(ctx context.Context, req plan.RepairRequest) (*Report, error) {
-	return r.change(ctx, request{Repair: &req}, nil)
-}
-
-// Cleanup removes the whole cluster's orphans.
-func (r *Runner) Cleanup(ctx context.Context, req plan.CleanupRequest) (*Report, error) {
-	return r.change(ctx, request{Cleanup: &req}, nil)
-}
-
-// Apply carries out a saved plan, with the profiles and consents that it was made with.
-func (r *Runner) Apply(ctx context.Context, path string) (*Report, error) {
-	saved, err := readPlan(path)
+	engine, err := newEngine(config, options)
 	if err != nil {
-		return r.newReport("apply").fail(badInput(err))
+		return nil, &InputError{Err: err}
 	}
-	applying := *r
-	applying.sources, applying.options.Allow = saved.Profiles, saved.Allow
-	if applying.profiles, err = mesh.Profiles(saved.Profiles); err != nil {
-		return r.newReport("apply").fail(badInput(fmt.Errorf("%s: %w", path, err)))
+	return &Runner{engine: engine, options: options}, nil
+}
+
+func newEngine(config *rest.Config, o Options) (*run.Engine, error) {
+	if o.PlanFile != "" && !o.PlanOnly {
+		return nil, errors.New("--out saves a plan for review, so it needs --plan")
 	}
-	report, err := applying.change(ctx, saved.pinnedRequest(), saved)
-	report.Command = "apply"
-	return report, err
+	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, o.HelmDriver) {
+		return nil, errors.New(prose.Unknown("HELM_DRIVER", o.HelmDriver, []string{"secret", "configmap"}))
+	}
+	sources, err := mesh.Read(o.ProfileFiles)
+	if err != nil {
+		return nil, err
+	}
+	profiles, err := mesh.Profiles(sources)
+	if err != nil {
+		return nil, err
+	}
+	timeout := cmp.Or(o.Timeout, 5*time.Minute)
+	// Retries must be able to outlast a restart of the API server, however short the waits are meant to be.
+	client, err := cluster.New(config, max(timeout, 10*time.Second))
+	if err != nil {
+		return nil, err
+	}
+	options := run.Options{
+		Settings: steps.Settings{
+			Timeout: timeout, Allow: o.Allow,
+			HelmDriver: o.HelmDriver, HelmMaxHistory: max(cmp.Or(o.HelmMaxHistory, 10), 0),
+		},
+		ClusterName: cmp.Or(o.ClusterName, config.Host), LockNamespace: cmp.Or(o.LockNamespace, "default"),
+		ProfileSources: sources, PlanOnly: o.PlanOnly, PlanFile: o.PlanFile,
+	}
+	if o.OnEvent != nil {
+		options.OnEvent = func(step plan.Step, pending []string) { o.OnEvent(Event{Step: step, Pending: pending}) }
+	}
+	return run.New(&observe.Observer{Client: client, Profiles: profiles}, options, o.BackupDir), nil
+}
+
+// change runs an operation on a copy of the engine, which knows what to call the report that it asks about.
+func (r *Runner) change(ctx context.Context, engine run.Engine, op run.Operation, saved *store.Plan) (*Report, error) {
+	if confirm := r.options.Confirm; confirm != nil {
+		engine.Confirm = func(shown *run.Result) bool {
+			return confirm(newReport(op.Command(), engine.ClusterName, shown))
+		}
+	}
+	result, err := engine.Run(ctx, op, saved)
+	return r.finish(op.Command(), result, err)
 }

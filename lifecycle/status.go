@@ -2,13 +2,10 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"time"
 
-	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/health"
+	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -39,50 +36,23 @@ type ComponentStatus struct {
 
 // Status lists the meshes in the cluster.
 func (r *Runner) Status(ctx context.Context) (*Report, error) {
-	report := r.newReport("status")
-	v, err := r.observe(ctx, cluster.Look{Types: cluster.DetailedTypes}, noRelease)
-	if err != nil {
-		return report.fail(err)
-	}
-	report.Title, report.Status = "Meshes", Succeeded
-	for _, profile := range r.profiles {
-		if m := cleanup.FindMesh(v.inv, profile); m.Present() {
-			if report.Meshes = append(report.Meshes, meshStatus(v.inv, m)); !m.Installed() {
-				report.Notes = append(report.Notes, fmt.Sprintf("To see what is left of %s: meshctl cleanup --plan", profile.Title))
-			} else if len(m.ControlPlanes()) == 0 {
-				report.Notes = append(report.Notes, fmt.Sprintf("%s has no control plane. Finish with meshctl install or meshctl uninstall.", profile.Title))
-			}
+	var meshes []MeshStatus
+	result, err := ops.Status(ctx, r.engine, func(inv *cleanup.Inventory, found []*cleanup.Mesh) {
+		meshes = nil
+		for _, m := range found {
+			meshes = append(meshes, meshStatus(inv, m))
 		}
-	}
-	for _, ns := range v.inv.OfType(model.TypeNamespace) {
-		if ns.Terminating() {
-			report.Notes = append(report.Notes, fmt.Sprintf("Namespace %s is terminating. If it hangs: meshctl repair-namespace %[1]s", ns.Name))
-		}
-	}
-	report.add(checks.UnreadableReleases(v.inv, func(*model.Release) bool { return false }))
-	report.add(checks.Gaps(v.inv, model.Error, model.TypeSecret, model.TypePod, model.TypeDeployment))
-	runs, err := r.runRecords(ctx)
-	if err != nil {
-		return report.fail(err)
-	}
-	for _, run := range runs {
-		if run.outlived(v.inv, r.profiles) {
-			report.add(model.Findings{run.staleFinding()})
-			continue
-		}
-		report.Notes = append(report.Notes, fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. Its backup: %s", run.job(), run.Started.UTC().Format(time.RFC3339), run.Backup))
-	}
-	if report.Findings.Has(model.Error) {
-		return report.fail(fmt.Errorf("the list may be incomplete: %s", report.Findings[0].Message))
-	}
-	if len(report.Meshes) == 0 {
-		report.Notes = append(report.Notes, "No mesh is installed.")
-	}
-	return report, nil
+	})
+	report, err := r.finish("status", result, err)
+	report.Meshes = meshes
+	return report, err
 }
 
 func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
-	status := MeshStatus{Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0, Components: []ComponentStatus{}}
+	status := MeshStatus{
+		Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0,
+		Components: []ComponentStatus{},
+	}
 	for _, w := range cleanup.MeshedWorkloads(inv, m) {
 		status.MeshedPods += len(w.Pods)
 	}
@@ -91,33 +61,20 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 			if p.Component.Name != c.Name {
 				continue
 			}
-			component := ComponentStatus{Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.Version, State: "remnants"}
+			component := ComponentStatus{
+				Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.Version, State: "remnants",
+			}
 			if p.Release != nil {
 				component.Release, component.State = p.Release.Name, p.Release.Status
 			} else if p.Installed() || p.Role() == model.RoleCRDs && len(m.ControlPlanes()) > 0 {
 				component.State = "no-record"
 			}
 			if component.State != "remnants" {
-				component.Ready = ready(inv, p)
+				component.Ready = health.Ready(inv, p)
 				status.Ready = status.Ready && component.Ready
 			}
 			status.Components = append(status.Components, component)
 		}
 	}
 	return status
-}
-
-// ready reports whether each of a part's workloads serves. One that proves the component must also exist, and have pods.
-func ready(inv *cleanup.Inventory, p *cleanup.Part) bool {
-	for _, o := range p.Objects {
-		if t := o.Type(); o.Workload == nil || t == model.TypeJob || t == model.TypeCronJob || inv.Serving(o.Key()) {
-			continue
-		}
-		if o.Workload.Unfinished != "" || o.Type() == model.TypeDeployment && p.Component.Anchors.Any(o) {
-			return false
-		}
-	}
-	return p.Release == nil || p.Release.Status != "uninstalled" && !slices.ContainsFunc(p.Release.Objects, func(d model.Declared) bool {
-		return p.Component.Anchors.Any(&model.Object{Ref: d.Ref, Labels: d.Labels}) && inv.Get(d.Key()) == nil
-	})
 }

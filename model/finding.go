@@ -90,7 +90,9 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Object   Ref      `json:"object"`
 	Message  string   `json:"message"`
-	Remedy   string   `json:"remedy"`
+	// Remedy is Advice and Choices as one text.
+	Remedy string `json:"remedy"`
+	Advice Advice `json:"-"`
 	// Related are the other objects that the finding is about.
 	Related []Ref `json:"related,omitempty"`
 	// Choices are the flags that resolve the finding when added to the same command.

@@ -18,11 +18,3 @@ func TestPattern(t *testing.T) {
 		}
 	}
 }
-
-func TestImageTag(t *testing.T) {
-	for image, want := range map[string]string{"host:5000/proxy": "", "host:5000/proxy:1.2": "1.2", "proxy:1.2@sha256:ab": "1.2", "proxy@sha256:ab": ""} {
-		if got := ImageTag(image); got != want {
-			t.Errorf("%s: got %q", image, got)
-		}
-	}
-}

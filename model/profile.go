@@ -156,7 +156,8 @@ type Injection struct {
 	// Probe holds the marks that ask for a proxy on a dry-run pod.
 	Probe   Marks    `yaml:"probe"`
 	Ambient *Ambient `yaml:"ambient"`
-	// ConfigMap holds the injector's own policy and selectors, in Istio's format. A revision's has its name as a suffix.
+	// ConfigMap holds the injector's own policy and selectors, in Istio's format.
+	// A revision's has its name as a suffix.
 	ConfigMap string `yaml:"configMap"`
 	// HomeLabel, on a meshed pod, names the namespace of its control plane.
 	HomeLabel string `yaml:"homeLabel"`
@@ -300,5 +301,7 @@ func (p *Profile) ControlPlane() *Component {
 
 // DependsOn reports whether component a needs component b, directly or through others.
 func (p *Profile) DependsOn(a, b string) bool {
-	return slices.ContainsFunc(p.Component(a).Needs, func(need string) bool { return need == b || p.DependsOn(need, b) })
+	return slices.ContainsFunc(p.Component(a).Needs, func(need string) bool {
+		return need == b || p.DependsOn(need, b)
+	})
 }

@@ -63,7 +63,8 @@ func (t Type) Group() string {
 // RunsPods reports whether objects of this type are pods or make them.
 func (t Type) RunsPods() bool {
 	switch t {
-	case TypeDeployment, TypeStatefulSet, TypeDaemonSet, TypeReplicaSet, TypeJob, TypeCronJob, TypePod, "ReplicationController":
+	case TypeDeployment, TypeStatefulSet, TypeDaemonSet, TypeReplicaSet, TypeJob, TypeCronJob, TypePod,
+		"ReplicationController":
 		return true
 	}
 	return false
@@ -128,7 +129,8 @@ func (k Key) String() string { return k.Type.Kind() + " " + k.Path() }
 
 // Compare orders keys by type, namespace and name.
 func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Type, other.Type), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+	return cmp.Or(cmp.Compare(k.Type, other.Type), cmp.Compare(k.Namespace, other.Namespace),
+		cmp.Compare(k.Name, other.Name))
 }
 
 // Target is one incarnation of an object: a successor of the same name has another UID.

@@ -17,7 +17,8 @@ type Rendering struct {
 	Hooks           []Ref
 	// RunningHooks are those of the hooks that this install or upgrade runs.
 	RunningHooks []Ref
-	// Stored are the objects of the manifest that Helm would upgrade from, and StoredCRDs the versions that its CRDs have.
+	// Stored are the objects of the manifest that Helm would upgrade from, and StoredCRDs the versions that its CRDs
+	// have.
 	Stored     []Ref
 	StoredCRDs map[string][]string
 	// Dropped are the objects of earlier manifests that the new one lacks.
@@ -26,7 +27,8 @@ type Rendering struct {
 	Outdated map[*Object][]Ref
 	// Differs is set if the chart's version or the values have changed.
 	Differs bool
-	// PinnedValues and LostValues are keys of the earlier values: those that pin an image, and those that the new chart lacks.
+	// PinnedValues and LostValues are keys of the earlier values: those that pin an image, and those that the new chart
+	// lacks.
 	PinnedValues []string
 	LostValues   []string
 	// UnreadValues are top-level keys from the flags that nothing in the chart mentions.

@@ -47,6 +47,7 @@ type Snapshot struct {
 	// DryRunErrors holds the API server's answer to each dry run that failed.
 	DryRunErrors map[DryRun]string
 
+	coverage    *coverage
 	objects     []*Object
 	byKey       map[Key]*Object
 	byUID       map[string]*Object
@@ -92,7 +93,7 @@ func (s *Snapshot) Index(objects []*Object) {
 // Objects returns everything that was seen.
 func (s *Snapshot) Objects() []*Object { return s.objects }
 
-// Get returns the object, or nil.
+// Get returns the object, or nil if it was not seen. Only Absent says that it does not exist.
 func (s *Snapshot) Get(key Key) *Object { return s.byKey[key] }
 
 // ByUID returns the object, or nil.
@@ -102,9 +103,13 @@ func (s *Snapshot) ByUID(uid string) *Object { return s.byUID[uid] }
 func (s *Snapshot) Namespace(name string) *Object { return s.Get(Key{Type: TypeNamespace, Name: name}) }
 
 // OfType returns the objects of the given types, in a slice that the caller may change.
+// Asking for a type that the look left out sets Overreached.
 func (s *Snapshot) OfType(types ...Type) []*Object {
 	var objects []*Object
 	for _, t := range types {
+		if s.coverage != nil && s.coverage.skipped[t] {
+			s.coverage.overreached.Store(true)
+		}
 		objects = append(objects, s.byType[t]...)
 	}
 	return objects
@@ -124,8 +129,11 @@ func (s *Snapshot) WebhookConfigurations() []*Object {
 	return s.OfType(TypeMutatingWebhooks, TypeValidatingWebhooks)
 }
 
-// Unread returns the gap that hides a type in a namespace; "" means anywhere.
+// Unread returns the gap that hides a type in a namespace; "" means anywhere. What the look left out is one too.
 func (s *Snapshot) Unread(t Type, namespace string) (Gap, bool) {
+	if !s.covers(t, namespace) {
+		return Gap{Type: t, Cause: "the look left it out"}, true
+	}
 	for _, gap := range s.Gaps {
 		if gap.Type == t && gap.Covers(namespace) {
 			return gap, true
@@ -140,7 +148,8 @@ func (s *Snapshot) Absent(key Key) bool {
 	return !unread && s.Get(key) == nil
 }
 
-// Release returns the Helm release that is installed into a namespace or, failing that, recorded in it. It is nil if there is none.
+// Release returns the Helm release that is installed into a namespace or, failing that, recorded in it.
+// It is nil if there is none.
 func (s *Snapshot) Release(namespace, name string) *Release {
 	var recorded *Release
 	for _, r := range s.Releases {

@@ -11,56 +11,65 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// mostDryRuns bounds what a plan puts to admission, so that a policy on a kind with many instances does not slow it without end.
+// mostDryRuns bounds what a plan puts to admission, so that a policy on a kind with many instances does not slow it
+// without end.
 const mostDryRuns = 2000
 
-// rehearsal collects the writes of a plan that admission should be asked about.
-type rehearsal struct {
+// dryRuns collects the writes of a plan that admission should be asked about.
+type dryRuns struct {
 	*builder
 	// moot is true of a webhook configuration or a policy that is gone or replaced by the time of the write.
 	moot func(gatekeeper *model.Object) bool
 	runs []model.DryRun
 }
 
-func (b *builder) rehearse(moot func(*model.Object) bool) *rehearsal {
-	return &rehearsal{builder: b, moot: moot}
+func (b *builder) newDryRuns(moot func(*model.Object) bool) *dryRuns {
+	return &dryRuns{builder: b, moot: moot}
 }
 
-// calls adds those of the calls that something could refuse. release names the chart that gives the objects' content, if any.
-func (r *rehearsal) calls(release string, calls ...cleanup.Call) {
+// calls adds those of the calls that something could refuse.
+// release names the chart that gives the objects' content, if any.
+func (r *dryRuns) calls(release string, calls ...cleanup.Call) {
 	for _, call := range calls {
-		version, group := call.Object.APIVersion[strings.LastIndex(call.Object.APIVersion, "/")+1:], call.Object.Type().Group()
+		version := call.Object.APIVersion[strings.LastIndex(call.Object.APIVersion, "/")+1:]
+		group := call.Object.Type().Group()
 		// An aggregated API has admission of its own, and need not know what a dry run is.
 		api := r.inv.Get(model.Key{Type: model.TypeAPIService, Name: version + "." + group})
 		if (api == nil || api.APIService.Backend == nil) && r.inv.MayRefuse(call, r.moot) {
-			r.runs = append(r.runs, model.DryRun{Operation: string(call.Operation), Target: call.Object.Target(), Release: release})
+			r.runs = append(r.runs, model.DryRun{
+				Operation: string(call.Operation), Target: call.Object.Target(), Release: release,
+			})
 		}
 	}
 }
 
 // pods adds a pod of a workload. Pod Security can be set for the whole cluster, where no object shows it.
-func (r *rehearsal) pods(release string, workload model.Target) {
+func (r *dryRuns) pods(release string, workload model.Target) {
 	r.runs = append(r.runs, model.DryRun{Operation: "CREATE", Target: workload, OfPod: true, Release: release})
 }
 
 // finish lists the dry runs in the plan, and reports those that the snapshot shows to have failed.
-func (r *rehearsal) finish() {
+func (r *dryRuns) finish() {
 	if len(r.runs) > mostDryRuns {
-		r.plan.Notes = append(r.plan.Notes, fmt.Sprintf("Only %d of %d writes were put to admission beforehand.", mostDryRuns, len(r.runs)))
+		r.plan.Notes = append(r.plan.Notes,
+			fmt.Sprintf("Only %d of %d writes were put to admission beforehand.", mostDryRuns, len(r.runs)))
 		r.runs = r.runs[:mostDryRuns]
 	}
 	r.plan.DryRuns = append(r.plan.DryRuns, r.runs...)
 	r.report(checks.Admission(r.runs, r.inv.DryRunErrors, func(refuser string) bool {
 		return slices.ContainsFunc(r.inv.In(""), func(o *model.Object) bool {
-			named := o.Policy != nil && o.Name == refuser || slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Name == refuser })
+			named := o.Policy != nil && o.Name == refuser ||
+				slices.ContainsFunc(o.Webhooks, func(w model.Webhook) bool { return w.Name == refuser })
 			return named && r.moot(o)
 		})
 	}))
 }
 
-// rehearseWrites puts the releases' writes to admission, and the pods that they and their hooks would make.
-func (d *deployment) rehearseWrites(replaced map[model.Key]bool) {
-	r := d.rehearse(func(gatekeeper *model.Object) bool { return gatekeeper.Namespace == "" && replaced[gatekeeper.Key()] })
+// dryRunWrites puts the releases' writes to admission, and the pods that they and their hooks would make.
+func (d *deployment) dryRunWrites(replaced map[model.Key]bool) {
+	r := d.newDryRuns(func(gatekeeper *model.Object) bool {
+		return gatekeeper.Namespace == "" && replaced[gatekeeper.Key()]
+	})
 	for _, step := range d.plan.Steps {
 		if step.Action == CreateNamespace {
 			r.calls("", callsOn("CREATE", &model.Object{Ref: step.Object})...)
@@ -71,7 +80,8 @@ func (d *deployment) rehearseWrites(replaced map[model.Key]bool) {
 			live := d.inv.Get(o.Key())
 			if live == nil {
 				r.calls(c.Path(), callsOn("CREATE", o.Object)...)
-			} else if !slices.Contains(c.Omitted, live) && (o.Diff != "" || o.Type() == model.TypeSecret || slices.Contains(c.Unowned, live)) {
+			} else if !slices.Contains(c.Omitted, live) &&
+				(o.Diff != "" || o.Type() == model.TypeSecret || slices.Contains(c.Unowned, live)) {
 				r.calls(c.Path(), callsOn("UPDATE", &model.Object{Ref: o.Ref, UID: live.UID, Labels: o.Labels})...)
 			}
 			if o.Type().RunsPods() && (live == nil || o.NewPods) {
@@ -91,16 +101,17 @@ func (d *deployment) rehearseWrites(replaced map[model.Key]bool) {
 	r.finish()
 }
 
-// rehearseDeletions puts a teardown's deletions and edits to admission.
-func (t *teardown) rehearseDeletions(going []*model.Object) {
+// dryRunDeletions puts a teardown's deletions and edits to admission.
+func (t *teardown) dryRunDeletions(going []*model.Object) {
 	// A pre-delete hook may take the release's own webhook away, or satisfy it.
 	hooked := t.r.Choices.Workloads == cleanup.Keep || t.federated() ||
 		slices.ContainsFunc(t.parts, func(p *cleanup.Part) bool { return len(t.hookIndexes(p, preDelete)) > 0 })
 	for _, custom := range []bool{true, false} {
 		// Only custom resources go ahead of the target's own webhooks and policies.
-		r := t.rehearse(func(gatekeeper *model.Object) bool { return t.r.Goes(gatekeeper) && (!custom || hooked) })
+		r := t.newDryRuns(func(gatekeeper *model.Object) bool { return t.r.Goes(gatekeeper) && (!custom || hooked) })
 		for _, o := range going {
-			if _, controlled := o.Controller(); (t.inv.Definition(o.Type()) != nil) == custom && !controlled && !o.Terminating() {
+			if _, controlled := o.Controller(); (t.inv.Definition(o.Type()) != nil) == custom && !controlled &&
+				!o.Terminating() {
 				r.calls("", callsOn("DELETE", o)...)
 			}
 		}
@@ -108,10 +119,10 @@ func (t *teardown) rehearseDeletions(going []*model.Object) {
 	}
 }
 
-// rehearseRolls puts the restart of workloads to admission, with the pods that it would make.
-func (b *builder) rehearseRolls(m *cleanup.Mesh, rolls []Step) {
+// dryRunRolls puts the restart of workloads to admission, with the pods that it would make.
+func (b *builder) dryRunRolls(m *cleanup.Mesh, rolls []Step) {
 	own := func(gatekeeper *model.Object) bool { return m.PartOf(b.inv, gatekeeper) != nil }
-	r := b.rehearse(own)
+	r := b.newDryRuns(own)
 	for _, step := range rolls {
 		o, ns := b.inv.ByUID(step.UID), b.inv.Namespace(step.Object.Namespace)
 		r.calls("", callsOn("UPDATE", o)...)
@@ -123,18 +134,18 @@ func (b *builder) rehearseRolls(m *cleanup.Mesh, rolls []Step) {
 	r.finish()
 }
 
-// rehearseDeletions puts to admission the deletions that the namespace controller keeps trying.
-func (r *repair) rehearseDeletions() {
-	rehearsal := r.rehearse(r.taken)
+// dryRunDeletions puts to admission the deletions that the namespace controller keeps trying.
+func (r *repair) dryRunDeletions() {
+	dryRuns := r.newDryRuns(r.taken)
 	for _, o := range r.content {
 		if !o.Terminating() {
-			rehearsal.calls("", callsOn("DELETE", o)...)
+			dryRuns.calls("", callsOn("DELETE", o)...)
 		}
 	}
 	for _, step := range r.plan.Steps {
 		if o := r.inv.ByUID(step.UID); o != nil && step.Action == Delete {
-			rehearsal.calls("", callsOn("DELETE", o)...)
+			dryRuns.calls("", callsOn("DELETE", o)...)
 		}
 	}
-	rehearsal.finish()
+	dryRuns.finish()
 }

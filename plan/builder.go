@@ -33,7 +33,9 @@ type builder struct {
 }
 
 func newBuilder(inv *cleanup.Inventory, setting Setting, subject string) *builder {
-	return &builder{inv: inv, setting: setting, plan: &Plan{Subject: subject}, ids: map[string]bool{}, saved: map[string]bool{}}
+	return &builder{
+		inv: inv, setting: setting, plan: &Plan{Subject: subject}, ids: map[string]bool{}, saved: map[string]bool{},
+	}
 }
 
 func stepID(action Action, component string, object model.Ref) string {
@@ -52,7 +54,8 @@ func (b *builder) add(step Step, prior after) after {
 		step.ID = fmt.Sprintf("%s#%d", base, n)
 	}
 	b.ids[step.ID] = true
-	step.After, step.State = append([]string{}, prior...), Pending
+	step.After = append([]string{}, prior...)
+	step.State = Pending
 	slices.Sort(step.After)
 	step.After = slices.Compact(step.After)
 	b.plan.Steps = append(b.plan.Steps, step)
@@ -77,8 +80,8 @@ func (b *builder) save(objects ...*model.Object) {
 	}
 }
 
-// stake saves objects, and makes a saved plan stale if one is replaced.
-func (b *builder) stake(objects ...*model.Object) {
+// affect saves objects, and makes a saved plan stale if one is replaced.
+func (b *builder) affect(objects ...*model.Object) {
 	b.save(objects...)
 	b.plan.Stakes = append(b.plan.Stakes, model.Targets(objects)...)
 }

@@ -33,11 +33,12 @@ func Cleanup(inv *cleanup.Inventory, req CleanupRequest, setting Setting) *Plan 
 		if !ns.Terminating() && r.abandonedRevival(ns) {
 			r.admit(ns.Name, nil)
 		}
-		b.report(checks.Revenants(inv, ns))
+		b.report(checks.OlderThanNamespace(inv, ns))
 	}
 	for _, crd := range inv.OfType(model.TypeCRD) {
 		if crd.Terminating() && !r.taken(crd) {
-			r.hanging, r.content = append(r.hanging, crd), append(r.content, inv.OfType(crd.CRD.Type)...)
+			r.hanging = append(r.hanging, crd)
+			r.content = append(r.content, inv.OfType(crd.CRD.Type)...)
 		}
 	}
 	b.report(r.gaps())
@@ -81,14 +82,17 @@ func remnants(b *builder, req CleanupRequest) []*cleanup.Removal {
 			continue
 		}
 		if why := stillAlive(b.inv, m); why != "" {
-			b.plan.Notes = append(b.plan.Notes, fmt.Sprintf("What remains of %s is left alone: %s.", m.Profile.Title, why))
+			b.plan.Notes = append(b.plan.Notes,
+				fmt.Sprintf("What remains of %s is left alone: %s.", m.Profile.Title, why))
 			continue
 		}
 		scope := cleanup.MeshScope(m, "", "")
-		scope.Homes, scope.Lodgings = nil, nil
+		scope.KeepNamespaces()
 		r := cleanup.Remove(b.inv, scope, cleanup.Choices{CRDs: req.CRDs, Foreign: cleanup.Keep})
 		b.report(checks.Remnants(b.inv, r), checks.CustomResources(r, model.OrphanedCRD), checks.Dangling(r))
-		b.report(slices.DeleteFunc(checks.TeardownGaps(b.inv, r), func(f model.Finding) bool { return f.Severity != model.Blocker }))
+		b.report(slices.DeleteFunc(checks.TeardownGaps(b.inv, r), func(f model.Finding) bool {
+			return f.Severity != model.Blocker
+		}))
 		removals = append(removals, r)
 	}
 	return removals
@@ -101,7 +105,9 @@ func stillAlive(inv *cleanup.Inventory, m *cleanup.Mesh) string {
 		return prose.Count(len(meshed), "workload") + " still in the mesh, such as " + meshed[0].Ref.String()
 	}
 	for _, r := range inv.Releases {
-		if r.Unreadable != "" && slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool { return c.Release == r.Name }) {
+		if r.Unreadable != "" && slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool {
+			return c.Release == r.Name
+		}) {
 			return "the record of release " + r.Path() + " cannot be read"
 		}
 	}

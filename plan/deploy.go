@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/meshctl/meshctl/internal/prose"
-
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
@@ -30,9 +28,15 @@ type deployment struct {
 	written []*cleanup.Changeset
 }
 
-// Deploy plans an install or an upgrade from the rendered releases. The identity is nil for a mesh whose chart needs none.
-func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placement *Placement, identity *model.IdentityChange, setting Setting) *Plan {
-	d := &deployment{builder: newBuilder(inv, setting, m.Profile.Name), mesh: m, req: req, placement: placement, earlier: setting.Ledgers[m.Profile.Name]}
+// Deploy plans an install or an upgrade from the rendered releases.
+// The identity is nil for a mesh whose chart needs none.
+func Deploy(
+	inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placement *Placement, identity *model.IdentityChange, setting Setting,
+) *Plan {
+	d := &deployment{
+		builder: newBuilder(inv, setting, m.Profile.Name), mesh: m, req: req, placement: placement,
+		earlier: setting.Ledgers[m.Profile.Name],
+	}
 	d.plan.Ledger.Baselines = maps.Clone(d.earlier.Baselines)
 	if d.plan.Ledger.Baselines == nil {
 		d.plan.Ledger.Baselines = map[string]Baseline{}
@@ -44,21 +48,26 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])
 		newer := c.Existing != nil && checks.IsDowngrade(c.Existing.ChartVersion, c.ChartVersion)
 		if newer && c.Component.Role == model.RoleCRDs && len(m.ControlPlanes()) > 1 {
-			d.plan.Notes = append(d.plan.Notes, "Release "+c.Path()+" is newer, for another control plane, and stays as it is.")
+			d.plan.Notes = append(d.plan.Notes,
+				"Release "+c.Path()+" is newer, for another control plane, and stays as it is.")
 			continue
 		}
 		if baseline := d.earlier.Baselines[c.Path()]; baseline.outdatedBy(c.Existing) {
 			delete(d.plan.Ledger.Baselines, c.Path())
 		}
-		if d.changes = append(d.changes, c); c.Component.Role == model.RoleControlPlane {
+		d.changes = append(d.changes, c)
+		if c.Component.Role == model.RoleControlPlane {
 			plane = c
 		}
 	}
 	d.title(plane)
-	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity), checks.Abandoned(inv, d.changes), d.gaps())
+	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity),
+		checks.Abandoned(inv, d.changes), d.gaps())
 	d.report(managed(inv, m, req), d.retired(plane))
 	if identity != nil && identity.Generated {
-		d.plan.Notes = append(d.plan.Notes, "No identity was given, so this generates a new root CA (trust anchor) and an issuer. The root's key is saved beside the backup.")
+		d.plan.Notes = append(d.plan.Notes,
+			"No identity was given, so this generates a new root CA (trust anchor) and an issuer. "+
+				"The root's key is saved beside the backup.")
 	}
 
 	ready := map[string]after{}
@@ -71,11 +80,15 @@ func Deploy(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placemen
 			}
 		}
 		done := d.release(c, prior)
-		ready[c.Component.Name], all = append(ready[c.Component.Name], done...), append(all, done...)
+		ready[c.Component.Name] = append(ready[c.Component.Name], done...)
+		all = append(all, done...)
 	}
 	if len(d.plan.Steps) > 0 {
 		d.guardWrites()
-		all = d.add(Step{Action: Probe, Component: "verify", Mesh: m.Profile.Name, Reason: "injection must work, and no orphan may be left"}, all)
+		all = d.add(Step{
+			Action: Probe, Component: "verify", Mesh: m.Profile.Name,
+			Reason: "injection must work, and no orphan may be left",
+		}, all)
 		d.rollbacks()
 	}
 	if req.Restart && placement.Beside == nil {
@@ -93,7 +106,8 @@ func (b Baseline) outdatedBy(r *model.Release) bool {
 func Refuse(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, setting Setting) *Plan {
 	b := newBuilder(inv, setting, m.Profile.Name)
 	b.plan.Title = strings.TrimSpace("Change " + m.Profile.Name + " " + m.Version())
-	if b.report(managed(inv, m, req)); !b.finish().Blocked() {
+	b.report(managed(inv, m, req))
+	if !b.finish().Blocked() {
 		return nil
 	}
 	return b.plan
@@ -103,7 +117,9 @@ func Refuse(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, setting 
 func managed(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) model.Findings {
 	return checks.Managed(inv, m.Profile, slices.DeleteFunc(slices.Clone(m.Parts), func(p *cleanup.Part) bool {
 		elsewhere := req.Namespace != "" && p.Namespace != req.Namespace
-		chosen := slices.ContainsFunc(m.ControlPlanes(), func(plane *cleanup.Part) bool { return plane.Revision == req.Revision })
+		chosen := slices.ContainsFunc(m.ControlPlanes(), func(plane *cleanup.Part) bool {
+			return plane.Revision == req.Revision
+		})
 		return p.Role() == model.RoleControlPlane && (elsewhere || chosen && p.Revision != req.Revision)
 	}))
 }
@@ -113,7 +129,8 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	subject := model.NamespaceRef(d.placement.Home)
 	switch p := d.placement; {
 	case p.Beside != nil:
-		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s", profile.Name, version, d.req.Revision, p.Beside.Version)
+		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s",
+			profile.Name, version, d.req.Revision, p.Beside.Version)
 		d.report(checks.VersionStep(profile, subject, p.Beside.Version, version, profile.Versions.MaxRevisionStep))
 	case p.Plane != nil && (d.req.Upgrade || d.runningVersion() != version):
 		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, d.runningVersion(), version)
@@ -126,7 +143,8 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	}
 	for _, c := range d.changes {
 		// Older CRDs would prune fields from users' resources, whatever the control plane's version.
-		if r := c.Existing; r != nil && c.Component.Role == model.RoleCRDs && r.Status == "deployed" && !d.plan.Blocked() && checks.IsDowngrade(r.ChartVersion, c.ChartVersion) {
+		if r := c.Existing; r != nil && c.Component.Role == model.RoleCRDs && r.Status == "deployed" &&
+			!d.plan.Blocked() && checks.IsDowngrade(r.ChartVersion, c.ChartVersion) {
 			d.report(checks.VersionStep(profile, subject, r.ChartVersion, c.ChartVersion, 0))
 		}
 	}
@@ -137,14 +155,15 @@ func (d *deployment) retired(plane *cleanup.Changeset) model.Findings {
 	var findings model.Findings
 	for _, r := range d.placement.Retired {
 		f := model.Finding{
-			Code: model.Retired, Severity: model.Blocker, Object: model.NamespaceRef(r.Namespace), Remedy: "Leave it out of --with.",
-			Message: fmt.Sprintf("%s retired the component %s in %s, so %s has no chart for it.", d.mesh.Profile.Title, r.Component.Name, r.Component.RetiredIn, plane.AppVersion),
+			Code: model.Retired, Severity: model.Blocker, Object: model.NamespaceRef(r.Namespace),
+			Message: fmt.Sprintf("%s retired the component %s in %s, so %s has no chart for it.",
+				d.mesh.Profile.Title, r.Component.Name, r.Component.RetiredIn, plane.AppVersion),
 			Choices: []model.Choice{model.Allow(model.Retired, "go on, and leave that component as it is")},
-		}
+		}.Advised("Leave it out of --with.")
 		if r.Existing != nil {
-			f.Remedy = "Remove it first: " + prose.Command("meshctl", "uninstall", "--release", r.Path())
+			f = f.Advised("Remove it first:", "meshctl", "uninstall", "--release", r.Path())
 		} else if !slices.Contains(d.placement.Added, r.Component.Name) {
-			f.Remedy = "Remove it first, with the tool that installed it."
+			f = f.Advised("Remove it first, with the tool that installed it.")
 		}
 		findings = append(findings, f)
 	}
@@ -169,23 +188,27 @@ func (d *deployment) gaps() model.Findings {
 	return append(checks.Gaps(d.inv, model.Blocker, vital...), unreadable...)
 }
 
-// guardWrites looks for what would refuse or undo the writes. A webhook that the plan replaces, or whose backend it does, is no obstacle.
+// guardWrites looks for what would refuse or undo the writes.
+// A webhook that the plan replaces, or whose backend it does, is no obstacle.
 func (d *deployment) guardWrites() {
 	calls, replaced := d.lockCalls(), map[model.Key]bool{}
 	var managed []*model.Object
 	var releases []*model.Release
 	for _, c := range d.touched {
 		for _, o := range c.Objects {
-			replaced[o.Key()], calls = true, append(calls, callsOn("CREATE", o.Object)...)
+			replaced[o.Key()] = true
+			calls = append(calls, callsOn("CREATE", o.Object)...)
 			if live := d.inv.Get(o.Key()); live != nil {
-				managed, calls[len(calls)-1] = append(managed, live), cleanup.Call{Operation: "UPDATE", Object: live}
+				managed = append(managed, live)
+				calls[len(calls)-1] = cleanup.Call{Operation: "UPDATE", Object: live}
 			}
 			if o.Workload != nil {
 				calls = append(calls, callsOn("CREATE", o.Workload.Template)...)
 			}
 		}
 		for _, o := range c.Deleted {
-			replaced[o.Key()], calls = true, append(calls, callsOn("DELETE", o)...)
+			replaced[o.Key()] = true
+			calls = append(calls, callsOn("DELETE", o)...)
 		}
 		if c.Existing != nil {
 			releases = append(releases, c.Existing)
@@ -200,11 +223,13 @@ func (d *deployment) guardWrites() {
 		return replaced[hook.Configuration.Key()] || replaced[hook.Webhook.Backend.Key()]
 	}
 	d.suspect(calls, handled)
-	d.rehearseWrites(replaced)
-	d.report(checks.Refusers(d.inv, slices.DeleteFunc(d.inv.Refusers(calls), handled)), checks.GitOps(cleanup.ManagersOf(d.inv, managed, releases)))
+	d.dryRunWrites(replaced)
+	d.report(checks.Refusers(d.inv, slices.DeleteFunc(d.inv.Refusers(calls), handled)),
+		checks.GitOps(cleanup.ManagersOf(d.inv, managed, releases)))
 }
 
-// rollbacks undo the job in reverse order. The waits come last, so that one release's trouble does not keep another from going back.
+// rollbacks undo the job in reverse order.
+// The waits come last, so that one release's trouble does not keep another from going back.
 func (d *deployment) rollbacks() {
 	var prior after
 	var awaited []model.Ref
@@ -214,8 +239,10 @@ func (d *deployment) rollbacks() {
 			continue
 		}
 		prior = d.add(Step{
-			Action: Rollback, Component: "only on failure", ID: string(Rollback) + ":" + c.Path(), When: OnFailure, Release: c.Path(), Index: baseline.Deployed,
-			Object: c.Existing.Records[0].Ref, Reason: fmt.Sprintf("roll %s back to revision %d", c.Release, baseline.Deployed),
+			Action: Rollback, Component: "only on failure", ID: string(Rollback) + ":" + c.Path(), When: OnFailure,
+			Release: c.Path(), Index: baseline.Deployed,
+			Object: c.Existing.Records[0].Ref, Reason: fmt.Sprintf("roll %s back to revision %d",
+				c.Release, baseline.Deployed),
 			Targets: model.Targets(slices.Concat(c.Unowned, c.Inherited, c.Omitted)),
 		}, prior)
 		awaited = append(awaited, c.Stored...)
@@ -230,19 +257,26 @@ func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityC
 	if coming.Plane != nil && d.runningVersion() != plane.AppVersion {
 		coming.Version = plane.AppVersion
 	}
-	coming.NewTrust = identity != nil && !slices.EqualFunc(identity.Anchors, identity.LiveAnchors, (*x509.Certificate).Equal)
+	coming.NewTrust = identity != nil &&
+		!slices.EqualFunc(identity.Anchors, identity.LiveAnchors, (*x509.Certificate).Equal)
 	if len(d.plan.Ledger.ProxySettings) > 0 {
-		if coming.NewSettings = d.inv.Time.Add(time.Minute); !slices.Contains(d.written, plane) && plane.Existing != nil {
+		coming.NewSettings = d.inv.Time.Add(time.Minute)
+		if !slices.Contains(d.written, plane) && plane.Existing != nil {
 			coming.NewSettings = plane.Existing.Updated
 		}
 	}
 	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, coming), func(drift checks.Drift) bool {
-		// The upgrade itself replaces the pods of the mesh's other components, unless only the injector's settings change.
-		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil && (coming.Version != "" || coming.NewSettings.IsZero())
+		// The upgrade itself replaces the pods of the mesh's other components, unless only the injector's settings
+		// change.
+		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil &&
+			(coming.Version != "" || coming.NewSettings.IsZero())
 	})
 	rolls := d.restarts(d.mesh, drifts)
 	if len(rolls) > 0 && len(prior) == 0 {
-		prior = d.add(Step{Action: Probe, Component: "verify", Mesh: d.mesh.Profile.Name, Reason: "injection must work before pods are replaced"}, nil)
+		prior = d.add(Step{
+			Action: Probe, Component: "verify", Mesh: d.mesh.Profile.Name,
+			Reason: "injection must work before pods are replaced",
+		}, nil)
 	}
 	d.roll(rolls, defaultMaxParallel, prior)
 }

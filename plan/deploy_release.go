@@ -11,16 +11,20 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// needsHelm reports whether a release differs from what is asked for. Regenerated certificates count only if the present ones are ending.
+// needsHelm reports whether a release differs from what is asked for.
+// Regenerated certificates count only if the present ones are ending.
 func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
 	inManifest := func(o model.Rendered) bool { return !o.InCRDFolder }
 	if c.Existing == nil || c.Existing.Status != "deployed" || c.Differs || len(c.Outdated) > 0 ||
-		slices.ContainsFunc(slices.Concat(c.Created, c.Changed), inManifest) || len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
+		slices.ContainsFunc(slices.Concat(c.Created, c.Changed), inManifest) ||
+		len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
 		return true
 	}
 	return d.req.Upgrade && slices.ContainsFunc(c.Objects, func(o model.Rendered) bool {
 		return !d.mesh.Profile.Certificates.Any(o.Object) &&
-			slices.ContainsFunc(d.inv.Certificates[o.Key()], func(held model.Certificate) bool { return checks.Expiring(held.Certificate, d.inv.Time) })
+			slices.ContainsFunc(d.inv.Certificates[o.Key()], func(held model.Certificate) bool {
+				return checks.Expiring(held.Certificate, d.inv.Time)
+			})
 	})
 }
 
@@ -33,10 +37,13 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		d.plan.Kept = append(d.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "dropped by the new chart"})
 	}
 	steps := len(d.plan.Steps)
-	if prior = d.crdFolder(c, prior); d.needsHelm(c) {
+	prior = d.crdFolder(c, prior)
+	if d.needsHelm(c) {
 		d.report(checks.Carried(c), checks.Settings(c))
-		if d.written = append(d.written, c); c.Component.Role == model.RoleControlPlane {
-			d.plan.Ledger.ProxySettings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.plan.Ledger.ProxySettings, c.ProxySettings))))
+		d.written = append(d.written, c)
+		if c.Component.Role == model.RoleControlPlane {
+			d.plan.Ledger.ProxySettings = slices.Compact(
+				slices.Sorted(slices.Values(slices.Concat(d.plan.Ledger.ProxySettings, c.ProxySettings))))
 		}
 		d.begin(c, resumed)
 		prior = d.add(d.helmStep(c), d.prepare(c, prior))
@@ -52,7 +59,9 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		return prior
 	}
 	if len(c.Deleted) > 0 {
-		prior = d.add(Step{Action: Wait, Component: c.Release, Reason: "what the new chart drops", Targets: model.Targets(c.Deleted)}, prior)
+		prior = d.add(Step{
+			Action: Wait, Component: c.Release, Reason: "what the new chart drops", Targets: model.Targets(c.Deleted),
+		}, prior)
 	}
 	var refs []model.Ref
 	for _, o := range c.Objects {
@@ -72,7 +81,7 @@ func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
 		if r != nil {
 			baseline.Newest, baseline.Deployed = r.Revision, r.DeployedRevision
 			// Anybody's upgrade adds a record, which makes a saved plan stale.
-			d.stake(r.Records[len(r.Records)-1])
+			d.affect(r.Records[len(r.Records)-1])
 		}
 		d.plan.Ledger.Baselines[c.Path()] = baseline
 	}
@@ -89,8 +98,12 @@ func (d *deployment) begin(c *cleanup.Changeset, resumed bool) {
 // fromBefore returns a release's records and objects without those that the job's interrupted runs made.
 // A restore would take those for the earlier state, and put back a half-written revision.
 func (d *deployment) fromBefore(r *model.Release, baseline Baseline) []*model.Object {
-	earlier, own := split(r.Records, func(record *model.Object) bool { return model.RevisionOf(record) <= baseline.Newest })
-	objects, _ := split(d.inv.OwnedBy(r), func(o *model.Object) bool { return len(own) == 0 || o.Created.Before(own[0].Created) })
+	earlier, own := split(r.Records, func(record *model.Object) bool {
+		return model.RevisionOf(record) <= baseline.Newest
+	})
+	objects, _ := split(d.inv.OwnedBy(r), func(o *model.Object) bool {
+		return len(own) == 0 || o.Created.Before(own[0].Created)
+	})
 	return slices.Concat(earlier, objects)
 }
 
@@ -102,12 +115,17 @@ func (d *deployment) crdFolder(c *cleanup.Changeset, prior after) after {
 		if !o.InCRDFolder {
 			continue
 		}
-		step := Step{Action: ApplyCRD, Object: o.Ref, Component: c.Release, Reason: "from the chart's crds/ folder", Release: c.Path()}
+		step := Step{
+			Action: ApplyCRD, Object: o.Ref, Component: c.Release, Reason: "from the chart's crds/ folder",
+			Release: c.Path(),
+		}
 		if live := d.inv.Get(o.Key()); live != nil {
-			step.UID, step.Changes = live.UID, []Change{{Action: "change", Object: o.Ref, Diff: o.Diff}}
+			step.UID = live.UID
+			step.Changes = []Change{{Action: "change", Object: o.Ref, Diff: o.Diff}}
 			d.save(live)
 		}
-		applied, refs = append(applied, d.add(step, prior)...), append(refs, o.Ref)
+		applied = append(applied, d.add(step, prior)...)
+		refs = append(refs, o.Ref)
 	}
 	return d.awaitUsable(c.Release, refs, "", append(applied, prior...))
 }
@@ -119,25 +137,31 @@ func (d *deployment) prepare(c *cleanup.Changeset, prior after) after {
 	if id := stepID(CreateNamespace, "", ns); d.ids[id] {
 		done = append(done, id)
 	} else if d.inv.Namespace(c.Namespace) == nil {
-		done = append(done, d.add(Step{Action: CreateNamespace, Object: ns, Component: c.Release, Reason: "the release lives in it"}, nil)...)
+		done = append(done, d.add(Step{
+			Action: CreateNamespace, Object: ns, Component: c.Release, Reason: "the release lives in it",
+		}, nil)...)
 	}
 	if c.Existing != nil {
 		for _, record := range c.Existing.Records {
-			if strings.HasPrefix(record.Labels["status"], "pending-") && c.Existing.Pending() || len(c.Outdated[record]) > 0 {
-				done = append(done, d.add(on(RepairRecord, record, c.Release, "Helm cannot go on from it as it is"), prior)...)
+			if strings.HasPrefix(record.Labels["status"], "pending-") && c.Existing.Pending() ||
+				len(c.Outdated[record]) > 0 {
+				done = append(done,
+					d.add(on(RepairRecord, record, c.Release, "Helm cannot go on from it as it is"), prior)...)
 			}
 		}
 	}
 	for _, o := range slices.Concat(c.Inherited, c.Unowned) {
 		step := on(Adopt, o, c.Release, "Helm takes over only what carries its marks")
 		step.Release = c.Path()
-		d.stake(o)
+		d.affect(o)
 		done = append(done, d.add(step, prior)...)
 	}
 	for _, o := range c.Deleted {
-		d.stake(o)
+		d.affect(o)
 		// Helm would prune a Service before what calls it, and never what only a failed revision had.
-		if o.Type().IsRegistration() || !slices.ContainsFunc(c.Stored, func(ref model.Ref) bool { return ref.Key() == o.Key() }) {
+		if o.Type().IsRegistration() || !slices.ContainsFunc(c.Stored, func(ref model.Ref) bool {
+			return ref.Key() == o.Key()
+		}) {
 			done = append(done, d.add(on(Delete, o, c.Release, "the new chart drops it"), prior)...)
 		}
 	}
@@ -146,18 +170,26 @@ func (d *deployment) prepare(c *cleanup.Changeset, prior after) after {
 
 func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 	record := model.Ref{APIVersion: "v1", Kind: cmp.Or(d.setting.RecordKind, "Secret"), Namespace: c.Namespace}
-	step := Step{Action: Install, Component: c.Release, Release: c.Path(), Reason: fmt.Sprintf("install chart %s %s", c.Component.Chart, c.ChartVersion)}
+	step := Step{
+		Action: Install, Component: c.Release, Release: c.Path(),
+		Reason: fmt.Sprintf("install chart %s %s", c.Component.Chart, c.ChartVersion),
+	}
 	revision := 1
 	if r := c.Existing; r != nil {
-		if revision, record = r.Revision+1, r.Records[0].Ref; r.EverDeployed() {
-			step.Action, step.Reason = Upgrade, fmt.Sprintf("upgrade chart %s from %s to %s", c.Component.Chart, r.ChartVersion, c.ChartVersion)
+		revision, record = r.Revision+1, r.Records[0].Ref
+		if r.EverDeployed() {
+			step.Action = Upgrade
+			step.Reason = fmt.Sprintf("upgrade chart %s from %s to %s",
+				c.Component.Chart, r.ChartVersion, c.ChartVersion)
 			if r.ChartVersion == c.ChartVersion {
 				step.Reason = fmt.Sprintf("apply chart %s %s again", c.Component.Chart, c.ChartVersion)
 			}
 		}
 	}
 	record.Name = fmt.Sprintf("sh.helm.release.v1.%s.v%d", c.Release, revision)
-	step.ID, step.Object, step.Targets = string(step.Action)+":"+c.Path(), record, model.Targets(c.Omitted)
+	step.ID = string(step.Action) + ":" + c.Path()
+	step.Object = record
+	step.Targets = model.Targets(c.Omitted)
 	note := func(action string, ref model.Ref, diff string) {
 		step.Changes = append(step.Changes, Change{Action: action, Object: ref, Diff: diff})
 	}

@@ -21,13 +21,17 @@ func Diagnose(inv *cleanup.Inventory, step Step) model.Findings {
 			pods = append(pods, pod)
 		}
 	}
-	r := &repair{builder: newBuilder(inv, Setting{}, ""), content: pods, taken: func(*model.Object) bool { return false }}
+	r := &repair{
+		builder: newBuilder(inv, Setting{}, ""), content: pods, taken: func(*model.Object) bool { return false },
+	}
 	for _, o := range awaited {
 		switch {
 		case o.Terminating() && o.Type() == model.TypeNamespace:
-			r.hanging, r.content = append(r.hanging, o), append(r.content, inv.In(o.Name)...)
+			r.hanging = append(r.hanging, o)
+			r.content = append(r.content, inv.In(o.Name)...)
 		case o.Terminating() && o.CRD != nil:
-			r.hanging, r.content = append(r.hanging, o), append(r.content, inv.OfType(o.CRD.Type)...)
+			r.hanging = append(r.hanging, o)
+			r.content = append(r.content, inv.OfType(o.CRD.Type)...)
 		case o.Terminating() || step.Action == Wait || step.Action == Delete:
 			r.content = append(r.content, o)
 		}

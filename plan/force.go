@@ -11,11 +11,13 @@ import (
 // forceSteps applies to an object that is going the force that the operator consented to, and no more.
 func (b *builder) forceSteps(o *model.Object, force checks.Force, component string, prior after) after {
 	var issued after
-	named := slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return !slices.Contains(force.Finalizers, f) })
+	named := slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool {
+		return !slices.Contains(force.Finalizers, f)
+	})
 	if len(named) > 0 {
 		step := on(RemoveFinalizer, o, component, "--remove-finalizer")
 		step.Names = named
-		b.stake(o)
+		b.affect(o)
 		issued = b.add(step, prior)
 	}
 	if !force.Pods {
@@ -23,7 +25,7 @@ func (b *builder) forceSteps(o *model.Object, force checks.Force, component stri
 	}
 	for _, p := range cleanup.LingeringPods(b.inv, []*model.Object{o}) {
 		if p.Fault == cleanup.PodOnDeadNode {
-			b.stake(o)
+			b.affect(o)
 			issued = append(issued, b.add(on(ForceDelete, o, component, "node "+o.Pod.Node+" is dead"), prior)...)
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// Left is the second witness of an uninstall. From a fresh look, and with no list from the plan but what it said would stay,
-// it returns what is still there of the target, and what a release's hooks and controllers left that may stay.
-func (p *Plan) Left(inv *cleanup.Inventory, req UninstallRequest, profiles []*model.Profile) (left, traces []*model.Object) {
+// Left is the second witness of an uninstall. From a fresh look, and with no list from the plan but what it said would
+// stay, it returns what is still there of the target, and what a release's hooks and controllers left that may stay.
+func (p *Plan) Left(
+	inv *cleanup.Inventory, req UninstallRequest, profiles []*model.Profile,
+) (left, traces []*model.Object) {
 	scope, _, err := uninstallScope(inv, req, Setting{Profiles: profiles})
 	if err != nil {
 		// Only other meshes or control planes remain to choose from.
@@ -19,7 +21,8 @@ func (p *Plan) Left(inv *cleanup.Inventory, req UninstallRequest, profiles []*mo
 	left = slices.Clone(r.Leftovers)
 	for _, part := range r.Parts {
 		if !part.Foreign {
-			if left = append(left, part.Objects...); part.Release != nil {
+			left = append(left, part.Objects...)
+			if part.Release != nil {
 				left = append(left, part.Release.Records...)
 			}
 		}
@@ -29,7 +32,9 @@ func (p *Plan) Left(inv *cleanup.Inventory, req UninstallRequest, profiles []*mo
 		return o.Annotations[model.ReleaseNameAnnotation] != "" && inv.ReleaseOf(o) == nil
 	})
 	for _, release := range p.departing {
-		left = append(left, slices.DeleteFunc(slices.Clone(inv.Objects()), func(o *model.Object) bool { return !markedBy(o, release) })...)
+		left = append(left, slices.DeleteFunc(slices.Clone(inv.Objects()), func(o *model.Object) bool {
+			return !markedBy(o, release)
+		})...)
 		if req.Release != "" {
 			traces = append(traces, inv.Traces(release, nil)...)
 		}
@@ -42,11 +47,14 @@ func (p *Plan) Left(inv *cleanup.Inventory, req UninstallRequest, profiles []*mo
 	return left, slices.DeleteFunc(traces, func(o *model.Object) bool { return stays(o) || slices.Contains(left, o) })
 }
 
-// markedBy reports whether Helm made an object for a release. Controllers copy those marks too, to dependents and into other namespaces.
+// markedBy reports whether Helm made an object for a release.
+// Controllers copy those marks too, to dependents and into other namespaces.
 func markedBy(o *model.Object, r *model.Release) bool {
-	if o.Annotations[model.ReleaseNameAnnotation] != r.Name || o.Annotations[model.ReleaseNamespaceAnnotation] != r.Namespace || o.Type() == model.TypeNamespace {
+	if o.Annotations[model.ReleaseNameAnnotation] != r.Name ||
+		o.Annotations[model.ReleaseNamespaceAnnotation] != r.Namespace || o.Type() == model.TypeNamespace {
 		return false
 	}
-	atHome := (o.Namespace == "" || o.Namespace == r.Namespace) && len(o.Owners) == 0 && o.Labels[model.ManagedByLabel] == "Helm"
+	atHome := (o.Namespace == "" || o.Namespace == r.Namespace) && len(o.Owners) == 0 &&
+		o.Labels[model.ManagedByLabel] == "Helm"
 	return atHome || slices.ContainsFunc(r.Objects, func(d model.Declared) bool { return d.Key() == o.Key() })
 }

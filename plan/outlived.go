@@ -21,12 +21,16 @@ func (l Ledger) Outlived(inv *cleanup.Inventory, profiles []*model.Profile, subj
 		for _, profile := range profiles {
 			if profile.Name == words[0] {
 				parts = slices.DeleteFunc(cleanup.FindMesh(inv, profile).ControlPlanes(), func(p *cleanup.Part) bool {
-					return slices.ContainsFunc(words[1:], func(word string) bool { return word != p.Namespace && word != p.Revision })
+					return slices.ContainsFunc(words[1:], func(word string) bool {
+						return word != p.Namespace && word != p.Revision
+					})
 				})
 			}
 		}
 	}
-	return len(parts) > 0 && !slices.ContainsFunc(parts, func(p *cleanup.Part) bool { return !l.predates(p) || l.installs(p) })
+	return len(parts) > 0 && !slices.ContainsFunc(parts, func(p *cleanup.Part) bool {
+		return !l.predates(p) || l.installs(p)
+	})
 }
 
 // installs reports whether the job itself was bringing a part.
@@ -40,7 +44,8 @@ func (l Ledger) predates(p *cleanup.Part) bool {
 	own, _ := split(p.Objects, func(o *model.Object) bool { return o.Workload != nil && o.Type() != model.TypeJob })
 	if p.Release != nil {
 		records := p.Release.Records
-		// Helm can keep the history of a release that it has uninstalled. In an upgrade, the newest record is the job's own.
+		// Helm can keep the history of a release that it has uninstalled.
+		// In an upgrade, the newest record is the job's own.
 		if len(l.Baselines) == 0 {
 			records = records[max(len(records)-1, 0):]
 		}

@@ -34,12 +34,14 @@ func TestRecordIsOutlivedOnlyByANewInstallation(t *testing.T) {
 		"a later revision":             {subject: "kuma", newer: []string{record}},
 		"installed again":              {subject: "kuma", newer: []string{workload, record}, want: true},
 		"again, over its kept history": {subject: "kuma", newer: []string{workload, record}, history: true, want: true},
-		"again, as a release":          {subject: "release kuma-system/kuma", newer: []string{workload, record}, want: true},
-		"installed by the job itself":  {subject: "kuma", newer: []string{workload, record}, baselines: installing},
-		"a job in another namespace":   {subject: "kuma elsewhere", newer: []string{workload, record}},
-		"a mesh that is gone":          {subject: "istio", newer: []string{workload, record}},
-		"a release that is gone":       {subject: "release default/gone"},
-		"a job that is about no mesh":  {subject: "", newer: []string{workload, record}},
+		"again, as a release": {
+			subject: "release kuma-system/kuma", newer: []string{workload, record}, want: true,
+		},
+		"installed by the job itself": {subject: "kuma", newer: []string{workload, record}, baselines: installing},
+		"a job in another namespace":  {subject: "kuma elsewhere", newer: []string{workload, record}},
+		"a mesh that is gone":         {subject: "istio", newer: []string{workload, record}},
+		"a release that is gone":      {subject: "release default/gone"},
+		"a job that is about no mesh": {subject: "", newer: []string{workload, record}},
 	} {
 		s := recorded.Scene(t, "kuma")
 		ledger := Ledger{Began: s.Time.Add(time.Minute), Baselines: c.baselines}

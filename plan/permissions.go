@@ -9,20 +9,20 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// Writes reports whether the step can change the cluster.
-func (s Step) Writes() bool {
-	return !slices.Contains([]Action{Wait, WatchNodes, Recheck, Verify, WaitRollout, WaitUnenrolled, WaitRepaired, WaitReady, Probe}, s.Action)
+// rights say whether an action writes, and what it must be allowed to do.
+type rights struct {
+	readOnly bool
+	// verbs are needed on the step's object. A subresource follows a slash.
+	verbs []string
+	// lists is a type that it reads and that no snapshot has.
+	lists model.Type
 }
+
+// Writes reports whether the step can change the cluster.
+func (s Step) Writes() bool { return !rightsOf[s.Action].readOnly }
 
 // Writes reports whether any step can change the cluster.
 func (p *Plan) Writes() bool { return slices.ContainsFunc(p.Steps, Step.Writes) }
-
-var verbsOf = map[Action][]string{
-	Delete: {"delete"}, ForceDelete: {"delete"}, RemoveWebhooks: {"patch", "delete"}, RunHook: {"create", "delete"},
-	RemoveFinalizer: {"patch"}, RemoveMarks: {"patch"}, Roll: {"patch"}, Nudge: {"patch"}, Adopt: {"patch"}, Replace: {"patch"},
-	DisableConversion: {"patch"}, RestoreConversion: {"patch"}, RepairRecord: {"patch"}, ReviveNamespace: {"create", "delete"},
-	Merge: {"create", "patch"}, BindVolume: {"patch"}, AddRevision: {"create", "patch"}, Create: {"create"}, CreateNamespace: {"create"}, ApplyCRD: {"create", "patch"},
-}
 
 // Permissions lists the rights that carrying out the plan needs, beyond those that making it did.
 func (p *Plan) Permissions(inv *cleanup.Inventory, lockNamespace string) []checks.Permission {
@@ -41,31 +41,30 @@ func (p *Plan) Permissions(inv *cleanup.Inventory, lockNamespace string) []check
 			r := right{verb, model.Key{Type: key.Type, Namespace: key.Namespace}}
 			if _, listed := index[r]; !listed && served {
 				verb, subresource, _ := strings.Cut(verb, "/")
-				index[r], needed = len(needed), append(needed, checks.Permission{Verb: verb, Resource: resource, Subresource: subresource, Namespace: key.Namespace})
+				index[r] = len(needed)
+				needed = append(needed, checks.Permission{
+					Verb: verb, Resource: resource, Subresource: subresource, Namespace: key.Namespace,
+				})
 			}
 			if served {
 				needed[index[r]].Names = append(needed[index[r]].Names, key.Name)
 			}
 		}
 	}
-	need(model.Key{Type: model.TypeLease, Namespace: lockNamespace, Name: "meshctl"}, "get", "create", "update", "delete")
-	need(model.Key{Type: model.TypeConfigMap, Namespace: lockNamespace, Name: "meshctl-run"}, "list", "create", "update", "delete")
+	need(model.Key{Type: model.TypeLease, Namespace: lockNamespace, Name: "meshctl"}, "get", "create",
+		"update", "delete")
+	need(model.Key{Type: model.TypeConfigMap, Namespace: lockNamespace, Name: "meshctl-run"}, "list", "create",
+		"update", "delete")
 	for _, target := range p.Backup {
 		need(target.Key(), "get")
 	}
 	for _, step := range p.Steps {
-		need(step.Object.Key(), verbsOf[step.Action]...)
-		if step.Action == ForceFinalize {
-			need(step.Object.Key(), "update/finalize")
-		}
-		if step.Action == WatchNodes {
-			need(model.Key{Type: "Event"}, "list")
-		}
-		if step.Action == Install || step.Action == Upgrade {
-			need(step.Object.Key(), "create", "update")
-		}
+		need(step.Object.Key(), rightsOf[step.Action].verbs...)
+		need(model.Key{Type: rightsOf[step.Action].lists}, "list")
 		for _, change := range step.Changes {
-			if verb := map[string]string{"create": "create", "change": "patch", "delete": "delete"}[change.Action]; verb != "" {
+			if verb := map[string]string{
+				"create": "create", "change": "patch", "delete": "delete",
+			}[change.Action]; verb != "" {
 				need(change.Object.Key(), verb)
 			}
 		}

@@ -65,10 +65,14 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) (*Placeme
 			continue
 		}
 		for _, part := range parts {
-			target := model.Rendering{Component: c, Namespace: part.Namespace, Release: part.Name, Existing: part.Release, Wrapped: part.Wrapped}
+			target := model.Rendering{
+				Component: c, Namespace: part.Namespace, Release: part.Name, Existing: part.Release,
+				Wrapped: part.Wrapped,
+			}
 			if part.Release != nil {
 				if part.Release.Chart != c.Chart {
-					return nil, fmt.Errorf("release %s is of chart %s, which cannot be upgraded to %s in place", part.Release.Path(), part.Release.Chart, c.Chart)
+					return nil, fmt.Errorf("release %s is of chart %s, which cannot be upgraded to %s in place",
+						part.Release.Path(), part.Release.Chart, c.Chart)
 				}
 				target.Namespace = part.Release.Namespace
 			}
@@ -97,7 +101,8 @@ func requested(profile *model.Profile, with []string) ([]string, error) {
 			return nil, errors.New("--with: " + prose.Unknown("component", queue[0], profile.ComponentNames()))
 		}
 		if !slices.Contains(wanted, c.Name) {
-			wanted, queue = append(wanted, c.Name), append(queue, c.With...)
+			wanted = append(wanted, c.Name)
+			queue = append(queue, c.With...)
 		}
 	}
 	return wanted, nil
@@ -108,18 +113,24 @@ func (p *Placement) choosePlane(m *cleanup.Mesh, req DeployRequest) error {
 	if req.Revision != "" && profile.Revisions == nil {
 		return fmt.Errorf("--revision: %s has no revisions", profile.Name)
 	}
-	nearby := slices.DeleteFunc(slices.Clone(planes), func(part *cleanup.Part) bool { return req.Namespace != "" && part.Namespace != req.Namespace })
-	chosen := slices.DeleteFunc(slices.Clone(nearby), func(part *cleanup.Part) bool { return req.Revision != "" && part.Revision != req.Revision })
+	nearby := slices.DeleteFunc(slices.Clone(planes), func(part *cleanup.Part) bool {
+		return req.Namespace != "" && part.Namespace != req.Namespace
+	})
+	chosen := slices.DeleteFunc(slices.Clone(nearby), func(part *cleanup.Part) bool {
+		return req.Revision != "" && part.Revision != req.Revision
+	})
 	switch {
 	case len(chosen) == 1:
 		p.Plane, p.Home = chosen[0], chosen[0].Namespace
 	case len(chosen) > 1:
-		return fmt.Errorf("%s has several control planes; choose one with -n or --revision: %s", profile.Name, describePlanes(m))
+		return fmt.Errorf("%s has several control planes; choose one with -n or --revision: %s",
+			profile.Name, describePlanes(m))
 	case len(nearby) > 0:
 		p.Beside = slices.MaxFunc(nearby, func(a, b *cleanup.Part) int { return cmp.Compare(a.Version, b.Version) })
 		p.Home = p.Beside.Namespace
 	case len(planes) > 0:
-		return fmt.Errorf("%s is not installed in namespace %s; it is at %s", profile.Name, req.Namespace, describePlanes(m))
+		return fmt.Errorf("%s is not installed in namespace %s; it is at %s",
+			profile.Name, req.Namespace, describePlanes(m))
 	case req.Upgrade:
 		return fmt.Errorf("%s is not installed; use meshctl install %[1]s", profile.Name)
 	default:
@@ -140,6 +151,7 @@ func (p *Placement) add(inv *cleanup.Inventory, profile *model.Profile, c *model
 	if taken := inv.Release(target.Namespace, target.Release); taken != nil && taken.Unreadable == "" {
 		return fmt.Errorf("the name %s is taken by a release of chart %s", taken.Path(), taken.Chart)
 	}
-	p.Releases, p.Added = append(p.Releases, target), append(p.Added, c.Name)
+	p.Releases = append(p.Releases, target)
+	p.Added = append(p.Added, c.Name)
 	return nil
 }

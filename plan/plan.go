@@ -21,23 +21,33 @@ type Plan struct {
 	Notes []string       `json:"notes,omitempty"`
 	// Backup is what must be saved before the first change.
 	Backup []model.Target `json:"backup,omitempty"`
-	// Stakes are the objects that the plan destroys or changes, without those that controllers renew.
+	// Stakes is where a plan stores what Affected returns.
+	//
+	// Deprecated: Use Affected.
 	Stakes []model.Target `json:"stakes,omitempty"`
 	Ledger Ledger         `json:"ledger,omitzero"`
 	// Expected selects what may appear during a teardown without being foreign.
 	Expected Expected `json:"expected,omitzero"`
-	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass. Only a probe can clear them.
+	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass.
+	// Only a probe can clear them.
 	Suspects []cleanup.Interceptor `json:"-"`
-	// DryRuns are the writes to put to admission. If one fails, the plan is made again from a snapshot that has the answer.
+	// DryRuns are the writes to put to admission.
+	// If one fails, the plan is made again from a snapshot that has the answer.
 	DryRuns []model.DryRun `json:"-"`
 
 	// departing are the releases that a teardown removes whole.
 	departing []*model.Release
 }
 
+// Affected returns the objects that the plan destroys or changes, without those that controllers renew.
+func (p *Plan) Affected() []model.Target { return p.Stakes }
+
 // Ledger is what a rerun needs to know once the evidence has been deleted.
 type Ledger struct {
-	Homes    []model.Target `json:"homes,omitempty"`
+	Homes []model.Target `json:"homes,omitempty"`
+	// Lodgings is where a ledger stores what OtherNamespaces returns.
+	//
+	// Deprecated: Use OtherNamespaces.
 	Lodgings []model.Target `json:"lodgings,omitempty"`
 	// Claimed holds the UIDs of the mesh's objects that no release record lists.
 	Claimed []string `json:"claimed,omitempty"`
@@ -54,6 +64,9 @@ type Ledger struct {
 	// Began is when the job was first recorded, by the API server's clock.
 	Began time.Time `json:"-"`
 }
+
+// OtherNamespaces returns those, beside the homes, that the job deletes because nothing foreign was in them.
+func (l Ledger) OtherNamespaces() []model.Target { return l.Lodgings }
 
 // Baseline is a release's history before a job first touched it.
 type Baseline struct {
@@ -160,7 +173,8 @@ type Step struct {
 	When      Trigger   `json:"when,omitempty"`
 	State     State     `json:"state"`
 
-	// Needs are those of After that must have succeeded, in a restore. There the others only set the order, and a failure stops nothing else.
+	// Needs are those of After that must have succeeded, in a restore.
+	// There the others only set the order, and a failure stops nothing else.
 	Needs []string `json:"needs,omitempty"`
 	// Targets are the objects that the step waits for or looks at.
 	Targets []model.Target `json:"targets,omitempty"`

@@ -76,8 +76,13 @@ func TestUninstallKeepsItsPromises(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g := generate(t)
 		policy := rapid.SampledFrom([]cleanup.Policy{cleanup.Block, cleanup.Keep, cleanup.Delete})
-		choices := cleanup.Choices{Foreign: policy.Draw(t, "foreign"), CRDs: policy.Draw(t, "crds"), KeepNamespace: rapid.IntRange(0, 5).Draw(t, "keep") == 0}
-		req, setting, inv := UninstallRequest{Mesh: "linkerd", Choices: choices}, Setting{Profiles: profiles, LockNamespace: "default"}, g.inventory()
+		choices := cleanup.Choices{
+			Foreign: policy.Draw(t, "foreign"), CRDs: policy.Draw(t, "crds"),
+			KeepNamespace: rapid.IntRange(0, 5).Draw(t, "keep") == 0,
+		}
+		req := UninstallRequest{Mesh: "linkerd", Choices: choices}
+		setting := Setting{Profiles: profiles, LockNamespace: "default"}
+		inv := g.inventory()
 		p, err := Uninstall(inv, req, setting)
 		if err != nil {
 			t.Fatal(err)
@@ -128,7 +133,8 @@ func (g *generated) expectMayGo(inv *cleanup.Inventory, p *Plan, o *model.Object
 	case g.mesh[o.UID]:
 	case choices.Foreign != cleanup.Delete:
 		g.t.Fatalf("%s goes without --foreign delete", o.Ref)
-	case o.Namespace != "" && o.Namespace != "linkerd" && o.Namespace != "linkerd-viz" && (inv.ReleaseOf(o) == nil || o.Type().RunsPods()):
+	case o.Namespace != "" && o.Namespace != "linkerd" && o.Namespace != "linkerd-viz" &&
+		(inv.ReleaseOf(o) == nil || o.Type().RunsPods()):
 		g.t.Fatalf("%s goes, outside the mesh's namespaces", o.Ref)
 	}
 }
@@ -140,14 +146,20 @@ func TestCleanupAndRepairTakeOnlyOrphans(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		g := generate(t)
-		g.objects = slices.DeleteFunc(g.objects, func(o *model.Object) bool { return o.Service != nil && rapid.Bool().Draw(t, "lost") })
+		g.objects = slices.DeleteFunc(g.objects, func(o *model.Object) bool {
+			return o.Service != nil && rapid.Bool().Draw(t, "lost")
+		})
 		inv, setting := g.inventory(), Setting{Profiles: profiles}
 		inv.Namespace("shop").Deleted = inv.Time
-		for _, p := range []*Plan{Cleanup(inv, CleanupRequest{CRDs: cleanup.Delete}, setting), Repair(inv, RepairRequest{Namespaces: namespaces}, setting)} {
+		for _, p := range []*Plan{
+			Cleanup(inv, CleanupRequest{CRDs: cleanup.Delete}, setting),
+			Repair(inv, RepairRequest{Namespaces: namespaces}, setting),
+		} {
 			precedence(t, p)
 			for _, step := range p.Steps {
 				o := inv.ByUID(step.UID)
-				orphan := o != nil && len(o.Backends()) == 1 && inv.Get(o.Backends()[0].Key()) == nil && slices.Contains(p.Backup, o.Target())
+				orphan := o != nil && len(o.Backends()) == 1 && inv.Get(o.Backends()[0].Key()) == nil &&
+					slices.Contains(p.Backup, o.Target())
 				if step.Writes() && !orphan && (step.Action != Nudge || o.Name != "shop") {
 					t.Fatalf("%s is no repair", step.ID)
 				}

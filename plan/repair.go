@@ -31,6 +31,8 @@ type repair struct {
 	hanging []*model.Object
 	revived []string
 	content []*model.Object
+	// holds are the finalizers on all of those, once build has run.
+	holds []cleanup.Hold
 	// everyOrphan widens the repair from the webhooks that are in the way to all whose Service is gone.
 	everyOrphan bool
 	// expired is set once a wait has run out, after which every finalizer counts as overdue.
@@ -49,7 +51,9 @@ func Repair(inv *cleanup.Inventory, req RepairRequest, setting Setting) *Plan {
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
-	r := &repair{builder: newBuilder(inv, setting, ""), force: req.Force, taken: func(*model.Object) bool { return false }}
+	r := &repair{
+		builder: newBuilder(inv, setting, ""), force: req.Force, taken: func(*model.Object) bool { return false },
+	}
 	r.plan.Title = "Repair namespace " + prose.Some(names, 5)
 	if len(names) == 0 {
 		r.plan.Title, r.plan.Notes = "Repair namespaces", []string{"No namespace is terminating."}
@@ -72,7 +76,10 @@ func Repair(inv *cleanup.Inventory, req RepairRequest, setting Setting) *Plan {
 }
 
 // repairReads are the types without which neither an orphan nor a namespace's fate can be told.
-var repairReads = []model.Type{model.TypeNamespace, model.TypeService, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks}
+var repairReads = []model.Type{
+	model.TypeNamespace, model.TypeService, model.TypeAPIService, model.TypeMutatingWebhooks,
+	model.TypeValidatingWebhooks,
+}
 
 // gaps also blocks on whatever could lie unseen in a namespace that is to be created and deleted.
 func (r *repair) gaps() model.Findings {
@@ -97,29 +104,36 @@ func (r *repair) admit(name string, stranded []*model.Object) {
 		}
 		r.plan.Notes = append(r.plan.Notes, "Namespace "+name+" does not exist."+prose.DidYouMean(name, terminating))
 	case ns == nil:
-		r.revived, r.content = append(r.revived, name), append(r.content, stranded...)
-		r.stake(stranded...)
+		r.revived = append(r.revived, name)
+		r.content = append(r.content, stranded...)
+		r.affect(stranded...)
 		r.report(checks.Stranded(name, stranded, model.Warning), checks.VolumeData(r.inv, stranded))
 	case ns.Terminating():
-		r.hanging, r.content = append(r.hanging, ns), append(r.content, r.inv.In(name)...)
+		r.hanging = append(r.hanging, ns)
+		r.content = append(r.content, r.inv.In(name)...)
 	case r.abandonedRevival(ns):
-		r.revived, r.content = append(r.revived, name), append(r.content, r.inv.In(name)...)
+		r.revived = append(r.revived, name)
+		r.content = append(r.content, r.inv.In(name)...)
 	default:
 		r.plan.Notes = append(r.plan.Notes, "Namespace "+name+" is not terminating, and is left as it is.")
-		r.report(r.wouldHang(ns), checks.Revenants(r.inv, ns))
+		r.report(r.wouldHang(ns), checks.OlderThanNamespace(r.inv, ns))
 	}
 }
 
 // abandonedRevival recognises a namespace that an interrupted repair created, and that nobody has used since.
 func (r *repair) abandonedRevival(ns *model.Object) bool {
-	return ns.Annotations[RevivedAnnotation] != "" && !slices.ContainsFunc(r.inv.In(ns.Name), func(o *model.Object) bool {
-		return o.Created.After(ns.Created) && !r.inv.Renewed(o)
-	})
+	return ns.Annotations[RevivedAnnotation] != "" &&
+		!slices.ContainsFunc(r.inv.In(ns.Name), func(o *model.Object) bool {
+			return o.Created.After(ns.Created) && !r.inv.Renewed(o)
+		})
 }
 
 // diagnose returns what a repair of one namespace alone would find.
 func (r *repair) diagnose(ns *model.Object) model.Findings {
-	trial := &repair{builder: newBuilder(r.inv, r.setting, ""), hanging: []*model.Object{ns}, content: r.inv.In(ns.Name), taken: r.taken}
+	trial := &repair{
+		builder: newBuilder(r.inv, r.setting, ""), hanging: []*model.Object{ns}, content: r.inv.In(ns.Name),
+		taken: r.taken,
+	}
 	trial.build()
 	return trial.plan.Findings
 }
@@ -128,11 +142,12 @@ func (r *repair) diagnose(ns *model.Object) model.Findings {
 func (r *repair) wouldHang(ns *model.Object) model.Findings {
 	findings := r.diagnose(ns)
 	for _, api := range r.inv.OfType(model.TypeAPIService) {
-		if b := api.APIService.Backend; b != nil && b.Namespace == ns.Name && !slices.Contains(r.inv.BrokenAPIs(), api) {
+		if b := api.APIService.Backend; b != nil && b.Namespace == ns.Name &&
+			!slices.Contains(r.inv.BrokenAPIs(), api) {
 			findings = append(findings, model.Finding{
-				Code: model.OrphanedAPIService, Object: api.Ref, Remedy: "Uninstall what it belongs to before you delete the namespace.",
+				Code: model.OrphanedAPIService, Object: api.Ref,
 				Message: fmt.Sprintf("%s is served by %s, and would be orphaned.", api.Ref, b.Key()),
-			})
+			}.Advised("Uninstall what it belongs to before you delete the namespace."))
 		}
 	}
 	for i := range findings {
@@ -149,9 +164,10 @@ func (r *repair) build() after {
 	for i := range holds {
 		holds[i].Overdue = holds[i].Overdue || r.expired
 	}
+	r.holds = holds
 	prior := slices.Concat(r.removeWebhooks(holds), r.removeAPIServices())
 	prior = r.bypassConversions(prior)
-	r.rehearseDeletions()
+	r.dryRunDeletions()
 
 	issued := slices.Clone(prior)
 	for _, name := range r.revived {
@@ -173,7 +189,10 @@ func (r *repair) build() after {
 // await wakes the controllers, which otherwise back off for up to a minute, and watches everything go.
 func (r *repair) await(prior after) after {
 	nudged := slices.Clone(prior)
-	wait := Step{Action: WaitRepaired, Component: "deletion", Reason: "the repair counts only once they are gone", Targets: model.Targets(r.hanging)}
+	wait := Step{
+		Action: WaitRepaired, Component: "deletion", Reason: "the repair counts only once they are gone",
+		Targets: model.Targets(r.hanging),
+	}
 	for _, o := range r.hanging {
 		if len(prior) > 0 || r.inv.Time.Sub(o.Deleted) > 10*time.Second {
 			nudged = append(nudged, r.add(on(Nudge, o, "deletion", "its controller looks again at once"), prior)...)

@@ -11,7 +11,8 @@ import (
 )
 
 func (r *repair) removeAPIServices() after {
-	needsDiscovery := len(r.revived) > 0 || slices.ContainsFunc(r.hanging, func(o *model.Object) bool { return o.CRD == nil })
+	needsDiscovery := len(r.revived) > 0 ||
+		slices.ContainsFunc(r.hanging, func(o *model.Object) bool { return o.CRD == nil })
 	var issued after
 	for _, api := range r.inv.BrokenAPIs() {
 		if r.taken(api) || !needsDiscovery && !r.everyOrphan {
@@ -19,14 +20,19 @@ func (r *repair) removeAPIServices() after {
 		}
 		f := checks.BrokenAPI(r.inv, api, model.Blocker)
 		if f.Code == model.OrphanedAPIService {
-			f.Severity, f.Remedy = model.Warning, "If another backend should serve this API, point the APIService at it, or reinstall it, instead."
+			f.Severity = model.Warning
+			f = f.Advised("If another backend should serve this API, point the APIService at it, " +
+				"or reinstall it, instead.")
 			step := on(Delete, api, "orphans", "its Service no longer exists")
 			step.Missing = []model.Key{api.APIService.Backend.Key()}
-			r.stake(api)
+			r.affect(api)
 			issued = append(issued, r.add(step, r.webhookSteps())...)
-		} else if home := r.inv.Namespace(api.APIService.Backend.Namespace); home != nil && slices.Contains(r.hanging, home) {
-			f.Severity, f.Remedy = model.Warning, ""
-			f.Message = api.String() + " fails, and its Service is about to go with namespace " + home.Name + ". The repair waits for that, and then plans its removal."
+		} else if home := r.inv.Namespace(api.APIService.Backend.Namespace); home != nil &&
+			slices.Contains(r.hanging, home) {
+			f.Severity = model.Warning
+			f = f.Advised("")
+			f.Message = api.String() + " fails, and its Service is about to go with namespace " + home.Name +
+				". The repair waits for that, and then plans its removal."
 		} else if !needsDiscovery {
 			f.Severity = model.Warning
 		}
@@ -67,7 +73,8 @@ func (r *repair) removeWebhooks(holds []cleanup.Hold) after {
 	}
 	for _, configuration := range r.inv.WebhookConfigurations() {
 		for _, w := range configuration.Webhooks {
-			if hook := (cleanup.Interceptor{Configuration: configuration, Webhook: w}); r.everyOrphan && orphaned(hook) && !r.taken(configuration) {
+			if hook := (cleanup.Interceptor{Configuration: configuration, Webhook: w}); r.everyOrphan &&
+				orphaned(hook) && !r.taken(configuration) {
 				orphans[configuration] = append(orphans[configuration], hook)
 			}
 		}
@@ -77,12 +84,13 @@ func (r *repair) removeWebhooks(holds []cleanup.Hold) after {
 		step := on(RemoveWebhooks, configuration, "orphans", "their Service no longer exists")
 		step.When = r.beforeLock(configuration)
 		for _, hook := range orphans[configuration] {
-			step.Names, step.Missing = append(step.Names, hook.Webhook.Name), append(step.Missing, hook.Webhook.Backend.Key())
+			step.Names = append(step.Names, hook.Webhook.Name)
+			step.Missing = append(step.Missing, hook.Webhook.Backend.Key())
 			f := checks.DeadWebhook(r.inv, hook, model.Warning)
-			f.Remedy = "If it should work, reinstall its backend instead."
+			f = f.Advised("If it should work, reinstall its backend instead.")
 			r.report(model.Findings{f})
 		}
-		r.stake(configuration)
+		r.affect(configuration)
 		issued = append(issued, r.add(step, nil)...)
 	}
 	return issued
@@ -95,7 +103,8 @@ func (r *repair) calls(holds []cleanup.Hold) []cleanup.Call {
 		calls = append(calls, callsOn("UPDATE", h.Objects...)...)
 	}
 	for _, o := range r.hanging {
-		calls = append(calls, cleanup.Call{Operation: "UPDATE", Object: o, Subresource: "status"}, cleanup.Call{Operation: "UPDATE", Object: o, Subresource: "finalize"})
+		calls = append(calls, cleanup.Call{Operation: "UPDATE", Object: o, Subresource: "status"},
+			cleanup.Call{Operation: "UPDATE", Object: o, Subresource: "finalize"})
 		calls = append(calls, callsOn("DELETE", o)...)
 	}
 	for _, name := range r.revived {
@@ -116,10 +125,12 @@ func (r *repair) deadConversions() []cleanup.DeadConversion {
 			_, unread := r.inv.Unread(t, o.Name)
 			// One unconvertible object can keep the type's cache empty, and so hold namespaces that have none.
 			trouble := o.Fields["status.conditions"]
-			blamed := strings.Contains(trouble, "Kind="+t.Kind()+" ") || strings.Contains(trouble, "storage is (re)initializing")
+			blamed := strings.Contains(trouble, "Kind="+t.Kind()+" ") ||
+				strings.Contains(trouble, "storage is (re)initializing")
 			return o == dead.CRD || o.CRD == nil && (blamed || unread && r.inv.Resources[t].Namespaced)
 		}
-		return !slices.ContainsFunc(r.hanging, holds) && !slices.ContainsFunc(r.content, func(o *model.Object) bool { return o.Type() == t })
+		return !slices.ContainsFunc(r.hanging, holds) &&
+			!slices.ContainsFunc(r.content, func(o *model.Object) bool { return o.Type() == t })
 	})
 }
 
@@ -130,9 +141,10 @@ func (r *repair) bypassConversions(prior after) after {
 		if dead.State != cleanup.BackendMissing || !r.allows(model.DeadConversionWebhook) {
 			continue
 		}
-		step := on(DisableConversion, dead.CRD, "conversion", "its instances cannot be deleted while conversion fails; this affects every namespace")
+		step := on(DisableConversion, dead.CRD, "conversion",
+			"its instances cannot be deleted while conversion fails; this affects every namespace")
 		step.Missing = []model.Key{dead.CRD.CRD.Conversion.Key()}
-		r.stake(dead.CRD)
+		r.affect(dead.CRD)
 		r.save(r.inv.OfType(dead.CRD.CRD.Type)...)
 		issued = append(issued, r.add(step, prior)...)
 	}

@@ -27,15 +27,21 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 		return b.finish()
 	}
 	b := newBuilder(inv, setting, m.Profile.Name)
-	if b.plan.Title = "Restart the workloads of " + m.Profile.Name; len(m.ControlPlanes()) == 1 {
+	b.plan.Title = "Restart the workloads of " + m.Profile.Name
+	if len(m.ControlPlanes()) == 1 {
 		b.plan.Title += " " + m.Version()
 	}
-	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks, model.TypeDisruptionBudget))
+	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks,
+		model.TypeDisruptionBudget))
 	elsewhere := func(namespace string) bool {
 		return req.Namespace != "" && namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
 	}
-	b.report(slices.DeleteFunc(checks.IgnoredRevisions(inv, m), func(f model.Finding) bool { return elsewhere(f.Object.Name) }))
-	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool { return elsewhere(d.Ref.Namespace) })
+	b.report(slices.DeleteFunc(checks.IgnoredRevisions(inv, m), func(f model.Finding) bool {
+		return elsewhere(f.Object.Name)
+	}))
+	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
+		return elsewhere(d.Ref.Namespace)
+	})
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
 		// A killed run may have started the last rollout without seeing it end.
@@ -44,10 +50,13 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	}
 	// Restarting past a failing injector would take pods out of the mesh.
 	proof, notes := checks.Injection(inv, m)
-	failures := slices.DeleteFunc(checks.Webhooks(inv, m, m.Injectors(inv)), func(f model.Finding) bool { return f.Severity != model.Error })
+	failures := slices.DeleteFunc(checks.Webhooks(inv, m, m.Injectors(inv)), func(f model.Finding) bool {
+		return f.Severity != model.Error
+	})
 	for _, f := range append(proof, failures...) {
-		if f.Severity = model.Blocker; f.Code == model.Unverified {
-			f.Remedy, f.Choices = "Add --allow unverified to restart without that proof.", []model.Choice{model.Allow(model.Unverified, "restart without that proof")}
+		f.Severity = model.Blocker
+		if f.Code == model.Unverified {
+			f = f.Advised("").Offering(model.Allow(model.Unverified, "restart without that proof"))
 		}
 		b.report(model.Findings{f})
 	}
@@ -66,30 +75,39 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 		if f.Severity == model.Error {
 			f.Severity = model.Warning
 		}
-		if why, _ := d.Unrollable(m, false); why == "" && d.Curable {
+		if why, _ := d.WhyUnrollable(m, false); why == "" && d.Curable {
 			step := on(Roll, d.Object, workloadsComponent, d.Why)
-			step.Mesh, step.Proxy, step.Targets = m.Profile.Name, &ProxyGoal{Present: true, Version: d.Version}, b.budgetsOf(d.Workload)
-			f.Severity, f.Remedy, rolls, calls = model.Info, "", append(rolls, step), append(calls, rollCalls(d.Workload)...)
+			step.Mesh = m.Profile.Name
+			step.Proxy = &ProxyGoal{Present: true, Version: d.Version}
+			step.Targets = b.budgetsOf(d.Workload)
+			f.Severity = model.Info
+			f = f.Advised("")
+			rolls = append(rolls, step)
+			calls = append(calls, rollCalls(d.Workload)...)
 		}
 		b.report(model.Findings{f})
 	}
 	own := func(hook cleanup.Interceptor) bool { return m.PartOf(b.inv, hook.Configuration) != nil }
 	b.report(checks.Refusers(b.inv, slices.DeleteFunc(b.inv.Refusers(calls), own)))
 	b.suspect(calls, own)
-	b.rehearseRolls(m, rolls)
+	b.dryRunRolls(m, rolls)
 	return rolls
 }
 
-// budgetsOf returns the budgets that cover a workload, and warns of one that would never open. Budgets do not hold a rolling update.
+// budgetsOf returns the budgets that cover a workload, and warns of one that would never open.
+// Budgets do not hold a rolling update.
 func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
 	for _, o := range b.inv.OfType(model.TypeDisruptionBudget) {
-		if o.Namespace != w.Ref.Namespace || o.Budget.Selector == nil || !cleanup.Selects(o.Budget.Selector, w.Pods[0].Labels) {
+		if o.Namespace != w.Ref.Namespace || o.Budget.Selector == nil ||
+			!cleanup.Selects(o.Budget.Selector, w.Pods[0].Labels) {
 			continue
 		}
-		if budgets = append(budgets, o.Target()); o.Budget.Allowed == 0 && o.Budget.Unhealthy <= 0 {
+		budgets = append(budgets, o.Target())
+		if o.Budget.Allowed == 0 && o.Budget.Unhealthy <= 0 {
 			b.report(model.Findings{{
 				Code: model.DisruptionBudget, Severity: model.Warning, Object: o.Ref, Related: []model.Ref{w.Ref},
-				Message: fmt.Sprintf("%s allows no disruption although all its pods are healthy, so waiting would not help. %s is rolled by its own update strategy.", o.Ref, w.Ref),
+				Message: fmt.Sprintf("%s allows no disruption although all its pods are healthy, "+
+					"so waiting would not help. %s is rolled by its own update strategy.", o.Ref, w.Ref),
 			}})
 		}
 	}
@@ -98,7 +116,8 @@ func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
 
 func (b *builder) awaitUnfinishedRolls(m *cleanup.Mesh) {
 	for _, uid := range b.setting.Ledgers[b.plan.Subject].Rolling {
-		if o := b.inv.ByUID(uid); o != nil && o.Workload.Unfinished != "" && !slices.Contains(b.plan.Ledger.Rolling, uid) {
+		if o := b.inv.ByUID(uid); o != nil && o.Workload.Unfinished != "" &&
+			!slices.Contains(b.plan.Ledger.Rolling, uid) {
 			step := on(WaitRollout, o, workloadsComponent, "an interrupted run began this rollout")
 			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{Present: true}
 			b.add(step, nil)

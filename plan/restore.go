@@ -24,7 +24,8 @@ type Saved struct {
 	Customised bool
 	// Twice is set if the backup also holds another object of this name, which appeared during the run.
 	Twice bool
-	// Vanished is set if it went without the run's doing, and Overruled if a mark that Edit removed has another value now.
+	// Vanished is set if it went without the run's doing, and Overruled if a mark that Edit removed has another value
+	// now.
 	Vanished, Overruled bool
 }
 
@@ -71,7 +72,7 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 		r.report(checks.NewReleases(m, req.Installs))
 	}
 	r.report(checks.PartialBackup(req.Continues))
-	releases := r.movedOn()
+	releases := r.newerReleases()
 	layered, edited := r.sortOut(releases)
 	prior := slices.Concat(r.createNamespaces(layered), r.dropAdditions(releases))
 	for layer, members := range layered {
@@ -82,7 +83,7 @@ func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan 
 		prior = r.layer(layer, members, prior)
 	}
 	r.guardCluster()
-	r.rehearseWrites()
+	r.dryRunWrites()
 	r.verify()
 	return r.finish()
 }
@@ -96,7 +97,9 @@ func newRestoration(inv *cleanup.Inventory, req RestoreRequest, setting Setting)
 	past := &model.Snapshot{Resources: inv.Resources, APIVersions: inv.APIVersions}
 	objects, types := slices.Clone(inv.Objects()), map[model.Type]bool{}
 	for _, s := range req.Saved {
-		objects, types[s.Type()], r.saved[s.UID] = append(objects, s.Object), true, s
+		objects = append(objects, s.Object)
+		types[s.Type()] = true
+		r.saved[s.UID] = s
 	}
 	past.Index(objects)
 	r.past = cleanup.NewInventory(past)
@@ -105,7 +108,8 @@ func newRestoration(inv *cleanup.Inventory, req RestoreRequest, setting Setting)
 	return r
 }
 
-// guardCluster keeps one cluster's backup from overwriting another's objects on the strength of consent to an ordinary conflict.
+// guardCluster keeps one cluster's backup from overwriting another's objects on the strength of consent to an ordinary
+// conflict.
 func (r *restoration) guardCluster() {
 	if r.req.Foreign == "" {
 		return
@@ -115,19 +119,21 @@ func (r *restoration) guardCluster() {
 		r.report(model.Findings{checks.RestoreConflict(cluster, message+".")})
 	}
 	if len(r.overwritten) > 0 {
-		r.report(model.Findings{{
+		r.report(model.Findings{model.Finding{
 			Code: model.WrongCluster, Severity: model.Blocker, Object: cluster, Related: r.overwritten,
 			Message: message + ", and would overwrite this one's " + prose.Some(r.overwritten, 5) + ".",
-			Remedy:  "Check the context. Add --allow wrong-cluster to overwrite them.",
-			Choices: []model.Choice{model.Allow(model.WrongCluster, "overwrite this cluster's objects with the other's")},
-		}})
+			Choices: []model.Choice{
+				model.Allow(model.WrongCluster, "overwrite this cluster's objects with the other's"),
+			},
+		}.Advised("Check the context.")})
 	}
 }
 
 // overwrite notes that a live object is replaced or deleted. That conflicts unless it is still as the run left it.
 func (r *restoration) overwrite(live *model.Object, conflict string) {
-	r.stake(live)
-	if r.overwritten = append(r.overwritten, live.Ref); !r.req.AsWritten[live.UID] {
+	r.affect(live)
+	r.overwritten = append(r.overwritten, live.Ref)
+	if !r.req.AsWritten[live.UID] {
 		r.report(model.Findings{checks.RestoreConflict(live.Ref, conflict)})
 	}
 }
@@ -151,14 +157,18 @@ func (r *restoration) createNamespaces(layered [layers][]Saved) (created after) 
 		if live := r.inv.Get(ns.Key()); live != nil && live.Terminating() {
 			r.report(model.Findings{checks.Terminating(live)})
 		} else if live == nil && !returns {
-			r.written[ns.Key()] = r.add(Step{Action: CreateNamespace, Object: ns, Component: layerNames[layerNamespaces], Reason: "saved objects live in it"}, nil)
+			r.written[ns.Key()] = r.add(Step{
+				Action: CreateNamespace, Object: ns, Component: layerNames[layerNamespaces],
+				Reason: "saved objects live in it",
+			}, nil)
 			created = append(created, r.written[ns.Key()]...)
 		}
 	}
 	return created
 }
 
-// layer brings back some objects side by side. The next layer follows their writes, and only what needs an object awaits it.
+// layer brings back some objects side by side.
+// The next layer follows their writes, and only what needs an object awaits it.
 func (r *restoration) layer(layer int, members []Saved, prior after) after {
 	done, component := slices.Clone(prior), layerNames[layer]
 	var add func(s Saved)
@@ -180,7 +190,8 @@ func (r *restoration) layer(layer int, members []Saved, prior after) after {
 		add(s)
 	}
 	for _, s := range members {
-		if r.usable[s.Key()] = r.await(s, component, prior); layer == layerNodeAgents {
+		r.usable[s.Key()] = r.await(s, component, prior)
+		if layer == layerNodeAgents {
 			done = append(done, r.usable[s.Key()]...)
 		}
 	}
@@ -192,7 +203,10 @@ func (r *restoration) layer(layer int, members []Saved, prior after) after {
 }
 
 func (r *restoration) bringBack(s Saved, component string, prior, needs after) after {
-	step := Step{Action: Create, Object: s.Ref, Component: component, Reason: "it is in the backup and not in the cluster", Index: s.Index}
+	step := Step{
+		Action: Create, Object: s.Ref, Component: component, Reason: "it is in the backup and not in the cluster",
+		Index: s.Index,
+	}
 	live := r.inv.Get(s.Key())
 	switch {
 	case live != nil && live.Terminating():
@@ -201,10 +215,11 @@ func (r *restoration) bringBack(s Saved, component string, prior, needs after) a
 		if live != nil && !s.Differs {
 			return nil
 		} else if live != nil {
-			r.stake(live)
+			r.affect(live)
 			r.overwritten = append(r.overwritten, live.Ref)
 		}
-		step.Action, step.Reason = Merge, "the platform makes it again, without what was added to it"
+		step.Action = Merge
+		step.Reason = "the platform makes it again, without what was added to it"
 		return r.addNeeding(step, prior, needs)
 	case live == nil:
 		r.report(checks.BeyondBackup(r.inv, s.Object))
@@ -240,31 +255,33 @@ func (r *restoration) freeVolume(s Saved, live *model.Object, component string, 
 	}
 	step := on(BindVolume, volume, component, "it is still bound to the claim that was deleted")
 	step.Targets = []model.Target{volume.Volume.Claim}
-	if r.stake(volume); volume.Volume.Claim.UID != s.UID && r.req.Foreign != "" {
+	r.affect(volume)
+	if volume.Volume.Claim.UID != s.UID && r.req.Foreign != "" {
 		r.overwritten = append(r.overwritten, volume.Ref)
 	}
 	return r.add(step, prior)
 }
 
-// rehearseWrites puts to admission what can be asked about before the run.
-func (r *restoration) rehearseWrites() {
-	rehearsal := r.rehearse(func(gatekeeper *model.Object) bool {
+// dryRunWrites puts to admission what can be asked about before the run.
+func (r *restoration) dryRunWrites() {
+	dryRuns := r.newDryRuns(func(gatekeeper *model.Object) bool {
 		return gatekeeper.Namespace == "" && len(r.written[gatekeeper.Key()]) > 0
 	})
 	for _, step := range r.plan.Steps {
 		s, returns := r.returning[step.Object.Key()]
-		if _, served := r.inv.Resources[step.Object.Type()]; !returns || !served || s.Namespace != "" && r.inv.Namespace(s.Namespace) == nil {
+		if _, served := r.inv.Resources[step.Object.Type()]; !returns || !served ||
+			s.Namespace != "" && r.inv.Namespace(s.Namespace) == nil {
 			continue
 		}
 		switch step.Action {
 		case Create:
-			rehearsal.calls("", callsOn("CREATE", s.Object)...)
+			dryRuns.calls("", callsOn("CREATE", s.Object)...)
 		case Replace:
-			rehearsal.calls("", callsOn("UPDATE", s.Object)...)
+			dryRuns.calls("", callsOn("UPDATE", s.Object)...)
 		}
 	}
 	known := len(r.plan.Findings)
-	rehearsal.finish()
+	dryRuns.finish()
 	for i := known; i < len(r.plan.Findings); i++ {
 		if f := &r.plan.Findings[i]; f.Code == model.AdmissionRefused {
 			*f = orIgnore(*f)
@@ -275,9 +292,7 @@ func (r *restoration) rehearseWrites() {
 // orIgnore adds the way round a finding that is about one saved object.
 func orIgnore(f model.Finding) model.Finding {
 	flags := []string{"--ignore", f.Object.Kind + "/" + f.Object.Name}
-	f.Choices = append(f.Choices, model.Choice{Flags: flags, Effect: "restore the rest without it"})
-	f.Remedy = "Add " + prose.Command(flags...) + " to restore the rest without it. " + f.Remedy
-	return f
+	return f.Offering(append(f.Choices, model.Choice{Flags: flags, Effect: "restore the rest without it"})...)
 }
 
 // guardPruned saves the instances that lose fields to a CRD's older schema, and asks for consent.
@@ -291,18 +306,20 @@ func (r *restoration) guardPruned(crd Saved) []model.Target {
 	for _, o := range r.inv.OfType(crd.CRD.Type) {
 		// What the restore overwrites is a matter of its own.
 		if fields := r.req.Pruned[o.Key()]; len(fields) > 0 && !r.returning[o.Key()].Differs {
-			pruned, finding.Related = append(pruned, o), append(finding.Related, o.Ref)
+			pruned = append(pruned, o)
+			finding.Related = append(finding.Related, o.Ref)
 			losses = append(losses, fmt.Sprintf("%s (%s)", o.Ref, prose.Some(fields, 3)))
 		}
 	}
 	if len(pruned) == 0 {
 		return nil
 	}
-	finding.Message = fmt.Sprintf("The saved %s lacks fields that are in use, and the API server would drop them: %s.", crd.Ref, prose.Some(losses, 5))
-	finding.Remedy = "Take those fields out first, or add --allow setting-lost to back them up and lose them."
-	finding.Choices = []model.Choice{model.Allow(model.SettingLost, "back them up and lose them")}
+	finding.Message = fmt.Sprintf("The saved %s lacks fields that are in use, and the API server would drop them: %s.",
+		crd.Ref, prose.Some(losses, 5))
+	finding = finding.Advised("Take those fields out first.")
+	finding = finding.Offering(model.Allow(model.SettingLost, "back them up and lose them"))
 	r.report(model.Findings{orIgnore(finding)})
-	r.stake(pruned...)
+	r.affect(pruned...)
 	return model.Targets(pruned)
 }
 
@@ -311,7 +328,8 @@ func (r *restoration) verify() {
 	if len(r.plan.Steps) == 0 {
 		return
 	}
-	probe, followed := Step{Action: Probe, Component: "verify", Reason: "what came back must be there, and healthy"}, map[string]bool{}
+	probe := Step{Action: Probe, Component: "verify", Reason: "what came back must be there, and healthy"}
+	followed := map[string]bool{}
 	for _, s := range r.req.Saved {
 		if _, returns := r.returning[s.Key()]; returns && r.awaited(s) {
 			probe.Targets = append(probe.Targets, model.Target{Ref: s.Ref})

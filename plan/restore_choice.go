@@ -25,17 +25,19 @@ func leftOut(severity model.Severity, why string) fate {
 	return fate{stays: true, severity: severity, why: why}
 }
 
-// sortOut divides the backup into what is brought back, by layer, and what has an edit undone. It reports what a person would miss of the rest.
-func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edited []Saved) {
+// sortOut divides the backup into what is brought back, by layer, and what has an edit undone.
+// It reports what a person would miss of the rest.
+func (r *restoration) sortOut(releases []newerRelease) (layered [layers][]Saved, edited []Saved) {
 	fates, missed := map[string]fate{}, map[fate][]model.Ref{}
 	var order []fate
 	var vanished []model.Ref
 	for _, s := range r.req.Saved {
 		f := r.fateOf(s, fates)
 		switch {
-		case slices.ContainsFunc(releases, func(m movedOn) bool { return m.records(s.Object) }):
+		case slices.ContainsFunc(releases, func(m newerRelease) bool { return m.records(s.Object) }):
 		case f.why != "":
-			if missed[f] = append(missed[f], s.Ref); len(missed[f]) == 1 {
+			missed[f] = append(missed[f], s.Ref)
+			if len(missed[f]) == 1 {
 				order = append(order, f)
 			}
 		case f.stays:
@@ -48,7 +50,9 @@ func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edit
 				vanished = append(vanished, s.Ref)
 			}
 			if s.Twice {
-				r.report(checks.NotRestorable(s.Object, "the backup holds two of this name. The one from before the run comes back, and not the one that appeared during it",
+				r.report(checks.NotRestorable(s.Object,
+					"the backup holds two of this name. The one from before the run comes back, "+
+						"and not the one that appeared during it",
 					"If you want the other, take it out of the backup with jq."))
 			}
 		}
@@ -60,11 +64,11 @@ func (r *restoration) sortOut(releases []movedOn) (layered [layers][]Saved, edit
 		}})
 	}
 	if len(vanished) > 0 {
-		r.report(model.Findings{{
+		r.report(model.Findings{model.Finding{
 			Code: model.RestoreConflict, Severity: model.Warning, Object: vanished[0], Related: vanished,
-			Message: "Somebody else deleted these after the run had saved them, and they come back too: " + prose.Some(vanished, 5) + ".",
-			Remedy:  "To leave one out, add --ignore KIND/NAMESPACE/NAME.",
-		}})
+			Message: "Somebody else deleted these after the run had saved them, and they come back too: " +
+				prose.Some(vanished, 5) + ".",
+		}.Advised("To leave one out, add --ignore KIND/NAMESPACE/NAME.")})
 	}
 	return layered, edited
 }
@@ -89,7 +93,8 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 		return renewed
 	case s.Overruled:
 		return leftOut(model.Warning, "its opt-in has been given another value since the run")
-	case r.req.Ignore.Any(s.Object) || ns != nil && r.req.Ignore.Any(ns) || crd != nil && !served && r.req.Ignore.Any(crd):
+	case r.req.Ignore.Any(s.Object) || ns != nil && r.req.Ignore.Any(ns) ||
+		crd != nil && !served && r.req.Ignore.Any(crd):
 		return leftOut(model.Warning, "--ignore leaves it out")
 	case s.Edit != nil:
 		return comesBack
@@ -97,7 +102,8 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 		return leftOut(model.Warning, "the cluster no longer serves its kind")
 	case r.inv.ByUID(s.UID) != nil:
 		return comesBack
-	case s.Pod != nil && s.Pod.Finished, s.Type() == model.TypeJob && s.Workload != nil && (s.Workload.Unfinished == "" || s.Workload.Failed):
+	case s.Pod != nil && s.Pod.Finished,
+		s.Type() == model.TypeJob && s.Workload != nil && (s.Workload.Unfinished == "" || s.Workload.Failed):
 		return leftOut(model.Info, "it had finished, and would run again")
 	case s.Annotations["helm.sh/hook"] != "" && s.Type().RunsPods():
 		return leftOut(model.Info, "it is a Helm hook, which would run again")
@@ -113,7 +119,8 @@ func (r *restoration) judge(s Saved, known map[string]fate) fate {
 func (r *restoration) madeAgain(s Saved) bool {
 	if s.Type() == model.TypeEndpoints {
 		service := r.past.Get(model.Key{Type: model.TypeService, Namespace: s.Namespace, Name: s.Name})
-		return service != nil && len(service.Service.Selector) > 0 || service == nil && s.Labels["endpoints.kubernetes.io/managed-by"] != ""
+		return service != nil && len(service.Service.Selector) > 0 ||
+			service == nil && s.Labels["endpoints.kubernetes.io/managed-by"] != ""
 	}
 	owner, _ := s.Controller()
 	builtIn := slices.Contains([]string{"", "apps", "batch"}, owner.Type.Group())
@@ -123,7 +130,8 @@ func (r *restoration) madeAgain(s Saved) bool {
 // ofPlatform reports whether a platform puts the object into every namespace.
 func (r *restoration) ofPlatform(s Saved) bool {
 	t := s.Type()
-	return len(s.Owners) == 0 && t != model.TypeEndpoints && t != model.TypeLease && s.Annotations[model.ReleaseNameAnnotation] == "" && r.past.Renewed(s.Object)
+	return len(s.Owners) == 0 && t != model.TypeEndpoints && t != model.TypeLease &&
+		s.Annotations[model.ReleaseNameAnnotation] == "" && r.past.Renewed(s.Object)
 }
 
 // fateByOwners leaves out what garbage collection would take again, since none of its owners is there or comes back.
@@ -148,5 +156,7 @@ func (r *restoration) fateByOwners(s Saved, known map[string]fate) fate {
 // derived reports whether an object is of a kind that controllers make, and has one.
 func derived(o *model.Object) bool {
 	_, controlled := o.Controller()
-	return controlled && slices.Contains([]model.Type{model.TypePod, model.TypeReplicaSet, model.TypeJob, model.TypeEndpointSlice, "ControllerRevision.apps"}, o.Type())
+	return controlled && slices.Contains([]model.Type{
+		model.TypePod, model.TypeReplicaSet, model.TypeJob, model.TypeEndpointSlice, "ControllerRevision.apps",
+	}, o.Type())
 }

@@ -24,7 +24,8 @@ const (
 
 var layerNames = [layers]string{
 	"namespaces", "CRDs", "configuration and data", "node agents", "workloads", "APIServices and webhooks",
-	"meshed workloads", "their APIServices and webhooks", "release records", "quotas", "APIServices and webhooks that were failing",
+	"meshed workloads", "their APIServices and webhooks", "release records", "quotas",
+	"APIServices and webhooks that were failing",
 }
 
 // layerOf puts an object no earlier than its owners. The bound on their depth guards against a loop.
@@ -50,7 +51,9 @@ func (r *restoration) layerBelow(o *model.Object, depth int) int {
 	case t.IsRegistration():
 		layer = layerInjectors
 		for _, b := range o.Backends() {
-			if slices.ContainsFunc(r.past.PodsBehind(b), func(pod *model.Object) bool { return r.workloadLayer(r.past.Root(pod)) == layerWorkloads }) {
+			if slices.ContainsFunc(r.past.PodsBehind(b), func(pod *model.Object) bool {
+				return r.workloadLayer(r.past.Root(pod)) == layerWorkloads
+			}) {
 				layer = layerRegistrations
 			}
 		}

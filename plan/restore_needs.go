@@ -36,7 +36,8 @@ func (r *restoration) needsOf(o *model.Object) after {
 
 func (r *restoration) podNeeds(workload, pod *model.Object) (needs after) {
 	for t, names := range map[model.Type][]string{
-		model.TypeServiceAccount: {pod.Pod.ServiceAccount}, model.TypeSecret: pod.Pod.Secrets, model.TypeConfigMap: pod.Pod.ConfigMaps, model.TypeClaim: pod.Pod.Claims,
+		model.TypeServiceAccount: {pod.Pod.ServiceAccount}, model.TypeSecret: pod.Pod.Secrets,
+		model.TypeConfigMap: pod.Pod.ConfigMaps, model.TypeClaim: pod.Pod.Claims,
 	} {
 		for _, name := range names {
 			needs = append(needs, r.written[model.Key{Type: t, Namespace: pod.Namespace, Name: name}]...)
@@ -70,10 +71,12 @@ func (r *restoration) injectors(m *cleanup.Mesh) (needs after) {
 
 // wasDead reports whether a webhook or an APIService had no working backend when it was saved.
 func (r *restoration) wasDead(o *model.Object) bool {
-	return o.APIService != nil && !o.APIService.Available || slices.ContainsFunc(o.Backends(), func(b model.Backend) bool {
-		service := r.past.Get(b.Key())
-		return service == nil || len(service.Service.Selector) > 0 && !slices.ContainsFunc(r.past.PodsBehind(b), func(pod *model.Object) bool { return pod.Pod.Ready })
-	})
+	return o.APIService != nil && !o.APIService.Available ||
+		slices.ContainsFunc(o.Backends(), func(b model.Backend) bool {
+			service := r.past.Get(b.Key())
+			return service == nil || len(service.Service.Selector) > 0 &&
+				!slices.ContainsFunc(r.past.PodsBehind(b), func(pod *model.Object) bool { return pod.Pod.Ready })
+		})
 }
 
 // awaited reports whether an object has a state to wait for, and was in that state when it was saved.
@@ -82,7 +85,8 @@ func (r *restoration) awaited(s Saved) bool {
 	case t.IsRegistration():
 		return !r.wasDead(s.Object)
 	case t == model.TypeDeployment || t == model.TypeStatefulSet || t == model.TypeDaemonSet:
-		return s.Workload != nil && s.Workload.Unfinished == "" && (t != model.TypeDeployment || s.Workload.Frozen == "")
+		return s.Workload != nil && s.Workload.Unfinished == "" &&
+			(t != model.TypeDeployment || s.Workload.Frozen == "")
 	case s.Claim != nil:
 		return s.Claim.Bound && r.keptVolume(s) != nil
 	}
@@ -107,7 +111,10 @@ func (r *restoration) await(s Saved, component string, prior after) after {
 	first := len(r.plan.Steps)
 	usable := r.awaitReplaced(component, refs, "", prior)
 	if s.Claim != nil {
-		usable = r.add(Step{Action: WaitReady, Component: component, Reason: "the claim is bound", Targets: []model.Target{{Ref: s.Ref}}}, prior)
+		usable = r.add(Step{
+			Action: WaitReady, Component: component, Reason: "the claim is bound",
+			Targets: []model.Target{{Ref: s.Ref}},
+		}, prior)
 	}
 	for i := first; i < len(r.plan.Steps); i++ {
 		r.plan.Steps[i].Needs = written
@@ -125,17 +132,20 @@ func (r *restoration) undoEdits(edited []Saved, prior after) {
 		step.Component, step.Reason = "opt-ins and entries", "the run removed them"
 		unmeshed := step.Action == Roll && !step.Proxy.Present
 		if m := r.meshNamed(step.Mesh); unmeshed && m != nil && r.rollsBack(m, live, step) {
-			step.Component, step.Reason, step.Proxy = "back into the mesh", "it goes back into the mesh", &ProxyGoal{Present: true}
+			step.Component = "back into the mesh"
+			step.Reason = "it goes back into the mesh"
+			step.Proxy = &ProxyGoal{Present: true}
 			rolls = append(rolls, step)
 		} else if s.Differs && (unmeshed || step.Action != Roll) {
 			step.Action, step.Proxy = Replace, nil
-			r.stake(live)
+			r.affect(live)
 			r.written[s.Key()] = r.add(step, prior)
 			marked = append(marked, r.written[s.Key()]...)
 		}
 	}
 	for i, step := range rolls {
-		rolls[i].Needs = slices.Concat(r.injectors(r.meshNamed(step.Mesh)), r.written[model.NamespaceRef(step.Object.Namespace).Key()])
+		rolls[i].Needs = slices.Concat(r.injectors(r.meshNamed(step.Mesh)),
+			r.written[model.NamespaceRef(step.Object.Namespace).Key()])
 		marked = append(marked, rolls[i].Needs...)
 	}
 	first := len(r.plan.Steps)
@@ -151,11 +161,13 @@ func (r *restoration) undoEdits(edited []Saved, prior after) {
 
 // rollsBack reports whether an unmeshed workload has pods without a proxy, and would give new ones theirs.
 func (r *restoration) rollsBack(m *cleanup.Mesh, live *model.Object, unmesh Step) bool {
-	if live.Workload == nil || r.saved[live.UID].Workload == nil || !slices.ContainsFunc(r.inv.PodsOf(live.Key()), func(pod *model.Object) bool { return !m.Meshed(pod) }) {
+	if live.Workload == nil || r.saved[live.UID].Workload == nil ||
+		!slices.ContainsFunc(r.inv.PodsOf(live.Key()), func(pod *model.Object) bool { return !m.Meshed(pod) }) {
 		return false
 	}
 	if live.Workload.Frozen != "" {
-		r.report(checks.NotRestorable(live, "its pods stay outside the mesh, since "+live.Workload.Frozen, "Replace its pods when you can."))
+		r.report(checks.NotRestorable(live, "its pods stay outside the mesh, since "+live.Workload.Frozen,
+			"Replace its pods when you can."))
 		return false
 	}
 	if len(unmesh.Labels)+len(unmesh.Annotations) > 0 {
@@ -166,7 +178,8 @@ func (r *restoration) rollsBack(m *cleanup.Mesh, live *model.Object, unmesh Step
 	if o := r.past.Namespace(live.Namespace); o != nil {
 		namespace = r.saved[o.UID]
 	}
-	optedOut := m.WantsSidecar(r.past, r.saved[live.UID].Workload.Template) && !m.WantsSidecar(r.past, live.Workload.Template)
+	optedOut := m.WantsSidecar(r.past, r.saved[live.UID].Workload.Template) &&
+		!m.WantsSidecar(r.past, live.Workload.Template)
 	return !namespace.Overruled && !optedOut && (namespace.Object == nil || !r.req.Ignore.Any(namespace.Object))
 }
 

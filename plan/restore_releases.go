@@ -13,36 +13,40 @@ import (
 // restoredAnnotation, on a release record, holds the UID of the saved record that it repeats.
 const restoredAnnotation = "meshctl.io/restored"
 
-// movedOn is a release with revisions that are later than the backup's.
-type movedOn struct {
+// newerRelease is a release with revisions that are later than the backup's.
+type newerRelease struct {
 	*model.Release
 	// deployed is the saved record to return to, and later the live ones after all that were saved.
 	deployed Saved
 	later    []*model.Object
 }
 
-func (m movedOn) records(o *model.Object) bool {
-	return o.Type() == m.later[0].Type() && o.Namespace == m.StorageNamespace() && o.Labels["owner"] == "helm" && o.Labels["name"] == m.Name
+func (m newerRelease) records(o *model.Object) bool {
+	return o.Type() == m.later[0].Type() && o.Namespace == m.StorageNamespace() && o.Labels["owner"] == "helm" &&
+		o.Labels["name"] == m.Name
 }
 
 // restored reports whether an earlier restore has added its revision already.
-func (m movedOn) restored() bool {
+func (m newerRelease) restored() bool {
 	return m.later[len(m.later)-1].Annotations[restoredAnnotation] == m.deployed.UID
 }
 
-func (r *restoration) movedOn() (releases []movedOn) {
+func (r *restoration) newerReleases() (releases []newerRelease) {
 	for _, release := range r.inv.Releases {
-		m, newest := movedOn{Release: release, later: release.Records}, 0
+		m, newest := newerRelease{Release: release, later: release.Records}, 0
 		for _, s := range r.req.Saved {
 			if s.Labels["owner"] != "helm" || !m.records(s.Object) || r.req.Ignore.Any(s.Object) {
 				continue
 			}
 			newest = max(newest, model.RevisionOf(s.Object))
-			if s.Labels["status"] == "deployed" && (m.deployed.Object == nil || model.RevisionOf(s.Object) > model.RevisionOf(m.deployed.Object)) {
+			if s.Labels["status"] == "deployed" &&
+				(m.deployed.Object == nil || model.RevisionOf(s.Object) > model.RevisionOf(m.deployed.Object)) {
 				m.deployed = s
 			}
 		}
-		if m.later, _ = split(release.Records, func(o *model.Object) bool { return model.RevisionOf(o) > newest }); m.deployed.Object != nil && len(m.later) > 0 {
+		if m.later, _ = split(release.Records, func(o *model.Object) bool {
+			return model.RevisionOf(o) > newest
+		}); m.deployed.Object != nil && len(m.later) > 0 {
 			releases = append(releases, m)
 		}
 	}
@@ -50,9 +54,10 @@ func (r *restoration) movedOn() (releases []movedOn) {
 }
 
 // dropAdditions removes the objects that only a later revision brought.
-func (r *restoration) dropAdditions(releases []movedOn) (done after) {
+func (r *restoration) dropAdditions(releases []newerRelease) (done after) {
 	for _, m := range releases {
-		// A backup need not hold the whole release, so it takes an object's age to show that a later revision brought it.
+		// A backup need not hold the whole release, so it takes an object's age to show that a later revision brought
+		// it.
 		added, _ := split(r.inv.OwnedBy(m.Release), func(o *model.Object) bool {
 			saved := r.past.Get(o.Key()) != o
 			hook := slices.ContainsFunc(m.Hooks, func(h model.Hook) bool { return h.Key() == o.Key() })
@@ -60,7 +65,9 @@ func (r *restoration) dropAdditions(releases []movedOn) (done after) {
 		})
 		for _, o := range added {
 			if cleanup.HoldsData(o.Type()) {
-				r.plan.Kept = append(r.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "newer than the backup, and may hold data"})
+				r.plan.Kept = append(r.plan.Kept, cleanup.Kept{
+					Object: o.Ref, Reason: "newer than the backup, and may hold data",
+				})
 				continue
 			}
 			r.overwrite(o, o.String()+" came with a later revision of release "+m.Path()+", and would go.")
@@ -71,7 +78,7 @@ func (r *restoration) dropAdditions(releases []movedOn) (done after) {
 }
 
 // addRevisions makes the saved revision each release's newest again. As after a rollback, the history between stays.
-func (r *restoration) addRevisions(releases []movedOn, prior after) {
+func (r *restoration) addRevisions(releases []newerRelease, prior after) {
 	for _, m := range releases {
 		newest, revision := m.later[len(m.later)-1], m.Revision+1
 		superseded, _ := split(m.Records, func(o *model.Object) bool {
@@ -85,16 +92,19 @@ func (r *restoration) addRevisions(releases []movedOn, prior after) {
 			revision = m.Revision
 		case m.Revision > r.req.Revisions[m.Path()] || r.req.Foreign != "":
 			r.report(model.Findings{checks.RestoreConflict(newest.Ref, fmt.Sprintf(
-				"Release %s has a later revision, %d, that the backup does not show to be the run's own. It would be superseded.", m.Path(), m.Revision))})
+				"Release %s has a later revision, %d, that the backup does not show to be the run's own. "+
+					"It would be superseded.", m.Path(), m.Revision))})
 		}
-		r.stake(newest)
+		r.affect(newest)
 		r.save(superseded...)
 		r.overwritten = append(r.overwritten, newest.Ref)
 		record := newest.Ref
 		record.Name = fmt.Sprintf("sh.helm.release.v1.%s.v%d", m.Name, revision)
 		r.add(Step{
-			Action: AddRevision, Object: record, Component: layerNames[layerRecords], Release: m.Path(), Index: m.deployed.Index, Targets: model.Targets(superseded),
-			Annotations: []string{restoredAnnotation}, Reason: fmt.Sprintf("it repeats revision %d", model.RevisionOf(m.deployed.Object)),
+			Action: AddRevision, Object: record, Component: layerNames[layerRecords], Release: m.Path(),
+			Index: m.deployed.Index, Targets: model.Targets(superseded),
+			Annotations: []string{restoredAnnotation},
+			Reason:      fmt.Sprintf("it repeats revision %d", model.RevisionOf(m.deployed.Object)),
 		}, prior)
 	}
 }

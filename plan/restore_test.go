@@ -51,27 +51,45 @@ func TestWhatComesBack(t *testing.T) {
 		"a platform's name, off it": {object: "ServiceAccount linkerd/deployer", want: Create},
 		"a platform's object":       {object: account},
 		"one that was added to":     {object: account, change: func(s *Saved) { s.Customised = true }, want: Merge},
-		"one of two":                {object: secret, change: func(s *Saved) { s.Twice = true }, want: Create, said: "two of this name"},
-		"deleted by somebody else":  {object: secret, change: func(s *Saved) { s.Vanished = true }, want: Create, said: "Somebody else"},
-		"only edited, and gone":     {object: secret, change: func(s *Saved) { s.Edit = &Step{Action: RemoveMarks} }, said: "only edited"},
-		"without its owner":         {object: secret, change: ownedBy("Widget.example.com"), said: "owner does not come back"},
-		"a pod's":                   {object: secret, change: ownedBy(model.TypePod), said: "as long as a pod"},
-		"of a kind that has gone":   {object: secret, change: func(s *Saved) { s.APIVersion = "example.com/v1" }, said: "no longer serves"},
-		"ignored":                   {object: secret, ignore: model.Matches{{Kind: "Secret", Name: "mine"}}, said: "--ignore"},
-		"in an ignored namespace":   {object: secret, ignore: model.Matches{{Kind: "Namespace", Name: "linkerd"}}, said: "--ignore"},
+		"one of two": {
+			object: secret, change: func(s *Saved) { s.Twice = true }, want: Create, said: "two of this name",
+		},
+		"deleted by somebody else": {
+			object: secret, change: func(s *Saved) { s.Vanished = true }, want: Create, said: "Somebody else",
+		},
+		"only edited, and gone": {
+			object: secret, change: func(s *Saved) { s.Edit = &Step{Action: RemoveMarks} }, said: "only edited",
+		},
+		"without its owner": {
+			object: secret, change: ownedBy("Widget.example.com"), said: "owner does not come back",
+		},
+		"a pod's": {object: secret, change: ownedBy(model.TypePod), said: "as long as a pod"},
+		"of a kind that has gone": {
+			object: secret, change: func(s *Saved) { s.APIVersion = "example.com/v1" }, said: "no longer serves",
+		},
+		"ignored": {
+			object: secret, ignore: model.Matches{{Kind: "Secret", Name: "mine"}}, said: "--ignore",
+		},
+		"in an ignored namespace": {
+			object: secret, ignore: model.Matches{{Kind: "Namespace", Name: "linkerd"}}, said: "--ignore",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			req := purged(t, recorded.Scene(t, "linkerd"))
-			if req.Ignore = c.ignore; c.change != nil {
+			req.Ignore = c.ignore
+			if c.change != nil {
 				c.change(req.named(c.object))
 			}
-			p, ref, said := Restore(cleanup.NewInventory(recorded.Scene(t, "empty")), req, builtInSetting(t)), req.named(c.object).Ref, ""
+			p := Restore(cleanup.NewInventory(recorded.Scene(t, "empty")), req, builtInSetting(t))
+			ref := req.named(c.object).Ref
+			said := ""
 			for _, f := range p.Findings {
 				if f.Object == ref || slices.Contains(f.Related, ref) {
 					said += f.Message
 				}
 			}
-			if got := writeOf(p, c.object).Action; got != c.want || !strings.Contains(said, c.said) || c.said == "" && said != "" {
+			if got := writeOf(p, c.object).Action; got != c.want || !strings.Contains(said, c.said) ||
+				c.said == "" && said != "" {
 				t.Errorf("the action is %q, and the findings say %q", got, said)
 			}
 		})
@@ -79,7 +97,8 @@ func TestWhatComesBack(t *testing.T) {
 }
 
 func TestFailureHoldsBackOnlyWhatNeedsIt(t *testing.T) {
-	p := Restore(cleanup.NewInventory(recorded.Scene(t, "empty")), purged(t, recorded.Scene(t, "linkerd")), builtInSetting(t))
+	p := Restore(cleanup.NewInventory(recorded.Scene(t, "empty")), purged(t, recorded.Scene(t, "linkerd")),
+		builtInSetting(t))
 	const injector = "MutatingWebhookConfiguration linkerd-proxy-injector-webhook-config"
 	for _, c := range []struct {
 		fails, other string
@@ -95,7 +114,8 @@ func TestFailureHoldsBackOnlyWhatNeedsIt(t *testing.T) {
 	} {
 		failed := map[string]bool{writeOf(p, c.fails).ID: true}
 		for _, step := range p.Steps {
-			failed[step.ID] = failed[step.ID] || slices.ContainsFunc(step.Needs, func(id string) bool { return failed[id] })
+			failed[step.ID] = failed[step.ID] ||
+				slices.ContainsFunc(step.Needs, func(id string) bool { return failed[id] })
 		}
 		if other := writeOf(p, c.other).ID; failed[""] || other == "" || failed[other] != c.heldBack {
 			t.Errorf("%s fails: is %s held back? want %t", c.fails, c.other, c.heldBack)
@@ -109,19 +129,25 @@ func TestConsentToOverwrite(t *testing.T) {
 		foreign            string
 		allow, want        []model.Code
 	}{
-		"equal":                  {},
-		"as the run wrote it":    {differs: true, asWritten: true},
-		"changed since":          {differs: true, want: []model.Code{model.RestoreConflict}},
-		"changed, and allowed":   {differs: true, allow: []model.Code{model.RestoreConflict}},
-		"elsewhere, and equal":   {foreign: "other", allow: []model.Code{model.RestoreConflict}},
-		"elsewhere":              {differs: true, foreign: "other", allow: []model.Code{model.RestoreConflict}, want: []model.Code{model.WrongCluster}},
-		"elsewhere, and allowed": {differs: true, foreign: "other", allow: []model.Code{model.RestoreConflict, model.WrongCluster}},
+		"equal":                {},
+		"as the run wrote it":  {differs: true, asWritten: true},
+		"changed since":        {differs: true, want: []model.Code{model.RestoreConflict}},
+		"changed, and allowed": {differs: true, allow: []model.Code{model.RestoreConflict}},
+		"elsewhere, and equal": {foreign: "other", allow: []model.Code{model.RestoreConflict}},
+		"elsewhere": {
+			differs: true, foreign: "other", allow: []model.Code{model.RestoreConflict},
+			want: []model.Code{model.WrongCluster},
+		},
+		"elsewhere, and allowed": {
+			differs: true, foreign: "other", allow: []model.Code{model.RestoreConflict, model.WrongCluster},
+		},
 	} {
 		s, setting := recorded.Scene(t, "linkerd"), builtInSetting(t)
 		issuer := recorded.Named(t, s, "Secret linkerd/linkerd-identity-issuer")
 		setting.Allow = c.allow
 		req := RestoreRequest{
-			Saved: []Saved{{Object: new(*issuer), Differs: c.differs}}, Foreign: c.foreign, AsWritten: map[string]bool{issuer.UID: c.asWritten},
+			Saved: []Saved{{Object: new(*issuer), Differs: c.differs}}, Foreign: c.foreign,
+			AsWritten: map[string]bool{issuer.UID: c.asWritten},
 		}
 		var got []model.Code
 		for _, f := range Restore(cleanup.NewInventory(s), req, setting).Findings {

@@ -18,22 +18,31 @@ func crowded(pods int) *model.Snapshot {
 	plane := g.release("linkerd-control-plane", "linkerd")
 	plane.AppVersion = "edge-26.8.3"
 	injector := g.add("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", plane)
-	injector.Webhooks = []model.Webhook{{Name: "linkerd-proxy-injector.linkerd.io", Backend: &model.Backend{Namespace: "linkerd", Name: "injector"}}}
+	injector.Webhooks = []model.Webhook{
+		{Name: "linkerd-proxy-injector.linkerd.io", Backend: &model.Backend{Namespace: "linkerd", Name: "injector"}},
+	}
 	plane.Objects = []model.Declared{{Ref: injector.Ref}}
 	const teams, replicas = 100, 5
 	for i := range teams {
 		ns := g.add("v1", "Namespace", "", nil)
-		ns.Name, ns.Annotations["linkerd.io/inject"] = fmt.Sprint("team-", i), "enabled"
+		ns.Name = fmt.Sprint("team-", i)
+		ns.Annotations["linkerd.io/inject"] = "enabled"
 	}
 	for i := range pods / replicas {
 		namespace := fmt.Sprint("team-", i%teams)
 		g.add("v1", "Service", namespace, nil).Service = &model.Service{}
 		workload := g.add("apps/v1", "Deployment", namespace, nil)
-		workload.Workload = &model.Workload{Template: &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace}, Pod: &model.Pod{}}}
+		workload.Workload = &model.Workload{
+			Template: &model.Object{
+				Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace}, Pod: &model.Pod{},
+			},
+		}
 		for range replicas {
 			pod := g.add("v1", "Pod", namespace, nil)
 			pod.Pod = &model.Pod{Containers: []model.Container{{Name: "linkerd-proxy", Image: "proxy:edge-26.5.5"}}}
-			pod.Owners = []model.Owner{{Type: model.TypeDeployment, Name: workload.Name, UID: workload.UID, Controller: true}}
+			pod.Owners = []model.Owner{
+				{Type: model.TypeDeployment, Name: workload.Name, UID: workload.UID, Controller: true},
+			}
 		}
 	}
 	s := &model.Snapshot{Time: time.Unix(1, 0), Resources: g.resources, Releases: g.releases}

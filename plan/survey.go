@@ -19,24 +19,27 @@ func Survey(inv *cleanup.Inventory, profiles []*model.Profile) model.Findings {
 			continue
 		}
 		f := model.Finding{
-			Code: model.TerminatingObject, Severity: model.Warning, Object: ns.Ref, Remedy: prose.Command("meshctl", "repair-namespace", ns.Name),
+			Code: model.TerminatingObject, Severity: model.Warning, Object: ns.Ref,
 			Message: fmt.Sprintf("Namespace %s has been terminating for %s. %s", ns.Name, prose.Age(age), trouble),
-		}
+		}.Advised("", "meshctl", "repair-namespace", ns.Name)
 		findings = append(findings, f)
 	}
 	setting := Setting{Profiles: profiles}
-	codes := []model.Code{model.StuckFinalizer, model.StuckPod, model.DeadConversionWebhook, model.StrandedObject, model.OrphanedCRD}
-	for _, f := range slices.Concat(Repair(inv, RepairRequest{All: true}, setting).Findings, Cleanup(inv, CleanupRequest{CRDs: cleanup.Delete}, setting).Findings) {
+	codes := []model.Code{
+		model.StuckFinalizer, model.StuckPod, model.DeadConversionWebhook, model.StrandedObject, model.OrphanedCRD,
+	}
+	for _, f := range slices.Concat(Repair(inv, RepairRequest{All: true}, setting).Findings,
+		Cleanup(inv, CleanupRequest{CRDs: cleanup.Delete}, setting).Findings) {
 		if !slices.Contains(codes, f.Code) {
 			continue
 		}
 		if f.Code == model.OrphanedCRD {
-			f.Remedy = "meshctl cleanup --plan"
+			f = f.Advised("", "meshctl", "cleanup", "--plan")
 		} else if f.Choices != nil {
-			f.Remedy = "For a CRD, see meshctl cleanup --plan. For a namespace: meshctl repair-namespace --all --plan"
+			f = f.Advised("For a CRD, see meshctl cleanup --plan. For a namespace:",
+				"meshctl", "repair-namespace", "--all", "--plan")
 		}
-		f.Choices = nil
-		findings = append(findings, f)
+		findings = append(findings, f.Offering())
 	}
 	return AsErrors(findings)
 }

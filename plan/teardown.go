@@ -28,7 +28,9 @@ type teardown struct {
 }
 
 func newTeardown(b *builder, r *cleanup.Removal, force checks.Force) *teardown {
-	t := &teardown{builder: b, r: r, force: force, leftovers: slices.Clone(r.Leftovers), planned: map[*model.Object]bool{}}
+	t := &teardown{
+		builder: b, r: r, force: force, leftovers: slices.Clone(r.Leftovers), planned: map[*model.Object]bool{},
+	}
 	t.collected = map[*model.Object]bool{}
 	for _, o := range r.Collected {
 		t.collected[o] = true
@@ -63,11 +65,11 @@ func (t *teardown) build(prior after) {
 		return
 	}
 	t.save(going...)
-	t.stake(slices.Concat(t.r.Stakes(), t.r.Trimmed)...)
+	t.affect(slices.Concat(t.r.Affected(), t.r.Trimmed)...)
 	t.record()
 	t.preflight(going)
 
-	t.rehearseDeletions(going)
+	t.dryRunDeletions(going)
 	// A hook may refuse, so only what would keep it from running goes before it.
 	early := slices.Concat(t.lockCalls(), t.hookCalls(), t.unmeshCalls())
 	late := t.deletionCalls(going)
@@ -82,19 +84,24 @@ func (t *teardown) build(prior after) {
 	prior = t.trim(t.r.Trimmed, t.failingWebhooks(late, prior))
 	resources := t.customResources()
 	if !t.federated() {
-		prior, resources = t.stage("custom resources", "custom resources", "its controller still runs", resources, nil, prior), nil
+		prior = t.stage("custom resources", "custom resources", "its controller still runs", resources, nil, prior)
+		resources = nil
 	}
 	crds := t.take(func(o *model.Object) bool { return o.CRD != nil })
 	plugins := checks.Plugins(t.r)
 	bundled := t.take(func(o *model.Object) bool { return slices.Contains(plugins, o) }, model.RoleControlPlane)
 	prior = t.components(bundled, prior)
-	prior = t.stage("custom resources", "custom resources", "nothing refuses that, or syncs it again", resources, nil, prior)
+	prior = t.stage("custom resources",
+		"custom resources", "nothing refuses that, or syncs it again", resources, nil, prior)
 	prior = t.sweep(prior)
 	prior = t.stage("CRDs", "CRDs", "their instances are gone", crds, nil, prior)
 	prior = t.disownShared(prior)
 	prior = t.finishReleases(prior)
 	prior = t.namespaces(prior)
-	t.add(Step{Action: Verify, Component: "verify", Reason: "a fresh look confirms that nothing is left", Targets: model.Targets(t.deleted)}, prior)
+	t.add(Step{
+		Action: Verify, Component: "verify", Reason: "a fresh look confirms that nothing is left",
+		Targets: model.Targets(t.deleted),
+	}, prior)
 }
 
 // take removes the objects that pass the test from the parts, or from those with the given roles, and returns them.
@@ -113,18 +120,23 @@ func (t *teardown) take(test func(*model.Object) bool, roles ...model.ComponentR
 	return taken
 }
 
-// federated reports whether the control plane gets its resources from another. It refuses their deletion, and would sync them again.
+// federated reports whether the control plane gets its resources from another.
+// It refuses their deletion, and would sync them again.
 func (t *teardown) federated() bool {
 	profile := t.r.Scope.Profile()
-	return profile != nil && slices.ContainsFunc(t.r.Parts, func(p *cleanup.Part) bool { return slices.ContainsFunc(p.Objects, profile.Federated.Any) })
+	return profile != nil && slices.ContainsFunc(t.r.Parts, func(p *cleanup.Part) bool {
+		return slices.ContainsFunc(p.Objects, profile.Federated.Any)
+	})
 }
 
-// customResources takes those that go. They do so while their controllers run, so that finalizers are released and not stripped.
+// customResources takes those that go.
+// They do so while their controllers run, so that finalizers are released and not stripped.
 func (t *teardown) customResources() []*model.Object {
 	// While workloads stay meshed, the control plane would only make its own resources again, or refuse to let them go.
 	renewing := t.r.Choices.Workloads == cleanup.Keep && len(t.r.Meshed()) > 0
 	objects := t.take(func(o *model.Object) bool {
-		return t.inv.Definition(o.Type()) != nil && (!renewing || len(o.Finalizers) > 0 || !slices.Contains(t.r.Leftovers, o))
+		return t.inv.Definition(o.Type()) != nil &&
+			(!renewing || len(o.Finalizers) > 0 || !slices.Contains(t.r.Leftovers, o))
 	})
 	for _, data := range t.r.Data {
 		permitted := t.r.Choices.CRDs == cleanup.Delete
@@ -143,7 +155,9 @@ func (t *teardown) sweep(prior after) after {
 	if len(t.plan.Expected.Services)+len(t.plan.Expected.Homes) == 0 {
 		return prior
 	}
-	return t.add(Step{Action: Sweep, Component: "leftovers", Reason: "controllers may have made more before they stopped"}, prior)
+	return t.add(Step{
+		Action: Sweep, Component: "leftovers", Reason: "controllers may have made more before they stopped",
+	}, prior)
 }
 
 // disownShared removes a departed release's marks, so that nothing deletes or refuses a shared CRD on their account.
@@ -151,7 +165,8 @@ func (t *teardown) disownShared(prior after) after {
 	done := slices.Clone(prior)
 	for _, crd := range t.r.Shared {
 		release := t.inv.ReleaseOf(crd)
-		if crd.Annotations[model.ReleaseNameAnnotation] == "" || !slices.ContainsFunc(t.parts, func(p *cleanup.Part) bool { return p.Release == release }) {
+		if crd.Annotations[model.ReleaseNameAnnotation] == "" ||
+			!slices.ContainsFunc(t.parts, func(p *cleanup.Part) bool { return p.Release == release }) {
 			continue
 		}
 		step := on(RemoveMarks, crd, "shared CRDs", "it stays, and its release goes")
@@ -159,15 +174,17 @@ func (t *teardown) disownShared(prior after) after {
 		step.Annotations = []string{model.ReleaseNameAnnotation, model.ReleaseNamespaceAnnotation}
 		if profile := t.r.Scope.Profile(); profile != nil {
 			labels, annotations := cleanup.MarksOn(profile.OwnershipMarks, crd)
-			step.Labels, step.Annotations = append(step.Labels, labels...), append(step.Annotations, annotations...)
+			step.Labels = append(step.Labels, labels...)
+			step.Annotations = append(step.Annotations, annotations...)
 		}
-		t.stake(crd)
+		t.affect(crd)
 		done = append(done, t.add(step, prior)...)
 	}
 	return done
 }
 
-// finishReleases runs the post-delete hooks, then drops the records. The newest goes last, since it lists what a rerun must look for.
+// finishReleases runs the post-delete hooks, then drops the records.
+// The newest goes last, since it lists what a rerun must look for.
 func (t *teardown) finishReleases(prior after) after {
 	hooked := slices.Clone(prior)
 	for _, p := range t.parts {
@@ -180,7 +197,8 @@ func (t *teardown) finishReleases(prior after) after {
 		if p.Release != nil {
 			t.plan.departing = append(t.plan.departing, p.Release)
 			last := len(p.Release.Records) - 1
-			older, newest = append(older, p.Release.Records[:last]...), append(newest, p.Release.Records[last])
+			older = append(older, p.Release.Records[:last]...)
+			newest = append(newest, p.Release.Records[last])
 		}
 	}
 	const reason = "everything that it lists is gone"

@@ -27,18 +27,22 @@ func rank(p *cleanup.Part) int {
 
 // needs reports whether part a must go before part b. A network plugin goes last whatever it needed at install.
 func needs(profile *model.Profile, a, b *cleanup.Part) bool {
-	return a.Component != nil && b.Component != nil && a.Role() != model.RoleCNI && profile.DependsOn(a.Component.Name, b.Component.Name)
+	return a.Component != nil && b.Component != nil && a.Role() != model.RoleCNI &&
+		profile.DependsOn(a.Component.Name, b.Component.Name)
 }
 
 // orderParts sorts by rank, then moves each part behind those that need it.
 func orderParts(profile *model.Profile, parts []*cleanup.Part) []*cleanup.Part {
-	slices.SortStableFunc(parts, func(a, b *cleanup.Part) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
+	slices.SortStableFunc(parts, func(a, b *cleanup.Part) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name))
+	})
 	var ordered []*cleanup.Part
 	for len(parts) > 0 {
 		next := max(0, slices.IndexFunc(parts, func(p *cleanup.Part) bool {
 			return !slices.ContainsFunc(parts, func(other *cleanup.Part) bool { return needs(profile, other, p) })
 		}))
-		ordered, parts = append(ordered, parts[next]), slices.Delete(parts, next, next+1)
+		ordered = append(ordered, parts[next])
+		parts = slices.Delete(parts, next, next+1)
 	}
 	return ordered
 }
@@ -61,11 +65,15 @@ func (t *teardown) components(plugins []*model.Object, prior after) after {
 		ready = t.stage(p.Name, "APIServices and webhooks", "it goes before its backend", registrations, nil, ready)
 
 		// A cloud load balancer can take minutes to go, and needs nothing that goes after it.
-		workloads, rest := split(rest, func(o *model.Object) bool { return o.Type().RunsPods() || o.Service != nil && o.Service.LoadBalancer })
-		ready = t.stage(p.Name, "workloads and their pods", "it stops before the RBAC and configuration that it uses", workloads, t.podMakers(p, workloads, plugins), ready)
+		workloads, rest := split(rest, func(o *model.Object) bool {
+			return o.Type().RunsPods() || o.Service != nil && o.Service.LoadBalancer
+		})
+		ready = t.stage(p.Name, "workloads and their pods", "it stops before the RBAC and configuration that it uses",
+			workloads, t.podMakers(p, workloads, plugins), ready)
 		if p.Role() == model.RoleControlPlane && len(plugins) > 0 {
 			ready = t.stage(p.Name, "network plugin", "other pods needed it to end", plugins, keys(plugins), ready)
-			ready, plugins = t.watchNodes(p, plugins, ready), nil
+			ready = t.watchNodes(p, plugins, ready)
+			plugins = nil
 		}
 		if p.Role() == model.RoleCNI {
 			ready = t.watchNodes(p, workloads, ready)
@@ -106,14 +114,18 @@ func (t *teardown) moveRegistrations() {
 
 // podMakers names the part's workloads, and those that an interrupted run deleted whose pods are still ending.
 func (t *teardown) podMakers(p *cleanup.Part, workloads, later []*model.Object) []model.Key {
-	makers := keys(slices.DeleteFunc(slices.Clone(workloads), func(o *model.Object) bool { return !o.Type().RunsPods() }))
+	makers := keys(slices.DeleteFunc(slices.Clone(workloads), func(o *model.Object) bool {
+		return !o.Type().RunsPods()
+	}))
 	for _, pod := range t.inv.OfType(model.TypePod) {
 		maker := model.WorkloadOf(pod)
 		if t.inv.Get(maker) != nil || slices.Contains(makers, maker) || slices.Contains(keys(later), maker) {
 			continue
 		}
 		shipped := p.Release != nil && slices.Contains(t.inv.Shippers(maker), p.Release)
-		account := t.inv.Get(model.Key{Type: model.TypeServiceAccount, Namespace: pod.Namespace, Name: pod.Pod.ServiceAccount})
+		account := t.inv.Get(model.Key{
+			Type: model.TypeServiceAccount, Namespace: pod.Namespace, Name: pod.Pod.ServiceAccount,
+		})
 		if shipped || pod.Terminating() && slices.Contains(p.Objects, account) {
 			makers = append(makers, maker)
 		}
@@ -130,7 +142,10 @@ func keys(objects []*model.Object) []model.Key {
 }
 
 func (t *teardown) watchNodes(p *cleanup.Part, plugins []*model.Object, prior after) after {
-	step := Step{Action: WatchNodes, Component: p.Name, Reason: "a node that still calls the plugin needs the plugin's credentials"}
+	step := Step{
+		Action: WatchNodes, Component: p.Name,
+		Reason: "a node that still calls the plugin needs the plugin's credentials",
+	}
 	for _, o := range plugins {
 		step.Names = append(step.Names, o.Name)
 	}
@@ -141,7 +156,9 @@ func (t *teardown) watchNodes(p *cleanup.Part, plugins []*model.Object, prior af
 }
 
 // stage deletes objects side by side, then waits until they, their dependents and the pods of podsOf are gone.
-func (t *teardown) stage(component, what, reason string, objects []*model.Object, podsOf []model.Key, prior after) after {
+func (t *teardown) stage(
+	component, what, reason string, objects []*model.Object, podsOf []model.Key, prior after,
+) after {
 	if len(objects)+len(podsOf) == 0 {
 		return prior
 	}
@@ -171,8 +188,8 @@ func (t *teardown) stage(component, what, reason string, objects []*model.Object
 	return t.stage(component, "dependents of "+what, "its owner is gone", released, nil, t.add(wait, issued))
 }
 
-// withDependents returns an object with what the garbage collector takes along, and the dependents that cannot be left to it:
-// it never collects for a custom resource once the CRD is gone.
+// withDependents returns an object with what the garbage collector takes along, and the dependents that cannot be left
+// to it: it never collects for a custom resource once the CRD is gone.
 func (t *teardown) withDependents(o *model.Object) (family, left []*model.Object) {
 	family = []*model.Object{o}
 	for i := 0; i < len(family); i++ {
@@ -189,7 +206,8 @@ func (t *teardown) withDependents(o *model.Object) (family, left []*model.Object
 			if t.planned[dependent] || !lastOwner || !t.collected[dependent] {
 				continue
 			}
-			if t.planned[dependent] = true; t.inv.Definition(family[i].Type()) == nil {
+			t.planned[dependent] = true
+			if t.inv.Definition(family[i].Type()) == nil {
 				family = append(family, dependent)
 			} else {
 				left = append(left, dependent)

@@ -51,7 +51,10 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 	}
 	for _, i := range indexes {
 		hook := p.Release.Hooks[i]
-		step := Step{Action: RunHook, Object: hook.Ref, Component: p.Name, Reason: event + " hook", Release: p.Release.Path(), Index: i}
+		step := Step{
+			Action: RunHook, Object: hook.Ref, Component: p.Name, Reason: event + " hook",
+			Release: p.Release.Path(), Index: i,
+		}
 		if leftover := t.inv.Get(hook.Key()); leftover != nil {
 			step.UID = leftover.UID
 		}
@@ -85,7 +88,9 @@ func (t *teardown) whyHooksCannotRun(p *cleanup.Part, event string, indexes []in
 			continue
 		}
 		for _, need := range profile.Hooks {
-			there := slices.ContainsFunc(t.inv.Objects(), func(o *model.Object) bool { return need.Expects.Matches(o) && !t.planned[o] })
+			there := slices.ContainsFunc(t.inv.Objects(), func(o *model.Object) bool {
+				return need.Expects.Matches(o) && !t.planned[o]
+			})
 			if need.Hook.Matches(hook.Name) && !there {
 				return hook.Ref, "what they would remove is already gone by then, and they would fail on that"
 			}
@@ -101,7 +106,10 @@ func (t *teardown) hookCalls() []cleanup.Call {
 			hook := &model.Object{Ref: p.Release.Hooks[i].Ref}
 			calls = append(calls, callsOn("CREATE", hook)...)
 			if hook.Type().RunsPods() {
-				calls = append(calls, callsOn("CREATE", &model.Object{Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: hook.Namespace, Name: hook.Name}})...)
+				calls = append(calls, callsOn("CREATE",
+					&model.Object{
+						Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: hook.Namespace, Name: hook.Name},
+					})...)
 			}
 		}
 	}

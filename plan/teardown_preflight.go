@@ -17,19 +17,23 @@ func (t *teardown) preflight(going []*model.Object) {
 	}
 	// Users' custom resources have managers of their own, which cannot put them back once the CRD is gone.
 	managed := slices.DeleteFunc(slices.Clone(going), func(o *model.Object) bool {
-		return t.inv.Root(o) != o || t.inv.Renewed(o) || t.inv.Definition(o.Type()) != nil && t.r.Goes(t.inv.Definition(o.Type()))
+		return t.inv.Root(o) != o || t.inv.Renewed(o) ||
+			t.inv.Definition(o.Type()) != nil && t.r.Goes(t.inv.Definition(o.Type()))
 	})
 	if t.unmeshing {
 		managed = append(managed, t.optedIn()...)
 	}
 	holds := cleanup.Holds(t.inv, going)
 	for i, h := range holds {
-		// A cloud's controller runs out of sight, and takes minutes over a load balancer. The wait tells whether it is there.
-		if ns := t.inv.Namespace(h.Objects[0].Namespace); h.Objects[0].Service != nil && ns != nil && !ns.Terminating() {
+		// A cloud's controller runs out of sight, and takes minutes over a load balancer.
+		// The wait tells whether it is there.
+		if ns := t.inv.Namespace(h.Objects[0].Namespace); h.Objects[0].Service != nil && ns != nil &&
+			!ns.Terminating() {
 			holds[i].Overdue = false
 		}
 	}
-	t.report(t.operated(), checks.VolumeData(t.inv, going), checks.VolumeDrivers(t.inv, t.r), checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
+	t.report(t.operated(), checks.VolumeData(t.inv, going), checks.VolumeDrivers(t.inv, t.r),
+		checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
 		checks.Finalizers(holds, t.force), checks.Pods(t.inv, t.lingering(going), t.force),
 		checks.SharedCRDs(t.inv, t.r), checks.NodeState(t.inv, t.r))
 	for _, api := range t.inv.BrokenAPIs() {
@@ -48,7 +52,8 @@ func (t *teardown) preflight(going []*model.Object) {
 func (t *teardown) operated() model.Findings {
 	findings := checks.Operated(t.inv, t.r)
 	for i, f := range findings {
-		if t.allows(model.GitOpsManaged) && f.Object.Type() != model.TypeNamespace && !f.Object.Type().IsRegistration() {
+		if t.allows(model.GitOpsManaged) && f.Object.Type() != model.TypeNamespace &&
+			!f.Object.Type().IsRegistration() {
 			findings[i].Severity, findings[i].Choices = model.Warning, nil
 		}
 		// An interrupted teardown has removed the control plane that it recognised.
@@ -60,7 +65,9 @@ func (t *teardown) operated() model.Findings {
 }
 
 func (t *teardown) lingering(objects []*model.Object) []cleanup.LingeringPod {
-	return slices.DeleteFunc(cleanup.LingeringPods(t.inv, objects), func(p cleanup.LingeringPod) bool { return p.Fault == cleanup.PodInGrace })
+	return slices.DeleteFunc(cleanup.LingeringPods(t.inv, objects), func(p cleanup.LingeringPod) bool {
+		return p.Fault == cleanup.PodInGrace
+	})
 }
 
 // record notes what a rerun, and the looks that this run takes on its way, need to know.

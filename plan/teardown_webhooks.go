@@ -27,7 +27,8 @@ func (t *teardown) guardCalls(calls []cleanup.Call) {
 	})))
 }
 
-// failingWebhooks removes, ahead of their turn, the failing webhooks that go anyway and that would refuse one of the calls.
+// failingWebhooks removes, ahead of their turn, the failing webhooks that go anyway and that would refuse one of the
+// calls.
 func (t *teardown) failingWebhooks(calls []cleanup.Call, prior after) after {
 	done := slices.Clone(prior)
 	for _, hook := range t.inv.Refusers(calls) {
@@ -35,7 +36,9 @@ func (t *teardown) failingWebhooks(calls []cleanup.Call, prior after) after {
 		for range t.take(func(candidate *model.Object) bool { return candidate == o }) {
 			step := on(Delete, o, "failing webhooks", "its backend is down, and it would refuse later steps")
 			step.When = t.beforeLock(o)
-			done, t.deleted, t.planned[o] = append(done, t.add(step, prior)...), append(t.deleted, o), true
+			done = append(done, t.add(step, prior)...)
+			t.deleted = append(t.deleted, o)
+			t.planned[o] = true
 		}
 		if slices.Contains(t.r.Trimmed, o) {
 			done = append(done, t.trim([]*model.Object{o}, prior)...)

@@ -33,16 +33,18 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 		return nil, err
 	}
 	ledger := setting.Ledgers[b.plan.Subject]
-	scope.Resume(inv, ledger.Homes, ledger.Lodgings, ledger.Claimed)
+	scope.Resume(inv, ledger.Homes, ledger.OtherNamespaces(), ledger.Claimed)
 	req.Choices.Ignore = spellKinds(inv, req.Choices.Ignore)
 	r := cleanup.Remove(inv, scope, req.Choices)
 	if r.NamespaceGoes(setting.LockNamespace) {
-		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; choose another with --lock-namespace", setting.LockNamespace)
+		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; "+
+			"choose another with --lock-namespace", setting.LockNamespace)
 	}
 	t := newTeardown(b, r, req.Force)
 	t.noHooks, t.done, t.began = req.NoHooks, ledger.Done, ledger.Began
 	meshed := r.Meshed()
-	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources), checks.RevisionUse(inv, r),
+	b.report(checks.Foreign(r), checks.Dangling(r), checks.CustomResources(r, model.CustomResources),
+		checks.RevisionUse(inv, r),
 		checks.MeshedWorkloads(inv, r, meshed), checks.TeardownGaps(inv, r))
 	if _, _, leave := scope.OptIns(); leave && req.Choices.Workloads == cleanup.Unmesh && len(r.Going()) > 0 {
 		t.unmeshing, t.leaving = true, meshed
@@ -60,9 +62,13 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		b.plan.Title = "Uninstall Helm release " + req.Release
 		release := inv.Release(namespace, name)
 		if release == nil {
-			b.plan.Notes = []string{"Helm release " + req.Release + " is not installed." + similarRelease(inv, namespace, name)}
+			b.plan.Notes = []string{
+				"Helm release " + req.Release + " is not installed." + similarRelease(inv, namespace, name),
+			}
 		} else if release.HasSubcharts {
-			b.plan.Notes = []string{"Helm keeps no record of CRDs from a subchart's crds/ folder, so any such CRDs stay."}
+			b.plan.Notes = []string{
+				"Helm keeps no record of CRDs from a subchart's crds/ folder, so any such CRDs stay.",
+			}
 		}
 		return cleanup.ReleaseScope(inv, release).Within(meshes), b, nil
 	}
@@ -79,7 +85,8 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 		return nil, nil, fmt.Errorf("--revision: %s has no revisions", m.Profile.Name)
 	}
 	if homes := planeNamespaces(m); len(homes) > 1 && req.Namespace == "" && req.Revision == "" {
-		return nil, nil, fmt.Errorf("%s has control planes in several namespaces; choose one with -n: %s", m.Profile.Name, strings.Join(homes, ", "))
+		return nil, nil, fmt.Errorf("%s has control planes in several namespaces; choose one with -n: %s",
+			m.Profile.Name, strings.Join(homes, ", "))
 	}
 	scope := cleanup.MeshScope(m, req.Namespace, req.Revision)
 	for _, other := range meshes {
@@ -91,11 +98,13 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 	b.plan.Title = strings.TrimSpace("Uninstall " + m.Profile.Name + " " + m.Version())
 	switch {
 	case scope.Partial && len(scope.Parts) > 0:
-		b.plan.Title = fmt.Sprintf("Uninstall %s control plane %s %s", m.Profile.Name, scope.Parts[0].Name, scope.Parts[0].Version)
+		b.plan.Title = fmt.Sprintf("Uninstall %s control plane %s %s",
+			m.Profile.Name, scope.Parts[0].Name, scope.Parts[0].Version)
 	case scope.Partial:
 		b.report(model.Findings{{
 			Code: model.NoMatch, Severity: model.Warning,
-			Message: fmt.Sprintf("No control plane of %s matches -n and --revision. Installed: %s.", m.Profile.Name, describePlanes(m)),
+			Message: fmt.Sprintf("No control plane of %s matches -n and --revision. Installed: %s.",
+				m.Profile.Name, describePlanes(m)),
 		}})
 	case !m.Present():
 		b.plan.Notes = []string{m.Profile.Title + " is not installed."}
@@ -148,7 +157,8 @@ func chooseMesh(meshes []*cleanup.Mesh, name string, ledgers map[string]Ledger) 
 		var found *cleanup.Mesh
 		for _, m := range meshes {
 			if test(m) {
-				found, names = m, append(names, m.Profile.Name)
+				found = m
+				names = append(names, m.Profile.Name)
 			}
 		}
 		if len(names) > 1 {

@@ -34,7 +34,7 @@ func (t *teardown) unmesh(prior after) after {
 				optedOut = append(optedOut, t.optOut(pod, pod, marks, prior)...)
 			}
 			enrolled = append(enrolled, w.Pods...)
-		} else if why, _ := w.Unrollable(m, true); why == "" {
+		} else if why, _ := w.WhyUnrollable(m, true); why == "" {
 			step := on(Roll, w.Object, workloadsComponent, "its new pods get no proxy")
 			step.Labels, step.Annotations = marksOn(marks, w.Object.Workload.Template)
 			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{}
@@ -48,14 +48,17 @@ func (t *teardown) unmesh(prior after) after {
 	done := t.roll(rolls, defaultMaxParallel, optedOut)
 	if len(enrolled) > 0 {
 		done = append(done, t.add(Step{
-			Action: WaitUnenrolled, Component: workloadsComponent, Mesh: m.Profile.Name, Targets: model.Targets(enrolled),
-			Reason: "the node agent releases these pods without a restart",
+			Action: WaitUnenrolled, Component: workloadsComponent, Mesh: m.Profile.Name,
+			Targets: model.Targets(enrolled),
+			Reason:  "the node agent releases these pods without a restart",
 		}, optedOut)...)
 	}
 	if len(t.leaving) == 0 {
 		return done
 	}
-	return t.add(Step{Action: Recheck, Component: workloadsComponent, Reason: "no workload may have joined the mesh meanwhile"}, done)
+	return t.add(Step{
+		Action: Recheck, Component: workloadsComponent, Reason: "no workload may have joined the mesh meanwhile",
+	}, done)
 }
 
 // stopDefaultInjection removes the injector's entries that need no opt-in, which would give the new pods a proxy again.
@@ -64,7 +67,8 @@ func (t *teardown) stopDefaultInjection(prior after) after {
 	entries := map[*model.Object][]string{}
 	for _, injector := range m.Injectors(t.inv) {
 		if m.Profile.Injection.ConfigMap != "" && t.r.Goes(injector.Configuration) && len(t.leaving) > 0 &&
-			cleanup.Selects(injector.Webhook.NamespaceSelector, nil) && cleanup.Selects(injector.Webhook.ObjectSelector, nil) {
+			cleanup.Selects(injector.Webhook.NamespaceSelector, nil) &&
+			cleanup.Selects(injector.Webhook.ObjectSelector, nil) {
 			entries[injector.Configuration] = append(entries[injector.Configuration], injector.Webhook.Name)
 		}
 	}
@@ -100,9 +104,12 @@ func (t *teardown) dormant() []*model.Object {
 	for _, w := range cleanup.Workloads(t.inv, func(*model.Object) bool { return true }) {
 		running[w.Object] = true
 	}
-	return slices.DeleteFunc(t.inv.OfType(model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob), func(o *model.Object) bool {
+	return slices.DeleteFunc(t.inv.OfType(model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet,
+		model.TypeCronJob), func(o *model.Object) bool {
 		labels, _ := cleanup.MarksOn(t.r.Scope.Profile().Injection.OptIn, o.Workload.Template)
-		selected := slices.ContainsFunc(labels, func(label string) bool { return slices.Contains(o.Workload.SelectorKeys, label) })
+		selected := slices.ContainsFunc(labels, func(label string) bool {
+			return slices.Contains(o.Workload.SelectorKeys, label)
+		})
 		return running[o] || selected || t.r.Goes(o) || len(o.Owners) > 0
 	})
 }
@@ -110,7 +117,8 @@ func (t *teardown) dormant() []*model.Object {
 func marksOn(marks []model.Marks, o *model.Object) (labels, annotations []string) {
 	for _, m := range marks {
 		l, a := cleanup.MarksOn(m, o)
-		labels, annotations = append(labels, l...), append(annotations, a...)
+		labels = append(labels, l...)
+		annotations = append(annotations, a...)
 	}
 	return labels, annotations
 }
@@ -121,8 +129,9 @@ func (t *teardown) optOut(o, carrier *model.Object, marks []model.Marks, prior a
 	if step.Labels, step.Annotations = marksOn(marks, carrier); len(step.Labels)+len(step.Annotations) == 0 {
 		return nil
 	}
-	if t.save(o); o.Pod == nil {
-		t.stake(o)
+	t.save(o)
+	if o.Pod == nil {
+		t.affect(o)
 	}
 	return t.add(step, prior)
 }
@@ -149,7 +158,7 @@ func (b *builder) roll(rolls []Step, parallel int, prior after) after {
 		lanes[i] = prior
 	}
 	for i, step := range rolls {
-		b.stake(b.inv.ByUID(step.UID))
+		b.affect(b.inv.ByUID(step.UID))
 		b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, step.UID)
 		wait := Step{
 			Action: WaitRollout, Object: step.Object, UID: step.UID, Component: step.Component,

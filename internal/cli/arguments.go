@@ -49,7 +49,8 @@ func splitFlag(word string) (name, value string, hasValue bool) {
 	if _, known := findFlag(everyFlag(), name); known || word[1] == '-' {
 		return name, value, hasValue
 	}
-	if short, known := findFlag(everyFlag(), word[1:2]); known && short.arity != toggle && (short.name != "values" || strings.ContainsAny(word, "./")) {
+	if short, known := findFlag(everyFlag(), word[1:2]); known && short.arity != toggle &&
+		(short.name != "values" || strings.ContainsAny(word, "./")) {
 		return word[1:2], word[2:], true
 	}
 	return name, value, hasValue
@@ -83,7 +84,8 @@ func parseArguments(words []string) (invocation, error) {
 			continue
 		case !known || hasValue:
 		case f.arity == toggle:
-			if value = "true"; more && (words[i+1] == "true" || words[i+1] == "false") {
+			value = "true"
+			if more && (words[i+1] == "true" || words[i+1] == "false") {
 				errs = append(errs, fmt.Errorf("%s takes no separate value; write %s=%s", word, word, words[i+1]))
 			}
 		case more && !isFlag(words[i+1]):
@@ -99,7 +101,10 @@ func parseArguments(words []string) (invocation, error) {
 }
 
 // otherToolsWords are nearer in meaning than in spelling, by which "remove" would suggest its opposite, "restore".
-var otherToolsWords = map[string]string{"remove": "uninstall", "delete": "uninstall", "destroy": "uninstall", "list": "status", "rollback": "restore", "update": "upgrade"}
+var otherToolsWords = map[string]string{
+	"remove": "uninstall", "delete": "uninstall", "destroy": "uninstall", "list": "status", "rollback": "restore",
+	"update": "upgrade",
+}
 
 func (in *invocation) resolveCommand() error {
 	if len(in.args) > 0 && in.args[0] == "help" {
@@ -167,7 +172,9 @@ func (s *setting) check(f flag, earlier []setting) error {
 		return fmt.Errorf("--%s needs a value", f.name)
 	case f.values != nil && !slices.Contains(f.values, s.value):
 		return errors.New(prose.Unknown("value for --"+f.name+":", s.value, f.values))
-	case f.arity != repeated && slices.ContainsFunc(earlier, func(e setting) bool { return e.name == s.name && e.value != s.value }):
+	case f.arity != repeated && slices.ContainsFunc(earlier, func(e setting) bool {
+		return e.name == s.name && e.value != s.value
+	}):
 		return fmt.Errorf("--%s is given twice, with different values", f.name)
 	}
 	return nil
@@ -205,10 +212,13 @@ func (in *invocation) canonical() []string {
 }
 
 func (in *invocation) wantsJSON() bool {
-	return slices.ContainsFunc(in.settings, func(s setting) bool { return (s.name == "output" || s.name == "o") && s.value == "json" })
+	return slices.ContainsFunc(in.settings, func(s setting) bool {
+		return (s.name == "output" || s.name == "o") && s.value == "json"
+	})
 }
 
-// with returns this command line with more flags, ready to paste. It returns "" where that would repeat values, which can be secret.
+// with returns this command line with more flags, ready to paste.
+// It returns "" where that would repeat values, which can be secret.
 func (in *invocation) with(program string, more []string) string {
 	if in.command.name == "apply" {
 		return ""

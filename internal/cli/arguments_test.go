@@ -24,7 +24,8 @@ func TestFlagsWorkAnywhere(t *testing.T) {
 		"upgrade --version 1.2.3 --set-string a=-- --no-hooks": "",
 	} {
 		in, err := parseArguments(strings.Fields(line))
-		if got := strings.Join(in.canonical(), " "); want == "" && err == nil || want != "" && (err != nil || got != want) {
+		if got := strings.Join(in.canonical(), " "); want == "" && err == nil ||
+			want != "" && (err != nil || got != want) {
 			t.Errorf("%s:\n got %q, %v\nwant %q", line, got, err, want)
 		}
 	}
@@ -57,7 +58,9 @@ func TestAmbiguousLinesAreRefused(t *testing.T) {
 
 func TestSuggestedCommandsAreQuotedAndHoldNoValues(t *testing.T) {
 	in, err := parseArguments([]string{"uninstall", "--context", "it's; mine", "--foreign=block", "-y"})
-	if got, want := in.with("meshctl", []string{"--foreign", "keep"}), `meshctl uninstall --context 'it'\''s; mine' --yes --foreign keep`; err != nil || got != want {
+	if got, want := in.with("meshctl",
+		[]string{"--foreign", "keep"}), `meshctl uninstall --context 'it'\''s; mine' --yes --foreign keep`; err !=
+		nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 	in, _ = parseArguments([]string{"upgrade", "--set", "password=secret"})
@@ -68,7 +71,10 @@ func TestSuggestedCommandsAreQuotedAndHoldNoValues(t *testing.T) {
 
 // Whatever is accepted must mean the same in its canonical form, and must never lose a request to only plan.
 func FuzzArguments(f *testing.F) {
-	for _, seed := range []string{"uninstall linkerd --plan", "--context a repair-namespace x y -ojson", "install a -f - --set b=c -- d", "--out --plan cleanup", "-"} {
+	for _, seed := range []string{
+		"uninstall linkerd --plan", "--context a repair-namespace x y -ojson", "install a -f - --set b=c -- d",
+		"--out --plan cleanup", "-",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {

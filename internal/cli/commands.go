@@ -32,34 +32,52 @@ func commands() []command {
 			examples: []string{"status", "status -o json"},
 		},
 		{
-			name: "install", summary: "Install a mesh, and prove that it works", argsUsage: "MESH", minArgs: 1, maxArgs: 1,
+			name: "install", summary: "Install a mesh, and prove that it works", argsUsage: "MESH", minArgs: 1,
+			maxArgs: 1,
 			changes: true, flags: chartFlags, run: operation(deploy),
-			examples: []string{"install linkerd --with viz --plan", "install istio --version 1.30.3 --with ztunnel", "install kuma --charts ./charts -f values.yaml"},
+			examples: []string{
+				"install linkerd --with viz --plan", "install istio --version 1.30.3 --with ztunnel",
+				"install kuma --charts ./charts -f values.yaml",
+			},
 		},
 		{
-			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure", argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
+			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure",
+			argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
 			flags: slices.Concat(chartFlags, []flag{
 				{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"},
 				{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"},
 			}),
-			examples: []string{"upgrade --version edge-26.8.3 --plan", "upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart", "upgrade istio --version 1.30.3 --revision 1-30"},
+			examples: []string{
+				"upgrade --version edge-26.8.3 --plan",
+				"upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart",
+				"upgrade istio --version 1.30.3 --revision 1-30",
+			},
 		},
 		{
-			name: "uninstall", summary: "Remove a mesh, or any Helm release, and leave nothing behind", argsUsage: "[MESH]", maxArgs: 1,
+			name: "uninstall", summary: "Remove a mesh, or any Helm release, and leave nothing behind",
+			argsUsage: "[MESH]", maxArgs: 1,
 			changes: true, flags: slices.Concat(uninstallFlags, forceFlags), run: operation(uninstall),
 			examples: []string{
-				"uninstall linkerd --plan", "uninstall linkerd --foreign keep --workloads unmesh", "uninstall istio --revision 1-29",
+				"uninstall linkerd --plan", "uninstall linkerd --foreign keep --workloads unmesh",
+				"uninstall istio --revision 1-29",
 				"uninstall --release monitoring/prometheus-adapter --yes",
 			},
 		},
 		{
-			name: "repair-namespace", summary: "Free a namespace that is stuck in Terminating, at its cause", argsUsage: "NAME...", maxArgs: math.MaxInt,
+			name: "repair-namespace", summary: "Free a namespace that is stuck in Terminating, at its cause",
+			argsUsage: "NAME...", maxArgs: math.MaxInt,
 			changes: true, run: operation(repair),
 			flags: slices.Concat([]flag{
 				{name: "all", usage: "repair every terminating namespace"},
-				{name: "force-finalize", usage: "as a last resort, empty the namespace's finalizers and strand what it holds"},
+				{
+					name:  "force-finalize",
+					usage: "as a last resort, empty the namespace's finalizers and strand what it holds",
+				},
 			}, forceFlags),
-			examples: []string{"repair-namespace linkerd --plan", "repair-namespace --all --yes", "repair-namespace shop --remove-finalizer example.com/cleanup"},
+			examples: []string{
+				"repair-namespace linkerd --plan", "repair-namespace --all --yes",
+				"repair-namespace shop --remove-finalizer example.com/cleanup",
+			},
 		},
 		{
 			name: "cleanup", summary: "Remove orphaned APIServices, webhooks, CRDs and stranded objects",
@@ -67,33 +85,42 @@ func commands() []command {
 			examples: []string{"cleanup --plan", "cleanup --crds keep --yes"},
 		},
 		{
-			name: "check", summary: "Prove that injection, webhooks and APIServices work; change nothing", argsUsage: "[MESH]", maxArgs: 1, run: operation(check),
+			name: "check", summary: "Prove that injection, webhooks and APIServices work; change nothing",
+			argsUsage: "[MESH]", maxArgs: 1, run: operation(check),
 			flags: []flag{
-				{name: "burst", arity: single, usage: "also send `N` dry-run pods at once, at most 200, and report the injector's latency"},
+				{
+					name: "burst", arity: single,
+					usage: "also send `N` dry-run pods at once, at most 200, and report the injector's latency",
+				},
 				{name: "strict", usage: "fail on warnings too"},
 			},
 			examples: []string{"check", "check linkerd --burst 20 --strict"},
 		},
 		{
-			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(restart),
+			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]",
+			maxArgs: 1, changes: true, run: operation(restart),
 			flags:    []flag{{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}},
 			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
 		},
 		{
-			name: "apply", summary: "Carry out a saved plan", argsUsage: "PLAN-FILE", minArgs: 1, maxArgs: 1, changes: true, run: operation(apply),
+			name: "apply", summary: "Carry out a saved plan", argsUsage: "PLAN-FILE", minArgs: 1, maxArgs: 1,
+			changes: true, run: operation(apply),
 			examples: []string{"uninstall linkerd --plan --out plan.json", "apply plan.json --yes"},
 		},
 		{
-			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1, maxArgs: 1, changes: true, run: operation(restore),
+			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1,
+			maxArgs: 1, changes: true, run: operation(restore),
 			flags:    []flag{{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"}},
 			examples: []string{"restore uninstall-20260102-150405-abcd.json --plan"},
 		},
 		{
-			name: "explain", summary: "Say what a finding means and what to do about it", argsUsage: "[CODE]", maxArgs: 1, run: explain,
+			name: "explain", summary: "Say what a finding means and what to do about it", argsUsage: "[CODE]",
+			maxArgs: 1, run: explain,
 			examples: []string{"explain", "explain orphaned-apiservice"},
 		},
 		{
-			name: "completion", summary: "Print the completion script for bash, zsh or fish", argsUsage: "SHELL", minArgs: 1, maxArgs: 1, run: completion,
+			name: "completion", summary: "Print the completion script for bash, zsh or fish", argsUsage: "SHELL",
+			minArgs: 1, maxArgs: 1, run: completion,
 			examples: []string{"completion bash", "completion fish"},
 		},
 		{name: "version", summary: "Print meshctl's version", run: printVersion, examples: []string{"version"}},

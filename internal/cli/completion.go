@@ -12,7 +12,8 @@ import (
 
 var shells = []string{"bash", "zsh", "fish"}
 
-// completion prints a script that holds every word. It never calls meshctl, so it cannot run the command that it completes.
+// completion prints a script that holds every word.
+// It never calls meshctl, so it cannot run the command that it completes.
 func completion(s *session) error {
 	switch shell := s.Args().First(); shell {
 	case "bash":
@@ -71,7 +72,8 @@ func takesPath(usage string) bool {
 	return strings.Contains(usage, "FILE") || strings.Contains(usage, "DIR") || strings.Contains(usage, "SOURCE")
 }
 
-// wordChooser is shell code, the same for bash and zsh, that sets $choices and $paths from $previous, $current and the words in $typed.
+// wordChooser is shell code, the same for bash and zsh, that sets $choices and $paths from $previous, $current and the
+// words in $typed.
 func (s *session) wordChooser() string {
 	var names, byCommand, byFlag []string
 	for _, c := range commands() {
@@ -90,7 +92,8 @@ func (s *session) wordChooser() string {
 			for _, alias := range f.aliases {
 				spellings = append(spellings, dashed(alias))
 			}
-			seen[f.name], byFlag = true, append(byFlag, fmt.Sprintf("    %s) choices=%q paths=%t ;;",
+			seen[f.name] = true
+			byFlag = append(byFlag, fmt.Sprintf("    %s) choices=%q paths=%t ;;",
 				strings.Join(spellings, "|"), strings.Join(s.valueWords(f), " "), takesPath(f.usage)))
 		}
 	}
@@ -103,7 +106,8 @@ func (s *session) wordChooser() string {
   case "$previous" in
 %s
   esac
-  case "$current" in -*) choices="$flags" paths=false ;; esac`, strings.Join(names, " "), strings.Join(byCommand, "\n"), strings.Join(byFlag, "\n"))
+  case "$current" in -*) choices="$flags" paths=false ;; esac`,
+		strings.Join(names, " "), strings.Join(byCommand, "\n"), strings.Join(byFlag, "\n"))
 }
 
 func (s *session) bashScript() string {

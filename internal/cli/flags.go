@@ -50,8 +50,14 @@ var globalFlags = []flag{
 	{name: "context", aliases: []string{"kube-context"}, arity: single, usage: "use the kubeconfig's context `NAME`"},
 	{name: "as", arity: single, usage: "impersonate `USER`"},
 	{name: "as-group", arity: repeated, usage: "impersonate `GROUP`"},
-	{name: "namespace", aliases: []string{"n"}, arity: single, usage: "the control plane's `NAMESPACE`; for check, where to probe; for restart, whose workloads"},
-	{name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json"}, usage: "`FORMAT`: text or json"},
+	{
+		name: "namespace", aliases: []string{"n"}, arity: single,
+		usage: "the control plane's `NAMESPACE`; for check, where to probe; for restart, whose workloads",
+	},
+	{
+		name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json"},
+		usage: "`FORMAT`: text or json",
+	},
 	{name: "timeout", arity: single, usage: "give each wait this `DURATION` (default 5m)"},
 	{name: "profile", arity: repeated, usage: "add the mesh that `FILE` describes"},
 	{name: "verbose", aliases: []string{"v"}, usage: "list every object and finding"},
@@ -62,12 +68,18 @@ var changeFlags = []flag{
 	{name: "out", arity: single, usage: "with --plan, save the plan to `FILE` for meshctl apply"},
 	{name: "yes", aliases: []string{"y"}, usage: "do not ask for confirmation"},
 	{name: "backup-dir", arity: single, usage: "keep the backup in `DIR` (default ~/.local/state/meshctl/backups)"},
-	{name: "lock-namespace", arity: single, usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")"},
+	{
+		name: "lock-namespace", arity: single,
+		usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")",
+	},
 	{name: "allow", arity: repeated, usage: "accept the blockers with this `CODE`"},
 }
 
 var forceFlags = []flag{
-	{name: "remove-finalizer", arity: repeated, usage: "remove the finalizer `NAME` from the objects that are being deleted"},
+	{
+		name: "remove-finalizer", arity: repeated,
+		usage: "remove the finalizer `NAME` from the objects that are being deleted",
+	},
 	{name: "force-pods", usage: "delete pods on dead nodes without their kubelet's confirmation"},
 }
 
@@ -89,17 +101,26 @@ var uninstallFlags = []flag{
 	},
 	{name: "purge", usage: "short for --foreign delete --crds delete --workloads unmesh"},
 	{name: "keep-namespace", usage: "leave the namespaces, and all else in them"},
-	{name: "ignore", arity: repeated, usage: "let `KIND/NAME` go with its namespace, as the platform's own; NAME may hold *"},
+	{
+		name: "ignore", arity: repeated,
+		usage: "let `KIND/NAME` go with its namespace, as the platform's own; NAME may hold *",
+	},
 	{name: "no-hooks", usage: "skip the charts' delete hooks"},
 	{name: "revision", arity: single, usage: "remove only the control plane of revision `NAME`"},
 }
 
 var chartFlags = []flag{
-	{name: "version", arity: single, usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)"},
+	{
+		name: "version", arity: single,
+		usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)",
+	},
 	{name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…"},
 	{name: "chart-version", arity: repeated, usage: "choose the chart of one component, as `COMPONENT:VERSION`"},
 	{name: "with", arity: repeated, usage: "add these `COMPONENTS`, separated by commas"},
-	{name: "values", aliases: []string{"f"}, arity: repeated, usage: "read values from [COMPONENT:]`FILE`, or - for standard input"},
+	{
+		name: "values", aliases: []string{"f"}, arity: repeated,
+		usage: "read values from [COMPONENT:]`FILE`, or - for standard input",
+	},
 	{name: "set", arity: repeated, usage: "set [COMPONENT:]`KEY=VALUE`"},
 	{name: "set-string", arity: repeated, usage: "set [COMPONENT:]`KEY=TEXT`"},
 	{name: "set-file", arity: repeated, usage: "set [COMPONENT:]`KEY=FILE` to the file's content"},

@@ -23,7 +23,8 @@ var errNoCluster = errors.New("no cluster is configured; give --kubeconfig, or s
 // connection finds the cluster as kubectl and Helm would, and says what to call it.
 func (s *session) connection() (config *rest.Config, name string, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = s.String("kubeconfig"), nil
+	rules.ExplicitPath = s.String("kubeconfig")
+	rules.MigrationRules = nil
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: cmp.Or(s.String("context"), os.Getenv("HELM_KUBECONTEXT"))}
 	overrides.AuthInfo.Token = os.Getenv("HELM_KUBETOKEN")
 	overrides.ClusterInfo.Server = os.Getenv("HELM_KUBEAPISERVER")

@@ -70,7 +70,9 @@ func TestManualHasEveryFlagAndNoOtherAndItsLinksLead(t *testing.T) {
 }
 
 func TestManualHasEveryActionAndProfileField(t *testing.T) {
-	for page, source := range map[string][2]string{"scripting.md": {"plan/plan.go", `Action = "(.*)"`}, "profiles.md": {"model/profile.go", `yaml:"(\w+)"`}} {
+	for page, source := range map[string][2]string{
+		"scripting.md": {"plan/plan.go", `Action = "(.*)"`}, "profiles.md": {"model/profile.go", `yaml:"(\w+)"`},
+	} {
 		text := read(t, "../../docs/"+page)
 		for _, match := range regexp.MustCompile(source[1]).FindAllStringSubmatch(read(t, "../../"+source[0]), -1) {
 			if !strings.Contains(text, "`"+match[1]) {

@@ -44,7 +44,9 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		ctx, stop := onInterrupt(screen.Stopping)
 		defer stop()
 		options.ClusterName, options.OnEvent = name, screen.Progress
-		options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, s.aimed(report), s.Bool("yes")) }
+		options.Confirm = func(report *lifecycle.Report) bool {
+			return screen.Confirm(ctx, s.aimed(report), s.Bool("yes"))
+		}
 		runner, err := lifecycle.New(config, options)
 		if err != nil {
 			return err
@@ -53,7 +55,8 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		if errors.As(err, new(*lifecycle.InputError)) {
 			return errors.New(s.target().aim(err.Error()))
 		}
-		if s.exit = exitCode(report, err); screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
+		s.exit = exitCode(report, err)
+		if screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
 			s.exit = exitFailed
 		}
 		return nil
@@ -90,13 +93,15 @@ func exitCode(report *lifecycle.Report, err error) int {
 
 // ownFlags are the blockers that --allow does not accept, because they need a choice and not just consent.
 var ownFlags = map[model.Code]string{
-	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer", model.StuckPod: "--force-pods",
+	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer",
+	model.StuckPod: "--force-pods",
 }
 
 func (s *session) options() (lifecycle.Options, error) {
 	options := lifecycle.Options{
 		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"), PlanFile: s.String("out"),
-		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"), HelmDriver: os.Getenv("HELM_DRIVER"),
+		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
+		HelmDriver: os.Getenv("HELM_DRIVER"),
 	}
 	if text := s.String("timeout"); text != "" {
 		var err error
@@ -121,7 +126,8 @@ func (s *session) options() (lifecycle.Options, error) {
 		}
 		options.Allow = append(options.Allow, entry.Code)
 	}
-	return options, errors.Join(checkName("--namespace", s.String("namespace")), checkName("--lock-namespace", options.LockNamespace))
+	return options, errors.Join(checkName("--namespace", s.String("namespace")),
+		checkName("--lock-namespace", options.LockNamespace))
 }
 
 func commaSeparated(values []string) []string {
@@ -130,7 +136,8 @@ func commaSeparated(values []string) []string {
 
 func checkName(what, name string) error {
 	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("%s %q is not a valid name: use at most 63 lower-case letters, digits and hyphens", what, name)
+		return fmt.Errorf("%s %q is not a valid name: use at most 63 lower-case letters, digits and hyphens",
+			what, name)
 	}
 	return nil
 }

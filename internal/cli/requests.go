@@ -33,9 +33,11 @@ func (s *session) policy(name string, purged cleanup.Policy) cleanup.Policy {
 
 func uninstall(s *session) (call, error) {
 	req := plan.UninstallRequest{
-		Mesh: s.Args().First(), Namespace: s.String("namespace"), Revision: s.String("revision"), Force: s.force(), NoHooks: s.Bool("no-hooks"),
+		Mesh: s.Args().First(), Namespace: s.String("namespace"), Revision: s.String("revision"), Force: s.force(),
+		NoHooks: s.Bool("no-hooks"),
 		Choices: cleanup.Choices{
-			Foreign: s.policy("foreign", cleanup.Delete), CRDs: s.policy("crds", cleanup.Delete), Workloads: s.policy("workloads", cleanup.Unmesh),
+			Foreign: s.policy("foreign", cleanup.Delete), CRDs: s.policy("crds", cleanup.Delete),
+			Workloads:     s.policy("workloads", cleanup.Unmesh),
 			KeepNamespace: s.Bool("keep-namespace"),
 		},
 	}
@@ -43,11 +45,13 @@ func uninstall(s *session) (call, error) {
 	if req.Choices.Ignore, err = s.ignored(); err != nil {
 		return nil, err
 	}
-	if req.Release = s.String("release"); req.Release != "" {
+	req.Release = s.String("release")
+	if req.Release != "" {
 		if req.Mesh != "" || req.Revision != "" {
 			return nil, errors.New("--release names the target by itself; give neither a mesh nor --revision")
 		}
-		if namespace := cmp.Or(req.Namespace, os.Getenv("HELM_NAMESPACE")); !strings.Contains(req.Release, "/") && namespace != "" {
+		if namespace := cmp.Or(req.Namespace, os.Getenv("HELM_NAMESPACE")); !strings.Contains(req.Release, "/") &&
+			namespace != "" {
 			req.Release = namespace + "/" + req.Release
 		}
 		namespace, name, _ := strings.Cut(req.Release, "/")
@@ -61,7 +65,9 @@ func uninstall(s *session) (call, error) {
 }
 
 func repair(s *session) (call, error) {
-	req := plan.RepairRequest{Namespaces: s.Args().Slice(), All: s.Bool("all"), Force: s.force(), ForceFinalize: s.Bool("force-finalize")}
+	req := plan.RepairRequest{
+		Namespaces: s.Args().Slice(), All: s.Bool("all"), Force: s.force(), ForceFinalize: s.Bool("force-finalize"),
+	}
 	if req.All == (len(req.Namespaces) > 0) {
 		return nil, errors.New("give either the names of namespaces or --all")
 	}
@@ -83,7 +89,8 @@ func cleanUp(s *session) (call, error) {
 func apply(s *session) (call, error) {
 	for _, name := range []string{"allow", "profile", "namespace"} {
 		if s.IsSet(name) {
-			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; a saved plan is carried out as it is", name)
+			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; "+
+				"a saved plan is carried out as it is", name)
 		}
 	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
@@ -93,16 +100,20 @@ func apply(s *session) (call, error) {
 
 func deploy(s *session) (call, error) {
 	req := plan.DeployRequest{
-		Mesh: s.Args().First(), Upgrade: s.in.command.name == "upgrade", Namespace: s.String("namespace"), Revision: s.String("revision"),
-		With: commaSeparated(s.StringSlice("with")), Adopt: s.Bool("adopt"), Restart: s.Bool("restart"), NoRollback: s.Bool("no-rollback"),
+		Mesh: s.Args().First(), Upgrade: s.in.command.name == "upgrade", Namespace: s.String("namespace"),
+		Revision: s.String("revision"),
+		With:     commaSeparated(s.StringSlice("with")), Adopt: s.Bool("adopt"), Restart: s.Bool("restart"),
+		NoRollback: s.Bool("no-rollback"),
 	}
 	// Helm sets this to "default" for its plugins whenever the user has chosen nothing.
 	if fromHelm := os.Getenv("HELM_NAMESPACE"); !req.Upgrade && fromHelm != "default" {
 		req.Namespace = cmp.Or(req.Namespace, fromHelm)
 	}
 	charts := lifecycle.Charts{
-		Source: s.String("charts"), Version: s.String("version"), ChartVersions: s.StringSlice("chart-version"), Stdin: os.Stdin,
-		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"), SetFile: s.StringSlice("set-file"),
+		Source: s.String("charts"), Version: s.String("version"), ChartVersions: s.StringSlice("chart-version"),
+		Stdin:      os.Stdin,
+		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"),
+		SetFile: s.StringSlice("set-file"),
 	}
 	err := errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
@@ -112,7 +123,9 @@ func deploy(s *session) (call, error) {
 
 func check(s *session) (call, error) {
 	burst, err := s.number("burst", lifecycle.MaxBurst)
-	req := lifecycle.CheckRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), Burst: burst, Strict: s.Bool("strict")}
+	req := lifecycle.CheckRequest{
+		Mesh: s.Args().First(), Namespace: s.String("namespace"), Burst: burst, Strict: s.Bool("strict"),
+	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Check(ctx, req) }, err
 }
 
@@ -138,7 +151,8 @@ func (s *session) ignored() (matches model.Matches, err error) {
 		}
 		match := model.Match{Kind: model.Pattern(kind), Name: model.Pattern(name)}
 		if namespace, name, qualified := strings.Cut(name, "/"); qualified {
-			match.Namespace, match.Name = model.Pattern(namespace), model.Pattern(name)
+			match.Namespace = model.Pattern(namespace)
+			match.Name = model.Pattern(name)
 		}
 		matches = append(matches, match)
 	}

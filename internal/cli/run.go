@@ -57,7 +57,8 @@ func Run(args []string, program Program) int {
 	// A closed pipe, as after "| head", must not kill a teardown midway.
 	signal.Ignore(syscall.SIGPIPE)
 
-	// Most runs have a small heap and much garbage. Ballast makes collections rarer, and adds about its own size to the peak.
+	// Most runs have a small heap and much garbage.
+	// Ballast makes collections rarer, and adds about its own size to the peak.
 	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 

@@ -9,9 +9,11 @@ import (
 
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
 )
 
-// target holds the flags that say which cluster is meant, and as whom. A suggested command without them would reach another.
+// target holds the flags that say which cluster is meant, and as whom.
+// A suggested command without them would reach another.
 type target struct {
 	// connection is spelled the same for meshctl, kubectl and flux.
 	connection []string
@@ -39,41 +41,58 @@ func (s *session) target() (t target) {
 // aimed returns a copy of a report in which every suggested command reaches the same cluster.
 func (s *session) aimed(report *lifecycle.Report) *lifecycle.Report {
 	t, aimed := s.target(), *report
-	aimed.Error, aimed.Notes, aimed.Findings = t.aim(report.Error), slices.Clone(report.Notes), slices.Clone(report.Findings)
+	aimed.Error = t.aim(report.Error)
+	aimed.Notes = slices.Clone(report.Notes)
+	aimed.Findings = slices.Clone(report.Findings)
 	for i, note := range aimed.Notes {
 		aimed.Notes[i] = t.aim(note)
 	}
 	for i, f := range aimed.Findings {
-		aimed.Findings[i].Remedy = t.aim(f.Remedy)
+		advice := model.Advice{Text: t.aim(f.Advice.Text), Command: t.aimCommand(f.Advice.Command)}
+		if advice.String() != f.Advice.String() {
+			aimed.Findings[i] = f.Advised(advice.Text, advice.Command...)
+		}
 	}
 	return &aimed
 }
 
-// suggestedCommand matches the start of a command that reaches a cluster.
-var suggestedCommand = regexp.MustCompile(`\b(?:meshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore)|` +
-	`kubectl (?:argo rollouts restart|rollout restart|[a-z]+)|flux suspend [a-z]+)\b`)
+// flagsFor returns the flags that a program needs to reach the cluster for one of its commands.
+func (t target) flagsFor(program, verb string) []string {
+	switch {
+	case program == "kubectl" || program == "flux":
+		return t.connection
+	case program != "meshctl" || verb == "explain":
+		return nil
+	case verb == "status" || verb == "check":
+		return slices.Concat(t.connection, t.profiles)
+	}
+	return slices.Concat(t.connection, t.profiles, t.locking)
+}
 
-// aim adds the flags to each command in some text: at the end of one that closes it, and otherwise after its verb.
+func (t target) aimCommand(words []string) []string {
+	if len(words) < 2 {
+		return words
+	}
+	return slices.Concat(words, t.flagsFor(words[0], words[1]))
+}
+
+// mentionedCommand matches the start of one of meshctl's commands in a sentence.
+var mentionedCommand = regexp.MustCompile(
+	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore)\b`)
+
+// aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
+// otherwise after its verb.
 func (t target) aim(text string) string {
-	advice, choices, offered := strings.Cut(text, ". Add --")
-	matches := suggestedCommand.FindAllStringSubmatchIndex(advice, -1)
+	matches := mentionedCommand.FindAllStringSubmatchIndex(text, -1)
 	for i, match := range slices.Backward(matches) {
-		flags, at := t.connection, match[1]
-		if match[2] >= 0 {
-			if flags = slices.Concat(flags, t.profiles); !slices.Contains([]string{"status", "check"}, advice[match[2]:match[3]]) {
-				flags = append(flags, t.locking...)
-			}
+		at := match[1]
+		before := strings.TrimSpace(text[:match[0]])
+		if i == len(matches)-1 && strings.HasSuffix(before, ":") && !strings.HasSuffix(text, ".") {
+			at = len(text)
 		}
-		before := strings.TrimSpace(advice[:match[0]])
-		if closes := i == len(matches)-1 && (before == "" || strings.HasSuffix(before, ":")) && !strings.HasSuffix(advice, "."); closes {
-			at = len(advice)
-		}
-		if len(flags) > 0 {
-			advice = advice[:at] + " " + prose.Command(flags...) + advice[at:]
+		if flags := t.flagsFor("meshctl", text[match[2]:match[3]]); len(flags) > 0 {
+			text = text[:at] + " " + prose.Command(flags...) + text[at:]
 		}
 	}
-	if offered {
-		return advice + ". Add --" + choices
-	}
-	return advice
+	return text
 }

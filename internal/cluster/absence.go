@@ -21,9 +21,11 @@ func IgnoreGone(err error) error {
 	return err
 }
 
-// causeOf words an error, and is never empty, which its readers would take for success. A proxy's refusal can come without a word.
+// causeOf words an error, and is never empty, which its readers would take for success.
+// A proxy's refusal can come without a word.
 func causeOf(err error) string {
-	return cmp.Or(err.Error(), "refused without a message ("+cmp.Or(string(apierrors.ReasonForError(err)), "no reason")+")")
+	return cmp.Or(err.Error(), "refused without a message ("+
+		cmp.Or(string(apierrors.ReasonForError(err)), "no reason")+")")
 }
 
 // doubtAbsence lets a read's "not found" stand only if the API server names what is missing, or no longer has the type.
@@ -34,7 +36,8 @@ func (c *Client) doubtAbsence(ctx context.Context, r model.Resource, err error) 
 		return err
 	}
 	details := status.Status().Details
-	if named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err); named || c.unserved(ctx, r) {
+	if named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err); named ||
+		c.unserved(ctx, r) {
 		return err
 	}
 	return fmt.Errorf("the answer was 404, although the cluster has %s; a proxy may be in the way", r.Plural)

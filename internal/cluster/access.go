@@ -10,9 +10,10 @@ import (
 
 // May asks the API server whether these credentials have a right.
 func (c *Client) May(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
-	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
-	}, metav1.CreateOptions{})
+	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().
+		Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
+		}, metav1.CreateOptions{})
 	if err != nil {
 		return false, fmt.Errorf("review access: %w", err)
 	}

@@ -115,7 +115,9 @@ type unservedError struct{ Type model.Type }
 func (e *unservedError) Error() string { return "the cluster does not serve " + string(e.Type) }
 
 func gvr(r model.Resource) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: r.Type.Group(), Version: r.APIVersion[strings.LastIndex(r.APIVersion, "/")+1:], Resource: r.Plural}
+	return schema.GroupVersionResource{
+		Group: r.Type.Group(), Version: r.APIVersion[strings.LastIndex(r.APIVersion, "/")+1:], Resource: r.Plural,
+	}
 }
 
 func (c *Client) objects(ctx context.Context, ref model.Ref) (dynamic.ResourceInterface, error) {

@@ -10,6 +10,7 @@ import (
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -23,7 +24,7 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 
 // Describe says of an object from a chart or a backup what a snapshot would say of a live one.
 func Describe(o *unstructured.Unstructured) (*model.Object, error) {
-	ref := RefOf(o)
+	ref := apiobject.RefOf(o)
 	q := query{resource: model.Resource{Type: ref.Type(), APIVersion: ref.APIVersion}}
 	typed, err := scheme().New(o.GroupVersionKind())
 	if err != nil || depthOf(ref.Type()) != detailed {
@@ -33,34 +34,4 @@ func Describe(o *unstructured.Unstructured) (*model.Object, error) {
 		return nil, err
 	}
 	return describe(q, typed), nil
-}
-
-// Restrict returns the parts of live that wanted speaks of, so that what the server and controllers add is no difference.
-func Restrict(live, wanted any) any {
-	switch w := wanted.(type) {
-	case map[string]any:
-		fields, isMap := live.(map[string]any)
-		if !isMap && live != nil {
-			return live
-		}
-		kept := map[string]any{}
-		for key, value := range w {
-			if part := Restrict(fields[key], value); part != nil || value == nil {
-				kept[key] = part
-			}
-		}
-		return kept
-	case []any:
-		items, _ := live.([]any)
-		kept := append([]any{}, items...)
-		for i := range min(len(items), len(w)) {
-			kept[i] = Restrict(items[i], w[i])
-		}
-		return kept
-	}
-	// The server drops empty values, and fills in those that a manifest leaves null.
-	if wanted == nil || live == nil && (wanted == "" || wanted == false) {
-		return wanted
-	}
-	return live
 }

@@ -28,13 +28,15 @@ const longestAnnotation = 1024
 // describe keeps of a listed object only what rules read.
 func describe(q query, item runtime.Object) *model.Object {
 	o := describeMeta(item.(metav1.Object)) //nolint:forcetypeassert // Every item of a list has metadata.
-	o.APIVersion, o.Kind = q.resource.APIVersion, q.resource.Type.Kind()
+	o.APIVersion = q.resource.APIVersion
+	o.Kind = q.resource.Type.Kind()
 	switch v := item.(type) {
 	case *unstructured.Unstructured:
 		addFields(o, v, q.fields)
 	case *metav1.PartialObjectMetadata:
 		for _, entry := range v.ManagedFields {
-			if o.Kind == "Secret" && entry.Time != nil && entry.Time.After(o.Written) && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:data"`) {
+			if o.Kind == "Secret" && entry.Time != nil && entry.Time.After(o.Written) && entry.FieldsV1 != nil &&
+				strings.Contains(entry.FieldsV1.String(), `"f:data"`) {
 				o.Written = entry.Time.Time
 			}
 		}
@@ -60,15 +62,21 @@ func describe(q query, item runtime.Object) *model.Object {
 		o.Claim = &model.Claim{Volume: v.Spec.VolumeName, Bound: v.Status.Phase == corev1.ClaimBound}
 	case *corev1.PersistentVolume:
 		o.Volume = &model.Volume{Retained: v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain}
-		if o.Volume.Provisioner = v.Annotations["pv.kubernetes.io/provisioned-by"]; v.Spec.CSI != nil {
+		o.Volume.Provisioner = v.Annotations["pv.kubernetes.io/provisioned-by"]
+		if v.Spec.CSI != nil {
 			o.Volume.Driver = v.Spec.CSI.Driver
 		}
 		if claim := v.Spec.ClaimRef; claim != nil {
-			ref := model.Ref{APIVersion: "v1", Kind: model.TypeClaim.Kind(), Namespace: claim.Namespace, Name: claim.Name}
+			ref := model.Ref{
+				APIVersion: "v1", Kind: model.TypeClaim.Kind(), Namespace: claim.Namespace, Name: claim.Name,
+			}
 			o.Volume.Claim = model.Target{Ref: ref, UID: string(claim.UID)}
 		}
 	case *policyv1.PodDisruptionBudget:
-		o.Budget = &model.Budget{Selector: v.Spec.Selector, Allowed: v.Status.DisruptionsAllowed, Unhealthy: v.Status.ExpectedPods - v.Status.CurrentHealthy}
+		o.Budget = &model.Budget{
+			Selector: v.Spec.Selector, Allowed: v.Status.DisruptionsAllowed,
+			Unhealthy: v.Status.ExpectedPods - v.Status.CurrentHealthy,
+		}
 		if v.Status.ObservedGeneration < v.Generation {
 			o.Budget.Unhealthy = 1 // Its controller has yet to count.
 		}
@@ -89,8 +97,10 @@ func describe(q query, item runtime.Object) *model.Object {
 	case *admissionv1.MutatingWebhookConfiguration:
 		for _, w := range v.Webhooks {
 			o.Webhooks = append(o.Webhooks, describeWebhook(admissionv1.ValidatingWebhook{
-				Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, TimeoutSeconds: w.TimeoutSeconds,
-				NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, MatchConditions: w.MatchConditions,
+				Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
+				TimeoutSeconds:    w.TimeoutSeconds,
+				NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
+				MatchConditions: w.MatchConditions,
 			}))
 		}
 	case *admissionv1.ValidatingWebhookConfiguration:
@@ -106,7 +116,8 @@ func describe(q query, item runtime.Object) *model.Object {
 func describeMeta(m metav1.Object) *model.Object {
 	o := &model.Object{
 		Ref: model.Ref{Namespace: m.GetNamespace(), Name: m.GetName()}, UID: string(m.GetUID()),
-		Labels: m.GetLabels(), Annotations: m.GetAnnotations(), Finalizers: m.GetFinalizers(), Created: m.GetCreationTimestamp().Time,
+		Labels: m.GetLabels(), Annotations: m.GetAnnotations(), Finalizers: m.GetFinalizers(),
+		Created: m.GetCreationTimestamp().Time,
 	}
 	// kubectl's copy of the last applied manifest can hold a Secret's data.
 	maps.DeleteFunc(o.Annotations, func(key, value string) bool {
@@ -154,7 +165,8 @@ func namespaceTrouble(ns *corev1.Namespace) string {
 
 func describeService(s *corev1.Service) *model.Service {
 	service := &model.Service{
-		Selector: s.Spec.Selector, LoadBalancer: s.Spec.Type == corev1.ServiceTypeLoadBalancer, External: s.Spec.Type == corev1.ServiceTypeExternalName,
+		Selector: s.Spec.Selector, LoadBalancer: s.Spec.Type == corev1.ServiceTypeLoadBalancer,
+		External: s.Spec.Type == corev1.ServiceTypeExternalName,
 	}
 	for _, port := range s.Spec.Ports {
 		service.Ports = append(service.Ports, model.ServicePort{Port: port.Port, Target: port.TargetPort.String()})
@@ -179,7 +191,9 @@ func describeBinding(namespace string, role rbacv1.RoleRef, subjects []rbacv1.Su
 	}
 	for _, subject := range subjects {
 		if subject.Kind == rbacv1.ServiceAccountKind {
-			binding.Accounts = append(binding.Accounts, model.Key{Type: model.TypeServiceAccount, Namespace: cmp.Or(subject.Namespace, namespace), Name: subject.Name})
+			binding.Accounts = append(binding.Accounts, model.Key{
+				Type: model.TypeServiceAccount, Namespace: cmp.Or(subject.Namespace, namespace), Name: subject.Name,
+			})
 		} else {
 			binding.OtherSubjects++
 		}
@@ -190,11 +204,16 @@ func describeBinding(namespace string, role rbacv1.RoleRef, subjects []rbacv1.Su
 func describeAPIService(s *apiregistrationv1.APIService) *model.APIService {
 	api := &model.APIService{GroupVersion: strings.TrimPrefix(s.Spec.Group+"/"+s.Spec.Version, "/")}
 	if service := s.Spec.Service; service != nil {
-		api.Backend = &model.Backend{Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443), CABundle: s.Spec.CABundle}
+		api.Backend = &model.Backend{
+			Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443),
+			CABundle: s.Spec.CABundle,
+		}
 	}
 	for _, condition := range s.Status.Conditions {
 		if condition.Type == apiregistrationv1.Available {
-			api.Available, api.Reason, api.Message = condition.Status == apiregistrationv1.ConditionTrue, condition.Reason, condition.Message
+			api.Available = condition.Status == apiregistrationv1.ConditionTrue
+			api.Reason = condition.Reason
+			api.Message = condition.Message
 		}
 	}
 	return api
@@ -202,13 +221,16 @@ func describeAPIService(s *apiregistrationv1.APIService) *model.APIService {
 
 func describeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 	crd := &model.CRD{
-		Type: model.TypeOf(d.Spec.Group, d.Spec.Names.Kind), Namespaced: d.Spec.Scope == apiextensionsv1.NamespaceScoped, StoredVersions: d.Status.StoredVersions,
-		Established: slices.ContainsFunc(d.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
-			return c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue
-		}),
+		Type:       model.TypeOf(d.Spec.Group, d.Spec.Names.Kind),
+		Namespaced: d.Spec.Scope == apiextensionsv1.NamespaceScoped, StoredVersions: d.Status.StoredVersions,
+		Established: slices.ContainsFunc(d.Status.Conditions,
+			func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
+				return c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue
+			}),
 	}
 	for _, version := range d.Spec.Versions {
-		if crd.Versions = append(crd.Versions, version.Name); version.Served {
+		crd.Versions = append(crd.Versions, version.Name)
+		if version.Served {
 			crd.Served = append(crd.Served, version.Name)
 		}
 		if version.Subresources != nil && version.Subresources.Status != nil {
@@ -223,10 +245,12 @@ func describeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 			crd.Writers = append(crd.Writers, entry.Manager)
 		}
 	}
-	if c := d.Spec.Conversion; c != nil && c.Webhook != nil && c.Webhook.ClientConfig != nil && c.Webhook.ClientConfig.Service != nil {
+	if c := d.Spec.Conversion; c != nil && c.Webhook != nil && c.Webhook.ClientConfig != nil &&
+		c.Webhook.ClientConfig.Service != nil {
 		service := c.Webhook.ClientConfig.Service
 		crd.Conversion = &model.Backend{
-			Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443), CABundle: c.Webhook.ClientConfig.CABundle,
+			Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443),
+			CABundle: c.Webhook.ClientConfig.CABundle,
 		}
 	}
 	return crd
@@ -234,12 +258,15 @@ func describeCRD(d *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 
 func describeWebhook(w admissionv1.ValidatingWebhook) model.Webhook {
 	webhook := model.Webhook{
-		Name: w.Name, FailClosed: ptr.Deref(w.FailurePolicy, admissionv1.Fail) == admissionv1.Fail, TimeoutSeconds: ptr.Deref(w.TimeoutSeconds, 10),
-		Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, Conditional: len(w.MatchConditions) > 0,
+		Name: w.Name, FailClosed: ptr.Deref(w.FailurePolicy, admissionv1.Fail) == admissionv1.Fail,
+		TimeoutSeconds: ptr.Deref(w.TimeoutSeconds, 10),
+		Rules:          w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
+		Conditional: len(w.MatchConditions) > 0,
 	}
 	if service := w.ClientConfig.Service; service != nil {
 		webhook.Backend = &model.Backend{
-			Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443), Path: ptr.Deref(service.Path, ""), CABundle: w.ClientConfig.CABundle,
+			Namespace: service.Namespace, Name: service.Name, Port: ptr.Deref(service.Port, 443),
+			Path: ptr.Deref(service.Path, ""), CABundle: w.ClientConfig.CABundle,
 		}
 	}
 	return webhook
@@ -248,7 +275,8 @@ func describeWebhook(w admissionv1.ValidatingWebhook) model.Webhook {
 func describePolicy(p *admissionv1.ValidatingAdmissionPolicy) *model.Webhook {
 	policy := &model.Webhook{Name: p.Name}
 	if match := p.Spec.MatchConstraints; match != nil {
-		policy.NamespaceSelector, policy.ObjectSelector = match.NamespaceSelector, match.ObjectSelector
+		policy.NamespaceSelector = match.NamespaceSelector
+		policy.ObjectSelector = match.ObjectSelector
 		for _, rule := range match.ResourceRules {
 			policy.Rules = append(policy.Rules, rule.RuleWithOperations)
 		}

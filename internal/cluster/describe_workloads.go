@@ -28,28 +28,34 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 	case *appsv1.Deployment:
 		w := newWorkload(o, &v.Spec.Template, v.Spec.Selector)
 		want, s := ptr.Deref(v.Spec.Replicas, 1), v.Status
-		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas, s.Replicas)
+		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
+			s.Replicas)
 		if v.Spec.Paused {
 			w.Frozen = "it is paused"
 		}
-		w.Failed = s.ObservedGeneration >= v.Generation && slices.ContainsFunc(s.Conditions, func(c appsv1.DeploymentCondition) bool {
-			return c.Type == appsv1.DeploymentProgressing && c.Reason == "ProgressDeadlineExceeded"
-		})
+		w.Failed = s.ObservedGeneration >= v.Generation &&
+			slices.ContainsFunc(s.Conditions, func(c appsv1.DeploymentCondition) bool {
+				return c.Type == appsv1.DeploymentProgressing && c.Reason == "ProgressDeadlineExceeded"
+			})
 	case *appsv1.StatefulSet:
 		w := newWorkload(o, &v.Spec.Template, v.Spec.Selector)
-		want, s, strategy := ptr.Deref(v.Spec.Replicas, 1), v.Status, v.Spec.UpdateStrategy
+		want := ptr.Deref(v.Spec.Replicas, 1)
+		s := v.Status
+		strategy := v.Spec.UpdateStrategy
 		if strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 			w.Frozen, s.UpdatedReplicas = onDelete, want
 		} else if strategy.RollingUpdate != nil && ptr.Deref(strategy.RollingUpdate.Partition, 0) > 0 {
 			w.Frozen, s.UpdatedReplicas = "its rolling update is partitioned", want
 		}
-		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas, s.Replicas)
+		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
+			s.Replicas)
 	case *appsv1.DaemonSet:
 		w, s := newWorkload(o, &v.Spec.Template, v.Spec.Selector), v.Status
 		if v.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 			w.Frozen, s.UpdatedNumberScheduled = onDelete, s.DesiredNumberScheduled
 		}
-		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberAvailable, s.CurrentNumberScheduled)
+		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, s.DesiredNumberScheduled,
+			s.UpdatedNumberScheduled, s.NumberAvailable, s.CurrentNumberScheduled)
 	case *batchv1.CronJob:
 		newWorkload(o, &v.Spec.JobTemplate.Spec.Template, nil)
 	case *batchv1.Job:
@@ -58,7 +64,8 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 		for _, c := range v.Status.Conditions {
 			if c.Status == corev1.ConditionTrue && c.Type == batchv1.JobComplete {
 				w.Unfinished = ""
-			} else if c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget) {
+			} else if c.Status == corev1.ConditionTrue &&
+				(c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget) {
 				w.Unfinished, w.Failed = "it failed: "+c.Reason+" "+c.Message, true
 			}
 		}
@@ -68,7 +75,8 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 func newWorkload(o *model.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector) *model.Workload {
 	o.Workload = &model.Workload{Template: &model.Object{
 		Ref:    model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.Name},
-		Labels: template.Labels, Annotations: template.Annotations, Pod: describePod(&template.Spec, &corev1.PodStatus{}),
+		Labels: template.Labels, Annotations: template.Annotations,
+		Pod: describePod(&template.Spec, &corev1.PodStatus{}),
 	}}
 	if selector != nil {
 		o.Workload.SelectorKeys = slices.Sorted(maps.Keys(selector.MatchLabels))
@@ -96,7 +104,8 @@ func rolloutState(generation, observed int64, want, updated, available, total in
 func describePod(spec *corev1.PodSpec, status *corev1.PodStatus) *model.Pod {
 	pod := &model.Pod{
 		Node: spec.NodeName, ServiceAccount: cmp.Or(spec.ServiceAccountName, "default"), HostNetwork: spec.HostNetwork,
-		Finished: status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed, Failed: status.Phase == corev1.PodFailed,
+		Finished:   status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed,
+		Failed:     status.Phase == corev1.PodFailed,
 		Containers: make([]model.Container, 0, len(spec.InitContainers)+len(spec.Containers)),
 	}
 	if status.StartTime != nil {
@@ -110,7 +119,8 @@ func describePod(spec *corev1.PodSpec, status *corev1.PodStatus) *model.Pod {
 		}
 	}
 	for i := range spec.InitContainers {
-		pod.Containers = append(pod.Containers, describeContainer(&spec.InitContainers[i], status.InitContainerStatuses))
+		pod.Containers = append(pod.Containers,
+			describeContainer(&spec.InitContainers[i], status.InitContainerStatuses))
 	}
 	for i := range spec.Containers {
 		pod.Containers = append(pod.Containers, describeContainer(&spec.Containers[i], status.ContainerStatuses))
@@ -161,7 +171,9 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 			container.Waiting = strings.TrimSuffix(w.Reason+": "+w.Message, ": ")
 		}
 		if last := s.LastTerminationState.Terminated; last != nil {
-			container.LastExitReason, container.LastExitCode, container.LastExit = last.Reason, last.ExitCode, last.FinishedAt.Time
+			container.LastExitReason = last.Reason
+			container.LastExitCode = last.ExitCode
+			container.LastExit = last.FinishedAt.Time
 		}
 	}
 	return container

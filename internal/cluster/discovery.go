@@ -63,12 +63,15 @@ func (c *Client) remember(resources map[model.Type]model.Resource) {
 }
 
 // discoverOneByOne serves proxies that do not pass aggregated discovery through.
-func (c *Client) discoverOneByOne(ctx context.Context, groups *metav1.APIGroupList) (map[schema.GroupVersion]*metav1.APIResourceList, map[schema.GroupVersion]error) {
+func (c *Client) discoverOneByOne(
+	ctx context.Context, groups *metav1.APIGroupList,
+) (map[schema.GroupVersion]*metav1.APIResourceList, map[schema.GroupVersion]error) {
 	lists, failed := map[schema.GroupVersion]*metav1.APIResourceList{}, map[schema.GroupVersion]error{}
 	for _, group := range groups.Groups {
 		for _, version := range group.Versions {
 			key := schema.GroupVersion{Group: group.Name, Version: version.Version}
-			list, err := c.discovery.ServerResourcesForGroupVersionWithContext(withPatience(ctx, briefPatience), version.GroupVersion)
+			list, err := c.discovery.ServerResourcesForGroupVersionWithContext(withPatience(ctx, briefPatience),
+				version.GroupVersion)
 			if err != nil {
 				failed[key] = err
 			} else {
@@ -104,13 +107,15 @@ func (c *Client) explain(err error) error {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the cluster at %s rejected the credentials (unauthorized)", c.config.Host)
 	case apierrors.IsForbidden(err) && c.config.Impersonate.UserName != "":
-		return fmt.Errorf("the cluster at %s refused access (forbidden); these credentials may lack the right to impersonate %s", c.config.Host, c.config.Impersonate.UserName)
+		return fmt.Errorf("the cluster at %s refused access (forbidden); these credentials may lack the right to "+
+			"impersonate %s", c.config.Host, c.config.Impersonate.UserName)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("the cluster at %s refused access: %w", c.config.Host, err)
 	case errors.Is(err, context.Canceled):
 		return err
 	}
-	for inner := errors.Unwrap(err); inner != nil && strings.HasPrefix(err.Error(), "Get "); inner = errors.Unwrap(err) {
+	for inner := errors.Unwrap(err); inner != nil &&
+		strings.HasPrefix(err.Error(), "Get "); inner = errors.Unwrap(err) {
 		err = inner
 	}
 	return fmt.Errorf("cannot reach the cluster at %s: %w", c.config.Host, err)
@@ -134,5 +139,7 @@ func (c *Client) FailingAPIs(ctx context.Context) ([]string, error) {
 func (c *Client) Serves(ctx context.Context, types []model.Type, groupVersions []string) (bool, error) {
 	found, err := c.discover(ctx)
 	return err == nil && !slices.ContainsFunc(types, func(t model.Type) bool { return found.versions[t] == nil }) &&
-		!slices.ContainsFunc(groupVersions, func(groupVersion string) bool { return !slices.Contains(found.apiVersions, groupVersion) }), err
+		!slices.ContainsFunc(groupVersions, func(groupVersion string) bool {
+			return !slices.Contains(found.apiVersions, groupVersion)
+		}), err
 }

@@ -3,11 +3,11 @@ package cluster
 import (
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -22,7 +22,7 @@ var NoChange = Patch{Type: types.MergePatchType, Data: []byte("{}")}
 
 // TryCreate creates an object as a dry run. A failure is the answer, so no dry run is repeated.
 func (c *Client) TryCreate(ctx context.Context, o *unstructured.Unstructured) error {
-	objects, err := c.objects(ctx, RefOf(o))
+	objects, err := c.objects(ctx, apiobject.RefOf(o))
 	if err == nil {
 		_, err = objects.Create(withPatience(ctx, 0), o, dryRunOptions)
 	}
@@ -33,12 +33,14 @@ func (c *Client) TryCreate(ctx context.Context, o *unstructured.Unstructured) er
 func (c *Client) TryPatch(ctx context.Context, ref model.Ref, patch Patch) error {
 	objects, err := c.objects(ctx, ref)
 	if err == nil {
-		_, err = objects.Patch(withPatience(ctx, 0), ref.Name, patch.Type, patch.Data, metav1.PatchOptions{DryRun: dryRunOptions.DryRun})
+		_, err = objects.Patch(withPatience(ctx, 0), ref.Name, patch.Type, patch.Data,
+			metav1.PatchOptions{DryRun: dryRunOptions.DryRun})
 	}
 	return err
 }
 
-// TryDelete deletes an object as a dry run. The API server reads the flag from the body; the query repeats it for audit logs.
+// TryDelete deletes an object as a dry run.
+// The API server reads the flag from the body; the query repeats it for audit logs.
 func (c *Client) TryDelete(ctx context.Context, target model.Target) error {
 	resource, err := c.resource(ctx, target.Ref)
 	if err != nil {
@@ -46,21 +48,6 @@ func (c *Client) TryDelete(ctx context.Context, target model.Target) error {
 	}
 	const body = `{"apiVersion":"v1","kind":"DeleteOptions","dryRun":["All"],"propagationPolicy":"Background"}`
 	return c.at(c.protobuf.Delete(), resource, target.Namespace).Name(target.Name).Param("dryRun", metav1.DryRunAll).
-		SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json").Body([]byte(body)).Do(withPatience(ctx, 0)).Error()
-}
-
-// PodOf returns a pod as a workload's controller would make it, or the workload itself if it is one.
-func PodOf(workload *unstructured.Unstructured) *unstructured.Unstructured {
-	pod := workload.DeepCopy()
-	for _, path := range [][]string{{"spec", "jobTemplate", "spec", "template"}, {"spec", "template"}} {
-		if template, found, _ := unstructured.NestedMap(workload.Object, path...); found {
-			pod.Object = template
-			break
-		}
-	}
-	pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
-	pod.SetNamespace(workload.GetNamespace())
-	pod.SetName("")
-	pod.SetGenerateName(workload.GetName() + "-")
-	return pod
+		SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json").Body([]byte(body)).
+		Do(withPatience(ctx, 0)).Error()
 }

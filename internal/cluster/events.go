@@ -22,7 +22,8 @@ func (c *Client) Warnings(ctx context.Context) ([]model.Event, error) {
 		for i := range page.Items {
 			events = append(events, describeEvent(&page.Items[i]))
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			break
 		}
 	}
@@ -33,8 +34,11 @@ func (c *Client) Warnings(ctx context.Context) ([]model.Event, error) {
 func describeEvent(e *corev1.Event) model.Event {
 	about := e.InvolvedObject
 	event := model.Event{
-		Object: model.Ref{APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}.Key(), UID: string(about.UID),
-		Reason: e.Reason, Message: e.Message, Node: e.Source.Host, Count: max(e.Count, 1), Last: e.CreationTimestamp.Time,
+		Object: model.Ref{
+			APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name,
+		}.Key(), UID: string(about.UID),
+		Reason: e.Reason, Message: e.Message, Node: e.Source.Host, Count: max(e.Count, 1),
+		Last: e.CreationTimestamp.Time,
 	}
 	if !e.LastTimestamp.IsZero() {
 		event.Last = e.LastTimestamp.Time

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -65,7 +66,9 @@ func followScopes(targets []model.Target) map[model.Ref]map[string]bool {
 }
 
 // followOnce lists, then watches for as long as the watch lasts. It takes from uids those that have gone.
-func (c *Client) followOnce(ctx context.Context, of model.Ref, uids map[string]bool, listed func(), seen func(*unstructured.Unstructured)) {
+func (c *Client) followOnce(
+	ctx context.Context, of model.Ref, uids map[string]bool, listed func(), seen func(*unstructured.Unstructured),
+) {
 	resource, err := c.resource(ctx, of)
 	if err != nil {
 		return
@@ -78,10 +81,12 @@ func (c *Client) followOnce(ctx context.Context, of model.Ref, uids map[string]b
 		}
 		return struct{}{}
 	})
-	if listed(); IgnoreGone(err) != nil {
+	listed()
+	if IgnoreGone(err) != nil {
 		return
 	}
-	if maps.DeleteFunc(uids, func(uid string, _ bool) bool { return !present[uid] }); len(uids) == 0 {
+	maps.DeleteFunc(uids, func(uid string, _ bool) bool { return !present[uid] })
+	if len(uids) == 0 {
 		return
 	}
 	options := q.options()
@@ -90,18 +95,15 @@ func (c *Client) followOnce(ctx context.Context, of model.Ref, uids map[string]b
 	if err != nil {
 		return
 	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		o, isObject := event.Object.(*unstructured.Unstructured)
-		if !isObject || !uids[string(o.GetUID())] {
-			continue
-		}
-		if seen(o); event.Type == watch.Deleted {
-			if delete(uids, string(o.GetUID())); len(uids) == 0 {
-				return
+	_, _ = watchtools.UntilWithoutRetry(ctx, watcher, func(event watch.Event) (bool, error) {
+		if o, isObject := event.Object.(*unstructured.Unstructured); isObject && uids[string(o.GetUID())] {
+			seen(o)
+			if event.Type == watch.Deleted {
+				delete(uids, string(o.GetUID()))
 			}
 		}
-	}
+		return len(uids) == 0, nil
+	})
 }
 
 // Stop gives the news of the last deletions a moment to arrive, and ends the watches.

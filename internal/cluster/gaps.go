@@ -11,7 +11,10 @@ import (
 
 // FillGaps reads, in the given namespaces, the types that could not be read across the cluster.
 func (c *Client) FillGaps(ctx context.Context, s *model.Snapshot, namespaces []string, fields model.Matches) {
-	o := &observer{Client: c, look: Look{Namespaces: namespaces, Fields: fields}, objects: map[model.Type][]*model.Object{}, aggregated: map[string]bool{}}
+	o := &observer{
+		Client: c, look: Look{Namespaces: namespaces, Fields: fields}, objects: map[model.Type][]*model.Object{},
+		aggregated: map[string]bool{},
+	}
 	for _, api := range s.OfType(model.TypeAPIService) {
 		o.aggregated[api.APIService.GroupVersion] = api.APIService.Backend != nil
 	}

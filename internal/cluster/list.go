@@ -34,9 +34,11 @@ const (
 
 // detailedTypes are those whose spec or status rules read, largest first so that they start first.
 var detailedTypes = []model.Type{
-	model.TypePod, model.TypeCRD, model.TypeDeployment, model.TypeEndpointSlice, model.TypeService, model.TypeJob, model.TypeNode,
+	model.TypePod, model.TypeCRD, model.TypeDeployment, model.TypeEndpointSlice, model.TypeService, model.TypeJob,
+	model.TypeNode,
 	model.TypeNamespace, model.TypeAPIService, model.TypeMutatingWebhooks, model.TypeValidatingWebhooks,
-	model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob, model.TypeDisruptionBudget, model.TypeClaim, model.TypeVolume,
+	model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob, model.TypeDisruptionBudget, model.TypeClaim,
+	model.TypeVolume,
 	model.TypeRole, model.TypeClusterRole, model.TypeRoleBinding, model.TypeClusterRoleBinding,
 	"ValidatingAdmissionPolicy.admissionregistration.k8s.io",
 }
@@ -100,9 +102,12 @@ func (c *Client) watch(ctx context.Context, q query, version string) (watch.Inte
 }
 
 // listAs pages through a query. An expired token starts the list again, still paged.
-func listAs[T any](ctx context.Context, c *Client, q query, convert func(runtime.Object) T) (items []T, version string, err error) {
+func listAs[T any](
+	ctx context.Context, c *Client, q query, convert func(runtime.Object) T,
+) (items []T, version string, err error) {
 	options := q.options()
-	if options.Limit = 1000; q.resource.Type == model.TypeCRD || q.depth == whole {
+	options.Limit = 1000
+	if q.resource.Type == model.TypeCRD || q.depth == whole {
 		options.Limit = 250
 	}
 	for restarts := 0; ; {
@@ -122,7 +127,8 @@ func listAs[T any](ctx context.Context, c *Client, q query, convert func(runtime
 			items = append(items, convert(item))
 			return nil
 		})
-		if options.Continue = listMeta.GetContinue(); err != nil || options.Continue == "" {
+		options.Continue = listMeta.GetContinue()
+		if err != nil || options.Continue == "" {
 			return items, listMeta.GetResourceVersion(), err
 		}
 	}
@@ -150,7 +156,9 @@ func (c *Client) List(ctx context.Context, of model.Ref, fields ...string) ([]*m
 	if err != nil {
 		return nil, IgnoreGone(err)
 	}
-	q := query{resource: resource, namespace: of.Namespace, name: of.Name, depth: depthOf(resource.Type), fields: fields}
+	q := query{
+		resource: resource, namespace: of.Namespace, name: of.Name, depth: depthOf(resource.Type), fields: fields,
+	}
 	if len(fields) > 0 {
 		q.depth = whole
 	}

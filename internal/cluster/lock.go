@@ -15,6 +15,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
@@ -72,8 +73,11 @@ func (c *Client) liveHolder(lease *coordinationv1.Lease) error {
 		return nil
 	}
 	return &LockedError{
-		Lease:  model.Ref{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name},
-		Holder: *spec.HolderIdentity, Command: lease.Annotations[commandAnnotation], Since: ptr.Deref(spec.AcquireTime, last).Time,
+		Lease: model.Ref{
+			APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name,
+		},
+		Holder: *spec.HolderIdentity, Command: lease.Annotations[commandAnnotation],
+		Since: ptr.Deref(spec.AcquireTime, last).Time,
 	}
 }
 
@@ -81,7 +85,8 @@ func (c *Client) liveHolder(lease *coordinationv1.Lease) error {
 func provedDead(lease *coordinationv1.Lease) bool {
 	path := lease.Annotations[proofAnnotation]
 	host, _ := os.Hostname()
-	if ours, _ := filepath.Match(proofPattern, filepath.Base(path)); !ours || host != lease.Annotations[hostAnnotation] {
+	if ours, _ := filepath.Match(proofPattern, filepath.Base(path)); !ours ||
+		host != lease.Annotations[hostAnnotation] {
 		return false
 	}
 	// Containers can share a host name and not a file system, so a missing file proves nothing.
@@ -103,8 +108,9 @@ func (c *Client) Acquire(ctx context.Context, namespace, command string, lost fu
 		who = current.Username
 	}
 	l := &Lock{
-		leases: c.typed.CoordinationV1().Leases(namespace), holder: fmt.Sprintf("%s@%s (pid %d, run %s)", who, host, os.Getpid(), id),
-		proof: flock.New(filepath.Join(os.TempDir(), "meshctl-"+id+".lock")), stopped: make(chan struct{}),
+		leases: c.typed.CoordinationV1().Leases(namespace),
+		holder: fmt.Sprintf("%s@%s (pid %d, run %s)", who, host, os.Getpid(), id),
+		proof:  flock.New(filepath.Join(os.TempDir(), "meshctl-"+id+".lock")), stopped: make(chan struct{}),
 	}
 	annotations := map[string]string{commandAnnotation: command, hostAnnotation: host}
 	// Without the file, a rerun merely waits for the Lease to expire.
@@ -131,9 +137,12 @@ func (c *Client) take(ctx context.Context, l *Lock, annotations map[string]strin
 	for {
 		now := metav1.NewMicroTime(c.Now())
 		wanted := &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: lockName, Labels: map[string]string{bookkeepingLabel: "lock"}, Annotations: annotations},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: lockName, Labels: map[string]string{bookkeepingLabel: "lock"}, Annotations: annotations,
+			},
 			Spec: coordinationv1.LeaseSpec{
-				HolderIdentity: &l.holder, LeaseDurationSeconds: ptr.To(int32(leaseDuration / time.Second)), AcquireTime: &now, RenewTime: &now,
+				HolderIdentity: &l.holder, LeaseDurationSeconds: ptr.To(int32(leaseDuration / time.Second)),
+				AcquireTime: &now, RenewTime: &now,
 			},
 		}
 		lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
@@ -176,17 +185,14 @@ func (l *Lock) Check() error {
 
 func (l *Lock) keep(ctx context.Context, c *Client, lost func(error)) {
 	defer close(l.stopped)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(renewEvery):
-		}
-		if err := errors.Join(l.renew(ctx, c), l.Check()); errors.Is(err, ErrLockLost) {
+	_ = wait.PollUntilContextCancel(ctx, renewEvery, false, func(ctx context.Context) (bool, error) {
+		err := errors.Join(l.renew(ctx, c), l.Check())
+		if errors.Is(err, ErrLockLost) {
 			lost(err)
-			return
+			return true, nil
 		}
-	}
+		return false, nil
+	})
 }
 
 func (l *Lock) renew(ctx context.Context, c *Client) error {
@@ -219,7 +225,8 @@ func (l *Lock) deleteLease(ctx context.Context) error {
 		if err != nil || !l.holds(lease) {
 			return err
 		}
-		return l.leases.Delete(ctx, lockName, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
+		return l.leases.Delete(ctx, lockName,
+			metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
 	}))
 	if err != nil {
 		// The file stays, as proof for the next run that this one is over.

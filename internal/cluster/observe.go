@@ -27,7 +27,8 @@ type Look struct {
 
 // DetailedTypes limits a look to what health rules and Helm's records need.
 func DetailedTypes(r model.Resource) bool {
-	return depthOf(r.Type) == detailed || r.Type == model.TypeReplicaSet || r.Type == model.TypeSecret || r.Type == model.TypeConfigMap
+	metadata := []model.Type{model.TypeReplicaSet, model.TypeSecret, model.TypeConfigMap}
+	return depthOf(r.Type) == detailed || slices.Contains(metadata, r.Type)
 }
 
 type observer struct {
@@ -41,7 +42,9 @@ type observer struct {
 	gaps    []model.Gap
 }
 
-var apiServices = model.Resource{Type: model.TypeAPIService, APIVersion: "apiregistration.k8s.io/v1", Plural: "apiservices"}
+var apiServices = model.Resource{
+	Type: model.TypeAPIService, APIVersion: "apiregistration.k8s.io/v1", Plural: "apiservices",
+}
 
 // Observe takes a snapshot. What cannot be read becomes a gap in it; only a cluster that does not answer is an error.
 func (c *Client) Observe(ctx context.Context, look Look) (*model.Snapshot, error) {
@@ -70,11 +73,15 @@ func (c *Client) Observe(ctx context.Context, look Look) (*model.Snapshot, error
 	if err := ctx.Err(); err != nil {
 		return nil, context.Cause(ctx)
 	}
+	var skipped []model.Type
 	for t, r := range o.catalog.resources {
-		// Of a type that was not listed, nothing may be taken for absent.
-		r.Removable = r.Removable && (t == model.TypeAPIService || o.wants(r))
-		o.catalog.resources[t] = r
+		if r.Removable && t != model.TypeAPIService && !o.wants(r) {
+			skipped = append(skipped, t)
+			r.Removable = false
+			o.catalog.resources[t] = r
+		}
 	}
+	s.Narrow(skipped, look.Namespaces)
 	s.Time = began.Add(c.link.clockSkew())
 	s.Resources, s.APIVersions = o.catalog.resources, o.catalog.apiVersions
 	s.Gaps = slices.Concat(o.gaps, o.catalog.gaps)
@@ -103,13 +110,15 @@ func (o *observer) readAll(ctx context.Context) {
 		definitions.Go(func() { o.read(ctx, r, nil) })
 	}
 	types := slices.SortedFunc(maps.Keys(o.catalog.resources), func(a, b model.Type) int {
-		return cmp.Or(cmp.Compare(uint(slices.Index(detailedTypes, a)), uint(slices.Index(detailedTypes, b))), cmp.Compare(a, b)) // -1 wraps, and so sorts last.
+		return cmp.Or(cmp.Compare(uint(slices.Index(detailedTypes, a)), uint(slices.Index(detailedTypes, b))),
+			cmp.Compare(a, b)) // -1 wraps, and so sorts last.
 	})
 	// A type with several versions waits for its CRD, so as to be read in the stored one, which needs no conversion.
 	versioned := map[model.Type]bool{}
 	for _, t := range types {
 		if r := o.catalog.resources[t]; t != model.TypeCRD && o.wants(r) {
-			if versioned[t] = len(o.catalog.versions[t]) > 1 && depthOf(t) != detailed; !versioned[t] {
+			versioned[t] = len(o.catalog.versions[t]) > 1 && depthOf(t) != detailed
+			if !versioned[t] {
 				start(r, nil)
 			}
 		}
@@ -136,15 +145,19 @@ func (o *observer) readAll(ctx context.Context) {
 	_ = group.Wait()
 }
 
-// undiscovered handles a CRD that discovery does not list: it is brand new, or serves no version and may still hold data.
+// undiscovered handles a CRD that discovery does not list: it is brand new, or serves no version and may still hold
+// data.
 func (o *observer) undiscovered(crd *model.Object) model.Resource {
 	plural, group, _ := strings.Cut(crd.Name, ".")
-	r := model.Resource{Type: crd.CRD.Type, APIVersion: group + "/" + crd.CRD.Storage, Plural: plural, Namespaced: crd.CRD.Namespaced}
+	r := model.Resource{
+		Type: crd.CRD.Type, APIVersion: group + "/" + crd.CRD.Storage, Plural: plural, Namespaced: crd.CRD.Namespaced,
+	}
 	if !crd.CRD.Established {
 		return r
 	}
 	// The namespace controller cannot see such a type either, so it holds no namespace.
-	if r.Removable = len(crd.CRD.Served) > 0; !r.Removable {
+	r.Removable = len(crd.CRD.Served) > 0
+	if !r.Removable {
 		r.Namespaced = false
 		o.mu.Lock()
 		o.gaps = append(o.gaps, model.Gap{Type: r.Type, Cause: "its CRD serves no version"})
@@ -158,7 +171,8 @@ func (o *observer) undiscovered(crd *model.Object) model.Resource {
 func storedFirst(crd *model.CRD) []string {
 	var versions []string
 	for _, version := range slices.Concat([]string{crd.Storage}, crd.StoredVersions, crd.Served) {
-		if apiVersion := crd.Type.Group() + "/" + version; slices.Contains(crd.Served, version) && !slices.Contains(versions, apiVersion) {
+		if apiVersion := crd.Type.Group() + "/" + version; slices.Contains(crd.Served, version) &&
+			!slices.Contains(versions, apiVersion) {
 			versions = append(versions, apiVersion)
 		}
 	}
@@ -176,19 +190,23 @@ func (o *observer) read(ctx context.Context, r model.Resource, versions []string
 	for _, namespace := range namespaces {
 		found, err := o.readIn(ctx, r, versions, namespace)
 		if err != nil {
-			gap.Forbidden, gap.Cause = apierrors.IsForbidden(err), causeOf(err)
+			gap.Forbidden = apierrors.IsForbidden(err)
+			gap.Cause = causeOf(err)
 		} else if objects = append(objects, found...); namespace != "" {
 			gap.Readable = append(gap.Readable, namespace)
 		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.objects[r.Type] = objects; gap.Cause != "" {
+	o.objects[r.Type] = objects
+	if gap.Cause != "" {
 		o.gaps = append(o.gaps, gap)
 	}
 }
 
-func (o *observer) readIn(ctx context.Context, r model.Resource, versions []string, namespace string) (objects []*model.Object, err error) {
+func (o *observer) readIn(
+	ctx context.Context, r model.Resource, versions []string, namespace string,
+) (objects []*model.Object, err error) {
 	if len(versions) == 0 {
 		versions = []string{r.APIVersion}
 	}
@@ -206,7 +224,8 @@ func (o *observer) readIn(ctx context.Context, r model.Resource, versions []stri
 		case m.Name != "" || q.depth == detailed || r.Type == model.TypeSecret:
 			named = append(named, m)
 		default:
-			q.depth, q.fields = whole, slices.AppendSeq(q.fields, maps.Keys(m.Fields))
+			q.depth = whole
+			q.fields = slices.AppendSeq(q.fields, maps.Keys(m.Fields))
 		}
 	}
 	for _, q.resource.APIVersion = range versions {
@@ -258,5 +277,7 @@ func (o *observer) distinct() []*model.Object {
 	for _, object := range stored {
 		seen[object.UID] = true
 	}
-	return append(stored, slices.DeleteFunc(mirrored, func(object *model.Object) bool { return seen[object.UID] || object.UID == "" })...)
+	return append(stored, slices.DeleteFunc(mirrored, func(object *model.Object) bool {
+		return seen[object.UID] || object.UID == ""
+	})...)
 }

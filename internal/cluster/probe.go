@@ -51,19 +51,24 @@ func (c *Client) ask(ctx context.Context, p *model.Probe) model.Answer {
 	switch {
 	case p.Kind == model.ProbeReach:
 		target := fmt.Sprintf("https:%s:%d", p.Backend.Name, p.Backend.Port)
-		err = c.typed.CoreV1().RESTClient().Get().Namespace(p.Backend.Namespace).Resource("services").Name(target).SubResource("proxy").Do(ctx).Error()
+		err = c.typed.CoreV1().RESTClient().Get().Namespace(p.Backend.Namespace).Resource("services").Name(target).
+			SubResource("proxy").Do(ctx).Error()
 	case p.Object.Type() == model.TypePod && p.Operation == "CREATE":
 		var admitted *corev1.Pod
-		if admitted, err = c.typed.CoreV1().Pods(p.Object.Namespace).Create(ctx, probePod(p.Object), dryRunOptions); err == nil {
+		if admitted, err = c.typed.CoreV1().Pods(p.Object.Namespace).
+			Create(ctx, probePod(p.Object), dryRunOptions); err == nil {
 			answer.Pod = describe(query{resource: model.Resource{Type: model.TypePod, APIVersion: "v1"}}, admitted)
 		}
 	default:
 		err = c.dryRun(ctx, p.Operation, p.Object)
 	}
-	if answer.Elapsed = time.Since(began); err != nil {
-		answer.Error, answer.TimedOut = causeOf(err), errors.Is(ctx.Err(), context.DeadlineExceeded)
+	answer.Elapsed = time.Since(began)
+	if err != nil {
+		answer.Error = causeOf(err)
+		answer.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 		// Admission refuses with the same status as authorization does.
-		answer.Forbidden = apierrors.IsForbidden(err) && strings.Contains(answer.Error, " cannot ") && strings.Contains(answer.Error, " resource ")
+		answer.Forbidden = apierrors.IsForbidden(err) && strings.Contains(answer.Error, " cannot ") &&
+			strings.Contains(answer.Error, " resource ")
 	}
 	return answer
 }
@@ -83,18 +88,25 @@ func (c *Client) dryRun(ctx context.Context, operation string, o *model.Object) 
 
 // probePod meets the restricted Pod Security level, and states resources for the sake of quotas. It is never run.
 func probePod(o *model.Object) *corev1.Pod {
-	amounts := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("16Mi")}
+	amounts := corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("16Mi"),
+	}
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Namespace: o.Namespace, Labels: o.Labels, Annotations: o.Annotations},
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName: probeName + "-", Namespace: o.Namespace, Labels: o.Labels, Annotations: o.Annotations,
+		},
 		Spec: corev1.PodSpec{
 			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+				RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{
+					Type: corev1.SeccompProfileTypeRuntimeDefault,
+				},
 			},
 			Containers: []corev1.Container{{
 				Name: "probe", Image: "meshctl.invalid/probe:none",
 				Resources: corev1.ResourceRequirements{Requests: amounts, Limits: amounts},
 				SecurityContext: &corev1.SecurityContext{
-					AllowPrivilegeEscalation: ptr.To(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+					AllowPrivilegeEscalation: ptr.To(false),
+					Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 				},
 			}},
 		},

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -23,7 +23,8 @@ func (c *Client) Get(ctx context.Context, ref model.Ref) (*unstructured.Unstruct
 	if err != nil {
 		return nil, err
 	}
-	result := c.at(c.protobuf.Get(), resource, ref.Namespace).Name(ref.Name).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+	result := c.at(c.protobuf.Get(), resource, ref.Namespace).Name(ref.Name).
+		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, c.doubtAbsence(ctx, resource, err)
 	}
@@ -52,10 +53,13 @@ func (c *Client) Fetch(ctx context.Context, ref model.Ref) (*unstructured.Unstru
 	return listed[0], nil
 }
 
-func listWhole[T any](ctx context.Context, c *Client, q query, convert func(*unstructured.Unstructured) T) ([]T, string, error) {
+func listWhole[T any](
+	ctx context.Context, c *Client, q query, convert func(*unstructured.Unstructured) T,
+) ([]T, string, error) {
 	q.depth = whole
 	return listAs(ctx, c, q, func(item runtime.Object) T {
-		return convert(item.(*unstructured.Unstructured)) //nolint:forcetypeassert // The dynamic client returns nothing else.
+		return convert(
+			item.(*unstructured.Unstructured)) //nolint:forcetypeassert // The dynamic client returns nothing else.
 	})
 }
 
@@ -87,7 +91,8 @@ func groupTargets(targets []model.Target) [][]model.Target {
 		scope := target.Ref
 		scope.Name = ""
 		if _, seen := index[scope]; !seen {
-			index[scope], groups = len(groups), append(groups, nil)
+			index[scope] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[scope]] = append(groups[index[scope]], target)
 	}
@@ -99,8 +104,11 @@ func (c *Client) GetAll(ctx context.Context, targets []model.Target) ([]*unstruc
 	return ReadAll(ctx, c, targets, itself)
 }
 
-// ReadAll is GetAll for more objects than should be in memory at once: it keeps only what convert, which runs concurrently, makes of each.
-func ReadAll[T any](ctx context.Context, c *Client, targets []model.Target, convert func(*unstructured.Unstructured) T) ([]T, error) {
+// ReadAll is GetAll for more objects than should be in memory at once: it keeps only what convert, which runs
+// concurrently, makes of each.
+func ReadAll[T any](
+	ctx context.Context, c *Client, targets []model.Target, convert func(*unstructured.Unstructured) T,
+) ([]T, error) {
 	type entry struct {
 		key   model.Key
 		value T
@@ -123,7 +131,7 @@ func ReadAll[T any](ctx context.Context, c *Client, targets []model.Target, conv
 			if uid, ok := wanted[o.GetName()]; !ok || uid != "" && uid != string(o.GetUID()) {
 				return nil
 			}
-			return &entry{RefOf(o).Key(), convert(o)}
+			return &entry{apiobject.RefOf(o).Key(), convert(o)}
 		}
 		// A list would fetch Secrets that are not needed, or every large CRD in the cluster.
 		if batch[0].Type() != model.TypeSecret && (len(batch) > 1 && batch[0].Namespace != "" || len(batch) > 100) {
@@ -162,7 +170,9 @@ func (c *Client) GetEvery(ctx context.Context, of model.Ref) ([]*unstructured.Un
 
 func itself(o *unstructured.Unstructured) *unstructured.Unstructured { return o }
 
-func readEvery[T any](ctx context.Context, c *Client, of model.Ref, convert func(*unstructured.Unstructured) T) ([]T, error) {
+func readEvery[T any](
+	ctx context.Context, c *Client, of model.Ref, convert func(*unstructured.Unstructured) T,
+) ([]T, error) {
 	resource, err := c.resource(ctx, of)
 	if err != nil {
 		return nil, IgnoreGone(err)
@@ -172,14 +182,4 @@ func readEvery[T any](ctx context.Context, c *Client, of model.Ref, convert func
 		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
 	}
 	return values, nil
-}
-
-// RefOf names a full object.
-func RefOf(o *unstructured.Unstructured) model.Ref {
-	return model.Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
-}
-
-// TargetOf pins a full object to its UID.
-func TargetOf(o *unstructured.Unstructured) model.Target {
-	return model.Target{Ref: RefOf(o), UID: string(o.GetUID())}
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -23,11 +22,6 @@ func isBookkeeping(o *model.Object) bool {
 	return o.Labels[bookkeepingLabel] != "" && (o.Kind == "Lease" || o.Kind == "ConfigMap")
 }
 
-func recordName(job string) string {
-	sum := sha256.Sum256([]byte(job))
-	return fmt.Sprintf("meshctl-run-%x", sum[:6])
-}
-
 // Record is a run record as stored. Created is by the clock that stamps every other object.
 type Record struct {
 	Content []byte
@@ -36,7 +30,8 @@ type Record struct {
 
 // Records returns the run records in a namespace, by the name of their ConfigMap.
 func (c *Client) Records(ctx context.Context, namespace string) (map[string]Record, error) {
-	list, err := c.typed.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: bookkeepingLabel + "=run", Limit: 500})
+	list, err := c.typed.CoreV1().ConfigMaps(namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: bookkeepingLabel + "=run", Limit: 500})
 	if apierrors.IsForbidden(err) {
 		// A run that needs a record is refused for lack of this same right.
 		return nil, nil
@@ -50,11 +45,11 @@ func (c *Client) Records(ctx context.Context, namespace string) (map[string]Reco
 	return records, nil
 }
 
-// PutRecord writes a job's run record. The lock makes this run its only writer.
-func (c *Client) PutRecord(ctx context.Context, namespace, job string, content []byte) error {
+// PutRecord writes a run record. The lock makes this run its only writer.
+func (c *Client) PutRecord(ctx context.Context, namespace, name string, content []byte) error {
 	configMaps := c.typed.CoreV1().ConfigMaps(namespace)
 	record := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: recordName(job), Labels: map[string]string{bookkeepingLabel: "run"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{bookkeepingLabel: "run"}},
 		Data:       map[string]string{recordKey: string(content)},
 	}
 	err := retryConflicts(ctx, func() error {
@@ -70,9 +65,9 @@ func (c *Client) PutRecord(ctx context.Context, namespace, job string, content [
 	return nil
 }
 
-// DeleteRecord removes a job's run record.
-func (c *Client) DeleteRecord(ctx context.Context, namespace, job string) error {
+// DeleteRecord removes a run record.
+func (c *Client) DeleteRecord(ctx context.Context, namespace, name string) error {
 	return IgnoreGone(retryConflicts(ctx, func() error {
-		return c.typed.CoreV1().ConfigMaps(namespace).Delete(ctx, recordName(job), metav1.DeleteOptions{})
+		return c.typed.CoreV1().ConfigMaps(namespace).Delete(ctx, name, metav1.DeleteOptions{})
 	}))
 }

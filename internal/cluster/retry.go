@@ -138,7 +138,9 @@ func (r *retrier) requestTimeout() time.Duration {
 }
 
 // patienceFor says for how long, from the first try, this outcome is worth repeating.
-func (r *retrier) patienceFor(request *http.Request, body []byte, response *http.Response, answer []byte, err error, try int) time.Duration {
+func (r *retrier) patienceFor(
+	request *http.Request, body []byte, response *http.Response, answer []byte, err error, try int,
+) time.Duration {
 	patience := r.link.patience
 	if err != nil {
 		var untrusted *tls.CertificateVerificationError
@@ -154,7 +156,8 @@ func (r *retrier) patienceFor(request *http.Request, body []byte, response *http
 		return patience
 	case code == http.StatusConflict && request.Method != http.MethodPost:
 		// With no precondition of ours, the conflict was the server's own.
-		if !bytes.Contains(body, []byte(`"resourceVersion"`)) && !bytes.Contains(body, []byte(`"uid"`)) && bytes.HasPrefix(body, []byte("{")) {
+		if !bytes.Contains(body, []byte(`"resourceVersion"`)) && !bytes.Contains(body, []byte(`"uid"`)) &&
+			bytes.HasPrefix(body, []byte("{")) {
 			return min(patience, webhookPatience)
 		}
 	case code != http.StatusTooManyRequests && code < http.StatusInternalServerError, code == http.StatusNotImplemented:
@@ -182,7 +185,9 @@ func (r *retrier) recoverCreate(request *http.Request, response *http.Response, 
 	}
 	get := request.Clone(request.Context())
 	get.Method, get.Body, get.GetBody, get.ContentLength = http.MethodGet, nil, nil, 0
-	get.URL.Path, get.URL.RawPath, get.URL.RawQuery = strings.TrimSuffix(get.URL.Path, "/")+"/"+status.Details.Name, "", ""
+	get.URL.Path = strings.TrimSuffix(get.URL.Path, "/") + "/" + status.Details.Name
+	get.URL.RawPath = ""
+	get.URL.RawQuery = ""
 	if existing, err := r.RoundTrip(get); err == nil && existing.StatusCode == http.StatusOK {
 		return existing
 	}

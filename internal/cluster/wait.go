@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -56,14 +57,15 @@ func scopes(targets []model.Target) iter.Seq2[model.Ref, map[string]string] {
 func Gone(targets []model.Target) []Condition {
 	var conditions []Condition
 	for of, uids := range scopes(targets) {
-		conditions = append(conditions, Condition{Of: of, metadataOnly: true, Pending: func(objects []*model.Object) (pending []string, _ error) {
-			for _, o := range objects {
-				if uid, awaited := uids[o.Name]; awaited && (uid == "" || uid == o.UID) {
-					pending = append(pending, Lingering(o))
+		conditions = append(conditions, Condition{Of: of, metadataOnly: true,
+			Pending: func(objects []*model.Object) (pending []string, _ error) {
+				for _, o := range objects {
+					if uid, awaited := uids[o.Name]; awaited && (uid == "" || uid == o.UID) {
+						pending = append(pending, Lingering(o))
+					}
 				}
-			}
-			return pending, nil
-		}})
+				return pending, nil
+			}})
 	}
 	return conditions
 }
@@ -72,20 +74,22 @@ func Gone(targets []model.Target) []Condition {
 func Each(targets []model.Target, pendingOf func(*model.Object) ([]string, error)) []Condition {
 	var conditions []Condition
 	for of, uids := range scopes(targets) {
-		conditions = append(conditions, Condition{Of: of, Pending: func(objects []*model.Object) (pending []string, _ error) {
-			for _, name := range slices.Sorted(maps.Keys(uids)) {
-				i := slices.IndexFunc(objects, func(o *model.Object) bool { return o.Name == name })
-				if i < 0 {
-					pending = append(pending, of.Kind+" "+name+" to exist")
-					continue
+		conditions = append(conditions, Condition{Of: of,
+			Pending: func(objects []*model.Object) (pending []string, _ error) {
+				for _, name := range slices.Sorted(maps.Keys(uids)) {
+					i := slices.IndexFunc(objects, func(o *model.Object) bool { return o.Name == name })
+					if i < 0 {
+						pending = append(pending, of.Kind+" "+name+" to exist")
+						continue
+					}
+					more, err := pendingOf(objects[i])
+					pending = append(pending, more...)
+					if err != nil {
+						return nil, err
+					}
 				}
-				more, err := pendingOf(objects[i])
-				if pending = append(pending, more...); err != nil {
-					return nil, err
-				}
-			}
-			return pending, nil
-		}})
+				return pending, nil
+			}})
 	}
 	return conditions
 }
@@ -148,39 +152,45 @@ func (c *Client) until(ctx context.Context, condition Condition, report func([]s
 		}
 		return err
 	}
-	q := query{resource: resource, namespace: condition.Of.Namespace, name: condition.Of.Name, depth: depthOf(resource.Type)}
+	q := query{
+		resource: resource, namespace: condition.Of.Namespace, name: condition.Of.Name, depth: depthOf(resource.Type),
+	}
 	if condition.metadataOnly {
 		q.depth = metadataOnly
 	}
-	for pause := firstBackoff; ; pause = min(2*pause, time.Second) {
-		objects, version, err := c.list(ctx, q)
-		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			return err
-		}
-		if IgnoreGone(err) == nil {
-			state := map[string]*model.Object{}
-			for _, o := range objects {
-				state[o.Path()] = o
-			}
-			if done, err := judge(state); done {
-				return err
-			}
-			if done, err := c.follow(ctx, q, version, state, judge); done {
-				return err
-			}
-		} else if ctx.Err() == nil {
-			report([]string{resource.Plural + " (unreadable: " + err.Error() + ")"})
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
+	ended := Poll(ctx, firstBackoff, time.Second, func() (done bool) {
+		done, err = c.listAndWatch(ctx, q, judge, report)
+		return done
+	})
+	if !ended {
+		return ctx.Err()
 	}
+	return err
 }
 
-// follow applies a watch's events to state. Without the right to watch, the caller's relisting amounts to polling.
-func (c *Client) follow(ctx context.Context, q query, version string, state map[string]*model.Object, judge func(map[string]*model.Object) (bool, error)) (bool, error) {
+// judgement says whether a wait is over, given the objects by path.
+type judgement func(state map[string]*model.Object) (done bool, err error)
+
+// listAndWatch judges each state for as long as one watch lasts.
+// Without the right to watch, the caller's relisting amounts to polling.
+func (c *Client) listAndWatch(ctx context.Context, q query, judge judgement, report func([]string)) (bool, error) {
+	objects, version, err := c.list(ctx, q)
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		return true, err
+	} else if IgnoreGone(err) != nil {
+		if ctx.Err() == nil {
+			report([]string{q.resource.Plural + " (unreadable: " + err.Error() + ")"})
+		}
+		return false, nil
+	}
+	state := map[string]*model.Object{}
+	for _, o := range objects {
+		state[o.Path()] = o
+	}
+	done, verdict := judge(state)
+	if done {
+		return true, verdict
+	}
 	// A connection that died silently must not outlast the wait.
 	ctx, cancel := context.WithTimeout(withPatience(ctx, 0), 30*time.Second)
 	defer cancel()
@@ -188,8 +198,7 @@ func (c *Client) follow(ctx context.Context, q query, version string, state map[
 	if err != nil {
 		return false, nil
 	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
+	_, _ = watchtools.UntilWithoutRetry(ctx, watcher, func(event watch.Event) (bool, error) {
 		switch event.Type {
 		case watch.Added, watch.Modified:
 			o := describe(q, event.Object)
@@ -197,12 +206,11 @@ func (c *Client) follow(ctx context.Context, q query, version string, state map[
 		case watch.Deleted:
 			delete(state, describe(q, event.Object).Path())
 		case watch.Error:
-			return false, nil
+			return true, nil
 		case watch.Bookmark:
 		}
-		if done, err := judge(state); done {
-			return true, err
-		}
-	}
-	return false, nil
+		done, verdict = judge(state)
+		return done, nil
+	})
+	return done, verdict
 }

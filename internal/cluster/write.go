@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
@@ -17,10 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 
-// Delete deletes exactly the target, and reports whether it is gone already. A successor of the same name is left alone.
+// Delete deletes exactly the target, and reports whether it is gone already.
+// A successor of the same name is left alone.
 // With a version, it fails with ErrChanged if the object has been written since.
 func (c *Client) Delete(ctx context.Context, target model.Target, version string) (gone bool, err error) {
 	return c.delete(ctx, target, version, metav1.DeleteOptions{})
@@ -32,7 +33,9 @@ func (c *Client) ForceDelete(ctx context.Context, target model.Target) error {
 	return err
 }
 
-func (c *Client) delete(ctx context.Context, target model.Target, version string, options metav1.DeleteOptions) (gone bool, err error) {
+func (c *Client) delete(
+	ctx context.Context, target model.Target, version string, options metav1.DeleteOptions,
+) (gone bool, err error) {
 	if target.UID == "" {
 		return false, fmt.Errorf("refusing to delete %s without its UID", target.Ref)
 	}
@@ -60,7 +63,8 @@ func (c *Client) delete(ctx context.Context, target model.Target, version string
 			}
 			// "Not found" can also come from admission, about the namespace. Only a read settles it.
 			if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-				if gone = c.isGone(ctx, target); gone {
+				gone = c.isGone(ctx, target)
+				if gone {
 					return nil
 				}
 			}
@@ -79,18 +83,12 @@ func (c *Client) isGone(ctx context.Context, target model.Target) bool {
 	return err == nil && string(live.GetUID()) != target.UID || err != nil && IgnoreGone(err) == nil
 }
 
-func retryConflicts(ctx context.Context, write func() error) error {
-	for pause := firstBackoff; ; pause = min(2*pause, maxBackoff) {
-		err := write()
-		if !apierrors.IsConflict(err) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause):
-		}
-	}
+func retryConflicts(ctx context.Context, write func() error) (err error) {
+	Poll(ctx, firstBackoff, maxBackoff, func() bool {
+		err = write()
+		return !apierrors.IsConflict(err)
+	})
+	return err
 }
 
 // ErrChanged says that an object is no longer the version that a write was conditional on.
@@ -106,11 +104,14 @@ func (c *Client) Edit(ctx context.Context, target model.Target, change func(*uns
 }
 
 // Rewrite is Edit, and returns the object as written.
-func (c *Client) Rewrite(ctx context.Context, target model.Target, change func(*unstructured.Unstructured) error) (written *unstructured.Unstructured, err error) {
+func (c *Client) Rewrite(
+	ctx context.Context, target model.Target, change func(*unstructured.Unstructured) error,
+) (written *unstructured.Unstructured, err error) {
 	var churn Churn
 	err = retryConflicts(ctx, func() error {
 		live, err := c.Get(ctx, target.Ref)
-		if err != nil && IgnoreGone(err) == nil || err == nil && target.UID != "" && string(live.GetUID()) != target.UID {
+		if err != nil && IgnoreGone(err) == nil ||
+			err == nil && target.UID != "" && string(live.GetUID()) != target.UID {
 			return ErrGone
 		} else if err != nil {
 			return err
@@ -120,18 +121,21 @@ func (c *Client) Rewrite(ctx context.Context, target model.Target, change func(*
 			return err
 		}
 		// Leaving the version out of the original puts it into the patch, as its precondition.
-		if written = edited; !churn.Starves(live) {
+		written = edited
+		if !churn.Starves(live) {
 			live.SetResourceVersion("")
 		}
 		patch, err := mergePatch(live, edited)
-		if err != nil || string(patch) == "{}" || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, edited.GetResourceVersion()) {
+		if err != nil || string(patch) == "{}" ||
+			string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, edited.GetResourceVersion()) {
 			return err
 		}
 		objects, err := c.objects(ctx, target.Ref)
 		if err != nil {
 			return err
 		}
-		written, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+		written, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch,
+			metav1.PatchOptions{FieldManager: FieldManager})
 		if apierrors.IsNotFound(err) && c.isGone(ctx, target) {
 			return ErrGone
 		}
@@ -154,7 +158,7 @@ func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
 
 // Create creates an object, and returns it as the API server has stored it.
 func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	objects, err := c.objects(ctx, RefOf(o))
+	objects, err := c.objects(ctx, apiobject.RefOf(o))
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +174,9 @@ func (c *Client) Finalize(ctx context.Context, target model.Target, remove func(
 			return err
 		}
 		before := len(ns.Spec.Finalizers)
-		ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return remove(string(f)) })
+		ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool {
+			return remove(string(f))
+		})
 		if len(ns.Spec.Finalizers) == before {
 			return nil
 		}
@@ -191,5 +197,6 @@ func FailedWebhook(err error) string {
 
 // FailedConversion reports whether an error blames a conversion webhook, or the cache that one keeps from filling.
 func FailedConversion(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "conversion webhook for") || strings.Contains(err.Error(), "storage is (re)initializing"))
+	return err != nil && (strings.Contains(err.Error(), "conversion webhook for") ||
+		strings.Contains(err.Error(), "storage is (re)initializing"))
 }

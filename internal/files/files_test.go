@@ -28,7 +28,8 @@ func TestTextReadsFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestTextRefusesWhatItCannotTell(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: b\nname: caf\xe9\n": "line 2: not UTF-8", "\xff\xfea\x00b": "cut short", strings.Repeat("x", MiB+1): "limit of 1 MiB",
+		"a: b\nname: caf\xe9\n": "line 2: not UTF-8", "\xff\xfea\x00b": "cut short",
+		strings.Repeat("x", MiB+1): "limit of 1 MiB",
 	} {
 		if _, err := Text(strings.NewReader(text), MiB); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -39,7 +40,8 @@ func TestTextRefusesWhatItCannotTell(t *testing.T) {
 func TestPEMReadsAsPeopleSaveIt(t *testing.T) {
 	const one = "-----BEGIN CERTIFICATE-----\nQUJD\nREVG\n-----END CERTIFICATE-----\n"
 	for _, saved := range []string{
-		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# new root\n" + one + "\n\n", strings.ReplaceAll("  "+one+one, "\n", " \n\n\t"),
+		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# new root\n" + one + "\n\n",
+		strings.ReplaceAll("  "+one+one, "\n", " \n\n\t"),
 	} {
 		if got := TidyPEM(saved); got != one+one {
 			t.Errorf("%q reads as %q", saved, got)
@@ -66,7 +68,8 @@ func TestWritePrivateReplacesAndLeavesNothingElse(t *testing.T) {
 	}
 	content, _ := os.ReadFile(path)
 	info, _ := os.Stat(path)
-	if entries, _ := os.ReadDir(filepath.Dir(path)); string(content) != "new" || info.Mode().Perm() != 0o600 || len(entries) != 1 {
+	if entries, _ := os.ReadDir(filepath.Dir(path)); string(content) != "new" || info.Mode().Perm() != 0o600 ||
+		len(entries) != 1 {
 		t.Fatalf("%q, %v, %v", content, info.Mode(), entries)
 	}
 	if WritePrivate(filepath.Dir(path), nil) == nil {

@@ -2,7 +2,8 @@ package files
 
 import "strings"
 
-// TidyPEM drops from a file of certificates or keys what editors and people add: comments, blank lines, a "---" and space around lines.
+// TidyPEM drops from a file of certificates or keys what editors and people add: comments, blank lines, a "---" and
+// space around lines.
 // Any other text, which may be a configuration with a certificate inside, comes back as it is.
 func TidyPEM(text string) string {
 	var tidy strings.Builder
@@ -11,7 +12,8 @@ func TidyPEM(text string) string {
 		switch line = strings.TrimSpace(line); {
 		case line == "" || line == "---" || line[0] == '#':
 			continue
-		case !inside && !strings.HasPrefix(line, "-----BEGIN "), strings.Contains(line, ":"), strings.HasPrefix(line, "-----BEGIN PGP "):
+		case !inside && !strings.HasPrefix(line, "-----BEGIN "), strings.Contains(line, ":"),
+			strings.HasPrefix(line, "-----BEGIN PGP "):
 			// After a block's headers, and in any of PGP's, a blank line counts.
 			return text
 		}

@@ -16,8 +16,8 @@ import (
 // MiB is the unit of the limits on files.
 const MiB = 1 << 20
 
-// ReadText reads a file of at most limit bytes as UTF-8 with Unix line ends.
-func ReadText(path string, limit int64) ([]byte, error) {
+// Read reads a file of at most limit bytes.
+func Read(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, cause(err))
@@ -26,9 +26,22 @@ func ReadText(path string, limit int64) ([]byte, error) {
 	if info, err := file.Stat(); err == nil && info.Size() > limit {
 		return nil, fmt.Errorf("%s: %w", path, tooLarge(limit))
 	}
-	text, err := Text(file, limit)
+	data, err := Limited(file, limit)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, cause(err))
+	}
+	return data, nil
+}
+
+// ReadText is Read, and then Decode.
+func ReadText(path string, limit int64) ([]byte, error) {
+	data, err := Read(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return text, nil
 }
@@ -52,12 +65,18 @@ func Limited(r io.Reader, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// Text is ReadText for a stream. It accepts byte order marks, UTF-16, and Windows and old Mac line ends.
+// Text is ReadText for a stream.
 func Text(r io.Reader, limit int64) ([]byte, error) {
 	data, err := Limited(r, limit)
 	if err != nil {
 		return nil, err
 	}
+	return Decode(data)
+}
+
+// Decode returns text as UTF-8 with Unix line ends. It accepts byte order marks, UTF-16, and Windows and old Mac
+// line ends.
+func Decode(data []byte) (_ []byte, err error) {
 	if order, wide := utf16Order(data); wide {
 		if len(data)%2 != 0 {
 			return nil, errors.New("UTF-16 text that is cut short")
@@ -74,7 +93,8 @@ func Text(r io.Reader, limit int64) ([]byte, error) {
 		return data, nil
 	}
 	bad := bytes.IndexFunc(data, func(r rune) bool { return r == utf8.RuneError || r == 0 })
-	return nil, fmt.Errorf("line %d: not UTF-8 or UTF-16 text; save the file as UTF-8", bytes.Count(data[:bad], []byte("\n"))+1)
+	return nil, fmt.Errorf("line %d: not UTF-8 or UTF-16 text; save the file as UTF-8",
+		bytes.Count(data[:bad], []byte("\n"))+1)
 }
 
 // utf16Order goes by the byte order mark or, without one, by the zero half of a first ASCII character.

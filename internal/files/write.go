@@ -29,14 +29,17 @@ func WritePrivate(path string, data []byte) error {
 	return nil
 }
 
-// CreatePrivate makes a new file with mode 0600, for the caller to append to.
-func CreatePrivate(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+// AppendPrivate adds to a file, which gets mode 0600 if it is new. With durable, it waits for the disk.
+func AppendPrivate(path string, data []byte, durable bool) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("write %s: %w", path, cause(err))
+		return fmt.Errorf("write %s: %w", path, cause(err))
 	}
-	syncFolder(filepath.Dir(path))
-	return file, nil
+	_, err = file.Write(data)
+	if err == nil && durable {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
 }
 
 // syncFolder makes a file's name survive a power cut. Windows cannot do that, and does not need it.

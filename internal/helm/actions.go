@@ -44,7 +44,8 @@ type Witness interface {
 // ErrMovedOn says that a release is no longer the one that was planned for.
 var ErrMovedOn = errors.New("somebody else has changed the release since the plan was made; run the command again")
 
-// Apply installs or upgrades the release, without waiting for it. begin is called just before Helm may write a revision.
+// Apply installs or upgrades the release, without waiting for it.
+// begin is called just before Helm may write a revision.
 func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revision int) error) error {
 	ahead := d.takeHeadStart()
 	defer ahead.abandon()
@@ -77,8 +78,10 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revisi
 		return err
 	}
 	// An install only logs the failure of its last write.
-	if newest, err = d.newestRecord(ctx, limits); err == nil && newest.Labels["status"] == release.StatusPendingInstall.String() {
-		return fmt.Errorf("its objects are installed, but %s could not be marked as deployed; run the command again", newest.Ref)
+	if newest, err = d.newestRecord(ctx, limits); err == nil &&
+		newest.Labels["status"] == release.StatusPendingInstall.String() {
+		return fmt.Errorf("its objects are installed, but %s could not be marked as deployed; run the command again",
+			newest.Ref)
 	}
 	return err
 }
@@ -92,10 +95,13 @@ func nextRevision(newest *model.Object) int {
 
 // newestRecord reads from metadata alone where the release stands now. Without a record, the result is empty.
 func (d *Deployment) newestRecord(ctx context.Context, limits Limits) (*model.Object, error) {
-	objects, err := d.client.List(ctx, model.Ref{APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.storageNamespace()})
+	objects, err := d.client.List(ctx, model.Ref{
+		APIVersion: "v1", Kind: d.recordKind(limits), Namespace: d.storageNamespace(),
+	})
 	newest := &model.Object{}
 	for _, o := range objects {
-		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release && (newest.UID == "" || model.RevisionOf(o) > model.RevisionOf(newest)) {
+		if isRecord(o.Kind, o.Name, o.Labels) && o.Labels["name"] == d.Release &&
+			(newest.UID == "" || model.RevisionOf(o) > model.RevisionOf(newest)) {
 			newest = o
 		}
 	}
@@ -144,7 +150,9 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 	})
 	if d.installs() {
 		install := action.NewInstall(config)
-		install.ReleaseName, install.Namespace, install.Timeout = d.Release, d.Namespace, limits.Timeout
+		install.ReleaseName = d.Release
+		install.Namespace = d.Namespace
+		install.Timeout = limits.Timeout
 		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, finish
 		_, err = install.Run(loaded, Merge(nil, d.Values))
 		return d.masked(err)
@@ -162,7 +170,9 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 }
 
 // Rollback returns the release to a revision, and reports false if it has not moved from there.
-func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits, begin func(revision int) error) (bool, error) {
+func (d *Deployment) Rollback(
+	ctx context.Context, revision int, limits Limits, begin func(revision int) error,
+) (bool, error) {
 	newest, err := d.newestRecord(ctx, limits)
 	if err != nil || newest.UID != "" && model.RevisionOf(newest) == revision {
 		return false, err
@@ -175,7 +185,9 @@ func (d *Deployment) Rollback(ctx context.Context, revision int, limits Limits, 
 		return false, err
 	}
 	rollback := action.NewRollback(config)
-	rollback.Version, rollback.Timeout, rollback.MaxHistory = revision, limits.Timeout, limits.MaxHistory
+	rollback.Version = revision
+	rollback.Timeout = limits.Timeout
+	rollback.MaxHistory = limits.MaxHistory
 	return true, d.masked(rollback.Run(d.Release))
 }
 

@@ -7,7 +7,8 @@ import (
 	"sync"
 )
 
-// clusterCall matches what lets a template see the cluster. In JSON, "lookup" can follow the n of an escaped line break.
+// clusterCall matches what lets a template see the cluster.
+// In JSON, "lookup" can follow the n of an escaped line break.
 var clusterCall = regexp.MustCompile(`(lookup|\bCapabilities)\b`)
 
 // headStart is a Helm action that renders while earlier steps run, and then waits for its turn to write.

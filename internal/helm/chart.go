@@ -56,7 +56,8 @@ func (c *Chart) load() (*chart.Chart, error) {
 	return loaded, nil
 }
 
-// Open checks the chart, and must come before any other use of it. A wrapper has the same name as the chart that it depends on.
+// Open checks the chart, and must come before any other use of it.
+// A wrapper has the same name as the chart that it depends on.
 func (c *Chart) Open() error {
 	loaded, err := c.load()
 	if err != nil {
@@ -64,8 +65,11 @@ func (c *Chart) Open() error {
 	}
 	c.metadata, c.defaults, c.plain = loaded.Metadata, loaded.Values, true
 	for _, sub := range loaded.Dependencies() {
-		if c.plain = c.plain && sub.Metadata.Type == "library"; sub.Name() == loaded.Name() {
-			c.wrapped, c.wrappedKey, c.wrappedDefaults = sub.Metadata, sub.Name(), sub.Values
+		c.plain = c.plain && sub.Metadata.Type == "library"
+		if sub.Name() == loaded.Name() {
+			c.wrapped = sub.Metadata
+			c.wrappedKey = sub.Name()
+			c.wrappedDefaults = sub.Values
 		}
 	}
 	for _, dependency := range loaded.Metadata.Dependencies {
@@ -117,7 +121,8 @@ func (c *Chart) Share(values Values) Values {
 	return passed
 }
 
-// DefaultsTo reports whether the vendor's chart would use some text for a value, which it may have under "global" or at the top.
+// DefaultsTo reports whether the vendor's chart would use some text for a value, which it may have under "global" or at
+// the top.
 func (c *Chart) DefaultsTo(values Values, key, text string) bool {
 	defaults := c.defaults
 	if c.wrapped != nil {
@@ -201,7 +206,8 @@ func (f *folder) scan(path string, depth int) {
 	}
 	if metadata != nil {
 		f.offers[metadata.Name] = append(f.offers[metadata.Name], offer{
-			version: metadata.Version, appVersion: metadata.AppVersion, place: filepath.Dir(path), fetch: func() (*Chart, error) { return fromPath(path) },
+			version: metadata.Version, appVersion: metadata.AppVersion, place: filepath.Dir(path),
+			fetch: func() (*Chart, error) { return fromPath(path) },
 		})
 		return
 	}
@@ -239,8 +245,10 @@ func (c *Chart) Unmentioned(values Values) (paths []string) {
 			// A packed subchart's text cannot be searched, and it may read the global values.
 			unknown := prefix == "" && key != "global" && !c.mentions(regexp.QuoteMeta(key))
 			// A near miss is often part of the right key, or a word in a comment, so only its use as a key counts.
-			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") && prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
-			if _, known := defaults[key]; unknown || nearMiss && !known && !c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
+			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") &&
+				prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
+			if _, known := defaults[key]; unknown ||
+				nearMiss && !known && !c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
 				paths = append(paths, prefix+key)
 			}
 		}
@@ -251,5 +259,7 @@ func (c *Chart) Unmentioned(values Values) (paths []string) {
 
 func (c *Chart) mentions(pattern string) bool {
 	mention, err := regexp.Compile(pattern)
-	return err != nil || slices.ContainsFunc(c.Files, func(f *chart.File) bool { return f != nil && mention.Match(f.Data) })
+	return err != nil || slices.ContainsFunc(c.Files, func(f *chart.File) bool {
+		return f != nil && mention.Match(f.Data)
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
 )
@@ -20,12 +21,13 @@ import (
 func byKey(objects []*unstructured.Unstructured) map[model.Key]*unstructured.Unstructured {
 	index := map[model.Key]*unstructured.Unstructured{}
 	for _, o := range objects {
-		index[cluster.RefOf(o).Key()] = o
+		index[apiobject.RefOf(o).Key()] = o
 	}
 	return index
 }
 
-// compare renders the chart, and sets each object beside what is installed: the stored manifest, or the live object where that has none.
+// compare renders the chart, and sets each object beside what is installed: the stored manifest, or the live object
+// where that has none.
 func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptions) error {
 	var first, second *output
 	var stored []*unstructured.Unstructured
@@ -34,7 +36,8 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 		first, err = d.render(ctx, options, false)
 		return err
 	})
-	// What differs between two renderings is generated, and no change. A first install into an empty place compares nothing.
+	// What differs between two renderings is generated, and no change.
+	// A first install into an empty place compares nothing.
 	again := func() (err error) {
 		if d.Chart.mayCall(varyingCall) {
 			second, err = d.render(ctx, options, true)
@@ -64,28 +67,30 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 	for i, o := range slices.Concat(first.crds, first.objects) {
 		described, err := cluster.Describe(o)
 		if err != nil {
-			return d.chartError(fmt.Errorf("%s: %w", cluster.RefOf(o), err))
+			return d.chartError(fmt.Errorf("%s: %w", apiobject.RefOf(o), err))
 		}
 		rendered, key := model.Rendered{Object: described, InCRDFolder: i < len(first.crds)}, described.Key()
 		switch {
 		case live[key] != nil && described.CRD != nil:
 			rendered.Diff = d.mask.diff(crdSpec(live[key]), crdSpec(o), nil)
 		case live[key] != nil:
-			rendered.Diff, rendered.Immutable = d.mask.diff(restrict(live[key], o), o, twin[key]), immutableChange(live[key], o)
+			rendered.Diff = d.mask.diff(restrict(live[key], o), o, twin[key])
+			rendered.Immutable = immutableChange(live[key], o)
 		case was[key] != nil && d.snapshot.Get(key) != nil:
-			rendered.Diff, rendered.Immutable = d.mask.diff(was[key], o, twin[key]), immutableChange(was[key], o)
+			rendered.Diff = d.mask.diff(was[key], o, twin[key])
+			rendered.Immutable = immutableChange(was[key], o)
 		}
 		if installed := cmp.Or(live[key], was[key]); installed != nil && key.Type.RunsPods() {
-			rendered.NewPods = !sameValues(cluster.PodOf(installed).Object, cluster.PodOf(o).Object)
+			rendered.NewPods = !sameValues(apiobject.PodOf(installed).Object, apiobject.PodOf(o).Object)
 		}
 		d.Objects = append(d.Objects, rendered)
 	}
 	for _, hook := range first.hooks {
-		d.Hooks = append(d.Hooks, cluster.RefOf(hook))
+		d.Hooks = append(d.Hooks, apiobject.RefOf(hook))
 	}
 	d.RunningHooks = nil
 	for _, hook := range first.running {
-		d.RunningHooks = append(d.RunningHooks, cluster.RefOf(hook))
+		d.RunningHooks = append(d.RunningHooks, apiobject.RefOf(hook))
 	}
 	d.options, d.first, d.second = options, first, second
 	d.noteHistory(stored, byKey(first.objects))
@@ -93,10 +98,12 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 }
 
 // readUnrecorded fetches the chart's objects that exist and that the stored manifest says nothing about.
-func (d *Deployment) readUnrecorded(ctx context.Context, out *output, stored map[model.Key]*unstructured.Unstructured) (map[model.Key]*unstructured.Unstructured, error) {
+func (d *Deployment) readUnrecorded(
+	ctx context.Context, out *output, stored map[model.Key]*unstructured.Unstructured,
+) (map[model.Key]*unstructured.Unstructured, error) {
 	var targets []model.Target
 	for i, o := range slices.Concat(out.crds, out.objects) {
-		key := cluster.RefOf(o).Key()
+		key := apiobject.RefOf(o).Key()
 		if live := d.snapshot.Get(key); live != nil && (stored[key] == nil || i < len(out.crds)) {
 			targets = append(targets, live.Target())
 		}
@@ -106,9 +113,12 @@ func (d *Deployment) readUnrecorded(ctx context.Context, out *output, stored map
 }
 
 func (d *Deployment) noteHistory(stored []*unstructured.Unstructured, now map[model.Key]*unstructured.Unstructured) {
-	d.Stored, d.Dropped, d.StoredCRDs, d.Outdated = nil, nil, map[string][]string{}, map[*model.Object][]model.Ref{}
+	d.Stored = nil
+	d.Dropped = nil
+	d.StoredCRDs = map[string][]string{}
+	d.Outdated = map[*model.Object][]model.Ref{}
 	for _, o := range stored {
-		d.Stored = append(d.Stored, cluster.RefOf(o))
+		d.Stored = append(d.Stored, apiobject.RefOf(o))
 		if o.GetKind() != model.TypeCRD.Kind() {
 			continue
 		}
@@ -157,13 +167,13 @@ func crdSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 func restrict(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	content, _ := cluster.Restrict(live.Object, wanted.Object).(Values)
+	content, _ := apiobject.Restrict(live.Object, wanted.Object).(Values)
 	return &unstructured.Unstructured{Object: content}
 }
 
 func immutableChange(was, now *unstructured.Unstructured) string {
 	path := "spec.selector"
-	switch t := cluster.RefOf(now).Type(); t {
+	switch t := apiobject.RefOf(now).Type(); t {
 	case model.TypeRoleBinding, model.TypeClusterRoleBinding:
 		path = "roleRef.name"
 	case model.TypeDeployment, model.TypeDaemonSet, model.TypeStatefulSet:

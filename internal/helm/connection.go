@@ -8,11 +8,9 @@ import (
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
-	"helm.sh/helm/v3/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
@@ -43,7 +41,8 @@ func (g *connection) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, er
 func (g *connection) ToRESTMapper() (meta.RESTMapper, error) { return g.mapper, nil }
 
 func (g *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{},
+		&clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
 }
 
 // configure makes a configuration for one action; Helm's actions change theirs.
@@ -57,19 +56,15 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 	g.discovery = memory.NewMemCacheClient(direct)
 	g.mapper = restmapper.NewDeferredDiscoveryRESTMapper(g.discovery)
 	config := &action.Configuration{}
-	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits)), func(string, ...any) {}); err != nil {
+	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits)),
+		func(string, ...any) {}); err != nil {
 		return nil, nil, err
-	}
-	if config.Releases.Name() == driver.SecretsDriverName {
-		core, err := coreclient.NewForConfig(g.config)
-		if err != nil {
-			return nil, nil, err
-		}
-		config.Releases.Driver = quickRecords{Driver: config.Releases.Driver, secrets: core.Secrets(d.storageNamespace())}
 	}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
-	guarded := &guardedClient{Client: client, mayPrune: limits.MayPrune, witness: limits.Witness, dataFrom: byKey(limits.DataFrom)}
+	guarded := &guardedClient{
+		Client: client, mayPrune: limits.MayPrune, witness: limits.Witness, dataFrom: byKey(limits.DataFrom),
+	}
 	guarded.heldUntil = func(mapping *meta.RESTMapping) time.Time { return d.heldUntil(ctx, mapping) }
 	for _, revision := range d.history {
 		if d.base != nil && model.RevisionOf(revision.source) != d.Existing.DeployedRevision {

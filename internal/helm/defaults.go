@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/meshctl/meshctl/internal/quirks"
 )
 
 func sameValues(a, b any) bool {
@@ -42,7 +44,7 @@ func knows(defaults Values, path []string) (value any, known bool) {
 // unwrapped returns a chart's defaults with any that it keeps under a private top-level key moved up.
 func unwrapped(defaults Values) Values {
 	for key, value := range defaults {
-		if inner, isMap := value.(Values); isMap && strings.HasPrefix(key, "_") {
+		if inner, isMap := value.(Values); isMap && quirks.HidesDefaults(key) {
 			defaults = Merge(inner, defaults)
 		}
 	}
@@ -53,7 +55,8 @@ var imageKey = regexp.MustCompile(`(?i)(^|\.)(tag|digest|[a-z]*image\.version|[a
 
 func pinsImage(path []string, value any) bool {
 	text, isText := value.(string)
-	fullReference := isText && strings.HasSuffix(strings.ToLower(path[len(path)-1]), "image") && strings.Contains(text[strings.LastIndex(text, "/")+1:], ":")
+	fullReference := isText && strings.HasSuffix(strings.ToLower(path[len(path)-1]), "image") &&
+		strings.Contains(text[strings.LastIndex(text, "/")+1:], ":")
 	return fullReference || value != nil && value != "" && imageKey.MatchString(strings.Join(path, "."))
 }
 
@@ -75,7 +78,8 @@ func (c *Chart) Departures(effective Values, running string) Values {
 
 // isVersion reports whether a value only repeats the version that is running.
 func isVersion(path []string, value any, running string) bool {
-	return value == running && (pinsImage(path, value) || strings.HasSuffix(strings.ToLower(path[len(path)-1]), "version"))
+	return value == running && (pinsImage(path, value) ||
+		strings.HasSuffix(strings.ToLower(path[len(path)-1]), "version"))
 }
 
 // WithoutVersion returns recorded values without those that would hold the mesh at the running version.

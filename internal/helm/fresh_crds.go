@@ -12,7 +12,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// creationHold is for how long the API server sleeps on each create of a kind whose CRD was established less than that ago.
+// creationHold is for how long the API server sleeps on each create of a kind whose CRD was established less than that
+// ago.
 const creationHold = 2 * time.Second
 
 // Create keeps Helm's order, and waits out what is left of a new CRD's first seconds, which is shorter than being held.
@@ -20,7 +21,8 @@ func (c *guardedClient) Create(resources kube.ResourceList) (*kube.Result, error
 	result, created := &kube.Result{}, 0
 	createUpTo := func(end int) error {
 		more, err := c.Client.Create(resources[created:end])
-		if created = end; more != nil {
+		created = end
+		if more != nil {
 			result.Created = append(result.Created, more.Created...)
 		}
 		return err
@@ -42,7 +44,8 @@ func (c *guardedClient) Create(resources kube.ResourceList) (*kube.Result, error
 	return result, err
 }
 
-// heldUntil says until when, by the local clock, a create of the kind would be held. Only a kind that this run brought can be.
+// heldUntil says until when, by the local clock, a create of the kind would be held.
+// Only a kind that this run brought can be.
 func (d *Deployment) heldUntil(ctx context.Context, mapping *meta.RESTMapping) time.Time {
 	kind := mapping.GroupVersionKind
 	if _, old := d.snapshot.Resources[model.TypeOf(kind.Group, kind.Kind)]; old {

@@ -7,18 +7,17 @@ import (
 	"strings"
 	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
-	"k8s.io/utils/ptr"
-
 	"golang.org/x/sync/errgroup"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
@@ -31,7 +30,8 @@ type guardedClient struct {
 	witness   Witness
 	heldUntil func(*meta.RESTMapping) time.Time
 	dataFrom  map[model.Key]*unstructured.Unstructured
-	// unfinished are the manifests of revisions that failed. Helm compares only with the last good one, and would leave what they added.
+	// unfinished are the manifests of revisions that failed.
+	// Helm compares only with the last good one, and would leave what they added.
 	unfinished []string
 }
 
@@ -49,8 +49,8 @@ func keyOf(info *resource.Info) model.Key {
 	return key
 }
 
-// Update takes the place of Helm's own. It prunes only what may be pruned, patches custom resources against the live object too,
-// and overwrites no version that the witness has not seen.
+// Update takes the place of Helm's own. It prunes only what may be pruned, patches custom resources against the live
+// object too, and overwrites no version that the witness has not seen.
 func (c *guardedClient) Update(original, target kube.ResourceList, _ bool) (*kube.Result, error) {
 	wanted := map[model.Key]bool{}
 	for _, info := range target {
@@ -82,7 +82,8 @@ func (c *guardedClient) Update(original, target kube.ResourceList, _ bool) (*kub
 	return &kube.Result{}, nil
 }
 
-// updateByKind keeps Helm's order of kinds, and updates the objects of one kind side by side, as Helm does when it creates them.
+// updateByKind keeps Helm's order of kinds, and updates the objects of one kind side by side, as Helm does when it
+// creates them.
 func (c *guardedClient) updateByKind(original, target kube.ResourceList) error {
 	originals := map[model.Key]*unstructured.Unstructured{}
 	for _, info := range original {
@@ -111,19 +112,22 @@ func (c *guardedClient) updateByKind(original, target kube.ResourceList) error {
 func (c *guardedClient) update(original *unstructured.Unstructured, info *resource.Info) error {
 	wanted, _ := info.Object.(*unstructured.Unstructured)
 	var written runtime.Object
-	found, err := c.whileUnchanged(info, func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
-		patch, _, err := patched(original, wanted, live)
-		if written = live; err != nil || string(patch.Data) == "{}" {
-			return err
-		}
-		if version != "" {
-			if patch.Data, err = jsonpatch.MergeMergePatches(patch.Data, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, version)); err != nil {
+	found, err := c.whileUnchanged(info,
+		func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
+			patch, _, err := patched(original, wanted, live)
+			written = live
+			if err != nil || string(patch.Data) == "{}" {
 				return err
 			}
-		}
-		written, err = helper.Patch(info.Namespace, info.Name, patch.Type, patch.Data, nil)
-		return err
-	})
+			if version != "" {
+				if patch.Data, err = jsonpatch.MergeMergePatches(patch.Data,
+					fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, version)); err != nil {
+					return err
+				}
+			}
+			written, err = helper.Patch(info.Namespace, info.Name, patch.Type, patch.Data, nil)
+			return err
+		})
 	if !found && err == nil {
 		written, err = helperFor(info).Create(info.Namespace, true, wanted.DeepCopy())
 	}
@@ -134,17 +138,21 @@ func (c *guardedClient) update(original *unstructured.Unstructured, info *resour
 }
 
 func (c *guardedClient) prune(info *resource.Info) error {
-	_, err := c.whileUnchanged(info, func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
-		if live.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy {
-			return nil
-		}
-		options := &metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground), Preconditions: metav1.NewUIDPreconditions(string(live.GetUID()))}
-		if version != "" {
-			options.Preconditions.ResourceVersion = &version
-		}
-		_, err := helper.DeleteWithOptions(info.Namespace, info.Name, options)
-		return cluster.IgnoreGone(err)
-	})
+	_, err := c.whileUnchanged(info,
+		func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
+			if live.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy {
+				return nil
+			}
+			options := &metav1.DeleteOptions{
+				PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
+				Preconditions:     metav1.NewUIDPreconditions(string(live.GetUID())),
+			}
+			if version != "" {
+				options.Preconditions.ResourceVersion = &version
+			}
+			_, err := helper.DeleteWithOptions(info.Namespace, info.Name, options)
+			return cluster.IgnoreGone(err)
+		})
 	return err
 }
 
@@ -152,14 +160,18 @@ func helperFor(info *resource.Info) *resource.Helper {
 	return resource.NewHelper(info.Client, info.Mapping).WithFieldManager(FieldManager)
 }
 
-// whileUnchanged shows the witness an object, and makes a write that is conditional on that version. It reports whether the object exists.
-func (c *guardedClient) whileUnchanged(info *resource.Info, write func(_ *resource.Helper, live *unstructured.Unstructured, version string) error) (found bool, err error) {
+// whileUnchanged shows the witness an object, and makes a write that is conditional on that version.
+// It reports whether the object exists.
+func (c *guardedClient) whileUnchanged(
+	info *resource.Info, write func(_ *resource.Helper, live *unstructured.Unstructured, version string) error,
+) (found bool, err error) {
 	var churn cluster.Churn
 	helper := helperFor(info)
 	err = retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Factor: 1.3}, func() error {
 		content, err := helper.Get(info.Namespace, info.Name)
 		live, _ := content.(*unstructured.Unstructured)
-		if found = err == nil && live != nil; !found {
+		found = err == nil && live != nil
+		if !found {
 			return cluster.IgnoreGone(err)
 		}
 		if err := c.witness.Overwriting(live); err != nil {
@@ -173,7 +185,8 @@ func (c *guardedClient) whileUnchanged(info *resource.Info, write func(_ *resour
 	return found, err
 }
 
-// reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not let go back.
+// reconcileWithLive keeps what controllers set on a webhook, and reports false for a CRD that the API server would not
+// let go back.
 func reconcileWithLive(target, found runtime.Object) bool {
 	wanted, wantedOK := target.(*unstructured.Unstructured)
 	content, foundOK := found.(*unstructured.Unstructured)
@@ -186,13 +199,18 @@ func reconcileWithLive(target, found runtime.Object) bool {
 		return true
 	}
 	if live.CRD != nil {
-		return !slices.ContainsFunc(live.CRD.StoredVersions, func(version string) bool { return !slices.Contains(next.CRD.Versions, version) })
+		return !slices.ContainsFunc(live.CRD.StoredVersions, func(version string) bool {
+			return !slices.Contains(next.CRD.Versions, version)
+		})
 	}
 	entries, _, _ := unstructured.NestedSlice(wanted.Object, "webhooks")
 	for i, w := range next.Webhooks {
 		// A controller that supplies the CA bundle also tightens the policy, once it serves.
-		tightened := slices.ContainsFunc(live.Webhooks, func(l model.Webhook) bool { return l.Name == w.Name && l.FailClosed })
-		if entry, ok := entries[i].(Values); ok && tightened && w.Backend != nil && len(w.Backend.CABundle) == 0 && !w.FailClosed {
+		tightened := slices.ContainsFunc(live.Webhooks, func(l model.Webhook) bool {
+			return l.Name == w.Name && l.FailClosed
+		})
+		if entry, ok := entries[i].(Values); ok && tightened && w.Backend != nil && len(w.Backend.CABundle) == 0 &&
+			!w.FailClosed {
 			entry["failurePolicy"] = "Fail"
 			_ = unstructured.SetNestedSlice(wanted.Object, entries, "webhooks")
 		}

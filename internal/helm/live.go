@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
@@ -35,12 +36,15 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 	}
 	d.mask.learnSecrets(live)
 	d.planned = live
-	twin, unasked, earlier := byKey(cmp.Or(d.second, d.first).objects), d.renderUnasked(ctx), d.renderEarlier(ctx)
+	twin := byKey(cmp.Or(d.second, d.first).objects)
+	unasked := d.renderUnasked(ctx)
+	earlier := d.renderEarlier(ctx)
 	for _, o := range live {
-		ref := cluster.RefOf(o)
+		ref := apiobject.RefOf(o)
 		key := ref.Key()
 		w := d.write(o)
-		w.Rendered, w.Twin = settings.Flatten(rendered[key]), settings.Flatten(twin[key])
+		w.Rendered = settings.Flatten(rendered[key])
+		w.Twin = settings.Flatten(twin[key])
 		w.Unasked = sync.OnceValue(func() settings.Fields {
 			if unasked() == nil {
 				return nil
@@ -55,21 +59,24 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 		})
 		var original *unstructured.Unstructured
 		for _, revision := range stored {
-			w.Stored, original = append(w.Stored, settings.Flatten(revision[key])), cmp.Or(original, revision[key])
+			w.Stored = append(w.Stored, settings.Flatten(revision[key]))
+			original = cmp.Or(original, revision[key])
 		}
 		if original == nil && d.base != nil {
 			// The recorded chart says nothing about an object that it never had.
 			w.Earlier = func() []settings.Fields { return nil }
 		}
 		if original == nil {
-			w.Stored, w.Exact = nil, w.Exact && !d.ChangesVersion() || d.Installed != nil
+			w.Stored = nil
+			w.Exact = w.Exact && !d.ChangesVersion() || d.Installed != nil
 		}
 		if rendered[key] != nil {
 			patch, after, err := patched(original, rendered[key], o)
 			if err != nil {
 				return d.chartError(fmt.Errorf("%s cannot be patched: %w", ref, err))
 			}
-			d.patches[key], w.After = patch, settings.Flatten(after)
+			d.patches[key] = patch
+			w.After = settings.Flatten(after)
 		}
 		d.note(ref, w, rendered[key] == nil)
 	}
@@ -81,11 +88,16 @@ func (d *Deployment) inForce() []*record {
 	if d.base == nil {
 		return nil
 	}
-	return append([]*record{d.base}, slices.DeleteFunc(slices.Clone(d.history), func(r *record) bool { return r == d.base })...)
+	return append([]*record{d.base}, slices.DeleteFunc(slices.Clone(d.history), func(r *record) bool {
+		return r == d.base
+	})...)
 }
 
-// readLive fetches the objects that the chart writes or drops. CRDs are large, so only those that others have written are read.
-func (d *Deployment) readLive(ctx context.Context, rendered manifest, stored []manifest) ([]*unstructured.Unstructured, error) {
+// readLive fetches the objects that the chart writes or drops.
+// CRDs are large, so only those that others have written are read.
+func (d *Deployment) readLive(
+	ctx context.Context, rendered manifest, stored []manifest,
+) ([]*unstructured.Unstructured, error) {
 	wanted := manifest{}
 	for _, objects := range append(slices.Clone(stored), rendered) {
 		maps.Copy(wanted, objects)
@@ -93,11 +105,12 @@ func (d *Deployment) readLive(ctx context.Context, rendered manifest, stored []m
 	var targets []model.Target
 	for key, o := range wanted {
 		live := d.snapshot.Get(key)
-		if live == nil || live.CRD != nil && (len(stored) == 0 || !slices.ContainsFunc(live.CRD.Writers, isOtherWriter)) {
+		if live == nil || live.CRD != nil &&
+			(len(stored) == 0 || !slices.ContainsFunc(live.CRD.Writers, isOtherWriter)) {
 			continue
 		}
 		target := live.Target()
-		if !removedAPI(d.snapshot, cluster.RefOf(o)) {
+		if !removedAPI(d.snapshot, apiobject.RefOf(o)) {
 			target.APIVersion = o.GetAPIVersion()
 		}
 		targets = append(targets, target)
@@ -111,7 +124,7 @@ func isOtherWriter(manager string) bool {
 
 // write starts the comparison for one live object.
 func (d *Deployment) write(o *unstructured.Unstructured) settings.Write {
-	ref, rules := cluster.RefOf(o), d.Profile.Settings
+	ref, rules := apiobject.RefOf(o), d.Profile.Settings
 	w := settings.Write{
 		Live: settings.NewLive(o), Exact: !d.ChangesVersion() && d.Chart.plain,
 		Vital: fieldsOf(rules.Vital, ref), Inert: fieldsOf(rules.Inert, ref),
@@ -150,7 +163,9 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 		if c.Editor == "" && ref.Type() == model.TypeCRD || dropped && c.Was == nil {
 			continue
 		}
-		d.Losses = append(d.Losses, model.Loss{Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor, Requested: c.Requested})
+		d.Losses = append(d.Losses, model.Loss{
+			Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor, Requested: c.Requested,
+		})
 	}
 	if proxy := fieldsOf(d.Profile.Settings.Proxy, ref); proxy != "" {
 		for _, c := range w.Changes() {
@@ -161,7 +176,8 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 	}
 }
 
-// Overrides returns the values that would give a ConfigMap's document what the live one has, where the chart renders it otherwise.
+// Overrides returns the values that would give a ConfigMap's document what the live one has, where the chart renders it
+// otherwise.
 func (d *Deployment) Overrides(ctx context.Context, place model.Ref, dataKey string, live Values) Values {
 	out, err := d.render(ctx, chartutil.ReleaseOptions{Revision: 1, IsInstall: true}, false)
 	if err != nil || byKey(out.objects)[place.Key()] == nil {
@@ -176,25 +192,31 @@ func (d *Deployment) Overrides(ctx context.Context, place model.Ref, dataKey str
 	})
 }
 
-// EditedMeanwhile reads the release's objects again, and returns them with the hand edits that were made after the plan and would be erased.
-func (d *Deployment) EditedMeanwhile(ctx context.Context) (live []*unstructured.Unstructured, edits []model.Loss, err error) {
+// EditedMeanwhile reads the release's objects again, and returns them with the hand edits that were made after the plan
+// and would be erased.
+func (d *Deployment) EditedMeanwhile(
+	ctx context.Context,
+) (live []*unstructured.Unstructured, edits []model.Loss, err error) {
 	planned, targets := byKey(d.planned), make([]model.Target, len(d.planned))
 	for i, o := range d.planned {
-		targets[i] = cluster.TargetOf(o)
+		targets[i] = apiobject.TargetOf(o)
 	}
 	if live, err = d.client.GetAll(ctx, targets); err != nil {
 		return nil, nil, err
 	}
 	rendered, twin := byKey(d.first.objects), byKey(cmp.Or(d.second, d.first).objects)
 	for _, o := range live {
-		ref := cluster.RefOf(o)
-		if key := ref.Key(); rendered[key] != nil && !cluster.SameButForStatus(planned[key], o) {
+		ref := apiobject.RefOf(o)
+		if key := ref.Key(); rendered[key] != nil && !apiobject.SameButForStatus(planned[key], o) {
 			w := d.write(o)
 			_, after, err := patched(nil, rendered[key], o)
 			if err != nil {
 				return nil, nil, d.masked(err)
 			}
-			w.Stored, w.After, w.Rendered, w.Twin = []settings.Fields{settings.Flatten(planned[key])}, settings.Flatten(after), settings.Flatten(rendered[key]), settings.Flatten(twin[key])
+			w.Stored = []settings.Fields{settings.Flatten(planned[key])}
+			w.After = settings.Flatten(after)
+			w.Rendered = settings.Flatten(rendered[key])
+			w.Twin = settings.Flatten(twin[key])
 			for _, c := range w.HandEdits() {
 				edits = append(edits, model.Loss{Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor})
 			}

@@ -19,7 +19,8 @@ func documents(manifest string) []string {
 	start, offset := 0, 0
 	for line := range strings.Lines(manifest) {
 		if strings.HasPrefix(line, "---") {
-			docs, start = append(docs, manifest[start:offset]), offset+len("---")
+			docs = append(docs, manifest[start:offset])
+			start = offset + len("---")
 		}
 		offset += len(line)
 	}
@@ -39,7 +40,8 @@ type header struct {
 	Items []header `json:"items"`
 }
 
-// withoutBody drops the top-level blocks that say nothing about identity. Parsing CRD schemas would take most of a plan's time.
+// withoutBody drops the top-level blocks that say nothing about identity.
+// Parsing CRD schemas would take most of a plan's time.
 func withoutBody(doc string) string {
 	var kept strings.Builder
 	skipping := false
@@ -88,7 +90,9 @@ func declare(s *model.Snapshot, namespace, manifest string) ([]model.Declared, e
 			if h.Kind == "" || h.Metadata.Name == "" {
 				continue
 			}
-			ref := model.Ref{APIVersion: h.APIVersion, Kind: h.Kind, Namespace: h.Metadata.Namespace, Name: h.Metadata.Name}
+			ref := model.Ref{
+				APIVersion: h.APIVersion, Kind: h.Kind, Namespace: h.Metadata.Namespace, Name: h.Metadata.Name,
+			}
 			declared = append(declared, model.Declared{
 				Ref: placed(s, ref, namespace), Labels: h.Metadata.Labels, Chart: sourceChart(doc),
 				Keep: h.Metadata.Annotations[model.ResourcePolicyAnnotation] != "",
@@ -129,7 +133,8 @@ func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 			continue
 		}
 		err = o.EachListItem(func(item runtime.Object) error {
-			objects = append(objects, item.(*unstructured.Unstructured)) //nolint:forcetypeassert // EachListItem makes nothing else.
+			objects = append(objects,
+				item.(*unstructured.Unstructured)) //nolint:forcetypeassert // EachListItem makes nothing else.
 			return nil
 		})
 		if err != nil {

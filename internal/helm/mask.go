@@ -9,14 +9,12 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
-	"github.com/meshctl/meshctl/internal/settings"
-
 	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -26,10 +24,12 @@ const shortestSecret = 6
 const generated = "(generated)"
 
 var (
-	sensitiveName = regexp.MustCompile(`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|keypem|authorization|cabundle)$`)
+	sensitiveName = regexp.MustCompile(
+		`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|keypem|authorization|cabundle)$`)
 	// sensitiveText finds PEM blocks, plain or in base64, and passwords in addresses and in embedded settings.
-	sensitiveText = regexp.MustCompile(`(?s:-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*|://[^/@\s:]+:[^/@\s]+@|` +
-		`(?i:(?:passw(?:or)?d|token|secret|api[-_]?key)"?\s*[:=] ?"?[^\s",]{6,})`)
+	sensitiveText = regexp.MustCompile(
+		`(?s:-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*|://[^/@\s:]+:[^/@\s]+@|` +
+			`(?i:(?:passw(?:or)?d|token|secret|api[-_]?key)"?\s*[:=] ?"?[^\s",]{6,})`)
 )
 
 // mask hides secret values. Each gets a number, so that a diff shows that one changed without showing how.
@@ -39,7 +39,8 @@ type mask struct {
 }
 
 func (m *mask) learn(secret string) {
-	if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret && !slices.Contains(m.secrets, secret) {
+	secret = strings.TrimSpace(secret)
+	if len(secret) >= shortestSecret && !slices.Contains(m.secrets, secret) {
 		m.secrets = append(m.secrets, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
 		slices.SortFunc(m.secrets, func(a, b string) int { return len(b) - len(a) })
 	}
@@ -91,7 +92,8 @@ func (m *mask) text(text string) string {
 	return text
 }
 
-// scrub copies a value with its secrets masked. now and twin are the same place in two fresh renderings: where they differ, it is generated.
+// scrub copies a value with its secrets masked.
+// now and twin are the same place in two fresh renderings: where they differ, it is generated.
 func (m *mask) scrub(value, now, twin any, secret bool) any {
 	switch v := value.(type) {
 	case Values:
@@ -105,7 +107,8 @@ func (m *mask) scrub(value, now, twin any, secret bool) any {
 			named := isText && (sensitiveName.MatchString(key) || key == "value" && sensitiveName.MatchString(name))
 			scrubbed[key] = m.scrub(v[key], nowMap[key], twinMap[key], secret || inSecret || named)
 			if isText && strings.HasPrefix(key, "checksum/") {
-				// It sums up objects that have diffs of their own, or certificates that only the first rendering generated.
+				// It sums up objects that have diffs of their own, or certificates that only the first rendering
+				// generated.
 				scrubbed[key] = generated
 			}
 		}
@@ -170,7 +173,8 @@ func withoutSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
 func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 	const longest = 80
 	secret := of.Kind == "Secret" && strings.HasPrefix(c.Path, "data.") ||
-		slices.ContainsFunc(strings.FieldsFunc(c.Path, func(r rune) bool { return strings.ContainsRune(".[]", r) }), sensitiveName.MatchString)
+		slices.ContainsFunc(strings.FieldsFunc(c.Path, func(r rune) bool { return strings.ContainsRune(".[]", r) }),
+			sensitiveName.MatchString)
 	word := func(value *string) string {
 		switch {
 		case value == nil:
@@ -187,7 +191,8 @@ func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 		return strconv.Quote(string(text))
 	}
 	path := c.Path
-	if secret && strings.Contains(path, "[") && (ptr.Deref(c.Was, "") == settings.Listed || ptr.Deref(c.Now, "") == settings.Listed) {
+	if secret && strings.Contains(path, "[") &&
+		(ptr.Deref(c.Was, "") == settings.Listed || ptr.Deref(c.Now, "") == settings.Listed) {
 		path = path[:strings.LastIndex(path, "[")] + "[…]"
 	}
 	return fmt.Sprintf("%s is %s, and %s be %s", m.text(path), word(c.Was), modal, word(c.Now))

@@ -16,7 +16,8 @@ func namesIn(s *model.Snapshot) clusterNames {
 	var names clusterNames
 	add := func(list *[]string, name string) {
 		domain, _, _ := strings.Cut(name, "/")
-		if name != "" && !model.Pattern("kubernetes.io|*.kubernetes.io").Matches(domain) && !slices.Contains(*list, name) {
+		if name != "" && !model.Pattern("kubernetes.io|*.kubernetes.io").Matches(domain) &&
+			!slices.Contains(*list, name) {
 			*list = append(*list, name)
 		}
 	}
@@ -40,11 +41,13 @@ var (
 	startupTaint = regexp.MustCompile(`(?i)not-?ready|readiness|start-?up|uninitiali[sz]ed`)
 )
 
-// mentions returns the names that a manifest uses as its own: not a driver in a volume, nor a taint that it merely tolerates.
+// mentions returns the names that a manifest uses as its own: not a driver in a volume, nor a taint that it merely
+// tolerates.
 func mentions(manifest string, wanted clusterNames) (found []string) {
 	for _, driver := range wanted.drivers {
 		if strings.Contains(manifest, driver) && slices.ContainsFunc(documents(manifest), func(doc string) bool {
-			return !volumeKind.MatchString(doc) && wholeName("", driver).MatchString(imageField.ReplaceAllString(doc, ""))
+			return !volumeKind.MatchString(doc) &&
+				wholeName("", driver).MatchString(imageField.ReplaceAllString(doc, ""))
 		}) {
 			found = append(found, driver)
 		}
@@ -55,7 +58,8 @@ func mentions(manifest string, wanted clusterNames) (found []string) {
 		}
 		uses := len(wholeName("", taint).FindAllStringIndex(manifest, -1))
 		tolerations := len(wholeName(`[\s{,"]key"?: *"?`, taint).FindAllStringIndex(manifest, -1))
-		if uses > 0 && startupTaint.MatchString(taint) || uses > tolerations && strings.Contains(taint, "/") && !isLabelToo(manifest, taint) {
+		if uses > 0 && startupTaint.MatchString(taint) ||
+			uses > tolerations && strings.Contains(taint, "/") && !isLabelToo(manifest, taint) {
 			found = append(found, taint)
 		}
 	}
@@ -67,7 +71,8 @@ func isLabelToo(manifest, taint string) bool {
 	return strings.Contains(manifest, taint+":") || strings.Contains(manifest, taint+`":`)
 }
 
-// wholeName matches a name after a prefix or, without one, where it is no part of a longer name. It may be a folder in a path.
+// wholeName matches a name after a prefix or, without one, where it is no part of a longer name.
+// It may be a folder in a path.
 func wholeName(prefix, name string) *regexp.Regexp {
 	return regexp.MustCompile(cmp.Or(prefix, `(^|[^\w.-])`) + regexp.QuoteMeta(name) + `($|[^\w.-])`)
 }

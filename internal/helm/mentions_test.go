@@ -27,8 +27,11 @@ func TestMentions(t *testing.T) {
 
 func TestChangeShowsNoSecret(t *testing.T) {
 	was := "hunter22"
-	for _, test := range [][2]string{{"Secret", "data.value"}, {"Deployment", "env[DB_PASSWORD].value"}, {"Deployment", "args[--token]"}} {
-		if got := (&mask{}).change(model.Ref{Kind: test[0]}, settings.Change{Path: test[1], Was: &was}, "would"); strings.Contains(got, was) || !strings.Contains(got, test[1]) {
+	for _, test := range [][2]string{
+		{"Secret", "data.value"}, {"Deployment", "env[DB_PASSWORD].value"}, {"Deployment", "args[--token]"},
+	} {
+		if got := (&mask{}).change(model.Ref{Kind: test[0]}, settings.Change{Path: test[1], Was: &was},
+			"would"); strings.Contains(got, was) || !strings.Contains(got, test[1]) {
 			t.Error(got)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
 )
@@ -21,7 +22,8 @@ import (
 // original is the object in the stored manifest, or nil.
 func patched(original, rendered, live *unstructured.Unstructured) (cluster.Patch, *unstructured.Unstructured, error) {
 	wanted := rendered.DeepCopy()
-	if t := cluster.RefOf(live).Type(); (t == model.TypeCRD || t == model.TypeValidatingWebhooks) && !reconcileWithLive(wanted, live) {
+	if t := apiobject.RefOf(live).Type(); (t == model.TypeCRD || t == model.TypeValidatingWebhooks) &&
+		!reconcileWithLive(wanted, live) {
 		return cluster.NoChange, live, nil
 	}
 	from, fromErr := json.Marshal(cmp.Or(original, wanted).Object)
@@ -39,7 +41,9 @@ func patched(original, rendered, live *unstructured.Unstructured) (cluster.Patch
 }
 
 // threeWay merges lists by key for a built-in kind, and replaces them for any other.
-func threeWay(kind *unstructured.Unstructured, from, to, current []byte) (patch cluster.Patch, result []byte, err error) {
+func threeWay(
+	kind *unstructured.Unstructured, from, to, current []byte,
+) (patch cluster.Patch, result []byte, err error) {
 	typed, err := scheme.Scheme.New(kind.GroupVersionKind())
 	if err != nil {
 		patch.Type = types.MergePatchType
@@ -62,7 +66,7 @@ func threeWay(kind *unstructured.Unstructured, from, to, current []byte) (patch 
 // Content returns an object as the chart renders it, be it a hook or a CRD from crds/, or nil.
 func (d *Deployment) Content(key model.Key) *unstructured.Unstructured {
 	for _, o := range slices.Concat(d.first.crds, d.first.objects, d.first.running) {
-		if cluster.RefOf(o).Key() == key {
+		if apiobject.RefOf(o).Key() == key {
 			return o.DeepCopy()
 		}
 	}

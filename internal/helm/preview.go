@@ -8,13 +8,16 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 )
 
-// Helm's engine takes no other functions, so a plan's renderings change the templates instead. What is installed is rendered from the originals.
+// Helm's engine takes no other functions, so a plan's renderings change the templates instead.
+// What is installed is rendered from the originals.
 
 var (
 	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
 	clockCall      = regexp.MustCompile(`([\s({])now([\s)|}])`)
-	keyGeneration  = regexp.MustCompile(`^(\{\{-?\s*\$\w+\s*:?=\s*gen(?:SelfSignedCert|SignedCert|CA))(\s[^|]*?)(\s*-?\}\})$`)
-	varyingCall    = regexp.MustCompile(`\b(gen[A-Z]\w*|rand[A-Z]\w*|uuidv4|now|htpasswd|bcrypt|encryptAES|shuffle|keys|tpl)\b`)
+	keyGeneration  = regexp.MustCompile(
+		`^(\{\{-?\s*\$\w+\s*:?=\s*gen(?:SelfSignedCert|SignedCert|CA))(\s[^|]*?)(\s*-?\}\})$`)
+	varyingCall = regexp.MustCompile(
+		`\b(gen[A-Z]\w*|rand[A-Z]\w*|uuidv4|now|htpasswd|bcrypt|encryptAES|shuffle|keys|tpl)\b`)
 )
 
 func rewriteActions(c *chart.Chart, rewrite func(action []byte) []byte) {
@@ -36,9 +39,11 @@ func withQuickKeys(action []byte) []byte {
 	return keyGeneration.ReplaceAll(action, []byte("${1}WithKey${2} (genPrivateKey `ecdsa`)${3}"))
 }
 
-// mayCall reports whether a template action of the chart can match. A packed subchart cannot be searched, so it always may.
+// mayCall reports whether a template action of the chart can match.
+// A packed subchart cannot be searched, so it always may.
 func (c *Chart) mayCall(call *regexp.Regexp) bool {
 	return slices.ContainsFunc(c.Files, func(f *chart.File) bool {
-		return f != nil && (strings.HasSuffix(f.Name, ".tgz") || slices.ContainsFunc(templateAction.FindAll(f.Data, -1), call.Match))
+		return f != nil && (strings.HasSuffix(f.Name, ".tgz") ||
+			slices.ContainsFunc(templateAction.FindAll(f.Data, -1), call.Match))
 	})
 }

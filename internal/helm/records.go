@@ -60,7 +60,8 @@ type Records struct {
 
 // isRecord reports whether an object stores a revision of a Helm release.
 func isRecord(kind, name string, labels map[string]string) bool {
-	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" && strings.HasPrefix(name, "sh.helm.release.v1.")
+	return (kind == "Secret" || kind == "ConfigMap") && labels["owner"] == "helm" &&
+		strings.HasPrefix(name, "sh.helm.release.v1.")
 }
 
 // IsRecord is the same for a full object.
@@ -68,9 +69,12 @@ func IsRecord(o *unstructured.Unstructured) bool {
 	return isRecord(o.GetKind(), o.GetName(), o.GetLabels())
 }
 
-// ReadReleases fills in the snapshot's releases, from Secrets and ConfigMaps alike. It fetches only the revisions that matter.
+// ReadReleases fills in the snapshot's releases, from Secrets and ConfigMaps alike.
+// It fetches only the revisions that matter.
 // keep says which releases' values and manifests are needed later.
-func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, keep func(*model.Release) bool) (*Records, error) {
+func ReadReleases(
+	ctx context.Context, c *cluster.Client, s *model.Snapshot, keep func(*model.Release) bool,
+) (*Records, error) {
 	byPath := map[string]*model.Release{}
 	var releases []*model.Release
 	for _, o := range s.OfType(model.TypeSecret, model.TypeConfigMap) {
@@ -79,7 +83,8 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 		}
 		r := &model.Release{Namespace: o.Namespace, Name: o.Labels["name"]}
 		if byPath[r.Path()] == nil {
-			byPath[r.Path()], releases = r, append(releases, r)
+			byPath[r.Path()] = r
+			releases = append(releases, r)
 		}
 		byPath[r.Path()].Records = append(byPath[r.Path()].Records, o)
 	}
@@ -88,7 +93,9 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 	group.SetLimit(cluster.Parallel / 2)
 	for i, r := range releases {
 		group.Go(func() (err error) {
-			slices.SortFunc(r.Records, func(a, b *model.Object) int { return model.RevisionOf(a) - model.RevisionOf(b) })
+			slices.SortFunc(r.Records, func(a, b *model.Object) int {
+				return model.RevisionOf(a) - model.RevisionOf(b)
+			})
 			if live[i], err = readRelease(ctx, c, s, r, wanted); len(live[i]) > 0 && !keep(r) {
 				live[i] = []*record{{Hooks: live[i][0].Hooks}}
 			}
@@ -102,7 +109,8 @@ func ReadReleases(ctx context.Context, c *cluster.Client, s *model.Snapshot, kee
 	s.Releases = nil
 	for i, r := range releases {
 		if len(live[i]) > 0 || r.Unreadable != "" {
-			records.live[r], s.Releases = live[i], append(s.Releases, r)
+			records.live[r] = live[i]
+			s.Releases = append(s.Releases, r)
 		}
 	}
 	slices.SortFunc(s.Releases, func(a, b *model.Release) int { return cmp.Compare(a.Path(), b.Path()) })
@@ -118,7 +126,8 @@ func liveRevisions(r *model.Release) []*model.Object {
 		if i < len(r.Records)-1 && (status == "superseded" || status == "uninstalled") {
 			continue
 		}
-		if live = append(live, o); status == "deployed" {
+		live = append(live, o)
+		if status == "deployed" {
 			r.DeployedRevision = model.RevisionOf(o)
 		}
 		if status == "deployed" || status == "uninstalled" {
@@ -128,9 +137,12 @@ func liveRevisions(r *model.Release) []*model.Object {
 	return live
 }
 
-func readRelease(ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release, wanted clusterNames) (live []*record, err error) {
+func readRelease(
+	ctx context.Context, c *cluster.Client, s *model.Snapshot, r *model.Release, wanted clusterNames,
+) (live []*record, err error) {
 	last := r.Records[len(r.Records)-1]
-	r.Revision, r.Status = model.RevisionOf(last), last.Labels["status"]
+	r.Revision = model.RevisionOf(last)
+	r.Status = last.Labels["status"]
 	for _, o := range liveRevisions(r) {
 		data, err := c.Data(ctx, o.Key())
 		switch {
@@ -191,7 +203,8 @@ func decode(data []byte) (*record, error) {
 		return nil, err
 	}
 	stored := &record{packed: data}
-	if json.Unmarshal(text, stored) != nil || stored.Info == nil || stored.Chart.Metadata == nil || slices.Contains(stored.Hooks, nil) {
+	if json.Unmarshal(text, stored) != nil || stored.Info == nil || stored.Chart.Metadata == nil ||
+		slices.Contains(stored.Hooks, nil) {
 		return nil, errors.New("does not hold a release")
 	}
 	return stored, nil
@@ -203,7 +216,9 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 		r.Namespace = cmp.Or(stored.Namespace, r.Namespace)
 	}
 	r.Mentions = append(r.Mentions, mentions(stored.Manifest, wanted)...)
-	slices.SortStableFunc(stored.Hooks, func(a, b *release.Hook) int { return cmp.Or(a.Weight-b.Weight, cmp.Compare(a.Name, b.Name)) })
+	slices.SortStableFunc(stored.Hooks, func(a, b *release.Hook) int {
+		return cmp.Or(a.Weight-b.Weight, cmp.Compare(a.Name, b.Name))
+	})
 	declared, err := declare(s, r.Namespace, stored.Manifest)
 	if err != nil {
 		return err
@@ -217,7 +232,8 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 		if err != nil {
 			return err
 		}
-		if declared = append(declared, objects...); newest {
+		declared = append(declared, objects...)
+		if newest {
 			var described model.Hook
 			if len(objects) == 1 {
 				described.Ref = objects[0].Ref
@@ -239,9 +255,15 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 	}
 	r.Objects = append(r.Objects, declared...)
 	if metadata := stored.Chart.Metadata; newest {
-		r.HasSubcharts, r.Subcharts = len(metadata.Dependencies) > 0, stored.subcharts()
-		r.Status, r.Updated, r.ServerSide = stored.Info.Status.String(), stored.Info.LastDeployed.Time, stored.ApplyMethod == "ssa"
-		r.Chart, r.ChartVersion, r.AppVersion, r.Sources = metadata.Name, metadata.Version, metadata.AppVersion, slices.Concat(metadata.Sources, []string{metadata.Home})
+		r.HasSubcharts = len(metadata.Dependencies) > 0
+		r.Subcharts = stored.subcharts()
+		r.Status = stored.Info.Status.String()
+		r.Updated = stored.Info.LastDeployed.Time
+		r.ServerSide = stored.ApplyMethod == "ssa"
+		r.Chart = metadata.Name
+		r.ChartVersion = metadata.Version
+		r.AppVersion = metadata.AppVersion
+		r.Sources = slices.Concat(metadata.Sources, []string{metadata.Home})
 	}
 	stored.Chart.Files = nil
 	return nil
@@ -267,7 +289,10 @@ func (stored *record) subcharts() (names []string) {
 }
 
 func isCRDFile(name string) bool {
-	return strings.HasPrefix(name, "crds/") && slices.ContainsFunc([]string{".yaml", ".yml", ".json"}, func(ext string) bool { return strings.HasSuffix(name, ext) })
+	return strings.HasPrefix(name, "crds/") &&
+		slices.ContainsFunc([]string{".yaml", ".yml", ".json"}, func(ext string) bool {
+			return strings.HasSuffix(name, ext)
+		})
 }
 
 // Hook returns the object that a release's hook creates.

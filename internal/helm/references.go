@@ -27,8 +27,8 @@ func (d *Deployment) renderUnasked(ctx context.Context) func() manifest {
 	})
 }
 
-// renderEarlier renders, on first use, the installed chart as Helm recorded it. Where the stored manifest differs from that,
-// a post-renderer changed it. The record has no subcharts, so the new chart's stand in.
+// renderEarlier renders, on first use, the installed chart as Helm recorded it. Where the stored manifest differs from
+// that, a post-renderer changed it. The record has no subcharts, so the new chart's stand in.
 func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 	return sync.OnceValue(func() (forms []manifest) {
 		if d.base == nil {
@@ -43,7 +43,9 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			}
 			stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
 			stored.Chart.SetDependencies(loaded.Dependencies()...)
-			options := chartutil.ReleaseOptions{Revision: model.RevisionOf(d.base.source), IsInstall: asInstall, IsUpgrade: !asInstall}
+			options := chartutil.ReleaseOptions{
+				Revision: model.RevisionOf(d.base.source), IsInstall: asInstall, IsUpgrade: !asInstall,
+			}
 			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, options)
 			if err != nil {
 				return nil

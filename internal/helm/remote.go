@@ -13,13 +13,12 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-
-	"github.com/meshctl/meshctl/model"
-
 	"helm.sh/helm/v3/pkg/cli"
 	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/registry"
 	"helm.sh/helm/v3/pkg/repo"
+
+	"github.com/meshctl/meshctl/model"
 )
 
 const fetchTimeout = 2 * time.Minute
@@ -55,7 +54,8 @@ type repository struct {
 func openRepository(location string) (*repository, error) {
 	settings := cli.New()
 	sum := sha256.Sum256([]byte(location))
-	entry := cmp.Or(configuredRepository(location), &repo.Entry{Name: fmt.Sprintf("meshctl-%x", sum[:6]), URL: location})
+	entry := cmp.Or(configuredRepository(location),
+		&repo.Entry{Name: fmt.Sprintf("meshctl-%x", sum[:6]), URL: location})
 	remote, err := repo.NewChartRepository(entry, getter.All(settings))
 	if err != nil {
 		return nil, fetchError(entry.URL, err)
@@ -77,7 +77,8 @@ func (r *repository) offered(name string, _ []string) ([]offer, error) {
 	for _, entry := range r.index.Entries[name] {
 		if len(entry.URLs) > 0 {
 			offers = append(offers, offer{
-				version: entry.Version, appVersion: entry.AppVersion, created: entry.Created, fetch: func() (*Chart, error) { return r.download(entry) },
+				version: entry.Version, appVersion: entry.AppVersion, created: entry.Created,
+				fetch: func() (*Chart, error) { return r.download(entry) },
 			})
 		}
 	}
@@ -97,13 +98,17 @@ func (r *repository) download(entry *repo.ChartVersion) (*Chart, error) {
 		return (&ociSource{location: address}).pull(reference)
 	}
 	archive, err := r.Client.Get(address, getter.WithURL(config.URL), getter.WithTimeout(fetchTimeout),
-		getter.WithBasicAuth(config.Username, config.Password), getter.WithPassCredentialsAll(config.PassCredentialsAll),
-		getter.WithTLSClientConfig(config.CertFile, config.KeyFile, config.CAFile), getter.WithInsecureSkipVerifyTLS(config.InsecureSkipTLSverify))
+		getter.WithBasicAuth(config.Username, config.Password),
+		getter.WithPassCredentialsAll(config.PassCredentialsAll),
+		getter.WithTLSClientConfig(config.CertFile, config.KeyFile, config.CAFile),
+		getter.WithInsecureSkipVerifyTLS(config.InsecureSkipTLSverify))
 	if err != nil {
 		return nil, fetchError(config.URL, err)
 	}
-	if digest := fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())); entry.Digest != "" && strings.TrimPrefix(entry.Digest, "sha256:") != digest {
-		return nil, fetchError(config.URL, fmt.Errorf("%s %s does not match its digest in the index", entry.Name, entry.Version))
+	if digest := fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())); entry.Digest != "" &&
+		strings.TrimPrefix(entry.Digest, "sha256:") != digest {
+		return nil, fetchError(config.URL, fmt.Errorf("%s %s does not match its digest in the index",
+			entry.Name, entry.Version))
 	}
 	return fromArchive(redacted(address), archive.Bytes())
 }
@@ -115,7 +120,8 @@ type ociSource struct {
 
 func (s *ociSource) client() (*registry.Client, error) {
 	options := []registry.ClientOption{
-		registry.ClientOptCredentialsFile(cli.New().RegistryConfig), registry.ClientOptWriter(io.Discard), registry.ClientOptEnableCache(true),
+		registry.ClientOptCredentialsFile(cli.New().RegistryConfig), registry.ClientOptWriter(io.Discard),
+		registry.ClientOptEnableCache(true),
 		registry.ClientOptHTTPClient(&http.Client{Timeout: fetchTimeout}),
 	}
 	if s.plainHTTP {

@@ -10,13 +10,13 @@ import (
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/release"
-
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
+	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
 )
@@ -57,9 +57,12 @@ type ChartError struct{ Err error }
 func (e *ChartError) Error() string { return e.Err.Error() }
 
 // NewDeployment starts from the user's earlier values, if the release exists.
-func (records *Records) NewDeployment(c *cluster.Client, s *model.Snapshot, target model.Rendering, chart *Chart) *Deployment {
+func (records *Records) NewDeployment(
+	c *cluster.Client, s *model.Snapshot, target model.Rendering, chart *Chart,
+) *Deployment {
 	d := &Deployment{Rendering: target, Chart: chart, Values: Values{}, client: c, snapshot: s, mask: &mask{}}
-	if d.history = records.live[target.Existing]; len(d.history) > 0 && target.Existing.Status != "uninstalled" {
+	d.history = records.live[target.Existing]
+	if len(d.history) > 0 && target.Existing.Status != "uninstalled" {
 		d.base = d.history[0]
 		if last := d.history[len(d.history)-1]; model.RevisionOf(last.source) == target.Existing.DeployedRevision {
 			d.base = last
@@ -84,7 +87,8 @@ type output struct {
 	hooks, running []*unstructured.Unstructured
 }
 
-// render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to install.
+// render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to
+// install.
 func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOptions, twin bool) (*output, error) {
 	loaded, err := d.Chart.load()
 	if err != nil {
@@ -96,7 +100,9 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	return d.renderChart(ctx, loaded, d.Values, options)
 }
 
-func (d *Deployment) renderChart(ctx context.Context, loaded *chart.Chart, values Values, options chartutil.ReleaseOptions) (*output, error) {
+func (d *Deployment) renderChart(
+	ctx context.Context, loaded *chart.Chart, values Values, options chartutil.ReleaseOptions,
+) (*output, error) {
 	rewriteActions(loaded, withQuickKeys)
 	values = Merge(nil, values)
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
@@ -140,7 +146,8 @@ func (d *Deployment) renderChart(ctx context.Context, loaded *chart.Chart, value
 	}
 	for _, hook := range hooks {
 		objects, _ := d.parse(hook.Manifest)
-		if out.hooks = append(out.hooks, objects...); slices.ContainsFunc(hook.Events, d.runsHook) {
+		out.hooks = append(out.hooks, objects...)
+		if slices.ContainsFunc(hook.Events, d.runsHook) {
 			out.running = append(out.running, objects...)
 		}
 	}
@@ -157,7 +164,7 @@ func (d *Deployment) runsHook(event release.HookEvent) bool {
 func (d *Deployment) parse(manifest string) ([]*unstructured.Unstructured, error) {
 	objects, err := parseObjects(manifest)
 	for _, o := range objects {
-		o.SetNamespace(placed(d.snapshot, cluster.RefOf(o), d.Namespace).Namespace)
+		o.SetNamespace(placed(d.snapshot, apiobject.RefOf(o), d.Namespace).Namespace)
 	}
 	return objects, err
 }
@@ -167,7 +174,8 @@ func (d *Deployment) version() string { return cmp.Or(d.Chart.AppVersion(), d.Ch
 // ChangesVersion reports whether the chart brings software that is new to the cluster, or another version of it.
 func (d *Deployment) ChangesVersion() bool { return d.Running != d.version() }
 
-// installs reports whether Helm's install action applies: the release is new, or no revision of it has ever been deployed.
+// installs reports whether Helm's install action applies: the release is new, or no revision of it has ever been
+// deployed.
 func (d *Deployment) installs() bool { return d.Existing == nil || !d.Existing.EverDeployed() }
 
 // Render fills in the Rendering from the chart and the values. It only reads the cluster.
@@ -180,24 +188,31 @@ func (d *Deployment) Render(ctx context.Context) error {
 
 func (d *Deployment) compareWithRecord(ctx context.Context) error {
 	metadata := d.Chart.metadata
-	d.ChartVersion, d.AppVersion, d.Wraps = metadata.Version, d.Chart.AppVersion(), d.Chart.wrapped != nil
-	if version := d.snapshot.KubernetesVersion; metadata.KubeVersion != "" && version != "" && !chartutil.IsCompatibleRange(metadata.KubeVersion, version) {
+	d.ChartVersion = metadata.Version
+	d.AppVersion = d.Chart.AppVersion()
+	d.Wraps = d.Chart.wrapped != nil
+	if version := d.snapshot.KubernetesVersion; metadata.KubeVersion != "" && version != "" &&
+		!chartutil.IsCompatibleRange(metadata.KubeVersion, version) {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
 	d.mask.learnValues(d.Values)
 	next := chartutil.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
-	if d.Differs = true; d.base == nil {
+	d.Differs = true
+	if d.base == nil {
 		return d.compare(ctx, next)
 	}
 	d.mask.learnValues(d.base.Config)
 	d.noteCarriedValues()
 	was := d.base.Chart.Metadata
-	d.Differs = was.Version != metadata.Version || was.AppVersion != metadata.AppVersion || !sameValues(Merge(nil, d.base.Config), d.Values)
+	d.Differs = was.Version != metadata.Version || was.AppVersion != metadata.AppVersion ||
+		!sameValues(Merge(nil, d.base.Config), d.Values)
 	if !d.Differs {
 		// Some templates differ between an install and an upgrade, which is no reason for one.
 		revision := model.RevisionOf(d.base.source)
 		for _, asInstall := range []bool{revision == 1, revision != 1} {
-			if err := d.compare(ctx, chartutil.ReleaseOptions{Revision: revision, IsInstall: asInstall, IsUpgrade: !asInstall}); err != nil || !d.hasDiff() {
+			if err := d.compare(ctx, chartutil.ReleaseOptions{
+				Revision: revision, IsInstall: asInstall, IsUpgrade: !asInstall,
+			}); err != nil || !d.hasDiff() {
 				return err
 			}
 		}

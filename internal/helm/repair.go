@@ -10,19 +10,21 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/model"
 )
 
-// RepairRecord makes a stored revision one that Helm can go on from: no longer pending, and with only API versions that are served.
+// RepairRecord makes a stored revision one that Helm can go on from: no longer pending, and with only API versions that
+// are served.
 func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 	return editRecord(holder, func(known *record) {
-		if known.Manifest = modernise(s, known.Manifest); known.Info.Status.IsPending() {
-			known.Info.Status, known.Info.Description = release.StatusFailed, "Interrupted; marked as failed by meshctl"
+		known.Manifest = modernise(s, known.Manifest)
+		if known.Info.Status.IsPending() {
+			known.Info.Status = release.StatusFailed
+			known.Info.Description = "Interrupted; marked as failed by meshctl"
 		}
 	})
 }
@@ -36,12 +38,14 @@ func Supersede(holder *unstructured.Unstructured) error {
 func Reissue(holder *unstructured.Unstructured, revision int, now time.Time) error {
 	holder.SetName(fmt.Sprintf("sh.helm.release.v1.%s.v%d", holder.GetLabels()["name"], revision))
 	return editRecord(holder, func(known *record) {
-		known.Info.Status, known.Info.Description = release.StatusDeployed, fmt.Sprintf("Rollback to %d, restored by meshctl", known.Version)
+		known.Info.Status = release.StatusDeployed
+		known.Info.Description = fmt.Sprintf("Rollback to %d, restored by meshctl", known.Version)
 		known.Version, known.Info.LastDeployed.Time = revision, now
 	})
 }
 
-// editRecord changes a revision's number, state or manifest. It keeps the fields that it does not know, such as Helm 4's.
+// editRecord changes a revision's number, state or manifest.
+// It keeps the fields that it does not know, such as Helm 4's.
 func editRecord(holder *unstructured.Unstructured, change func(*record)) error {
 	stored, _, _ := unstructured.NestedString(holder.Object, "data", recordKey)
 	data := []byte(stored)
@@ -62,7 +66,8 @@ func editRecord(holder *unstructured.Unstructured, change func(*record)) error {
 		return errors.New("it does not hold a release")
 	}
 	change(&known)
-	holder.SetLabels(labels.Merge(holder.GetLabels(), labels.Set{"status": known.Info.Status.String(), "version": strconv.Itoa(known.Version)}))
+	holder.SetLabels(labels.Merge(holder.GetLabels(),
+		labels.Set{"status": known.Info.Status.String(), "version": strconv.Itoa(known.Version)}))
 	var infoErr, manifestErr error
 	fields["info"], infoErr = json.Marshal(known.Info)
 	fields["manifest"], manifestErr = json.Marshal(known.Manifest)
@@ -71,7 +76,8 @@ func editRecord(holder *unstructured.Unstructured, change func(*record)) error {
 	if err := errors.Join(infoErr, manifestErr, err); err != nil {
 		return err
 	}
-	if stored = string(pack(text)); inSecret {
+	stored = string(pack(text))
+	if inSecret {
 		stored = base64.StdEncoding.EncodeToString([]byte(stored))
 	}
 	return unstructured.SetNestedField(holder.Object, stored, "data", recordKey)
@@ -87,7 +93,8 @@ func modernise(s *model.Snapshot, manifest string) string {
 			if !served {
 				continue
 			}
-			version := regexp.MustCompile(`(?m)((?:^|^\{ *|^\{?\s*")apiVersion"?:\s*["']?)` + regexp.QuoteMeta(h.APIVersion))
+			version := regexp.MustCompile(`(?m)((?:^|^\{ *|^\{?\s*")apiVersion"?:\s*["']?)` +
+				regexp.QuoteMeta(h.APIVersion))
 			doc = version.ReplaceAllString(doc, "${1}"+resource.APIVersion)
 		}
 		if strings.TrimSpace(doc) != "" {

@@ -35,7 +35,8 @@ type FetchError struct {
 }
 
 func (e *FetchError) Error() string {
-	return fmt.Sprintf("cannot get charts from %s: %v. Without access to it, use --charts with a folder or a mirror", e.Source, e.Err)
+	return fmt.Sprintf("cannot get charts from %s: %v. Without access to it, use --charts with a folder or a mirror",
+		e.Source, e.Err)
 }
 
 func (e *FetchError) Unwrap() error { return e.Err }
@@ -77,7 +78,9 @@ func OpenSource(location string) (*Source, error) {
 // Lead returns the control plane's chart. It must match one of versions, as its own or as the application's,
 // and is the newest if none is given.
 func (s *Source) Lead(name string, versions []string) (*Chart, error) {
-	chosen, chart, err := s.fetch(name, versions, func(offers []offer) (*offer, error) { return choose(offers, versions) })
+	chosen, chart, err := s.fetch(name, versions, func(offers []offer) (*offer, error) {
+		return choose(offers, versions)
+	})
 	if err == nil {
 		// A registry's tags say nothing of the application, and a wrapper's version is its own.
 		lead := *chosen
@@ -88,17 +91,21 @@ func (s *Source) Lead(name string, versions []string) (*Chart, error) {
 
 // Named returns a chart in one version of its own.
 func (s *Source) Named(name, version string) (*Chart, error) {
-	_, chart, err := s.fetch(name, []string{version}, func(offers []offer) (*offer, error) { return choose(offers, []string{version}) })
+	_, chart, err := s.fetch(name, []string{version}, func(offers []offer) (*offer, error) {
+		return choose(offers, []string{version})
+	})
 	return chart, err
 }
 
-// Companion returns the version of a chart that belongs with the lead. paired is the one that the profile lists, if any.
+// Companion returns the version of a chart that belongs with the lead.
+// paired is the one that the profile lists, if any.
 func (s *Source) Companion(name, paired string) (*Chart, error) {
 	guessed := false
-	_, chart, err := s.fetch(name, []string{cmp.Or(paired, s.lead.version)}, func(offers []offer) (chosen *offer, err error) {
-		chosen, guessed, err = accompany(offers, s.lead, paired)
-		return chosen, err
-	})
+	_, chart, err := s.fetch(name, []string{cmp.Or(paired, s.lead.version)},
+		func(offers []offer) (chosen *offer, err error) {
+			chosen, guessed, err = accompany(offers, s.lead, paired)
+			return chosen, err
+		})
 	if err == nil {
 		chart.Guessed = guessed && chart.AppVersion() != s.lead.appVersion
 	}
@@ -137,7 +144,9 @@ func newestFirst(offers []offer) []offer {
 
 func choose(offers []offer, versions []string) (*offer, error) {
 	if len(versions) == 0 {
-		return &offers[max(0, slices.IndexFunc(offers, func(o offer) bool { return !strings.Contains(o.version, "-") }))], nil
+		return &offers[max(0, slices.IndexFunc(offers, func(o offer) bool {
+			return !strings.Contains(o.version, "-")
+		}))], nil
 	}
 	i := slices.IndexFunc(offers, func(o offer) bool {
 		return slices.Contains(versions, o.version) || slices.Contains(versions, o.appVersion)
@@ -161,11 +170,14 @@ func accompany(offers []offer, lead *offer, paired string) (chosen *offer, guess
 		}
 	}
 	if paired != "" {
-		return nil, false, fmt.Errorf("%w%s", noVersion(offers, paired+", which belongs to "+lead.appVersion), otherwise)
+		return nil, false, fmt.Errorf("%w%s",
+			noVersion(offers, paired+", which belongs to "+lead.appVersion), otherwise)
 	}
-	// A chart with numbers of its own may belong with the lead if it lies beside it, or was the newest when the lead came out.
+	// A chart with numbers of its own may belong with the lead if it lies beside it, or was the newest when the lead
+	// came out.
 	i := slices.IndexFunc(offers, func(o offer) bool {
-		return (o.appVersion == "" || len(offers) == 1) && o.place == lead.place && !o.created.After(lead.created.Add(24*time.Hour))
+		return (o.appVersion == "" || len(offers) == 1) && o.place == lead.place &&
+			!o.created.After(lead.created.Add(24*time.Hour))
 	})
 	if i < 0 {
 		return nil, false, fmt.Errorf("%w%s", noVersion(offers, cmp.Or(lead.appVersion, lead.version)), otherwise)

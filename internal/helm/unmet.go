@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
 )
@@ -15,11 +15,18 @@ import (
 func (d *Deployment) Unmet(ctx context.Context, s *model.Snapshot, records *Records) ([]model.Loss, error) {
 	release := s.Release(d.Namespace, d.Release)
 	if release == nil || release.Status != "deployed" || release.Unreadable != "" {
-		return []model.Loss{{Object: model.NamespaceRef(d.Namespace), Change: "release " + d.Path() + " is not deployed"}}, nil
+		return []model.Loss{
+			{Object: model.NamespaceRef(d.Namespace), Change: "release " + d.Path() + " is not deployed"},
+		}, nil
 	}
 	newest := records.live[release][0]
 	if newest.Chart.Metadata.Version != d.ChartVersion || !sameValues(Merge(nil, newest.Config), d.Values) {
-		return []model.Loss{{Object: newest.source.Ref, Change: "release " + d.Path() + " has another chart or other values than were planned"}}, nil
+		return []model.Loss{
+			{
+				Object: newest.source.Ref, Change: "release " + d.Path() +
+					" has another chart or other values than were planned",
+			},
+		}, nil
 	}
 	objects, err := d.parse(newest.Manifest)
 	if err != nil {
@@ -28,15 +35,17 @@ func (d *Deployment) Unmet(ctx context.Context, s *model.Snapshot, records *Reco
 	d.mask.learnSecrets(objects)
 	return d.unmetIn(ctx, slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool {
 		// CRDs have been awaited, and Jobs and pods may be gone once they have run.
-		t := cluster.RefOf(o).Type()
+		t := apiobject.RefOf(o).Type()
 		return t == model.TypeCRD || t == model.TypeJob || t == model.TypePod
 	}))
 }
 
-func (d *Deployment) unmetIn(ctx context.Context, objects []*unstructured.Unstructured) (unmet []model.Loss, err error) {
+func (d *Deployment) unmetIn(
+	ctx context.Context, objects []*unstructured.Unstructured,
+) (unmet []model.Loss, err error) {
 	targets := make([]model.Target, len(objects))
 	for i, o := range objects {
-		targets[i].Ref = cluster.RefOf(o)
+		targets[i].Ref = apiobject.RefOf(o)
 	}
 	found, err := d.client.GetAll(ctx, targets)
 	if err != nil {
@@ -45,7 +54,7 @@ func (d *Deployment) unmetIn(ctx context.Context, objects []*unstructured.Unstru
 	d.mask.learnSecrets(found)
 	live := byKey(found)
 	for _, o := range objects {
-		ref := cluster.RefOf(o)
+		ref := apiobject.RefOf(o)
 		if live[ref.Key()] == nil {
 			unmet = append(unmet, model.Loss{Object: ref, Change: "it does not exist"})
 			continue

@@ -49,7 +49,8 @@ func ParseValues(text string) (Values, error) {
 		switch root := node.Content[0]; {
 		case root.Tag == "!!null":
 		case content != nil:
-			return nil, fmt.Errorf("line %d: a second document, which Helm 3 would ignore and Helm 4 would merge; give each its own -f", node.Line)
+			return nil, fmt.Errorf("line %d: a second document, which Helm 3 would ignore and Helm 4 would merge; "+
+				"give each its own -f", node.Line)
 		case root.Kind != yamlv3.MappingNode:
 			return nil, fmt.Errorf("line %d: expected keys and values", root.Line)
 		default:
@@ -84,7 +85,8 @@ func withoutQuotes(err error) error {
 		// The parser leaves out the number of the first line.
 		text = "line 1: " + strings.TrimPrefix(text, "yaml: ")
 	}
-	return errors.New(quotedValue.ReplaceAllString(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: ")), " "), "a value"))
+	return errors.New(quotedValue.ReplaceAllString(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: ")),
+		" "), "a value"))
 }
 
 // Set applies a --set expression.
@@ -109,7 +111,9 @@ func setError(expression string, err error) error {
 	case !assigns || key == "":
 		return fmt.Errorf("%.60q is not KEY=VALUE", key)
 	case err != nil:
-		return fmt.Errorf(`the expression for %.60q cannot be parsed; write KEY=VALUE[,KEY=VALUE], with \, for a comma in a value`, key)
+		return fmt.Errorf(
+			`the expression for %.60q cannot be parsed; write KEY=VALUE[,KEY=VALUE], with \, for a comma in a value`,
+			key)
 	}
 	return nil
 }

@@ -44,7 +44,9 @@ func Generate(anchorName, issuerName string, now time.Time) (*Pair, error) {
 	return pair, errors.Join(errs...)
 }
 
-func authority(name string, now time.Time, years int, parent *x509.Certificate, signer *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+func authority(
+	name string, now time.Time, years int, parent *x509.Certificate, signer *ecdsa.PrivateKey,
+) (*x509.Certificate, *ecdsa.PrivateKey, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
@@ -52,7 +54,8 @@ func authority(name string, now time.Time, years int, parent *x509.Certificate, 
 	template := &x509.Certificate{
 		// The nodes' clocks may lag.
 		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-10 * time.Minute), NotAfter: now.AddDate(years, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign, MaxPathLenZero: parent != nil,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		MaxPathLenZero: parent != nil,
 	}
 	if parent == nil {
 		parent, signer = template, key
@@ -81,7 +84,8 @@ func checkDates(c *x509.Certificate, now time.Time) error {
 	case now.After(c.NotAfter):
 		return fmt.Errorf("certificate %q expired on %s", c.Subject.CommonName, c.NotAfter.Format(time.DateOnly))
 	case now.Add(time.Minute).Before(c.NotBefore):
-		return fmt.Errorf("certificate %q is not valid before %s", c.Subject.CommonName, c.NotBefore.Format(time.RFC3339))
+		return fmt.Errorf("certificate %q is not valid before %s",
+			c.Subject.CommonName, c.NotBefore.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -97,8 +101,10 @@ func CheckAnchors(text string, now time.Time) error {
 	}
 	var outOfDate []error
 	for _, c := range anchors {
-		if key, isRSA := c.PublicKey.(*rsa.PublicKey); !isP256(c) && (!isRSA || key.N.BitLen() != 2048 && key.N.BitLen() != 4096) {
-			return fmt.Errorf("certificate %q uses an unsupported algorithm; use ECDSA P-256, or RSA 2048 or 4096", c.Subject.CommonName)
+		if key, isRSA := c.PublicKey.(*rsa.PublicKey); !isP256(c) &&
+			(!isRSA || key.N.BitLen() != 2048 && key.N.BitLen() != 4096) {
+			return fmt.Errorf("certificate %q uses an unsupported algorithm; use ECDSA P-256, or RSA 2048 or 4096",
+				c.Subject.CommonName)
 		}
 		if err := checkDates(c, now); err != nil {
 			outOfDate = append(outOfDate, err)
@@ -117,7 +123,8 @@ func CheckIssuer(text, key string, now time.Time) error {
 	case len(chain) == 0:
 		return errors.New("it holds no PEM certificate")
 	case !isP256(chain[0]):
-		return fmt.Errorf("certificate %q uses an unsupported algorithm; an issuer must use ECDSA P-256", chain[0].Subject.CommonName)
+		return fmt.Errorf("certificate %q uses an unsupported algorithm; an issuer must use ECDSA P-256",
+			chain[0].Subject.CommonName)
 	case !chain[0].IsCA:
 		return fmt.Errorf("certificate %q is not a CA", chain[0].Subject.CommonName)
 	}

@@ -72,7 +72,9 @@ func Profiles(sources []Source) ([]*model.Profile, error) {
 		}
 		byName[profile.Name] = profile
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b *model.Profile) int { return strings.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(byName), func(a, b *model.Profile) int {
+		return strings.Compare(a.Name, b.Name)
+	}), nil
 }
 
 func parse(text []byte) (*model.Profile, error) {
@@ -82,7 +84,8 @@ func parse(text []byte) (*model.Profile, error) {
 	}
 	d := &document{lines: map[string]int{"": root.Line}}
 	if version := valueOf(root, "apiVersion"); version != nil && version.Value != apiVersion {
-		return nil, fmt.Errorf("line %d: apiVersion: this meshctl reads %s, not %q", version.Line, apiVersion, version.Value)
+		return nil, fmt.Errorf("line %d: apiVersion: this meshctl reads %s, not %q",
+			version.Line, apiVersion, version.Value)
 	}
 	if err := d.checkShape(root, reflect.TypeFor[model.Profile](), ""); err != nil {
 		return nil, err
@@ -104,7 +107,8 @@ func onlyDocument(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, cmp.Or(files.CheckYAML(string(text)), files.ExplainYAML(string(text), err), errors.New(strings.TrimPrefix(err.Error(), "yaml: ")))
+			return nil, cmp.Or(files.CheckYAML(string(text)), files.ExplainYAML(string(text), err),
+				errors.New(strings.TrimPrefix(err.Error(), "yaml: ")))
 		case len(node.Content) == 0 || node.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document; give each profile its own file", node.Line)
@@ -141,9 +145,11 @@ func (d *document) mistake(path, problem string) error {
 	return fmt.Errorf("line %d: %s: %s", d.lines[known], path, problem)
 }
 
-// checkShape compares the YAML with the Go type, since the decoder's own errors name neither the field nor its alternatives.
+// checkShape compares the YAML with the Go type, since the decoder's own errors name neither the field nor its
+// alternatives.
 func (d *document) checkShape(node *yaml.Node, t reflect.Type, path string) error {
-	if d.nodes++; d.nodes > maxNodes {
+	d.nodes++
+	if d.nodes > maxNodes {
 		return d.mistake(path, fmt.Sprintf("more than %d values, counting aliases", maxNodes))
 	}
 	if node.Kind == yaml.AliasNode {

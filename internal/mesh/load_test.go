@@ -18,10 +18,13 @@ components:
 
 func TestMistakesNameLineAndField(t *testing.T) {
 	for text, want := range map[string]string{
-		minimal + "    nedes: [x]\n":                             `line 9: components[0].nedes: unknown field "nedes"; did you mean "needs"`,
-		minimal + "    needs: [plane]\n":                         "line 9: components[0].needs[0]: unknown earlier component",
-		minimal + "    optional: maybe\n":                        "line 9: components[0].optional: expected one bool",
-		minimal + "    markers: [{kind: Secret}]\n":              "line 9: components[0].markers[0]: would match too much",
+		minimal +
+			"    nedes: [x]\n": `line 9: components[0].nedes: unknown field "nedes"; did you mean "needs"`,
+		minimal +
+			"    needs: [plane]\n": "line 9: components[0].needs[0]: unknown earlier component",
+		minimal + "    optional: maybe\n": "line 9: components[0].optional: expected one bool",
+		minimal +
+			"    markers: [{kind: Secret}]\n": "line 9: components[0].markers[0]: would match too much",
 		minimal + "runtime:\n  anywhere:\n    - {name: x}\n":     "line 11: runtime.anywhere[0]: needs a kind",
 		minimal + "runtime: {home: [{kind: Secret, name: '*'}]}": "line 9: runtime.home[0]: would match too much",
 		minimal + "names: [{name: !x y}]":                        "line 9: names[0].name: a pattern that starts with",
@@ -36,7 +39,8 @@ func TestMistakesNameLineAndField(t *testing.T) {
 		"```yaml\n" + minimal:                                    "line 1: a Markdown fence",
 		"# nothing\n":                                            "the file is empty",
 	} {
-		if _, err := Profiles([]Source{{File: "p.yaml", Text: text}}); err == nil || !strings.Contains(err.Error(), "p.yaml: ") || !strings.Contains(err.Error(), want) {
+		if _, err := Profiles([]Source{{File: "p.yaml", Text: text}}); err == nil ||
+			!strings.Contains(err.Error(), "p.yaml: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}
@@ -62,7 +66,8 @@ func TestStoredProfileStillOpens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p := profiles[len(profiles)-1]; p.Name != "widgets" || p.ControlPlane().Release != "widget-operator" || len(p.Runtime.Anywhere) != 1 {
+	if p := profiles[len(profiles)-1]; p.Name != "widgets" || p.ControlPlane().Release != "widget-operator" ||
+		len(p.Runtime.Anywhere) != 1 {
 		t.Fatalf("%+v", p)
 	}
 }

@@ -35,9 +35,12 @@ func (d *document) validate(p *model.Profile) error {
 	if err := d.validateComponents(p); err != nil {
 		return err
 	}
-	claims := map[string]model.Matches{"runtime.home": p.Runtime.Home, "runtime.anywhere": p.Runtime.Anywhere, "names": p.Names}
+	claims := map[string]model.Matches{
+		"runtime.home": p.Runtime.Home, "runtime.anywhere": p.Runtime.Anywhere, "names": p.Names,
+	}
 	for i, c := range p.Components {
-		claims[fmt.Sprintf("components[%d].anchors", i)], claims[fmt.Sprintf("components[%d].markers", i)] = c.Anchors, c.Markers
+		claims[fmt.Sprintf("components[%d].anchors", i)], claims[fmt.Sprintf("components[%d].markers",
+			i)] = c.Anchors, c.Markers
 	}
 	for _, path := range slices.Sorted(maps.Keys(claims)) {
 		for i, m := range claims[path] {
@@ -87,7 +90,8 @@ func (d *document) validateComponents(p *model.Profile) error {
 		case c.Role == model.RoleControlPlane:
 			planes++
 		}
-		names, c.Release = append(names, c.Name), cmp.Or(c.Release, c.Chart)
+		names = append(names, c.Name)
+		c.Release = cmp.Or(c.Release, c.Chart)
 	}
 	if planes != 1 {
 		return d.mistake("components", "exactly one must have the role control-plane")
@@ -101,7 +105,8 @@ func (d *document) validateComponents(p *model.Profile) error {
 		// Naming only earlier components rules out a cycle.
 		for j, name := range c.Needs {
 			if !slices.Contains(names[:i], name) {
-				return d.mistake(fmt.Sprintf("components[%d].needs[%d]", i, j), prose.Unknown("earlier component", name, names[:i]))
+				return d.mistake(fmt.Sprintf("components[%d].needs[%d]", i, j),
+					prose.Unknown("earlier component", name, names[:i]))
 			}
 		}
 	}

@@ -16,7 +16,8 @@ import (
 func Count(n int, noun string) string {
 	switch {
 	case n == 1, noun == "Endpoints":
-	case strings.HasSuffix(noun, "s"), strings.HasSuffix(noun, "sh"), strings.HasSuffix(noun, "ch"), strings.HasSuffix(noun, "x"):
+	case strings.HasSuffix(noun, "s"), strings.HasSuffix(noun, "sh"), strings.HasSuffix(noun, "ch"),
+		strings.HasSuffix(noun, "x"):
 		noun += "es"
 	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ay") && !strings.HasSuffix(noun, "ey"):
 		noun = strings.TrimSuffix(noun, "y") + "ies"
@@ -48,7 +49,8 @@ var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:=@,+-]+$`)
 func Command(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -63,7 +65,8 @@ func Unknown(what, word string, valid []string) string {
 // Mistaken is Unknown for a caller that may know what was meant. With "" for that, it suggests the nearest.
 func Mistaken(what, word, meant string, valid []string) string {
 	text := fmt.Sprintf("unknown %s %q", what, word)
-	if meant = cmp.Or(meant, nearest(word, valid)); meant != "" {
+	meant = cmp.Or(meant, nearest(word, valid))
+	if meant != "" {
 		text += fmt.Sprintf("; did you mean %q?", meant)
 	} else {
 		text += "."
@@ -74,7 +77,8 @@ func Mistaken(what, word, meant string, valid []string) string {
 	return text + " Valid: " + Some(valid, 50)
 }
 
-// DidYouMean is a sentence, with a leading space, that offers the nearest of the known words. It is empty if none is near.
+// DidYouMean is a sentence, with a leading space, that offers the nearest of the known words.
+// It is empty if none is near.
 func DidYouMean(word string, known []string) string {
 	if nearest := nearest(word, known); nearest != "" {
 		return " Did you mean " + nearest + "?"

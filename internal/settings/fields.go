@@ -1,4 +1,5 @@
-// Package settings compares the forms of an object field by field, to tell what a write would change and whose setting that is.
+// Package settings compares the forms of an object field by field, to tell what a write would change and whose setting
+// that is.
 // It takes values and returns values.
 package settings
 
@@ -39,7 +40,8 @@ func NewLive(o *unstructured.Unstructured) Live {
 	var claims []claim
 	for _, entry := range o.GetManagedFields() {
 		var tree node
-		if entry.FieldsV1 != nil && entry.Subresource != "status" && json.Unmarshal([]byte(entry.FieldsV1.String()), &tree) == nil {
+		if entry.FieldsV1 != nil && entry.Subresource != "status" &&
+			json.Unmarshal([]byte(entry.FieldsV1.String()), &tree) == nil {
 			claims = append(claims, claim{entry.Manager, tree})
 		}
 	}
@@ -188,7 +190,8 @@ func (w *walker) walkList(path string, items []any, claims []claim) {
 			name, value, used = member(items[i:])
 			i += used - 1
 		}
-		if seen[name]++; seen[name] > 1 {
+		seen[name]++
+		if seen[name] > 1 {
 			name += "#" + strconv.Itoa(seen[name])
 		}
 		w.walk(path+"["+name+"]", value, claimsOn(items[i], claims))
@@ -232,7 +235,8 @@ func claimsOn(item any, claims []claim) (below []claim) {
 	return below
 }
 
-// walkDocument opens text that is a YAML or JSON mapping, and reports whether it was one. Its comments count as fields too.
+// walkDocument opens text that is a YAML or JSON mapping, and reports whether it was one.
+// Its comments count as fields too.
 func (w *walker) walkDocument(path, text string) bool {
 	var document map[string]any
 	if !strings.Contains(text, ":") || yaml.Unmarshal([]byte(text), &document) != nil {

@@ -19,12 +19,14 @@ type Write struct {
 	// After is the live object once it is written. Rendered is the chart's copy, and Twin that of a second rendering.
 	After, Rendered, Twin Fields
 	// Unasked renders the chart without the request's values. Earlier renders the installed chart with its own values,
-	// as an install and as an upgrade. Rendering is slow, so both are called only when needed; nil means that it failed.
+	// as an install and as an upgrade.
+	// Rendering is slow, so both are called only when needed; nil means that it failed.
 	Unasked func() Fields
 	Earlier func() []Fields
 	// Exact says that the installed chart is known in full: it is the same version, or Helm's record holds all of it.
 	Exact bool
-	// Updated turns text of the installed version into the new one's, by its number and its image registry. It is nil at the same version.
+	// Updated turns text of the installed version into the new one's, by its number and its image registry.
+	// It is nil at the same version.
 	Updated    *strings.Replacer
 	Autoscaled bool
 	// Vital and Inert are as in a profile.
@@ -81,7 +83,8 @@ func (w Write) isSetting(path string) bool {
 		(path != "spec.replicas" || !w.Autoscaled)
 }
 
-// Losses returns the changes that neither the request nor the new chart accounts for, and the hand edits that the request overrides.
+// Losses returns the changes that neither the request nor the new chart accounts for, and the hand edits that the
+// request overrides.
 func (w Write) Losses() []Change {
 	losses := w.HandEdits()
 	for i, edit := range losses {
@@ -92,7 +95,8 @@ func (w Write) Losses() []Change {
 			continue
 		}
 		fromFailedRevision := len(w.Stored) > 0 && !w.Stored[0].agrees(w.Live.Fields, c.Path)
-		if !fromFailedRevision && (w.Vital.Matches(c.Path) && c.Was != nil || !w.cameWithChart(c)) && !w.requested(c.Path) {
+		if !fromFailedRevision && (w.Vital.Matches(c.Path) && c.Was != nil || !w.cameWithChart(c)) &&
+			!w.requested(c.Path) {
 			losses = append(losses, c)
 		}
 	}
@@ -103,7 +107,8 @@ func (w Write) Losses() []Change {
 func (w Write) HandEdits() (edits []Change) {
 	for _, c := range w.Changes() {
 		if w.departs(c.Path) {
-			if c.Editor = w.Live.editorOf(c.Path, declares(w.Stored[0], c.Path)); c.Editor != "" {
+			c.Editor = w.Live.editorOf(c.Path, declares(w.Stored[0], c.Path))
+			if c.Editor != "" {
 				edits = append(edits, c)
 			}
 		}
@@ -113,7 +118,9 @@ func (w Write) HandEdits() (edits []Change) {
 
 // departs reports whether a live field differs from every stored revision.
 func (w Write) departs(path string) bool {
-	return len(w.Stored) > 0 && !slices.ContainsFunc(w.Stored, func(stored Fields) bool { return stored.agrees(w.Live.Fields, path) })
+	return len(w.Stored) > 0 && !slices.ContainsFunc(w.Stored, func(stored Fields) bool {
+		return stored.agrees(w.Live.Fields, path)
+	})
 }
 
 // declares also counts all of a ConfigMap's or Secret's data, where the API server fills nothing in.
@@ -127,8 +134,10 @@ func (w Write) requested(path string) bool {
 }
 
 // tunables are what operators adjust and vendors seldom do.
-const tunables model.Pattern = "spec.replicas|spec.minReplicas|spec.maxReplicas|spec.type|spec.minAvailable|spec.maxUnavailable|" +
-	"*.failurePolicy|*.resources.limits.*|*.resources.requests.*|*.nodeSelector.*|*.tolerations[*|*.affinity.*|*.priorityClassName|" +
+const tunables model.Pattern = "spec.replicas|spec.minReplicas|spec.maxReplicas|spec.type|spec.minAvailable|" +
+	"spec.maxUnavailable|" +
+	"*.failurePolicy|*.resources.limits.*|*.resources.requests.*|*.nodeSelector.*|*.tolerations[*|*.affinity.*|" +
+	"*.priorityClassName|" +
 	"*.topologySpreadConstraints[*|*.imagePullSecrets[*|*.image|*.env[*].value|*.args[-*]"
 
 // cameWithChart reports whether the step from the installed chart to the new one explains a change.
@@ -136,7 +145,8 @@ func (w Write) cameWithChart(c Change) bool {
 	switch {
 	case c.Was == nil:
 		// Absence is a setting only where it can be seen to have been chosen.
-		return !w.Exact || !tunables.Matches(c.Path) || (len(w.Stored) > 0 || w.Earlier() != nil) && w.wasRendered(c.Path)
+		return !w.Exact || !tunables.Matches(c.Path) ||
+			(len(w.Stored) > 0 || w.Earlier() != nil) && w.wasRendered(c.Path)
 	case c.Now != nil && w.Updated != nil && w.Updated.Replace(*c.Was) == *c.Now:
 		return true
 	case len(w.Stored) > 0:
@@ -146,14 +156,18 @@ func (w Write) cameWithChart(c Change) bool {
 	case w.Exact:
 		return false
 	}
-	editedLater := slices.ContainsFunc(w.Live.managersOf(c.Path), func(manager string) bool { return manager != w.Live.creator })
+	editedLater := slices.ContainsFunc(w.Live.managersOf(c.Path), func(manager string) bool {
+		return manager != w.Live.creator
+	})
 	return !editedLater && (!w.looksChosen(c) || c.Now == nil && strings.Contains(c.Path, ".args[") || w.ownTagMoves(c))
 }
 
 // wasRendered reports whether the installed chart gave a field its value, and not a post-renderer.
 func (w Write) wasRendered(path string) bool {
 	earlier := w.Earlier()
-	return earlier == nil || slices.ContainsFunc(earlier, func(rendered Fields) bool { return rendered.agrees(w.Live.Fields, path) })
+	return earlier == nil || slices.ContainsFunc(earlier, func(rendered Fields) bool {
+		return rendered.agrees(w.Live.Fields, path)
+	})
 }
 
 // plainDatum matches an entry of a ConfigMap that is one value, and no document.
@@ -167,7 +181,8 @@ var nameInPath = regexp.MustCompile(`\.(env\[[^_\]]*|(labels|annotations)\.[^/]*
 func (w Write) looksChosen(c Change) bool {
 	prefix := nameInPath.FindString(c.Path)
 	if prefix == "" || c.Now != nil {
-		return tunables.Matches(c.Path) || plainDatum.MatchString(c.Path) && c.Now != nil && !strings.Contains(*c.Was, "\n")
+		return tunables.Matches(c.Path) || plainDatum.MatchString(c.Path) && c.Now != nil &&
+			!strings.Contains(*c.Was, "\n")
 	}
 	if labels := strings.Split(prefix, "."); len(labels) > 3 {
 		// "config.example.io" and "example.io" are one vendor's.
@@ -199,15 +214,16 @@ func (w Write) Unmet() []Change {
 		if c.Now == nil && !w.Vital.Matches(path) || !w.isSetting(path) || w.Live.writtenByController(path) {
 			continue
 		}
-		if c.Editor = w.Live.editorOf(path, true); c.Editor != "" || strings.HasPrefix(path, "data.") {
+		c.Editor = w.Live.editorOf(path, true)
+		if c.Editor != "" || strings.HasPrefix(path, "data.") {
 			unmet = append(unmet, c)
 		}
 	}
 	return unmet
 }
 
-// EditedSince returns the fields that somebody other than a controller has changed since an object was written as Rendered,
-// and that writing After would change again.
+// EditedSince returns the fields that somebody other than a controller has changed since an object was written as
+// Rendered, and that writing After would change again.
 func (w Write) EditedSince() (paths []string) {
 	for _, path := range differingPaths(w.Live.Fields, w.Rendered) {
 		if w.isSetting(path) && !w.Live.writtenByController(path) && !w.Live.Fields.agrees(w.After, path) {
@@ -224,8 +240,10 @@ func (f Fields) Missing(from Fields) []string {
 
 // Autoscaled reports whether an autoscaler decides a workload's replicas.
 func Autoscaled(s *model.Snapshot, ref model.Ref) bool {
-	return ref.Type().RunsPods() && slices.ContainsFunc(s.OfType("HorizontalPodAutoscaler.autoscaling"), func(scaler *model.Object) bool {
-		return scaler.Namespace == ref.Namespace &&
-			scaler.Fields["spec.scaleTargetRef.kind"] == ref.Kind && scaler.Fields["spec.scaleTargetRef.name"] == ref.Name
-	})
+	return ref.Type().RunsPods() && slices.ContainsFunc(s.OfType("HorizontalPodAutoscaler.autoscaling"),
+		func(scaler *model.Object) bool {
+			return scaler.Namespace == ref.Namespace &&
+				scaler.Fields["spec.scaleTargetRef.kind"] == ref.Kind &&
+				scaler.Fields["spec.scaleTargetRef.name"] == ref.Name
+		})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -14,20 +15,27 @@ const (
 	helmManagers model.Pattern = "*helm*|*Helm*"
 	// A GitOps tool applies what a person wrote, so it is none of the controllers.
 	gitOpsManagers     model.Pattern = "kustomize-controller|argocd*"
-	controllerManagers model.Pattern = "*controller*|*operator*|*autoscaler*|*injector*|cert-manager*|keda*|*eloader|kube-apiserver|" +
-		"kube-scheduler|kubelet|pilot-discovery|admissionsenforcer|vpa-*"
+	controllerManagers model.Pattern = "*controller*|*operator*|*autoscaler*|*injector*|cert-manager*|keda*|" +
+		"*eloader|kube-apiserver|" +
+		"kube-scheduler|kubelet|admissionsenforcer|vpa-*|" + quirks.FieldManagers
 
 	// controllerFields are written by controllers under any name, or change with every run.
 	controllerFields model.Pattern = "*.caBundle|*.annotations.checksum/*|*.annotations.kubectl.kubernetes.io/*|" +
-		"metadata.annotations.deployment.kubernetes.io/revision|metadata.annotations.deprecated.daemonset.template.generation|" +
+		"metadata.annotations.deployment.kubernetes.io/revision|" +
+		"metadata.annotations.deprecated.daemonset.template.generation|" +
 		"metadata.annotations.meshctl.io/*|metadata.annotations.meta.helm.sh/*"
 	// installerFields say which tool installed an object, and from which chart.
-	installerFields model.Pattern = "*.labels.app.kubernetes.io/managed-by|*.labels.app.kubernetes.io/instance|*.labels.app.kubernetes.io/version|" +
-		"*.labels.helm.sh/chart|*.labels.chart|*.labels.release|*.labels.heritage|*.annotations.*/created-by|*.labels.*.toolkit.fluxcd.io/*"
+	installerFields model.Pattern = "*.labels.app.kubernetes.io/managed-by|*.labels.app.kubernetes.io/instance|" +
+		"*.labels.app.kubernetes.io/version|" +
+		"*.labels.helm.sh/chart|*.labels.chart|*.labels.release|*.labels.heritage|*.annotations.*/created-by|" +
+		"*.labels.*.toolkit.fluxcd.io/*"
 	// serverDefaults are filled in again after a write that leaves them out.
-	serverDefaults model.Pattern = "*.scope=*|*.protocol=TCP|*.apiVersion=v1|*.kind=PersistentVolumeClaim|*.expirationSeconds=3600|" +
-		"*.volumeMode=Filesystem|*.status.phase=Pending|*.apiGroup=rbac.authorization.k8s.io|*.defaultMode=420|*.divisor=0|" +
-		"*.imagePullPolicy=IfNotPresent|*.selectPolicy=Max|spec.type=ClusterIP|*.service.port=443|*.nodePort=*|spec.clusterIP=*|" +
+	serverDefaults model.Pattern = "*.scope=*|*.protocol=TCP|*.apiVersion=v1|*.kind=PersistentVolumeClaim|" +
+		"*.expirationSeconds=3600|" +
+		"*.volumeMode=Filesystem|*.status.phase=Pending|*.apiGroup=rbac.authorization.k8s.io|*.defaultMode=420|" +
+		"*.divisor=0|" +
+		"*.imagePullPolicy=IfNotPresent|*.selectPolicy=Max|spec.type=ClusterIP|*.service.port=443|*.nodePort=*|" +
+		"spec.clusterIP=*|" +
 		"*trategy.type=RollingUpdate|*.rollingUpdate.max*=25%|spec.updateStrategy.rollingUpdate.maxSurge=0|" +
 		"spec.updateStrategy.rollingUpdate.maxUnavailable=1|*.rollingUpdate.partition=0"
 )

@@ -2,9 +2,7 @@ package ui
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
@@ -20,7 +18,8 @@ func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	for _, item := range items {
 		k := key(item)
 		if _, seen := index[k]; !seen {
-			index[k], groups = len(groups), append(groups, nil)
+			index[k] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[k]] = append(groups[index[k]], item)
 	}
@@ -28,7 +27,9 @@ func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 }
 
 func (s *Screen) showFindings(findings model.Findings) {
-	for _, group := range groupBy(findings, func(f model.Finding) string { return string(f.Severity) + string(f.Code) }) {
+	for _, group := range groupBy(findings, func(f model.Finding) string {
+		return string(f.Severity) + string(f.Code)
+	}) {
 		s.blank()
 		s.showHeading(group[0], len(group))
 		shown := group
@@ -45,8 +46,8 @@ func (s *Screen) showFindings(findings model.Findings) {
 			if rest := len(group) - len(shown); rest > 0 && i == len(shown)-1 {
 				s.line("    ", s.dim, fmt.Sprintf("… and %d more; -v lists them all.", rest))
 			}
-			if advice := adviceOf(f); advice != "" && (i == len(shown)-1 || advice != adviceOf(shown[i+1])) {
-				s.showAdvice(advice)
+			if i == len(shown)-1 || f.Advice.String() != shown[i+1].Advice.String() {
+				s.showAdvice(f.Advice)
 			}
 		}
 		s.showChoices(group)
@@ -56,23 +57,19 @@ func (s *Screen) showFindings(findings model.Findings) {
 	}
 }
 
-// closingCommand splits a remedy into its words and the command that it ends with.
-var closingCommand = regexp.MustCompile(`(?s)^(|.*?:) ?\b((?:kubectl|meshctl|helm|flux|argocd) .*)$`)
-
-func offersCommand(f model.Finding) bool {
-	return len(f.Choices) > 0 || closingCommand.MatchString(f.Remedy)
-}
+func offersCommand(f model.Finding) bool { return len(f.Choices) > 0 || len(f.Advice.Command) > 0 }
 
 // showAdvice gives a command a line of its own, which no wrapping or punctuation spoils.
-func (s *Screen) showAdvice(advice string) {
-	switch parts := closingCommand.FindStringSubmatch(advice); {
-	case parts == nil:
-		s.line("    → ", s.plain, advice)
-	case parts[1] == "":
-		s.verbatim("    → ", s.bold, parts[2])
-	default:
-		s.line("    → ", s.plain, parts[1])
-		s.verbatim("      ", s.bold, parts[2])
+func (s *Screen) showAdvice(advice model.Advice) {
+	command := prose.Command(advice.Command...)
+	switch {
+	case advice.Text != "":
+		s.line("    → ", s.plain, advice.Text)
+		if command != "" {
+			s.verbatim("      ", s.bold, command)
+		}
+	case command != "":
+		s.verbatim("    → ", s.bold, command)
 	}
 }
 
@@ -98,19 +95,6 @@ func (s *Screen) showHeading(f model.Finding, count int) {
 		code += fmt.Sprintf(" × %d", count)
 	}
 	s.line("", style, fmt.Sprintf("%s: %s [%s]", label, entry.Title, code))
-}
-
-// adviceOf is the remedy without the flags that showChoices spells out.
-func adviceOf(f model.Finding) string {
-	advice, _, _ := strings.Cut(f.Remedy, "Add --")
-	if len(f.Choices) == 0 && advice != "" {
-		return f.Remedy
-	}
-	if advice = strings.TrimSpace(advice); closingCommand.MatchString(advice) {
-		// The full stop only parted the command from the flags.
-		return strings.TrimSuffix(advice, ".")
-	}
-	return advice
 }
 
 func (s *Screen) showChoices(group model.Findings) {

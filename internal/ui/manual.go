@@ -35,7 +35,8 @@ func ParseManual(page string) Manual {
 func (m Manual) Lookup(code string) (Entry, error) {
 	codes := make([]string, len(m))
 	for i, entry := range m {
-		if codes[i] = string(entry.Code); codes[i] == code {
+		codes[i] = string(entry.Code)
+		if codes[i] == code {
 			return entry, nil
 		}
 	}

@@ -13,18 +13,23 @@ func (s *Screen) showMeshes(meshes []lifecycle.MeshStatus) {
 	for _, m := range meshes {
 		s.blank()
 		if m.Installed {
-			s.line("", s.bold, fmt.Sprintf("%s %s, with %s", m.Name, m.Version, prose.Count(m.MeshedPods, "meshed pod")))
+			s.line("", s.bold, fmt.Sprintf("%s %s, with %s",
+				m.Name, m.Version, prose.Count(m.MeshedPods, "meshed pod")))
 		} else {
-			s.line("", s.bold, fmt.Sprintf("%s is gone, but has left remnants and %s", m.Name, prose.Count(m.MeshedPods, "meshed pod")))
+			s.line("", s.bold, fmt.Sprintf("%s is gone, but has left remnants and %s",
+				m.Name, prose.Count(m.MeshedPods, "meshed pod")))
 			continue
 		}
 		var table strings.Builder
 		columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 		_, _ = fmt.Fprintln(columns, "COMPONENT\tNAMESPACE\tRELEASE\tVERSION\tSTATE\tREADY")
 		for _, c := range m.Components {
-			cells := []string{c.Name, c.Namespace, c.Release, c.Version, c.State, map[bool]string{true: "yes", false: "no"}[c.Ready]}
+			cells := []string{
+				c.Name, c.Namespace, c.Release, c.Version, c.State, map[bool]string{true: "yes", false: "no"}[c.Ready],
+			}
 			for i, cell := range cells {
-				if cells[i] = Harmless(cell); cell == "" {
+				cells[i] = Harmless(cell)
+				if cell == "" {
 					cells[i] = "-"
 				}
 			}

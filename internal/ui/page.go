@@ -33,14 +33,16 @@ func newPage(f *os.File) *page {
 
 func styledPage(out io.Writer, colour bool, width func() int) *page {
 	renderer := lipgloss.NewRenderer(out)
-	if renderer.SetColorProfile(termenv.Ascii); colour {
+	renderer.SetColorProfile(termenv.Ascii)
+	if colour {
 		renderer.SetColorProfile(termenv.ANSI)
 	}
 	// The terminal's own basic colours suit its background, light or dark, without asking it which that is.
 	style := renderer.NewStyle()
 	return &page{
 		out: out, width: width, plain: style, bold: style.Bold(true), dim: style.Faint(true),
-		bad: style.Foreground(lipgloss.Color("1")).Bold(true), warn: style.Foreground(lipgloss.Color("3")).Bold(true), ok: style.Foreground(lipgloss.Color("2")),
+		bad: style.Foreground(lipgloss.Color("1")).Bold(true), warn: style.Foreground(lipgloss.Color("3")).Bold(true),
+		ok: style.Foreground(lipgloss.Color("2")),
 	}
 }
 

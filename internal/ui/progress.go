@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/lifecycle"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -49,7 +50,8 @@ func newProgress(f *os.File, verbose bool) *progress {
 func (p *progress) expect(steps []plan.Step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.done, p.total = 0, len(slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.When == plan.OnFailure }))
+	p.done = 0
+	p.total = len(slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.When == plan.OnFailure }))
 }
 
 func (p *progress) update(event lifecycle.Event) {
@@ -60,7 +62,7 @@ func (p *progress) update(event lifecycle.Event) {
 		go p.tick(p.quit)
 	}
 	step := event.Step
-	label := step.Component + ": " + describe(step)
+	label := step.Component + ": " + steps.Describe(step)
 	i := slices.IndexFunc(p.running, func(r *runningStep) bool { return r.Step.ID == step.ID })
 	switch {
 	case step.State == plan.Running && i >= 0:
@@ -72,22 +74,22 @@ func (p *progress) update(event lifecycle.Event) {
 		}
 	case i >= 0:
 		took := time.Since(p.running[i].since)
-		p.running, p.done = slices.Delete(p.running, i, i+1), p.done+1
+		p.running = slices.Delete(p.running, i, i+1)
+		p.done = p.done + 1
 		p.finished(step, label, took)
 	}
 }
 
 // quick reports whether a step is a single write, whose start and end are one event to a person.
-func quick(step plan.Step) bool {
-	return step.Writes() && !slices.Contains([]plan.Action{plan.RunHook, plan.ClearHooks, plan.Sweep, plan.Install, plan.Upgrade, plan.Rollback}, step.Action)
-}
+func quick(step plan.Step) bool { return step.Writes() && !steps.WordingOf(step.Action).Slow }
 
 func (p *progress) finished(step plan.Step, label string, took time.Duration) {
 	if !quick(step) {
 		label += fmt.Sprintf(" (%.1f s)", took.Seconds())
 	}
 	if !p.live {
-		p.verbatim("", p.plain, fmt.Sprintf("%-8s %s", strings.Replace(string(step.State), string(plan.Pending), "stopped", 1), label))
+		p.verbatim("", p.plain, fmt.Sprintf("%-8s %s",
+			strings.Replace(string(step.State), string(plan.Pending), "stopped", 1), label))
 		return
 	}
 	switch {
@@ -123,7 +125,8 @@ func (p *progress) remind() {
 	for _, r := range p.running {
 		if text := prose.Some(r.Pending, 3); time.Since(r.reminded) >= remindEvery && text != r.told {
 			r.reminded, r.told = time.Now(), text
-			p.verbatim("", p.plain, fmt.Sprintf("waiting  %s: %s (%s)", r.Step.Component, text, prose.Age(time.Since(r.since))))
+			p.verbatim("", p.plain, fmt.Sprintf("waiting  %s: %s (%s)",
+				r.Step.Component, text, prose.Age(time.Since(r.since))))
 		}
 	}
 }
@@ -132,11 +135,13 @@ func (p *progress) draw(frame int) {
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	var lines []string
 	for _, r := range p.running[:min(len(p.running), liveLines)] {
-		text := describe(r.Step)
+		text := steps.Describe(r.Step)
 		if len(r.Pending) > 0 {
 			text = "waiting for " + prose.Some(r.Pending, 2)
 		}
-		lines = append(lines, Harmless(fmt.Sprintf("%c %4s  %s: %s", spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), r.Step.Component, text)))
+		lines = append(lines,
+			Harmless(fmt.Sprintf("%c %4s  %s: %s",
+				spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), r.Step.Component, text)))
 	}
 	if p.total > 0 {
 		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d steps done", min(p.done, p.total), p.total)))
@@ -172,7 +177,8 @@ func (p *progress) say(text string) {
 func (p *progress) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.erase(); p.quit != nil {
+	p.erase()
+	if p.quit != nil {
 		close(p.quit)
 		p.quit = nil
 	}

@@ -38,7 +38,10 @@ type Screen struct {
 
 // NewScreen writes to standard output and error. With JSON, all text goes to standard error.
 func NewScreen(settings Settings) *Screen {
-	s := &Screen{Settings: settings, page: newPage(os.Stdout), progress: newProgress(os.Stderr, settings.Verbose), started: time.Now()}
+	s := &Screen{
+		Settings: settings, page: newPage(os.Stdout), progress: newProgress(os.Stderr, settings.Verbose),
+		started: time.Now(),
+	}
 	if settings.JSON {
 		s.page = newPage(os.Stderr)
 	}
@@ -110,7 +113,8 @@ func (s *Screen) showNotes(report *lifecycle.Report) {
 func (s *Screen) showNewFindings(report *lifecycle.Report) {
 	s.showFindings(slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
 		// The list of what is kept says this more briefly.
-		return s.shown[identity(f)] || f.Code == model.SharedCRD && f.Severity == model.Info && !s.Verbose && len(report.Kept) > 0
+		return s.shown[identity(f)] || f.Code == model.SharedCRD && f.Severity == model.Info && !s.Verbose &&
+			len(report.Kept) > 0
 	}))
 	for _, f := range report.Findings {
 		s.shown[identity(f)] = true
@@ -138,7 +142,10 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	}
 	s.showNotes(report)
 	s.showVerdict(report)
-	for _, file := range [][2]string{{"Backup: ", report.Backup}, {"Plan saved: ", report.PlanFile}, {"Trust anchor key, to keep safe: ", report.AnchorKey}} {
+	for _, file := range [][2]string{
+		{"Backup: ", report.Backup}, {"Plan saved: ", report.PlanFile},
+		{"Trust anchor key, to keep safe: ", report.AnchorKey},
+	} {
 		if file[1] != "" {
 			s.verbatim(file[0], s.plain, file[1])
 		}
@@ -147,7 +154,9 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 }
 
 func (s *Screen) showVerdict(report *lifecycle.Report) {
-	done := len(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool { return step.State != plan.Done }))
+	done := len(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool {
+		return step.State != plan.Done
+	}))
 	switch status := report.Status; {
 	case report.Command == "status" && status == lifecycle.Succeeded:
 	case status == lifecycle.Failed:
@@ -156,8 +165,11 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		if rolledBack(report.Steps) {
 			s.line("", s.bold, "The change failed, and was rolled back.")
 		} else if done > 0 {
-			s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:", done, prose.Count(len(report.Steps), "step")))
-			s.showComponents(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool { return step.State == plan.Done || step.State == plan.Skipped }))
+			s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:",
+				done, prose.Count(len(report.Steps), "step")))
+			s.showComponents(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool {
+				return step.State == plan.Done || step.State == plan.Skipped
+			}))
 		}
 	case status == lifecycle.Blocked && s.asked && report.Error != "":
 		s.line("", s.plain, "Not confirmed. Nothing was changed.")
@@ -172,7 +184,8 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 	case status == lifecycle.Planned:
 		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
 	case slices.ContainsFunc(report.Findings, func(f model.Finding) bool { return f.Code == model.Unverified }):
-		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but not all of it is verified.", time.Since(s.started).Seconds()))
+		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but not all of it is verified.",
+			time.Since(s.started).Seconds()))
 	default:
 		s.line("", s.ok, fmt.Sprintf("✓ Done and verified in %.1f s.", time.Since(s.started).Seconds()))
 	}
@@ -180,7 +193,9 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 
 // rolledBack reports whether a rollback changed something and ran to its end.
 func rolledBack(steps []plan.Step) bool {
-	return slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action == plan.Rollback && s.State == plan.Done }) &&
+	return slices.ContainsFunc(steps, func(s plan.Step) bool {
+		return s.Action == plan.Rollback && s.State == plan.Done
+	}) &&
 		!slices.ContainsFunc(steps, func(s plan.Step) bool {
 			return s.When == plan.OnFailure && s.State != plan.Done && s.State != plan.Skipped
 		})

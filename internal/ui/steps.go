@@ -7,25 +7,10 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
-
-// verbs word the actions that are worth a place in a component's one-line summary.
-var verbs = map[plan.Action]string{
-	plan.Delete: "delete", plan.ForceDelete: "force-delete", plan.RemoveWebhooks: "remove entries from", plan.RemoveFinalizer: "remove the finalizer from",
-	plan.RemoveMarks: "remove the marks from", plan.RunHook: "run hooks:", plan.Roll: "roll", plan.Nudge: "prompt the controller of", plan.ForceFinalize: "force-finalize",
-	plan.ReviveNamespace: "create and delete", plan.DisableConversion: "turn off conversion for", plan.RestoreConversion: "restore conversion for",
-	plan.CreateNamespace: "create", plan.ApplyCRD: "apply", plan.Adopt: "adopt", plan.RepairRecord: "repair", plan.Create: "create", plan.Replace: "put back",
-	plan.Merge: "give your additions back to", plan.BindVolume: "free for its claim", plan.AddRevision: "add the revision",
-}
-
-// phrases word the actions that need no object.
-var phrases = map[plan.Action]string{
-	plan.Sweep: "sweep up what controllers made meanwhile", plan.Recheck: "look again", plan.Verify: "confirm with a fresh look",
-	plan.WaitRepaired: "wait until gone", plan.WaitReady: "wait until usable", plan.WaitUnenrolled: "wait until ambient pods have left",
-	plan.Probe: "prove that injection works", plan.Rollback: "roll back",
-}
 
 func (s *Screen) showSteps(steps []plan.Step) {
 	if len(steps) == 0 {
@@ -36,21 +21,22 @@ func (s *Screen) showSteps(steps []plan.Step) {
 	s.showComponents(steps)
 }
 
-func (s *Screen) showComponents(steps []plan.Step) {
-	groups := groupBy(steps, func(step plan.Step) string { return step.Component })
+func (s *Screen) showComponents(all []plan.Step) {
+	groups := groupBy(all, func(step plan.Step) string { return step.Component })
 	column := 0
 	for _, group := range groups {
 		column = min(max(column, len(group[0].Component)), 30)
 	}
 	for i, group := range groups {
-		if prefix := fmt.Sprintf("%3d  %-*s  ", i+1, column, group[0].Component); s.width() == 0 || s.width() > len(prefix)+40 {
+		if prefix := fmt.Sprintf("%3d  %-*s  ", i+1, column, group[0].Component); s.width() == 0 ||
+			s.width() > len(prefix)+40 {
 			s.line(prefix, s.plain, summarise(group))
 		} else {
 			s.line(fmt.Sprintf("%3d  ", i+1), s.plain, group[0].Component+": "+summarise(group))
 		}
 		for _, step := range group {
 			if s.Verbose {
-				s.line("       ", s.dim, describe(step))
+				s.line("       ", s.dim, steps.Describe(step))
 			}
 			s.showChanges(step.Changes)
 		}
@@ -58,47 +44,37 @@ func (s *Screen) showComponents(steps []plan.Step) {
 }
 
 // summarise words a component's steps, with one clause for each run of like steps.
-func summarise(steps []plan.Step) string {
-	first := steps[0]
-	if !slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action != plan.Wait && s.Object.Kind != steps[0].Object.Kind }) {
+func summarise(group []plan.Step) string {
+	oneKind := !slices.ContainsFunc(group, func(s plan.Step) bool {
+		return s.Action != plan.Wait && s.Object.Kind != group[0].Object.Kind
+	})
+	rest := slices.DeleteFunc(slices.Clone(group), func(s plan.Step) bool {
 		// Waits between objects of one kind tell a person nothing.
-		steps = slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Action == plan.Wait })
-	}
+		return steps.WordingOf(s.Action).Implied || oneKind && s.Action == plan.Wait
+	})
 	var clauses []string
 	previous := ""
-	for len(steps) > 0 {
-		step := steps[0]
-		n := slices.IndexFunc(steps, func(s plan.Step) bool {
-			return s.Action != step.Action && (step.Action != plan.Roll || s.Action != plan.WaitRollout)
-		})
-		if n < 0 {
-			n = len(steps)
+	for len(rest) > 0 {
+		first := rest[0]
+		var objects []model.Ref
+		for ; len(rest) > 0 && rest[0].Action == first.Action; rest = rest[1:] {
+			objects = append(objects, rest[0].Object)
 		}
-		switch verb := verbs[step.Action]; {
-		case verb != "":
-			clauses, previous = append(clauses, strings.TrimPrefix(verb+" ", previous+" ")+census(steps[:n])), verb
-		case step.Action == plan.Install || step.Action == plan.Upgrade:
-			clauses, previous = append(clauses, step.Reason), ""
-		case phrases[step.Action] != "":
-			clauses, previous = append(clauses, phrases[step.Action]), ""
+		switch wording := steps.WordingOf(first.Action); {
+		case wording.Verb == previous && previous != "":
+			clauses = append(clauses, countKinds(objects))
+		case wording.Verb != "":
+			clauses = append(clauses, wording.Verb+" "+countKinds(objects))
+			previous = wording.Verb
+		case wording.Clause != nil:
+			clauses = append(clauses, wording.Clause(first))
+			previous = ""
 		}
-		steps = steps[n:]
 	}
 	if len(clauses) == 0 {
-		return describe(first)
+		return steps.Describe(group[0])
 	}
 	return strings.Join(clauses, "; then ")
-}
-
-// census names a few objects, and counts many by kind.
-func census(steps []plan.Step) string {
-	var refs []model.Ref
-	for _, step := range steps {
-		if step.Action != plan.WaitRollout {
-			refs = append(refs, step.Object)
-		}
-	}
-	return countKinds(refs)
 }
 
 func shortKind(kind string) string {
@@ -108,6 +84,7 @@ func shortKind(kind string) string {
 	return strings.Replace(kind, "CustomResourceDefinition", "CRD", 1)
 }
 
+// countKinds names a few objects, and counts many by kind.
 func countKinds(refs []model.Ref) string {
 	groups := groupBy(refs, func(ref model.Ref) string { return shortKind(ref.Kind) })
 	slices.SortStableFunc(groups, func(a, b []model.Ref) int { return len(b) - len(a) })
@@ -130,23 +107,6 @@ func countKinds(refs []model.Ref) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(parts, ", "), rest)
 	}
 	return strings.Join(parts, ", ")
-}
-
-// describe words one step.
-func describe(step plan.Step) string {
-	switch {
-	case step.Action == plan.Wait:
-		return "wait until gone: " + step.Reason
-	case step.Action == plan.Install || step.Action == plan.Upgrade || step.Action == plan.Rollback:
-		return step.Reason
-	case phrases[step.Action] != "":
-		return phrases[step.Action]
-	case verbs[step.Action] != "":
-		return strings.TrimSuffix(verbs[step.Action], "s:") + " " + step.Object.String()
-	case step.Object.Name == "":
-		return strings.ReplaceAll(string(step.Action), "-", " ")
-	}
-	return "wait for the rollout of " + step.Object.String()
 }
 
 func (s *Screen) showKept(objects []cleanup.Kept) {

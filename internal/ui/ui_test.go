@@ -9,6 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/lifecycle"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -20,8 +21,19 @@ func hostileReport() *lifecycle.Report {
 	ref := model.Ref{Kind: "ClusterRole", Name: hostile}
 	return &lifecycle.Report{
 		Title: hostile, Cluster: hostile,
-		Findings: model.Findings{{Code: model.ForeignResource, Severity: model.Blocker, Object: ref, Message: hostile + strings.Repeat(" word", 40), Remedy: hostile}},
-		Steps:    []plan.Step{{Action: plan.Delete, Object: ref, Component: hostile, Changes: []plan.Change{{Action: "change", Object: ref, Diff: "+\x1b[2J"}}}},
+		Findings: model.Findings{
+			{
+				Code: model.ForeignResource, Severity: model.Blocker, Object: ref,
+				Message: hostile + strings.Repeat(" word", 40), Remedy: hostile,
+				Advice: model.Advice{Text: hostile, Command: []string{hostile}},
+			},
+		},
+		Steps: []plan.Step{
+			{
+				Action: plan.Delete, Object: ref, Component: hostile,
+				Changes: []plan.Change{{Action: "change", Object: ref, Diff: "+\x1b[2J"}},
+			},
+		},
 	}
 }
 
@@ -62,18 +74,25 @@ func TestNarrowWindowWrapsAndColourChangesNoText(t *testing.T) {
 }
 
 func TestEveryBlockerHasALineThatCanBePasted(t *testing.T) {
-	allow := []model.Choice{model.Allow(model.VolumeData, "lose the data")}
-	const patch = `kubectl patch pv data -p '{"spec": "a value that is too long for a narrow window"}'`
+	allow := model.Allow(model.VolumeData, "lose the data")
+	patch := []string{
+		"kubectl", "patch", "pv", "data", "-p", `{"spec": "a value that is too long for a narrow window"}`,
+	}
 	for want, f := range map[string]model.Finding{
-		patch:                         {Remedy: "To keep the data: " + patch + ". Add --allow volume-data to lose the data.", Choices: allow},
-		"kubectl edit clusterrole/a.": {Remedy: "Mend it: kubectl edit clusterrole/a."},
-		"--allow volume-data":         {Choices: allow},
-		"meshctl explain volume-data": {Remedy: "Wait for it."},
+		prose.Command(patch...):       model.Finding{}.Advised("To keep the data:", patch...).Offering(allow),
+		"kubectl edit clusterrole/a.": model.Finding{}.Advised("Mend it:", "kubectl", "edit", "clusterrole/a."),
+		"--allow volume-data":         model.Finding{}.Offering(allow),
+		"meshctl explain volume-data": model.Finding{}.Advised("Wait for it."),
 	} {
 		var out strings.Builder
-		s := &Screen{Settings: Settings{Command: func([]string) string { return "" }}, page: styledPage(&out, false, func() int { return 40 })}
+		s := &Screen{
+			Settings: Settings{Command: func([]string) string { return "" }},
+			page:     styledPage(&out, false, func() int { return 40 }),
+		}
 		f.Code, f.Severity = model.VolumeData, model.Blocker
-		if s.showFindings(model.Findings{f}); !strings.Contains(out.String(), "\n    "+want+"\n") && !strings.Contains(out.String(), "\n      "+want+"\n") {
+		s.showFindings(model.Findings{f})
+		if !strings.Contains(out.String(), "\n    "+want+"\n") &&
+			!strings.Contains(out.String(), "\n      "+want+"\n") {
 			t.Errorf("no line is just %s:\n%s", want, out.String())
 		}
 	}
@@ -96,12 +115,15 @@ func TestHelpFitsTheWindowAndKeepsItsExamples(t *testing.T) {
 	const example = "     meshctl uninstall linkerd --foreign keep --workloads unmesh\n"
 	const text = example + "   --foreign POLICY        what to do about other software in the mesh's namespaces\n"
 	for width, want := range map[int]string{
-		0:  text,
-		70: example + "   --foreign POLICY        what to do about other software in the\n                           mesh's namespaces\n",
-		50: example + "   --foreign POLICY\n        what to do about other software in the\n        mesh's namespaces\n",
+		0: text,
+		70: example + "   --foreign POLICY        what to do about other software in the\n                          " +
+			" mesh's namespaces\n",
+		50: example + "   --foreign POLICY\n        what to do about other software in the\n        mesh's " +
+			"namespaces\n",
 	} {
 		var out strings.Builder
-		if styledPage(&out, false, func() int { return width }).help(text); out.String() != want {
+		styledPage(&out, false, func() int { return width }).help(text)
+		if out.String() != want {
 			t.Errorf("at %d columns:\n%s", width, out.String())
 		}
 	}
@@ -113,7 +135,8 @@ func TestManualExplainsExactlyTheCodes(t *testing.T) {
 	if pageErr != nil || sourceErr != nil {
 		t.Fatal(pageErr, sourceErr)
 	}
-	manual, codes := ParseManual(string(page)), regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(string(source), -1)
+	manual := ParseManual(string(page))
+	codes := regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(string(source), -1)
 	for _, code := range codes {
 		if entry, err := manual.Lookup(code[1]); err != nil || entry.Title == "" || entry.Text == "" {
 			t.Errorf("%s: %v", code[1], err)

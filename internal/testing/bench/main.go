@@ -1,4 +1,5 @@
-// Command bench times meshctl beside helm and kubectl on the test cluster. Its argument is the path of the meshctl program.
+// Command bench times meshctl beside helm and kubectl on the test cluster.
+// Its argument is the path of the meshctl program.
 package main
 
 import (

@@ -57,7 +57,9 @@ func (b *bench) run(line string) (peakMB int) {
 	}
 	var out strings.Builder
 	command := exec.Command(path, words[1:]...)
-	command.Env, command.Stdout, command.Stderr = b.Environment(b.kubeconfig), &out, &out
+	command.Env = b.Environment(b.kubeconfig)
+	command.Stdout = &out
+	command.Stderr = &out
 	b.Must(command.Start())
 	ended := make(chan error)
 	go func() { ended <- command.Wait() }()
@@ -74,7 +76,8 @@ func (b *bench) run(line string) (peakMB int) {
 	}
 }
 
-// highWaterMB reads Linux's record of a process's peak. The figure that comes with its exit would include this program's own.
+// highWaterMB reads Linux's record of a process's peak.
+// The figure that comes with its exit would include this program's own.
 func highWaterMB(pid int) int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-const heading = "| Work | meshctl: median (range) | Baseline: median (range) | Ratio | Requests: meshctl, baseline | Peak memory: meshctl, baseline | Goal |\n|---|---|---|---|---|---|---|"
+const heading = "| Work | meshctl: median (range) | Baseline: median (range) | Ratio | Requests: " +
+	"meshctl, baseline | Peak memory: meshctl, baseline | Goal |\n|---|---|---|---|---|---|---|"
 
 // median sorts the samples, and returns the middle one with the highest peak of all.
 func (all samples) median() sample {
@@ -21,7 +22,8 @@ func (all samples) median() sample {
 
 func (all samples) String() string {
 	median := all.median()
-	return fmt.Sprintf("%.2f s (%.2f–%.2f)", median.took.Seconds(), all[0].took.Seconds(), all[len(all)-1].took.Seconds())
+	return fmt.Sprintf("%.2f s (%.2f–%.2f)",
+		median.took.Seconds(), all[0].took.Seconds(), all[len(all)-1].took.Seconds())
 }
 
 // goal holds the most that a piece of work may take. Zero is no limit.
@@ -48,5 +50,6 @@ func (g goal) judge(ours sample, ratio float64) string {
 func report(work string, ours, baseline samples, g goal) {
 	a, b := ours.median(), baseline.median()
 	ratio := a.took.Seconds() / b.took.Seconds()
-	fmt.Printf("| %s | %s | %s | %.2f | %d, %d | %d MB, %d MB | %s |\n", work, ours, baseline, ratio, a.requests, b.requests, a.peakMB, b.peakMB, g.judge(a, ratio))
+	fmt.Printf("| %s | %s | %s | %.2f | %d, %d | %d MB, %d MB | %s |\n",
+		work, ours, baseline, ratio, a.requests, b.requests, a.peakMB, b.peakMB, g.judge(a, ratio))
 }

@@ -43,13 +43,15 @@ func (b *bench) deploy() {
 	helm := func(verb, version string) []string {
 		return []string{
 			"helm " + verb + " --wait -n linkerd linkerd-crds " + b.Chart(version, "linkerd-crds"),
-			"helm " + verb + " --wait -n linkerd linkerd-control-plane " + b.Chart(version, "linkerd-control-plane") + identity,
+			"helm " + verb + " --wait -n linkerd linkerd-control-plane " +
+				b.Chart(version, "linkerd-control-plane") + identity,
 			"helm " + verb + " --wait -n linkerd-viz linkerd-viz " + b.Chart(version, "linkerd-viz"),
 		}
 	}
 	var install, upgrade, helmInstall, helmUpgrade samples
 	for range b.runs {
-		install = append(install, b.measure("meshctl install linkerd --with viz --yes --charts "+b.Chart(stage.LinkerdOld)+identity))
+		install = append(install,
+			b.measure("meshctl install linkerd --with viz --yes --charts "+b.Chart(stage.LinkerdOld)+identity))
 		upgrade = append(upgrade, b.measure("meshctl upgrade --yes --charts "+b.Chart(stage.Linkerd)))
 		b.run("meshctl uninstall --yes")
 		helmInstall = append(helmInstall, b.measure(helm("install --create-namespace", stage.LinkerdOld)...))
@@ -60,7 +62,8 @@ func (b *bench) deploy() {
 	report("Upgrade it", upgrade, helmUpgrade, goal{ratio: 0.6})
 }
 
-// repair sticks a namespace for a minute, by when its controller has backed off as it has for anyone who comes to repair it.
+// repair sticks a namespace for a minute, by when its controller has backed off as it has for anyone who comes to
+// repair it.
 // That is all waiting, so each run has a cluster of its own, and they start a few seconds apart.
 func (b *bench) repair() {
 	all := make(samples, 2*b.runs)
@@ -77,7 +80,8 @@ func (b *bench) repair() {
 				own.Kubectl("delete --wait=false namespace monitoring")
 				time.Sleep(time.Minute - quietTime)
 				if i < b.runs {
-					all[i] = own.measure("kubectl delete apiservice "+stage.AdapterAPI, "kubectl wait --for=delete --timeout=5m namespace/monitoring")
+					all[i] = own.measure("kubectl delete apiservice "+stage.AdapterAPI,
+						"kubectl wait --for=delete --timeout=5m namespace/monitoring")
 				} else {
 					all[i] = own.measure("meshctl repair-namespace monitoring --yes")
 				}
@@ -101,7 +105,9 @@ func (b *bench) scale() {
 	b.installLinkerd()
 	var manifests []string
 	for i := range crds {
-		manifests = append(manifests, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things%d.group%d.example.com},
+		manifests = append(manifests,
+			fmt.Sprintf(
+				`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things%d.group%d.example.com},
   spec: {group: group%[2]d.example.com, scope: Namespaced, names: {kind: Thing%[1]d, plural: things%[1]d},
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, i, i/10))
 	}
@@ -109,7 +115,9 @@ func (b *bench) scale() {
 		manifests = append(manifests, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: team-%d}}", i))
 	}
 	b.Apply(manifests...)
-	b.Eventually("the namespaces have their accounts", func() bool { return strings.Count(b.Kubectl("get serviceaccounts -A"), "team-") == namespaces })
+	b.Eventually("the namespaces have their accounts", func() bool {
+		return strings.Count(b.Kubectl("get serviceaccounts -A"), "team-") == namespaces
+	})
 	crowd := func(each int) {
 		for i := range namespaces {
 			b.Crowd(fmt.Sprint("team-", i), each, false)
@@ -120,9 +128,11 @@ func (b *bench) scale() {
 	time.Sleep(35 * time.Second)
 
 	const plan, check = "meshctl uninstall linkerd --plan", "meshctl check"
-	kubectl := "kubectl get -n linkerd --ignore-not-found " + strings.Join(strings.Fields(b.Kubectl("api-resources --verbs=list --namespaced -o name")), ",")
+	kubectl := "kubectl get -n linkerd --ignore-not-found " +
+		strings.Join(strings.Fields(b.Kubectl("api-resources --verbs=list --namespaced -o name")), ",")
 	plans, checks := b.repeat(plan), b.repeat(check)
-	report("`uninstall --plan` among 300 CRDs, 100 namespaces and 5,000 pods", plans, b.repeat(kubectl), goal{ratio: 0.3, megabytes: 150})
+	report("`uninstall --plan` among 300 CRDs, 100 namespaces and 5,000 pods",
+		plans, b.repeat(kubectl), goal{ratio: 0.3, megabytes: 150})
 
 	proxy, err := b.NewProxy(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		time.Sleep(50 * time.Millisecond)

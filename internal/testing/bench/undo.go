@@ -28,8 +28,10 @@ func (b *bench) addServiceProfiles(from, to int) {
 	group.SetLimit(8)
 	for i := from; i < to; i++ {
 		group.Go(func() error {
-			return b.Client.Discovery().RESTClient().Post().AbsPath("/apis/linkerd.io/v1alpha2/namespaces/default/serviceprofiles").
-				SetHeader("Content-Type", "application/json").Body(fmt.Appendf(nil, `{"apiVersion":"linkerd.io/v1alpha2","kind":"ServiceProfile",
+			return b.Client.Discovery().RESTClient().Post().
+				AbsPath("/apis/linkerd.io/v1alpha2/namespaces/default/serviceprofiles").
+				SetHeader("Content-Type", "application/json").
+				Body(fmt.Appendf(nil, `{"apiVersion":"linkerd.io/v1alpha2","kind":"ServiceProfile",
 "metadata":{"name":"app-%d.default.svc.cluster.local"},"spec":{"routes":[{"name":"read","condition":{"method":"GET","pathRegex":"/items/.*"}}]}}`, i)).
 				Do(context.Background()).Error()
 		})

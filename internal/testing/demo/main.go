@@ -18,7 +18,9 @@ func main() {
 		meshctl := func(want int, line string) {
 			fmt.Println("\n$ meshctl", line)
 			command := exec.Command(os.Args[1], strings.Fields(line)...)
-			command.Env, command.Stdout, command.Stderr = append(s.Environment(s.Kubeconfig), "TERM="+os.Getenv("TERM")), os.Stdout, os.Stderr
+			command.Env = append(s.Environment(s.Kubeconfig), "TERM="+os.Getenv("TERM"))
+			command.Stdout = os.Stdout
+			command.Stderr = os.Stderr
 			if err := command.Run(); command.ProcessState.ExitCode() != want {
 				s.Fail("meshctl %s should exit %d: %v", line, want, err)
 			}

@@ -34,7 +34,8 @@ func (res *result) expectOneBackupFile() {
 			Objects []metav1.PartialObjectMetadata
 		}
 	}
-	if err != nil || len(entries) != 1 || json.Unmarshal([]byte(res.backup()), &file) != nil || len(file.Content.Objects) == 0 {
+	if err != nil || len(entries) != 1 || json.Unmarshal([]byte(res.backup()), &file) != nil ||
+		len(file.Content.Objects) == 0 {
 		res.t.Fatalf("the backup folder holds %v (%v), with %d objects", entries, err, len(file.Content.Objects))
 	}
 }
@@ -43,10 +44,14 @@ func TestEditsDuringAPurgeComeBack(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
 	const profile = "serviceprofile -n shop web.shop.svc.cluster.local"
-	s.Apply(namespace("shop", ""), deployment("shop/web", injectLinkerd), serviceProfile("shop/web.shop.svc.cluster.local"), secret("linkerd/mine", ""))
+	s.Apply(namespace("shop", ""), deployment("shop/web", injectLinkerd),
+		serviceProfile("shop/web.shop.svc.cluster.local"), secret("linkerd/mine", ""))
 	s.Apply(configMap("shop/derived", s.ownedBy("linkerd.io/v1alpha2", "ServiceProfile", profile)))
 	s.Settle()
-	edited := []string{profile, "secret -n linkerd mine", "configmap -n shop derived", "configmap -n linkerd linkerd-config", "namespace linkerd"}
+	edited := []string{
+		profile, "secret -n linkerd mine", "configmap -n shop derived", "configmap -n linkerd linkerd-config",
+		"namespace linkerd",
+	}
 	direct := s.justBefore(http.MethodPatch, "/deployments/web", func() {
 		for _, object := range edited {
 			s.Kubectl("annotate " + object + " edited=meanwhile")
@@ -75,7 +80,8 @@ func TestEditDuringAnUpgradeIsSavedBeforeItIsOverwritten(t *testing.T) {
 	direct()
 	s.meshctl(done, "restore --yes "+res.Backup)
 	s.expectField("deployment -n linkerd linkerd-identity", ".metadata.annotations.edited", "meanwhile")
-	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"), "edge-26.5.5")
+	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"),
+		"edge-26.5.5")
 }
 
 func TestHandEditAfterThePlanStopsAnUpgradeAheadOfItsRelease(t *testing.T) {
@@ -84,25 +90,32 @@ func TestHandEditAfterThePlanStopsAnUpgradeAheadOfItsRelease(t *testing.T) {
 	s.justBefore(http.MethodPost, "/leases", func() {
 		s.Kubectl("set image -n linkerd deployment/linkerd-identity *=example.test/patched:1")
 	})
-	s.meshctl(failed, "upgrade --yes"+s.from(stage.Linkerd)).expect(model.Error, model.HandEdit, "Deployment linkerd/linkerd-identity", "after the plan was made")
-	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"), "example.test/patched:1")
+	s.meshctl(failed, "upgrade --yes"+s.from(stage.Linkerd)).
+		expect(model.Error, model.HandEdit, "Deployment linkerd/linkerd-identity", "after the plan was made")
+	expectContains(t, s.field("deployment -n linkerd linkerd-identity", ".spec.template.spec.containers[*].image"),
+		"example.test/patched:1")
 }
 
 func TestStatusThatAlwaysChangesStarvesNoDeletion(t *testing.T) {
 	s := newScene(t)
 	s.installOperator("ops", "widgets", "")
 	s.Apply(widget("default/busy", ""))
-	widgets := s.dynamic().Resource(schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}).Namespace("default")
+	widgets := s.dynamic().Resource(schema.GroupVersionResource{
+		Group: "example.com", Version: "v1", Resource: "widgets",
+	}).Namespace("default")
 	var beats atomic.Int32
 	direct := s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/widgets/busy") && request.ContentLength > 0 {
-			_, _ = widgets.Patch(request.Context(), "busy", types.MergePatchType, fmt.Appendf(nil, `{"status":{"beat":%d}}`, beats.Add(1)), metav1.PatchOptions{})
+		if request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/widgets/busy") &&
+			request.ContentLength > 0 {
+			_, _ = widgets.Patch(request.Context(), "busy", types.MergePatchType,
+				fmt.Appendf(nil, `{"status":{"beat":%d}}`, beats.Add(1)), metav1.PatchOptions{})
 		}
 		next.ServeHTTP(w, request)
 	})
 	res := s.meshctl(done, "uninstall --release ops/widgets --purge --yes")
 	direct()
-	if s.expectGone("crd widgets.example.com"); beats.Load() < 2 || beats.Load() > 10 {
+	s.expectGone("crd widgets.example.com")
+	if beats.Load() < 2 || beats.Load() > 10 {
 		t.Fatalf("the deletion was sent %d times", beats.Load())
 	}
 	s.meshctl(done, "restore --yes "+res.Backup)
@@ -122,7 +135,8 @@ func TestWhatExistedBeforeTheRunWinsOverWhatAppearedDuringIt(t *testing.T) {
 	s.Kubectl("delete secret -n istio-system cacerts --ignore-not-found")
 	s.Apply(key("regenerated"))
 
-	s.meshctl(done, "restore --yes "+s.meshctl(done, purge).Backup).expect(model.Warning, model.NotRestorable, "cacerts", "two of this name")
+	s.meshctl(done, "restore --yes "+s.meshctl(done, purge).Backup).
+		expect(model.Warning, model.NotRestorable, "cacerts", "two of this name")
 	s.expectField("secret -n istio-system cacerts", ".data.key", original)
 }
 
@@ -133,7 +147,8 @@ func TestAccountsWithAPlatformsNamesAreTheUsersOffThatPlatform(t *testing.T) {
 	for _, name := range names {
 		s.Apply(object("v1", "ServiceAccount", "linkerd/"+name, "", ""))
 	}
-	s.Kubectl("patch serviceaccount -n linkerd default -p", `{"metadata":{"annotations":{"kubernetes.io/description":"reader"}},"imagePullSecrets":[{"name":"quay-dockercfg-prod"}]}`)
+	s.Kubectl("patch serviceaccount -n linkerd default -p",
+		`{"metadata":{"annotations":{"kubernetes.io/description":"reader"}},"imagePullSecrets":[{"name":"quay-dockercfg-prod"}]}`)
 	res := s.meshctl(refused, "uninstall --yes")
 	for _, name := range names {
 		res.expect(model.Blocker, model.ForeignResource, "ServiceAccount linkerd/"+name)

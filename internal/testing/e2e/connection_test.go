@@ -56,8 +56,10 @@ func TestExpiredOIDCTokenIsRefreshedAndSaved(t *testing.T) {
 	s.Must(err)
 	defer proxy.Close()
 	kubeconfig := s.editedKubeconfig(proxy.Kubeconfig, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
-		user.Token, user.AuthProvider = "", &clientcmdapi.AuthProviderConfig{Name: "oidc", Config: map[string]string{
-			"idp-issuer-url": issuer.URL, "client-id": "kubernetes", "id-token": idToken(time.Now().Add(-time.Hour)), "refresh-token": "refresh-me",
+		user.Token = ""
+		user.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: "oidc", Config: map[string]string{
+			"idp-issuer-url": issuer.URL, "client-id": "kubernetes", "id-token": idToken(time.Now().Add(-time.Hour)),
+			"refresh-token": "refresh-me",
 		}}
 	})
 
@@ -90,15 +92,19 @@ func TestEveryRequestGoesThroughTheProxy(t *testing.T) {
 	}))
 	defer proxy.Close()
 	behind := func(proxyURL string) string {
-		return " --kubeconfig " + s.editedKubeconfig(s.Kubeconfig, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
-			cluster.Server, cluster.TLSServerName, cluster.ProxyURL = "https://"+unreachable, "127.0.0.1", proxyURL
-		})
+		return " --kubeconfig " + s.editedKubeconfig(s.Kubeconfig,
+			func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+				cluster.Server = "https://" + unreachable
+				cluster.TLSServerName = "127.0.0.1"
+				cluster.ProxyURL = proxyURL
+			})
 	}
 
 	s.meshctl(done, "install linkerd --yes"+s.from(stage.LinkerdStable)+behind(proxy.URL))
 	before := tunnels.Load()
 	s.env = []string{"HTTPS_PROXY=" + proxy.URL}
-	if s.meshctl(done, "uninstall --yes"+behind("")); before == 0 || tunnels.Load() == before {
+	s.meshctl(done, "uninstall --yes"+behind(""))
+	if before == 0 || tunnels.Load() == before {
 		t.Fatalf("%d tunnels by the kubeconfig, and %d in all", before, tunnels.Load())
 	}
 }
@@ -109,10 +115,13 @@ func TestHelmsVariablesAreHonoured(t *testing.T) {
 	s.meshctl(done, "install kuma --yes"+s.from(stage.Kuma))
 	s.expectPresent("secret -n mesh sh.helm.release.v1.kuma.v1")
 	expectContains(t, s.meshctl(done, "uninstall --release kuma --plan").Title, "mesh/kuma")
-	expectContains(t, s.meshctl(done, "uninstall --release kumma --plan").Notes[0], "not installed", "Did you mean kuma?")
-	expectContains(t, s.meshctl(done, "uninstall --release default/kuma --plan").Notes[0], "not installed", "in namespace mesh")
+	expectContains(t, s.meshctl(done, "uninstall --release kumma --plan").Notes[0], "not installed",
+		"Did you mean kuma?")
+	expectContains(t, s.meshctl(done, "uninstall --release default/kuma --plan").Notes[0], "not installed",
+		"in namespace mesh")
 
-	s.env = []string{"HELM_NAMESPACE=elsewhere", "KUBECONFIG=" + s.file("empty", ""), "HELM_KUBEAPISERVER=" + s.Config.Host,
+	s.env = []string{"HELM_NAMESPACE=elsewhere", "KUBECONFIG=" + s.file("empty", ""),
+		"HELM_KUBEAPISERVER=" + s.Config.Host,
 		"HELM_KUBECAFILE=" + s.file("ca.crt", string(s.Config.CAData)), "HELM_KUBETOKEN=" + testcluster.OperatorToken}
 	expectContains(t, s.meshctl(done, "uninstall --plan").Title, "Uninstall kuma")
 	s.env = append(s.env, "HELM_KUBEASUSER=nobody")

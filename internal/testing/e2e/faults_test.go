@@ -24,7 +24,8 @@ func isWrite(request *http.Request) bool {
 		(request.Method != http.MethodPut || !strings.Contains(path, "/leases/"))
 }
 
-// killAt runs a command and kills it at its nth write, before or after the API server gets that. It returns how many writes it saw.
+// killAt runs a command and kills it at its nth write, before or after the API server gets that.
+// It returns how many writes it saw.
 func (s *scene) killAt(n int, after bool, line string) int {
 	var mu sync.Mutex
 	var run *running
@@ -69,11 +70,14 @@ func (s *scene) lastBackup(res *result, command string) {
 		folder := s.backups + "/meshctl/backups/"
 		entries, err := os.ReadDir(folder)
 		s.Must(err)
-		res.Backup = folder + entries[slices.IndexFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), command) })].Name()
+		res.Backup = folder + entries[slices.IndexFunc(entries, func(e os.DirEntry) bool {
+			return strings.HasPrefix(e.Name(), command)
+		})].Name()
 	}
 }
 
-// faultScenarios each stage a state, run one command through an interruption, and assert the end state of an undisturbed run.
+// faultScenarios each stage a state, run one command through an interruption, and assert the end state of an
+// undisturbed run.
 var faultScenarios = map[string]func(*scene, interruption){
 	"uninstall": func(s *scene, run interruption) {
 		s.InstallLinkerd(stage.Linkerd)
@@ -96,13 +100,15 @@ var faultScenarios = map[string]func(*scene, interruption){
 			}
 		}
 		s.lastBackup(res, "upgrade")
-		expectContains(s.t, res.backup(), "linkerd-control-plane:edge-26.5.5", "linkerd-identity-issuer", "sh.helm.release.v1.linkerd-crds.v1")
+		expectContains(s.t, res.backup(), "linkerd-control-plane:edge-26.5.5", "linkerd-identity-issuer",
+			"sh.helm.release.v1.linkerd-crds.v1")
 		s.meshctl(done, "check").expectQuiet()
 		s.meshctl(done, "uninstall --yes")
 		s.expectLeft()
 	},
 	"repair": func(s *scene, run interruption) {
-		s.Apply(namespace("doomed", ""), configMap("doomed/settings", held), apiService("dead.example.com", "doomed/gone"))
+		s.Apply(namespace("doomed", ""), configMap("doomed/settings", held),
+			apiService("dead.example.com", "doomed/gone"))
 		s.Apply(validators("dead", hook("dead", "doomed/gone", "CREATE, UPDATE", "leases, configmaps", "")))
 		s.stick("doomed", discoveryFails)
 		res := run(s, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup")
@@ -115,7 +121,8 @@ var faultScenarios = map[string]func(*scene, interruption){
 		s.Apply(serviceProfile("default/web.default.svc.cluster.local"))
 		issuer := s.issuer()
 		run(s, "restore --yes "+s.meshctl(done, "uninstall --purge --yes").Backup)
-		if s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed"); s.issuer() != issuer {
+		s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed")
+		if s.issuer() != issuer {
 			s.t.Fatal("another identity came back")
 		}
 		s.expectPresent("serviceprofile web.default.svc.cluster.local")
@@ -141,7 +148,9 @@ func TestKilledAtEachWrite(t *testing.T) {
 			points := []int{1 + rand.New(rand.NewPCG(uint64(len(name)), 1)).IntN(8)}
 			if os.Getenv("MESHCTL_TEST_FAULTS") == "all" {
 				var writes int
-				t.Run("undisturbed", func(t *testing.T) { scenario(serialScene(t, samples), killedAt(1000, false, &writes)) })
+				t.Run("undisturbed", func(t *testing.T) {
+					scenario(serialScene(t, samples), killedAt(1000, false, &writes))
+				})
 				t.Logf("%s makes %d writes: %d points", name, writes, 2*writes)
 				for points = nil; len(points) < writes; {
 					points = append(points, len(points)+1)
@@ -153,7 +162,8 @@ func TestKilledAtEachWrite(t *testing.T) {
 				for _, after := range []bool{false, true} {
 					t.Run(fmt.Sprintf("write %d after=%t", n, after), func(t *testing.T) {
 						var seen int
-						if scenario(sampleScene(t), killedAt(n, after, &seen)); seen < n {
+						scenario(sampleScene(t), killedAt(n, after, &seen))
+						if seen < n {
 							t.Fatalf("the run ended after %d writes, and was never killed", seen)
 						}
 					})
@@ -178,13 +188,15 @@ func TestKilledSixTimesInARow(t *testing.T) {
 	s.expectLeft()
 }
 
-// roughly sends a run through throttling, server errors, dropped connections, lost answers, conflicts and closed watches.
+// roughly sends a run through throttling, server errors, dropped connections, lost answers, conflicts and closed
+// watches.
 func roughly(s *scene, line string) *result {
 	var count atomic.Int64
 	status := func(w http.ResponseWriter, code int, reason string) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_, _ = fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":%q,"code":%d}`, reason, code)
+		_, _ = fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":%q,"code":%d}`,
+			reason, code)
 	}
 	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		switch n := count.Add(1) % 23; {
@@ -244,7 +256,8 @@ func TestListsArePagedAndNoRequestIsPerPod(t *testing.T) {
 		case continued && !expired.Swap(true):
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusGone)
-			_, _ = w.Write([]byte(`{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}`))
+			_, _ = w.Write(
+				[]byte(`{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}`))
 		case request.URL.Path == "/api/v1/nodes" && !throttled.Swap(true):
 			asked = time.Now()
 			w.Header().Set("Retry-After", "1")
@@ -255,7 +268,8 @@ func TestListsArePagedAndNoRequestIsPerPod(t *testing.T) {
 			next.ServeHTTP(w, request)
 		}
 	})
-	requests := slices.Concat(s.meshctl(refused, "uninstall --plan").expectCount("meshed-workload", 1200).requests, s.meshctl(done, "check").requests)
+	requests := slices.Concat(s.meshctl(refused, "uninstall --plan").expectCount("meshed-workload", 1200).requests,
+		s.meshctl(done, "check").requests)
 	if !expired.Load() || len(requests) > few+6 {
 		t.Fatalf("%d requests with 1200 more pods, and %d without", len(requests), few)
 	}

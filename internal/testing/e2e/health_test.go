@@ -21,21 +21,28 @@ func TestCheckJudgesTheIssuer(t *testing.T) {
 	stranger := must(must(testcluster.NewAuthority("other root")).Delegate("issuer", stage.NextYear()))
 	file := func(content []byte) string { return s.file("pem", string(content)) }
 	s.InstallLinkerd(stage.Linkerd, "--set-file", "identityTrustAnchorsPEM="+file(root.Cert),
-		"--set-file", "identity.issuer.tls.crtPEM="+file(issuer.Cert), "--set-file", "identity.issuer.tls.keyPEM="+file(issuer.Key))
+		"--set-file", "identity.issuer.tls.crtPEM="+file(issuer.Cert), "--set-file",
+		"identity.issuer.tls.keyPEM="+file(issuer.Key))
 	s.installIstio(stage.IstioOld)
-	if res := s.meshctl(done, "check").expectQuiet(); res.Title != "Check istio 1.29.6 and linkerd edge-26.8.3" || strings.Count(res.stdout, "got a proxy") != 2 {
+	if res := s.meshctl(done, "check").expectQuiet(); res.Title != "Check istio 1.29.6 and linkerd edge-26.8.3" ||
+		strings.Count(res.stdout, "got a proxy") != 2 {
 		t.Fatalf("with two meshes: %s\n%s", res.Title, res)
 	}
 	for problem, pair := range map[string][2][]byte{
 		"is not a CA": {leaf.Cert, leaf.Key}, "lacks its private key": {issuer.Cert, leaf.Key},
-		"not signed by a trust anchor": {stranger.Cert, stranger.Key}, "cannot be parsed": {issuer.Cert[:200], issuer.Key},
+		"not signed by a trust anchor": {stranger.Cert, stranger.Key},
+		"cannot be parsed":             {issuer.Cert[:200], issuer.Key},
 	} {
-		s.Apply(s.Kubectl("create secret generic -n linkerd linkerd-identity-issuer --dry-run=client -o yaml --from-file crt.pem="+file(pair[0])+" --from-file key.pem="+file(pair[1])),
-			s.Kubectl("create secret generic -n istio-system cacerts --dry-run=client -o yaml --from-file ca-cert.pem="+file(pair[0])+
+		s.Apply(s.Kubectl("create secret generic -n linkerd linkerd-identity-issuer --dry-run=client -o yaml "+
+			"--from-file crt.pem="+file(pair[0])+" --from-file key.pem="+file(pair[1])),
+			s.Kubectl("create secret generic -n istio-system cacerts --dry-run=client -o yaml --from-file ca-cert.pem="+
+				file(pair[0])+
 				" --from-file ca-key.pem="+file(pair[1])+" --from-file root-cert.pem="+file(root.Cert)))
-		s.meshctl(unhealthy, "check").expect(model.Error, model.InvalidIdentity, "linkerd-identity-issuer", problem).expect(model.Error, model.InvalidIdentity, "cacerts", problem)
+		s.meshctl(unhealthy, "check").expect(model.Error, model.InvalidIdentity, "linkerd-identity-issuer", problem).
+			expect(model.Error, model.InvalidIdentity, "cacerts", problem)
 		if problem != "cannot be parsed" {
-			s.meshctl(refused, "upgrade linkerd --yes --allow invalid-identity"+s.from(stage.Linkerd)).expect(model.Blocker, model.InvalidIdentity, problem)
+			s.meshctl(refused, "upgrade linkerd --yes --allow invalid-identity"+s.from(stage.Linkerd)).
+				expect(model.Blocker, model.InvalidIdentity, problem)
 		}
 	}
 }
@@ -46,9 +53,13 @@ func TestDeadControlPlaneIsNeverHealthy(t *testing.T) {
 	if m := s.meshctl(done, "status").Meshes[0]; !m.Ready || !m.Components[1].Ready {
 		t.Fatalf("%+v", m)
 	}
-	s.Kubectl("patch deployment -n linkerd linkerd-identity -p", `{"spec":{"strategy":{"$retainKeys":["type"],"type":"Recreate"},"template":{"metadata":{"annotations":{"test/fault":"never-ready"}}}}}`)
-	s.Eventually("no pod is ready", func() bool { return s.field("deployment -n linkerd linkerd-identity", ".status.readyReplicas") == "" })
-	if m := s.meshctl(done, "status").Meshes[0]; m.Ready || m.Components[1].Ready || m.Components[1].State != "deployed" || !m.Components[0].Ready {
+	s.Kubectl("patch deployment -n linkerd linkerd-identity -p",
+		`{"spec":{"strategy":{"$retainKeys":["type"],"type":"Recreate"},"template":{"metadata":{"annotations":{"test/fault":"never-ready"}}}}}`)
+	s.Eventually("no pod is ready", func() bool {
+		return s.field("deployment -n linkerd linkerd-identity", ".status.readyReplicas") == ""
+	})
+	if m := s.meshctl(done, "status").Meshes[0]; m.Ready || m.Components[1].Ready ||
+		m.Components[1].State != "deployed" || !m.Components[0].Ready {
 		t.Fatalf("%+v", m)
 	}
 	expectContains(t, s.text(done, "status"), "READY", "deployed  no")

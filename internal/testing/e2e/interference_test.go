@@ -46,17 +46,20 @@ func (s *scene) refusing(chosen func(*http.Request) bool) (direct func()) {
 	})
 }
 
-// killDuring runs a command, and kills it in place of its first request with the method and a path that contains the part.
+// killDuring runs a command, and kills it in place of its first request with the method and a path that contains the
+// part.
 func (s *scene) killDuring(method, pathPart, line string) {
 	var run *running
 	// Writes pass one at a time, so that none lands after the kill.
 	var mu sync.Mutex
 	killed := false
 	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if chosen := request.Method == method && strings.Contains(request.URL.Path, pathPart); chosen || isWrite(request) {
+		if chosen := request.Method == method && strings.Contains(request.URL.Path, pathPart); chosen ||
+			isWrite(request) {
 			mu.Lock()
 			defer mu.Unlock()
-			if killed = killed || chosen; killed {
+			killed = killed || chosen
+			if killed {
 				_ = run.Process.Kill()
 				panic(http.ErrAbortHandler)
 			}

@@ -46,9 +46,12 @@ func TestLeaseExpiresAndALostOneStopsTheRun(t *testing.T) {
 	s.meshctl(badUsage, "uninstall --release ops/widgets --yes --lock-namespace ops")
 
 	run := s.start(uninstall + " -o json")
-	s.Eventually("the run is waiting", func() bool { return s.field("widget -n ops mine", ".metadata.deletionTimestamp") != "" })
+	s.Eventually("the run is waiting", func() bool {
+		return s.field("widget -n ops mine", ".metadata.deletionTimestamp") != ""
+	})
 	s.start(uninstall+" -o json").finish(refused).expect(model.Blocker, model.Locked, "Lease locks/meshctl")
-	s.Kubectl("patch lease -n locks meshctl -p", `{"spec":{"holderIdentity":"somebody@elsewhere"},"metadata":{"annotations":{"meshctl.io/host":"elsewhere"}}}`)
+	s.Kubectl("patch lease -n locks meshctl -p",
+		`{"spec":{"holderIdentity":"somebody@elsewhere"},"metadata":{"annotations":{"meshctl.io/host":"elsewhere"}}}`)
 	expectContains(t, run.finish(failed).Error, "lock was lost")
 	s.meshctl(refused, uninstall).expect(model.Blocker, model.Locked, "somebody@elsewhere")
 
@@ -71,7 +74,8 @@ func TestInterruptBeforeTheFirstStepLeavesNoLock(t *testing.T) {
 	s.mark()
 	const uninstall = "uninstall --release ops/widgets --yes"
 	for _, moment := range []struct{ name, method, pathEnd string }{
-		{"the look", http.MethodGet, "/pods"}, {"the lock", http.MethodPost, "/leases"}, {"the backup", http.MethodGet, "/deployments/widget-operator"},
+		{"the look", http.MethodGet, "/pods"}, {"the lock", http.MethodPost, "/leases"},
+		{"the backup", http.MethodGet, "/deployments/widget-operator"},
 	} {
 		started := make(chan *running, 1)
 		direct := s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {

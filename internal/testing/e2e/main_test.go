@@ -20,6 +20,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if os.Getenv(twoStagesVariable) != "" {
+		if runTwoStages() != nil {
+			os.Exit(1)
+		}
+		return
+	}
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -36,8 +42,10 @@ func runTests(m *testing.M) (int, error) {
 		return 1, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	binary, samples = filepath.Join(folder, "meshctl"), filepath.Join(folder, "charts")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).CombinedOutput(); err != nil {
+	binary = filepath.Join(folder, "meshctl")
+	samples = filepath.Join(folder, "charts")
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).
+		CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build: %w\n%s", err, out)
 	}
 	if charts, err = stage.Charts(samples); err != nil {
@@ -78,7 +86,8 @@ func (p *clusterPool) take() (pooledCluster, error) {
 }
 
 func (p *clusterPool) give(c pooledCluster, reusable bool) {
-	if now, err := c.Census(context.Background()); !reusable || err != nil || len(testcluster.Difference(c.pristine, now)) > 0 {
+	if now, err := c.Census(context.Background()); !reusable || err != nil ||
+		len(testcluster.Difference(c.pristine, now)) > 0 {
 		c.Stop()
 		return
 	}

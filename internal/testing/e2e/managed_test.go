@@ -49,17 +49,25 @@ func TestReleasesRecordedInFluxsNamespace(t *testing.T) {
 func TestMeshThatAnOperatorOrAnAddOnRunsIsLeftToIt(t *testing.T) {
 	s := newScene(t)
 	s.installIstio(stage.IstioOld)
-	s.Apply(crd("IstioRevision", "sailoperator.io", "", "v1"), object("sailoperator.io/v1", "IstioRevision", "istio-system/default", "", ""))
+	s.Apply(crd("IstioRevision", "sailoperator.io", "", "v1"),
+		object("sailoperator.io/v1", "IstioRevision", "istio-system/default", "", ""))
 	owner := s.ownedBy("sailoperator.io/v1", "IstioRevision", "istiorevision -n istio-system default")
 	s.Kubectl("patch deployment -n istio-system istiod --type=merge -p", "metadata: {"+owner+"}")
-	for _, line := range []string{"upgrade" + s.from(stage.Istio), "install istio --adopt" + s.from(stage.IstioOld), "uninstall --foreign keep", "uninstall --release istio-system/istiod"} {
-		s.meshctl(refused, line+" --yes").expect(model.Blocker, model.ManagedInstall, "IstioRevision istio-system/default", "sailoperator.io")
+	for _, line := range []string{
+		"upgrade" + s.from(stage.Istio), "install istio --adopt" + s.from(stage.IstioOld), "uninstall --foreign keep",
+		"uninstall --release istio-system/istiod",
+	} {
+		s.meshctl(refused, line+" --yes").expect(model.Blocker, model.ManagedInstall,
+			"IstioRevision istio-system/default", "sailoperator.io")
 	}
-	s.meshctl(done, "upgrade --plan --allow managed-install"+s.from(stage.Istio)).expect(model.Warning, model.ManagedInstall)
-	s.meshctl(done, "uninstall --plan --foreign keep --allow gitops-managed").expect(model.Warning, model.ManagedInstall)
+	s.meshctl(done, "upgrade --plan --allow managed-install"+s.from(stage.Istio)).
+		expect(model.Warning, model.ManagedInstall)
+	s.meshctl(done, "uninstall --plan --foreign keep --allow gitops-managed").
+		expect(model.Warning, model.ManagedInstall)
 
 	s.Helm("uninstall --wait -n istio-system istiod")
-	s.Install("aks-istio-system", "azure-service-mesh-istio-discovery", s.Chart(stage.IstioOld, "istiod"), "--set", "revision=asm-1-29,global.istioNamespace=aks-istio-system")
+	s.Install("aks-istio-system", "azure-service-mesh-istio-discovery", s.Chart(stage.IstioOld, "istiod"), "--set",
+		"revision=asm-1-29,global.istioNamespace=aks-istio-system")
 	for _, line := range []string{"upgrade" + s.from(stage.Istio), "uninstall --purge"} {
 		s.meshctl(refused, line+" --yes").expect(model.Blocker, model.ManagedInstall, "Azure Kubernetes Service")
 	}
@@ -70,17 +78,20 @@ func TestKumaUnderOtherNamesIsAlive(t *testing.T) {
 	wrapper := s.chartOf("kong-mesh")
 	s.Must(copyFolder(filepath.Join(wrapper, "charts", "kuma"), s.Chart(stage.Kuma, "kuma")))
 	// A global control plane has no injector.
-	s.Install("kong-mesh-system", "kong-mesh", wrapper, "--set", "kuma.nameOverride=kong-mesh,kuma.controlPlane.mode=global")
+	s.Install("kong-mesh-system", "kong-mesh", wrapper, "--set",
+		"kuma.nameOverride=kong-mesh,kuma.controlPlane.mode=global")
 	s.Apply(object("kuma.io/v1alpha1", "Mesh", "default", "", ""))
 	s.meshctl(done, "cleanup --yes --crds delete").expectNothingToDo()
-	if meshes := s.meshctl(done, "status").Meshes; len(meshes) != 1 || !meshes[0].Installed || meshes[0].Components[0].Release != "kong-mesh" {
+	if meshes := s.meshctl(done, "status").Meshes; len(meshes) != 1 || !meshes[0].Installed ||
+		meshes[0].Components[0].Release != "kong-mesh" {
 		t.Fatalf("%+v", meshes)
 	}
 
 	// With no record and no names to go by, its webhook is all that shows it.
 	s.Helm("uninstall --wait --no-hooks -n kong-mesh-system kong-mesh")
 	s.Apply(deployment("default/other-plane", ""), service("default/other-plane", ""),
-		strings.Replace(validators("other-plane", hook("validator", "default/other-plane", "CREATE", "meshes", "")), `apiGroups: ["*"]`, "apiGroups: [kuma.io]", 1))
+		strings.Replace(validators("other-plane", hook("validator", "default/other-plane", "CREATE", "meshes", "")),
+			`apiGroups: ["*"]`, "apiGroups: [kuma.io]", 1))
 	s.Settle()
 	s.meshctl(done, "cleanup --yes --crds delete").expectNothingToDo()
 	s.meshctl(refused, "uninstall kuma --purge --yes").expect(model.Blocker, model.ManagedInstall, "other-plane")
@@ -90,18 +101,22 @@ func TestArgoCDIsFoundByItsListAndAsksAboutOptIns(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
 	s.Apply(crd("Application", "argoproj.io", "", "v1alpha1"), crd("ApplicationSet", "argoproj.io", "", "v1alpha1"),
-		object("argoproj.io/v1alpha1", "ApplicationSet", "default/fleet", "", ""), namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""))
+		object("argoproj.io/v1alpha1", "ApplicationSet", "default/fleet", "", ""),
+		namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""))
 	s.Settle()
 	app := func(name, metadata, spec, resource string) string {
-		return object("argoproj.io/v1alpha1", "Application", "default/"+name, metadata, "spec: {"+spec+"}\nstatus: {resources: ["+resource+"]}")
+		return object("argoproj.io/v1alpha1",
+			"Application", "default/"+name, metadata, "spec: {"+spec+"}\nstatus: {resources: ["+resource+"]}")
 	}
 	const identity = "{group: apps, kind: Deployment, namespace: linkerd, name: linkerd-identity}"
 	s.Apply(app("remote", "", "destination: {server: 'https://other.example'}, syncPolicy: {automated: {}}", identity))
 	s.meshctl(done, "uninstall --purge --plan").expectCount(model.GitOpsManaged, 0)
 
-	s.Apply(app("mesh", s.ownedBy("argoproj.io/v1alpha1", "ApplicationSet", "applicationset fleet"), "syncPolicy: {automated: {selfHeal: true}}", identity),
+	s.Apply(app("mesh", s.ownedBy("argoproj.io/v1alpha1", "ApplicationSet", "applicationset fleet"),
+		"syncPolicy: {automated: {selfHeal: true}}", identity),
 		app("shop", "", "syncPolicy: {automated: {}}", "{kind: Namespace, name: shop}"))
-	s.meshctl(refused, "uninstall --purge --yes").expect(model.Blocker, model.GitOpsManaged, "default/mesh", "at once", "ApplicationSet default/fleet").
+	s.meshctl(refused, "uninstall --purge --yes").
+		expect(model.Blocker, model.GitOpsManaged, "default/mesh", "at once", "ApplicationSet default/fleet").
 		expect(model.Blocker, model.GitOpsManaged, "default/shop", "at the next commit", "argocd app set")
 	s.meshctl(refused, "uninstall --workloads keep --yes").expectCount(model.GitOpsManaged, 1)
 }

@@ -33,10 +33,12 @@ func baseName(path string) string { return path[strings.Index(path, "/")+1:] }
 
 const appContainers = "containers: [{name: app, image: example.test/app:1}]"
 
-// workload writes a Deployment, StatefulSet or DaemonSet. The arguments after path are fields in flow style, each ending in a comma.
+// workload writes a Deployment, StatefulSet or DaemonSet.
+// The arguments after path are fields in flow style, each ending in a comma.
 func workload(kind, path, spec, podLabels, podAnnotations string) string {
 	return object("apps/v1", kind, path, "", fmt.Sprintf(
-		"spec: {%s selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {%s app: %[2]s}, annotations: {%[4]s}}, spec: {%s}}}",
+		"spec: {%s selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {%s app: %[2]s}, annotations: "+
+			"{%[4]s}}, spec: {%s}}}",
 		spec, baseName(path), podLabels, podAnnotations, appContainers))
 }
 
@@ -50,7 +52,8 @@ func pod(path, metadata, spec string) string {
 
 // service selects the workload of its own name.
 func service(path, metadata string) string {
-	return object("v1", "Service", path, metadata, "spec: {selector: {app: "+baseName(path)+"}, ports: [{port: 443, targetPort: 9443}]}")
+	return object("v1", "Service", path, metadata,
+		"spec: {selector: {app: "+baseName(path)+"}, ports: [{port: 443, targetPort: 9443}]}")
 }
 
 func backend(path string) string {
@@ -60,31 +63,38 @@ func backend(path string) string {
 
 func apiService(group, servicePath string) string {
 	return object("apiregistration.k8s.io/v1", "APIService", "v1."+group, "", fmt.Sprintf(
-		"spec: {group: %s, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: %s}", group, backend(servicePath)))
+		"spec: {group: %s, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: "+
+			"true, service: %s}", group, backend(servicePath)))
 }
 
 // hook writes one entry of a webhook configuration. more holds further fields, each ending in a comma.
 func hook(name, servicePath, operations, resources, more string) string {
-	return fmt.Sprintf(`{name: %s.example.com, %s admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: %s},
-  rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [%s], resources: [%s]}]}`, name, more, backend(servicePath), operations, resources)
+	return fmt.Sprintf(
+		`{name: %s.example.com, %s admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: %s},
+  rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [%s], resources: [%s]}]}`,
+		name, more, backend(servicePath), operations, resources)
 }
 
 func validators(name string, hooks ...string) string {
-	return object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name, "", "webhooks: ["+strings.Join(hooks, ",\n  ")+"]")
+	return object("admissionregistration.k8s.io/v1",
+		"ValidatingWebhookConfiguration", name, "", "webhooks: ["+strings.Join(hooks, ",\n  ")+"]")
 }
 
 // crd writes a namespaced CRD whose first version is the stored one. more holds further fields of the spec.
 func crd(kind, group, more string, versions ...string) string {
 	for i, version := range versions {
-		versions[i] = fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}", version, i == 0)
+		versions[i] = fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: "+
+			"object, x-kubernetes-preserve-unknown-fields: true}}}", version, i == 0)
 	}
 	plural := strings.ToLower(kind) + "s"
 	return object("apiextensions.k8s.io/v1", "CustomResourceDefinition", plural+"."+group, "", fmt.Sprintf(
-		"spec: {%s group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [%s]}", more, group, kind, plural, strings.Join(versions, ", ")))
+		"spec: {%s group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [%s]}",
+		more, group, kind, plural, strings.Join(versions, ", ")))
 }
 
 func conversionThrough(servicePath string) string {
-	return "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: " + backend(servicePath) + "}}},"
+	return "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: " +
+		backend(servicePath) + "}}},"
 }
 
 func serviceProfile(path string) string {
@@ -95,8 +105,11 @@ func serviceProfile(path string) string {
 func boundClaim(path, reclaimPolicy string) string {
 	const common = "storageClassName: '', accessModes: [ReadWriteOnce]"
 	name := baseName(path)
-	return object("v1", "PersistentVolume", name, "", fmt.Sprintf("spec: {%s, capacity: {storage: 1Gi}, persistentVolumeReclaimPolicy: %s, csi: {driver: example.test, volumeHandle: %s}}", common, reclaimPolicy, name)) +
-		"---\n" + object("v1", "PersistentVolumeClaim", path, "", fmt.Sprintf("spec: {%s, volumeName: %s, resources: {requests: {storage: 1Gi}}}", common, name))
+	return object("v1", "PersistentVolume", name, "",
+		fmt.Sprintf("spec: {%s, capacity: {storage: 1Gi}, persistentVolumeReclaimPolicy: %s, csi: {driver: "+
+			"example.test, volumeHandle: %s}}", common, reclaimPolicy, name)) +
+		"---\n" + object("v1", "PersistentVolumeClaim", path, "",
+		fmt.Sprintf("spec: {%s, volumeName: %s, resources: {requests: {storage: 1Gi}}}", common, name))
 }
 
 const (
@@ -108,6 +121,7 @@ const (
 func warning(podPath, reason, message string, count int) string {
 	namespace, name, _ := strings.Cut(podPath, "/")
 	return object("v1", "Event", podPath+"."+strings.ToLower(reason), "", fmt.Sprintf(
-		"type: Warning\nreason: %s\nmessage: %q\ncount: %d\nsource: {host: node}\ninvolvedObject: {apiVersion: v1, kind: Pod, namespace: %s, name: %s}",
+		"type: Warning\nreason: %s\nmessage: %q\ncount: %d\nsource: {host: node}\ninvolvedObject: {apiVersion: "+
+			"v1, kind: Pod, namespace: %s, name: %s}",
 		reason, message, count, namespace, name))
 }

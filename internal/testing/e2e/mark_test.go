@@ -10,7 +10,9 @@ func TestMarkWaitsForLaggingControllers(t *testing.T) {
 	s.StallControllers(3 * time.Second)
 	s.Apply(namespace("team", ""))
 	s.mark()
-	s.Eventually("the namespace has its CA bundle", func() bool { return s.exists("configmap -n team kube-root-ca.crt") })
+	s.Eventually("the namespace has its CA bundle", func() bool {
+		return s.exists("configmap -n team kube-root-ca.crt")
+	})
 	s.expectLeft()
 
 	s.Apply(deployment("team/web", ""))

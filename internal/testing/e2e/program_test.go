@@ -104,7 +104,8 @@ func (res *result) decode() {
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
 	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
-	if want == refused || want == badUsage || res.Status == lifecycle.Planned || res.Command == "check" || res.Command == "status" {
+	if want == refused || want == badUsage || res.Status == lifecycle.Planned || res.Command == "check" ||
+		res.Command == "status" {
 		res.expectNoWrites()
 	}
 	return res
@@ -127,7 +128,8 @@ func (res *result) String() string {
 		}
 		fmt.Fprintf(&text, "%s %s %s: %s | %s\n", f.Severity, f.Code, f.Object, f.Message, f.Remedy)
 	}
-	return fmt.Sprintf("%s%s\nnotes: %q\nerror: %s\n%s", text.String(), res.Status, res.Notes, res.Error, res.stderr[max(0, len(res.stderr)-800):])
+	return fmt.Sprintf("%s%s\nnotes: %q\nerror: %s\n%s",
+		text.String(), res.Status, res.Notes, res.Error, res.stderr[max(0, len(res.stderr)-800):])
 }
 
 func (res *result) expectNoWrites() {
@@ -142,7 +144,8 @@ func (res *result) expect(severity model.Severity, code model.Code, parts ...str
 	res.t.Helper()
 	if !slices.ContainsFunc(res.Findings, func(f model.Finding) bool {
 		text := f.Object.String() + " " + f.Message + " " + f.Remedy
-		return f.Severity == severity && f.Code == code && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+		return f.Severity == severity && f.Code == code &&
+			!slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 	}) {
 		res.t.Fatalf("no %s %s mentions %q:\n%s", severity, code, parts, res)
 	}
@@ -152,7 +155,9 @@ func (res *result) expect(severity model.Severity, code model.Code, parts ...str
 // expectCount requires that many findings with the code.
 func (res *result) expectCount(code model.Code, want int) *result {
 	res.t.Helper()
-	if got := len(slices.DeleteFunc(slices.Clone(res.Findings), func(f model.Finding) bool { return f.Code != code })); got != want {
+	if got := len(slices.DeleteFunc(slices.Clone(res.Findings), func(f model.Finding) bool {
+		return f.Code != code
+	})); got != want {
 		res.t.Fatalf("%d findings of %s, want %d:\n%s", got, code, want, res)
 	}
 	return res
@@ -183,7 +188,8 @@ func (res *result) expectOrder(patterns ...string) {
 		first, last := -1, -1
 		for i, r := range res.requests {
 			if strings.HasPrefix(r.Verb+" "+r.Resource+" "+r.Namespace+"/"+r.Name, pattern) && !r.DryRun {
-				if last = i; first < 0 {
+				last = i
+				if first < 0 {
 					first = i
 				}
 			}
@@ -215,7 +221,8 @@ func (res *result) expectBackedUp(before, after map[string]string) {
 	backup := res.backup()
 	for name, uid := range before {
 		// Kubernetes keeps these in step with CRDs and Services by itself.
-		derived := strings.HasPrefix(name, "ipaddresses ") || strings.HasPrefix(name, "apiservices ") && !strings.Contains(backup, name[len("apiservices /"):])
+		derived := strings.HasPrefix(name, "ipaddresses ") ||
+			strings.HasPrefix(name, "apiservices ") && !strings.Contains(backup, name[len("apiservices /"):])
 		if after[name] != uid && !derived && !strings.Contains(backup, `"uid": "`+uid+`"`) {
 			res.t.Errorf("%s was deleted and is not in the backup", name)
 		}

@@ -52,7 +52,8 @@ var recordedScenes = map[string]func(*scene){
 		s.Settle()
 	},
 	"stuck": func(s *scene) {
-		s.Apply(namespace("doomed", ""), configMap("doomed/settings", held), apiService("dead.example.com", "doomed/gone"))
+		s.Apply(namespace("doomed", ""), configMap("doomed/settings", held),
+			apiService("dead.example.com", "doomed/gone"))
 		s.Apply(validators("dead", hook("dead", "doomed/gone", "CREATE, UPDATE", "leases, configmaps", "")))
 		s.stick("doomed", discoveryFails)
 	},
@@ -83,7 +84,8 @@ func TestScenesSurviveRecording(t *testing.T) {
 			read, err := recorded.Read(bytes.NewReader(file.Bytes()))
 			s.Must(err)
 			options := []gocmp.Option{cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(model.Snapshot{})}
-			if lost := gocmp.Diff(live, read, options...) + gocmp.Diff(live.Objects(), read.Objects(), options...); lost != "" {
+			if lost := gocmp.Diff(live, read, options...) +
+				gocmp.Diff(live.Objects(), read.Objects(), options...); lost != "" {
 				t.Fatalf("the recording differs:\n%.3000s", lost)
 			}
 			if os.Getenv("MESHCTL_TEST_RECORD") != "" {

@@ -41,7 +41,8 @@ func TestOrphanedAPIServiceIsRemovedOnceForAll(t *testing.T) {
 
 	s.meshctl(done, "repair-namespace live absent --yes --remove-finalizer example.com/cleanup").
 		expect(model.Warning, model.OrphanedAPIService, "If namespace live were deleted").expectNothingToDo()
-	s.meshctl(done, "repair-namespace linkerd --plan").expect(model.Warning, model.OrphanedAPIService, stage.AdapterAPI, "release linkerd/adapter")
+	s.meshctl(done, "repair-namespace linkerd --plan").
+		expect(model.Warning, model.OrphanedAPIService, stage.AdapterAPI, "release linkerd/adapter")
 	expectContains(t, s.meshctl(done, "repair-namespace linkred").Notes[0], "does not exist", "Did you mean linkerd?")
 	s.meshctl(refused, "repair-namespace linkerd")
 
@@ -56,9 +57,11 @@ func TestOrphanedAPIServiceIsRemovedOnceForAll(t *testing.T) {
 // linkerd/linkerd2#8707: a healthy API behind a firewall is no orphan.
 func TestUnavailableAPIServiceIsNeverDeleted(t *testing.T) {
 	s := newScene(t)
-	s.Apply(namespace("doomed", ""), deployment("default/walled", testcluster.FaultAnnotation+": "+testcluster.Refusing+","), service("default/walled", ""))
+	s.Apply(namespace("doomed", ""), deployment("default/walled",
+		testcluster.FaultAnnotation+": "+testcluster.Refusing+","), service("default/walled", ""))
 	s.Settle()
-	s.Apply(deployment("default/sick", testcluster.FaultAnnotation+": "+testcluster.NeverReady+","), service("default/sick", ""),
+	s.Apply(deployment("default/sick", testcluster.FaultAnnotation+": "+testcluster.NeverReady+","),
+		service("default/sick", ""),
 		apiService("walled.example.com", "default/walled"), apiService("sick.example.com", "default/sick"))
 	s.AwaitAPI("v1.walled.example.com", false)
 	s.stick("doomed", discoveryFails)
@@ -75,7 +78,8 @@ func TestAPIServiceWhoseServiceIsAboutToGoIsAwaited(t *testing.T) {
 	s.Apply(namespace("doomed", ""), service("doomed/api", lingering), apiService("ending.example.com", "doomed/api"))
 	s.AwaitAPI("v1.ending.example.com", false)
 	s.Kubectl("delete --wait=false namespace doomed")
-	s.start("repair-namespace doomed --plan -o json").finish(done, refused).expect(model.Warning, model.UnavailableAPIService, "about to go").expectCount(model.OrphanedAPIService, 0)
+	s.start("repair-namespace doomed --plan -o json").finish(done, refused).
+		expect(model.Warning, model.UnavailableAPIService, "about to go").expectCount(model.OrphanedAPIService, 0)
 
 	s.Kubectl("patch service -n doomed api --type merge -p", `{"metadata": {"finalizers": null}}`)
 	s.meshctl(done, "repair-namespace doomed --yes")
@@ -99,23 +103,31 @@ func TestCauseThatAppearsAfterTheFirstRepairIsRepairedToo(t *testing.T) {
 func TestFinalizerBehindADeadWebhook(t *testing.T) {
 	s := newScene(t)
 	const two = "finalizers: [example.com/cleanup, example.org/other]"
-	s.Apply(crd("Widget", "example.com", "", "v1"), namespace("doomed", ""), widget("doomed/mine", held), configMap("doomed/settings", two), widget("default/bystander", held))
-	s.Apply(validators("operator", hook("updates", "doomed/gone", "UPDATE", "widgets", ""), hook("unrelated", "doomed/gone", "CREATE", "limitranges", ""),
-		hook("deselected", "doomed/gone", "UPDATE", "widgets", "namespaceSelector: {matchLabels: {other: namespace}},")),
+	s.Apply(crd("Widget", "example.com", "", "v1"), namespace("doomed", ""), widget("doomed/mine", held),
+		configMap("doomed/settings", two), widget("default/bystander", held))
+	s.Apply(validators("operator", hook("updates", "doomed/gone", "UPDATE", "widgets", ""),
+		hook("unrelated", "doomed/gone", "CREATE", "limitranges", ""),
+		hook("deselected", "doomed/gone", "UPDATE", "widgets",
+			"namespaceSelector: {matchLabels: {other: namespace}},")),
 		validators("sole", hook("deletes", "doomed/gone", "DELETE", "configmaps", "")))
 	s.stick("doomed", contentFails)
 	s.Eventually("every cause shows at once", func() bool {
-		return strings.Count(s.start("repair-namespace doomed --plan").finish(done, refused).stdout, "--remove-finalizer") == 2
+		return strings.Count(s.start("repair-namespace doomed --plan").finish(done, refused).stdout,
+			"--remove-finalizer") == 2
 	})
 
 	s.meshctl(refused, "repair-namespace doomed --yes").expectCount(model.OrphanedWebhook, 2).
-		expect(model.Blocker, model.StuckFinalizer, "example.com/cleanup", "Widget doomed/mine", "ConfigMap doomed/settings", "No running controller")
-	s.meshctl(refused, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup").expect(model.Blocker, model.StuckFinalizer, "example.org/other")
+		expect(model.Blocker, model.StuckFinalizer, "example.com/cleanup", "Widget doomed/mine",
+			"ConfigMap doomed/settings", "No running controller")
+	s.meshctl(refused, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup").
+		expect(model.Blocker, model.StuckFinalizer, "example.org/other")
 
-	res := s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup --remove-finalizer example.org/other")
+	res := s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup --remove-finalizer "+
+		"example.org/other")
 	res.expectNoFinalize()
 	s.expectGone("namespace doomed", "validatingwebhookconfiguration sole")
-	s.expectField("validatingwebhookconfiguration operator", ".webhooks[*].name", "unrelated.example.com deselected.example.com")
+	s.expectField("validatingwebhookconfiguration operator",
+		".webhooks[*].name", "unrelated.example.com deselected.example.com")
 	s.expectField("widget bystander", ".metadata.finalizers[0]", "example.com/cleanup")
 }
 
@@ -125,7 +137,8 @@ func TestDeadConversionIsOffOnlyForTheDeletion(t *testing.T) {
 	old := func(path, metadata string) string {
 		return object("example.com/v1alpha1", "Widget", path, metadata, "")
 	}
-	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""), old("doomed/mine", ""), old("default/bystander", ""))
+	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""), old("doomed/mine", ""),
+		old("default/bystander", ""))
 	s.Apply(crd("Widget", "example.com", "", "v1", "v1alpha1"))
 	s.Eventually("another object is stored in the new version", func() bool {
 		_, err := s.Try(widget("default/newer", ""), "kubectl", "create", "-f", "-")
@@ -135,8 +148,10 @@ func TestDeadConversionIsOffOnlyForTheDeletion(t *testing.T) {
 	s.Apply(crd("Widget", "example.com", conversionThrough("gone/converter"), "v1", "v1alpha1"))
 	s.stick("doomed", contentFails)
 
-	s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.DeadConversionWebhook, "widgets.example.com", "every namespace", "Restore")
-	res := s.meshctl(done, "repair-namespace doomed --yes --allow dead-conversion-webhook").expectCount(model.DeadConversionWebhook, 1)
+	s.meshctl(refused, "repair-namespace doomed --yes").
+		expect(model.Blocker, model.DeadConversionWebhook, "widgets.example.com", "every namespace", "Restore")
+	res := s.meshctl(done, "repair-namespace doomed --yes --allow dead-conversion-webhook").
+		expectCount(model.DeadConversionWebhook, 1)
 	expectContains(t, res.backup(), `"mine"`, `"bystander"`, `"newer"`)
 	s.expectGone("namespace doomed", "configmaps -l meshctl.io/bookkeeping")
 	s.expectField("crd widgets.example.com", ".spec.conversion.webhook.clientConfig.service.name", "converter")
@@ -149,7 +164,8 @@ func TestDeadConversionIsOffOnlyForTheDeletion(t *testing.T) {
 
 func TestConversionIsPutBackAfterAKillAndAFailure(t *testing.T) {
 	s := newScene(t)
-	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""), object("example.com/v1alpha1", "Widget", "doomed/mine", held, ""),
+	s.Apply(crd("Widget", "example.com", "", "v1alpha1"), namespace("doomed", ""),
+		object("example.com/v1alpha1", "Widget", "doomed/mine", held, ""),
 		object("example.com/v1alpha1", "Widget", "default/bystander", "", ""))
 	// It seems to be the finalizer's controller and never lets go, so the repair goes on waiting.
 	s.Apply(deployment("default/example-controller", ""))
@@ -166,45 +182,59 @@ func TestConversionIsPutBackAfterAKillAndAFailure(t *testing.T) {
 	s.Must(run.Process.Kill())
 	run.finish(-1)
 	s.Kubectl("label widgets.v1alpha1.example.com bystander written=meanwhile")
-	s.meshctl(done, repair+" --remove-finalizer example.com/cleanup").expect(model.Warning, model.DeadConversionWebhook, "default/bystander changed")
+	s.meshctl(done, repair+" --remove-finalizer example.com/cleanup").
+		expect(model.Warning, model.DeadConversionWebhook, "default/bystander changed")
 	s.expectField("crd widgets.example.com", strategy, "Webhook")
 }
 
-// kubernetes/kubernetes#104618, #49798 and istio/istio.io#16748: three causes that look alike, and one behind the others.
+// kubernetes/kubernetes#104618, #49798 and istio/istio.io#16748: three causes that look alike, and one behind the
+// others.
 func TestPodsAndCloudFinalizersAreToldApart(t *testing.T) {
 	s := newScene(t)
 	undead := "annotations: {" + testcluster.FaultAnnotation + ": " + testcluster.Undead + "}"
 	s.Apply(object("v1", "Node", "broken", "", ""), namespace("doomed", ""), boundClaim("doomed/data", "Retain"),
-		pod("doomed/orphan", "", "nodeName: broken, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],"),
-		pod("doomed/sandboxed", undead, ""), pod("doomed/slow", undead, "terminationGracePeriodSeconds: 600,"), pod("default/bystander", "", "nodeName: broken,"),
-		service("doomed/balanced", "finalizers: [service.k8s.aws/resources]"), warning("doomed/sandboxed", "FailedKillPod", `plugin type="istio-cni" failed (delete)`, 3))
+		pod("doomed/orphan", "", "nodeName: broken, volumes: [{name: data, persistentVolumeClaim: "+
+			"{claimName: data}}],"),
+		pod("doomed/sandboxed", undead, ""), pod("doomed/slow", undead, "terminationGracePeriodSeconds: 600,"),
+		pod("default/bystander", "", "nodeName: broken,"),
+		service("doomed/balanced", "finalizers: [service.k8s.aws/resources]"),
+		warning("doomed/sandboxed", "FailedKillPod", `plugin type="istio-cni" failed (delete)`, 3))
 	s.Eventually("the pods run", func() bool { return s.field("pod -n doomed slow", ".status.phase") == "Running" })
 	s.Kubectl("delete --wait=false -n doomed pod/sandboxed service/balanced pvc/data")
-	s.meshctl(done, "repair-namespace doomed --yes").expect(model.Warning, model.StuckPod, "doomed/sandboxed", "istio-cni").expectNothingToDo()
+	s.meshctl(done, "repair-namespace doomed --yes").
+		expect(model.Warning, model.StuckPod, "doomed/sandboxed", "istio-cni").expectNothingToDo()
 	s.Kubectl("delete --wait=false namespace doomed")
 	s.Eventually("the pods are being deleted", func() bool { return len(s.pods("doomed", "")) == 0 })
 
-	s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckPod, "doomed/orphan", "node broken", "--force-pods").
-		expect(model.Info, model.StuckPod, "doomed/slow", "grace period").expect(model.Blocker, model.StuckFinalizer, "doomed/balanced", "billed").
+	s.meshctl(refused, "repair-namespace doomed --yes").
+		expect(model.Blocker, model.StuckPod, "doomed/orphan", "node broken", "--force-pods").
+		expect(model.Info, model.StuckPod, "doomed/slow", "grace period").
+		expect(model.Blocker, model.StuckFinalizer, "doomed/balanced", "billed").
 		expect(model.Info, model.StuckFinalizer, "pvc-protection", "Pod doomed/orphan")
 
 	s.Kubectl("annotate pod -n doomed sandboxed slow " + testcluster.FaultAnnotation + "-")
-	s.Eventually("the live node's pods have ended", func() bool { return s.Kubectl("get pods -n doomed -o name") == "pod/orphan\n" })
-	s.meshctl(done, "repair-namespace doomed --yes --force-pods --remove-finalizer service.k8s.aws/resources").expectNoFinalize()
+	s.Eventually("the live node's pods have ended", func() bool {
+		return s.Kubectl("get pods -n doomed -o name") == "pod/orphan\n"
+	})
+	s.meshctl(done, "repair-namespace doomed --yes --force-pods --remove-finalizer service.k8s.aws/resources").
+		expectNoFinalize()
 	s.expectGone("namespace doomed")
 	s.expectPresent("pod bystander")
 }
 
 func TestSlowNamespaceIsAwaitedAndLateCausesAreFound(t *testing.T) {
 	s := newScene(t)
-	s.Apply(namespace("slow", ""), object("v1", "Namespace", "doomed", "", "spec: {finalizers: [example.com/spec]}"), configMap("doomed/settings", held))
+	s.Apply(namespace("slow", ""), object("v1", "Namespace", "doomed", "", "spec: {finalizers: [example.com/spec]}"),
+		configMap("doomed/settings", held))
 	s.Kubectl("delete --wait=false namespace slow")
 	s.meshctl(done, "repair-namespace slow --yes").expectQuiet()
 	s.expectGone("namespace slow")
 
 	s.Kubectl("delete --wait=false namespace doomed")
-	expectContains(t, s.meshctl(refused, "repair-namespace doomed --yes").expect(model.Blocker, model.StuckFinalizer, "example.com/spec").stdout, "ConfigMap doomed/settings")
-	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/spec --remove-finalizer example.com/cleanup")
+	expectContains(t, s.meshctl(refused, "repair-namespace doomed --yes").
+		expect(model.Blocker, model.StuckFinalizer, "example.com/spec").stdout, "ConfigMap doomed/settings")
+	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/spec --remove-finalizer "+
+		"example.com/cleanup")
 	s.expectLeft()
 }
 
@@ -221,27 +251,33 @@ func TestForcedNamespaceStrandsObjectsWhichAreThenCleaned(t *testing.T) {
 	// A namespace that is only slow is never forced along with it.
 	s.Apply(namespace("slow", ""), configMap("slow/content", ""))
 	s.Kubectl("delete --wait=false namespace slow")
-	s.meshctl(done, "repair-namespace --all --force-finalize --yes").expect(model.Warning, model.StrandedObject, "doomed/settings", "will be stranded")
+	s.meshctl(done, "repair-namespace --all --force-finalize --yes").
+		expect(model.Warning, model.StrandedObject, "doomed/settings", "will be stranded")
 	s.expectLeft("+ configmaps doomed/settings")
 
 	direct := s.refusing(func(request *http.Request) bool {
 		return strings.HasSuffix(request.URL.Path, "/persistentvolumeclaims")
 	})
-	s.meshctl(refused, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup").expect(model.Blocker, model.IncompleteScan, "persistentvolumeclaims")
+	s.meshctl(refused, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup").
+		expect(model.Blocker, model.IncompleteScan, "persistentvolumeclaims")
 	direct()
-	s.meshctl(refused, "cleanup --yes").expect(model.Warning, model.StrandedObject, "doomed/settings").expect(model.Blocker, model.StuckFinalizer)
+	s.meshctl(refused, "cleanup --yes").expect(model.Warning, model.StrandedObject, "doomed/settings").
+		expect(model.Blocker, model.StuckFinalizer)
 	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer example.com/cleanup")
 	s.expectLeft()
 }
 
 func TestForceReachesOnlyTheNamespacesThatAWebhookHolds(t *testing.T) {
 	s := newScene(t)
-	s.Apply(namespace("held", ""), configMap("held/content", ""), namespace("slow", ""), configMap("slow/content", ""), service("default/podless", ""),
-		validators("down", hook("down", "default/podless", "DELETE", "configmaps", "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: held}},")))
+	s.Apply(namespace("held", ""), configMap("held/content", ""), namespace("slow", ""), configMap("slow/content", ""),
+		service("default/podless", ""),
+		validators("down", hook("down", "default/podless", "DELETE", "configmaps",
+			"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: held}},")))
 	s.StopControllers()
 	s.Kubectl("delete --wait=false namespace held slow")
 
-	res := s.meshctl(done, "repair-namespace --all --force-finalize --plan").expect(model.Warning, model.StrandedObject, "held/content")
+	res := s.meshctl(done, "repair-namespace --all --force-finalize --plan").
+		expect(model.Warning, model.StrandedObject, "held/content")
 	expectContains(t, strings.Join(res.Notes, " "), "not used on namespace slow")
 	expectLacks(t, res.String(), "slow/content")
 }
@@ -253,5 +289,6 @@ func TestUninstallFinishesAMeshWhoseNamespaceHangs(t *testing.T) {
 
 	s.meshctl(refused, "uninstall linkerd --yes").expect(model.Blocker, model.ForeignResource, stage.AdapterAPI)
 	s.meshctl(done, "uninstall linkerd --foreign delete --yes").expectNoFinalize()
-	s.expectGone("namespace linkerd", "apiservice "+stage.AdapterAPI, "crd serviceprofiles.linkerd.io", "clusterrole linkerd-linkerd-identity")
+	s.expectGone("namespace linkerd", "apiservice "+stage.AdapterAPI, "crd serviceprofiles.linkerd.io",
+		"clusterrole linkerd-linkerd-identity")
 }

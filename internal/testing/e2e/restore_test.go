@@ -14,21 +14,26 @@ func TestRestoreUndoesAPurge(t *testing.T) {
 	s := newScene(t)
 	s.linkerdWithViz()
 	s.InstallAdapter("linkerd")
-	s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""), deployment("default/solo", injectLinkerd),
+	s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/web", ""),
+		deployment("default/solo", injectLinkerd),
 		serviceProfile("shop/web.shop.svc.cluster.local"), boundClaim("linkerd/data", "Retain"))
 	s.Settle()
 	s.Kubectl("wait -n linkerd persistentvolumeclaim/data --for=jsonpath={.status.phase}=Bound")
 	issuer, releases := s.issuer(), s.releases("helm")
 	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
 
-	s.Apply(object("rbac.authorization.k8s.io/v1", "ClusterRole", "linkerd-linkerd-identity", "", "rules: [{apiGroups: [''], resources: [nodes], verbs: [get]}]"))
-	s.meshctl(refused, restore).expect(model.Blocker, model.RestoreConflict, "linkerd-linkerd-identity").expectCount(model.RestoreConflict, 1)
+	s.Apply(object("rbac.authorization.k8s.io/v1",
+		"ClusterRole", "linkerd-linkerd-identity", "", "rules: [{apiGroups: [''], resources: [nodes], verbs: [get]}]"))
+	s.meshctl(refused, restore).expect(model.Blocker, model.RestoreConflict, "linkerd-linkerd-identity").
+		expectCount(model.RestoreConflict, 1)
 	res := s.meshctl(done, restore+" --allow restore-conflict").expectCount(model.NotRestorable, 0)
 	s.expectField("persistentvolumeclaim -n linkerd data", ".status.phase", "Bound")
-	s.expectField("persistentvolume data", ".spec.claimRef.uid", s.field("persistentvolumeclaim -n linkerd data", ".metadata.uid"))
+	s.expectField("persistentvolume data",
+		".spec.claimRef.uid", s.field("persistentvolumeclaim -n linkerd data", ".metadata.uid"))
 	expectContains(t, res.backup(), `"nodes"`)
 
-	if s.expectReleases(releases); s.issuer() != issuer {
+	s.expectReleases(releases)
+	if s.issuer() != issuer {
 		t.Fatal("another identity came back")
 	}
 	s.expectPresent("serviceprofile -n shop web.shop.svc.cluster.local")
@@ -41,22 +46,29 @@ func TestRestoreUndoesAPurge(t *testing.T) {
 func TestRestoreBringsBackAwkwardKinds(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
-	s.Apply(object("v1", "Service", "linkerd/headless", "", "spec: {clusterIP: None}"), pod("linkerd/bare", "", ""), object("v1", "ServiceAccount", "linkerd/robot", "", ""),
-		object("v1", "Secret", "linkerd/robot-token", "annotations: {kubernetes.io/service-account.name: robot}", "type: kubernetes.io/service-account-token"),
+	s.Apply(object("v1", "Service", "linkerd/headless", "", "spec: {clusterIP: None}"), pod("linkerd/bare", "", ""),
+		object("v1", "ServiceAccount", "linkerd/robot", "", ""),
+		object("v1", "Secret", "linkerd/robot-token", "annotations: {kubernetes.io/service-account.name: robot}",
+			"type: kubernetes.io/service-account-token"),
 		object("v1", "Service", "linkerd/external", "", "spec: {ports: [{port: 80}]}"),
-		object("v1", "Endpoints", "linkerd/external", "", "subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]"))
+		object("v1", "Endpoints", "linkerd/external", "",
+			"subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]"))
 	token := func() string {
-		s.Eventually("the token is issued", func() bool { return s.field("secret -n linkerd robot-token", ".data.token") != "" })
+		s.Eventually("the token is issued", func() bool {
+			return s.field("secret -n linkerd robot-token", ".data.token") != ""
+		})
 		return s.field("secret -n linkerd robot-token", ".data.token")
 	}
 	s.Settle()
 	old := token()
 
 	restore := "restore --yes " + s.meshctl(done, "uninstall --purge --yes").Backup
-	s.meshctl(done, restore).expectQuiet().expectOrder("create serviceaccounts linkerd/robot", "create secrets linkerd/robot-token")
+	s.meshctl(done, restore).expectQuiet().
+		expectOrder("create serviceaccounts linkerd/robot", "create secrets linkerd/robot-token")
 	s.expectField("service -n linkerd headless", ".spec.clusterIP", "None")
 	s.expectField("endpoints -n linkerd external", ".subsets[0].addresses[0].ip", "192.0.2.1")
-	if s.expectPresent("pod -n linkerd bare"); token() == old {
+	s.expectPresent("pod -n linkerd bare")
+	if token() == old {
 		t.Fatal("the token of the deleted account came back")
 	}
 	s.Settle()
@@ -70,7 +82,8 @@ func TestRestorePointsOwnersAtTheirNewUIDs(t *testing.T) {
 
 	res := s.meshctl(done, "restore --yes "+backup)
 	s.expectField("meshtimeout mine", ".metadata.ownerReferences[0].uid", s.field("mesh default", ".metadata.uid"))
-	res.expectOrder("create secrets kuma-system/dataplane-token", "create deployments", "create validatingwebhookconfigurations", "create secrets kuma-system/sh.helm")
+	res.expectOrder("create secrets kuma-system/dataplane-token",
+		"create deployments", "create validatingwebhookconfigurations", "create secrets kuma-system/sh.helm")
 	s.expectGone("jobs -n kuma-system")
 }
 
@@ -92,12 +105,14 @@ func TestRestoreNeverBringsBackTheHalfWorkOfAnInterruptedRun(t *testing.T) {
 	install := "install linkerd --yes" + s.from(stage.LinkerdStable)
 	s.killDuring(http.MethodPost, "/deployments", install)
 	s.meshctl(done, "restore --yes --allow restore-conflict "+s.meshctl(done, install).Backup).
-		expect(model.Warning, model.NotRestorable, "linkerd/linkerd-control-plane", "meshctl uninstall linkerd").expectNothingToDo()
+		expect(model.Warning, model.NotRestorable, "linkerd/linkerd-control-plane", "meshctl uninstall linkerd").
+		expectNothingToDo()
 
 	upgrade := "upgrade --yes --set controllerReplicas=2 --charts " +
 		s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/more.yaml", configMap("linkerd/added", ""))
 	s.killDuring(http.MethodPatch, "/deployments/", upgrade)
-	s.meshctl(done, "restore --yes "+s.meshctl(done, upgrade).Backup).expectCount(model.NotRestorable, 0).expectCount(model.PendingRelease, 0)
+	s.meshctl(done, "restore --yes "+s.meshctl(done, upgrade).Backup).expectCount(model.NotRestorable, 0).
+		expectCount(model.PendingRelease, 0)
 	s.expectReleases("linkerd-control-plane 5 deployed, linkerd-crds 1 deployed")
 	s.expectGone("configmap -n linkerd added")
 	s.expectField("deployment -n linkerd linkerd-identity", ".spec.replicas", "1")
@@ -113,7 +128,8 @@ func TestJobResumedOnAnotherMachineIsRestoredFromBothBackups(t *testing.T) {
 
 	first, err := filepath.Glob(filepath.Join(away, "backups", "*.json"))
 	s.Must(err)
-	s.meshctl(done, "restore --yes "+later).expect(model.Warning, model.NotRestorable, "partly done", filepath.Base(first[0])).
+	s.meshctl(done, "restore --yes "+later).
+		expect(model.Warning, model.NotRestorable, "partly done", filepath.Base(first[0])).
 		expect(model.Error, model.MissingObject, "Deployment linkerd/linkerd-identity")
 	s.meshctl(done, "restore --yes "+first[0]).expectQuiet()
 }
@@ -122,7 +138,8 @@ func TestRestoreNamesTheCanaryThatStays(t *testing.T) {
 	s := newScene(t)
 	s.installIstio(stage.IstioOld)
 	restore := "restore --yes " + s.meshctl(done, "upgrade --revision canary --yes"+s.from(stage.Istio)).Backup
-	s.meshctl(done, restore).expectCount(model.NotRestorable, 1).expect(model.Warning, model.NotRestorable, "istiod-canary", "meshctl uninstall istio --revision canary")
+	s.meshctl(done, restore).expectCount(model.NotRestorable, 1).
+		expect(model.Warning, model.NotRestorable, "istiod-canary", "meshctl uninstall istio --revision canary")
 	s.expectReleases("istio-base 3 deployed, istiod 1 deployed, istiod-canary 1 deployed")
 }
 
@@ -144,7 +161,8 @@ func TestRestoreRefusesAnotherClustersBackupAndAChangedOne(t *testing.T) {
 	other, err := pool.take()
 	s.Must(err)
 	defer pool.give(other, true)
-	s.meshctl(refused, "restore --yes "+filepath.Base(first)+" --kubeconfig "+other.Kubeconfig).expect(model.Blocker, model.RestoreConflict, "another cluster")
+	s.meshctl(refused, "restore --yes "+filepath.Base(first)+" --kubeconfig "+other.Kubeconfig).
+		expect(model.Blocker, model.RestoreConflict, "another cluster")
 
 	saved := filepath.Join(t.TempDir(), "plan.json")
 	s.meshctl(done, "restore --plan "+first+" --out "+saved)
@@ -155,15 +173,18 @@ func TestRestoreRefusesAnotherClustersBackupAndAChangedOne(t *testing.T) {
 func TestRestoreUndoesACleanup(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.LinkerdOld)
-	s.Apply(validators("mixed", hook("dead", "gone/hook", "CREATE", "limitranges", ""), hook("alive", "linkerd/linkerd-sp-validator", "CREATE", "limitranges", "")))
-	s.meshctl(done, "restore --yes "+s.meshctl(done, "cleanup --yes").Backup).expect(model.Error, model.OrphanedWebhook, "dead.example.com")
+	s.Apply(validators("mixed", hook("dead", "gone/hook", "CREATE", "limitranges", ""),
+		hook("alive", "linkerd/linkerd-sp-validator", "CREATE", "limitranges", "")))
+	s.meshctl(done, "restore --yes "+s.meshctl(done, "cleanup --yes").Backup).
+		expect(model.Error, model.OrphanedWebhook, "dead.example.com")
 	s.expectField("validatingwebhookconfiguration mixed", ".webhooks[*].name", "alive.example.com dead.example.com")
 }
 
 func TestBackupOfAReleasedVersionIsRestored(t *testing.T) {
 	s := newScene(t)
 	// Its webhooks trust the authority of the cluster that it was made on.
-	s.meshctl(done, "restore --yes --allow restore-conflict --ignore MutatingWebhookConfiguration/* --ignore ValidatingWebhookConfiguration/* "+filepath.Join(stage.Root(), "testdata", "formats", "backup-v1-purge.json"))
+	s.meshctl(done, "restore --yes --allow restore-conflict --ignore MutatingWebhookConfiguration/* --ignore "+
+		"ValidatingWebhookConfiguration/* "+filepath.Join(stage.Root(), "testdata", "formats", "backup-v1-purge.json"))
 	s.expectReleases("istio-base 3 deployed, istiod 1 deployed")
 	s.expectField("virtualservice -n shop web", ".spec.hosts[0]", "web")
 	s.expectField("deployment -n istio-system istiod", ".status.readyReplicas", "1")

@@ -70,13 +70,16 @@ func TestBackupOverwritesAnotherClusterOnlyWithItsOwnConsent(t *testing.T) {
 
 	other := serialScene(t, charts)
 	other.InstallLinkerd(stage.Linkerd)
-	other.meshctl(refused, restore).expect(model.Blocker, model.WrongCluster, "would overwrite", "--allow wrong-cluster")
-	if other.meshctl(done, restore+" --allow wrong-cluster"); other.issuer() != issuer {
+	other.meshctl(refused, restore).expect(model.Blocker, model.WrongCluster, "would overwrite",
+		"--allow wrong-cluster")
+	other.meshctl(done, restore+" --allow wrong-cluster")
+	if other.issuer() != issuer {
 		t.Fatal("the issuer was not overwritten")
 	}
 
 	other.meshctl(done, "uninstall --yes")
-	if other.meshctl(done, restore).expectCount(model.WrongCluster, 0); other.issuer() != issuer {
+	other.meshctl(done, restore).expectCount(model.WrongCluster, 0)
+	if other.issuer() != issuer {
 		t.Fatal("another identity came to the empty cluster")
 	}
 }

@@ -32,12 +32,15 @@ func TestSavedPlanIsCarriedOutOrRefused(t *testing.T) {
 	s.Apply(serviceProfile("default/new.default.svc.cluster.local"))
 	s.Kubectl("delete configmap -n linkerd notes")
 	s.Apply(configMap("linkerd/notes", ""))
-	s.meshctl(refused, "apply --yes "+path).expect(model.Blocker, model.StalePlan, "default/new", "not in the reviewed plan").expect(model.Blocker, model.StalePlan, "linkerd/notes", "replaced")
+	s.meshctl(refused, "apply --yes "+path).
+		expect(model.Blocker, model.StalePlan, "default/new", "not in the reviewed plan").
+		expect(model.Blocker, model.StalePlan, "linkerd/notes", "replaced")
 
 	s.meshctl(done, save+" --purge")
 	other, err := pool.take()
 	s.Must(err)
-	s.meshctl(refused, "apply --yes "+path+" --kubeconfig "+other.Kubeconfig).expect(model.Blocker, model.StalePlan, "another cluster")
+	s.meshctl(refused, "apply --yes "+path+" --kubeconfig "+other.Kubeconfig).
+		expect(model.Blocker, model.StalePlan, "another cluster")
 	pool.give(other, true)
 
 	// Churn changes nothing that was reviewed.

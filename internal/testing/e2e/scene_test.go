@@ -44,7 +44,10 @@ func serialScene(t *testing.T, charts string) *scene {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { pool.give(c, !t.Failed()) })
-	return &scene{Stage: &stage.Stage{Cluster: c.Cluster, Charts: charts, Fail: t.Fatalf}, t: t, backups: t.TempDir(), before: c.pristine}
+	return &scene{
+		Stage: &stage.Stage{Cluster: c.Cluster, Charts: charts, Fail: t.Fatalf}, t: t, backups: t.TempDir(),
+		before: c.pristine,
+	}
 }
 
 // sampleScene is for tests that edit charts, and so use the samples even when the vendors' charts are given.
@@ -71,7 +74,8 @@ func (s *scene) expectLeft(exceptions ...string) {
 		return i >= 0
 	})
 	if len(unexpected) > 0 || len(used) < len(exceptions) {
-		s.t.Fatalf("the cluster differs from the mark:\n%s\nexceptions wanted: %q, seen: %v", strings.Join(unexpected, "\n"), exceptions, used)
+		s.t.Fatalf("the cluster differs from the mark:\n%s\nexceptions wanted: %q, seen: %v",
+			strings.Join(unexpected, "\n"), exceptions, used)
 	}
 }
 
@@ -117,7 +121,9 @@ func (s *scene) expectField(object, path, want string) {
 func (s *scene) pods(namespace, prefix string) []corev1.Pod {
 	list, err := s.Client.CoreV1().Pods(namespace).List(context.Background(), metav1.ListOptions{})
 	s.Must(err)
-	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil || !strings.HasPrefix(p.Name, prefix) })
+	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool {
+		return p.DeletionTimestamp != nil || !strings.HasPrefix(p.Name, prefix)
+	})
 }
 
 // fault gives the running pods of a workload a fault, or with "" takes it away.
@@ -135,7 +141,8 @@ func (s *scene) file(name, content string) string {
 
 // installOperator installs the sample operator, with extra manifests in its release.
 func (s *scene) installOperator(namespace, release, extra string, flags ...string) {
-	s.Install(namespace, release, filepath.Join(samples, "widget-operator"), append(flags, "--set-file", "extra="+s.file("extra.yaml", extra))...)
+	s.Install(namespace, release, filepath.Join(samples, "widget-operator"),
+		append(flags, "--set-file", "extra="+s.file("extra.yaml", extra))...)
 }
 
 func expectContains(t *testing.T, text string, parts ...string) {

@@ -34,7 +34,9 @@ func TestTranscripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join(stage.Root(), "testdata", "scripts"),
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("PATH", strings.Join([]string{filepath.Dir(binary), os.Getenv(testcluster.ToolsVariable), env.Getenv("PATH")}, string(os.PathListSeparator)))
+			env.Setenv("PATH", strings.Join([]string{
+				filepath.Dir(binary), os.Getenv(testcluster.ToolsVariable), env.Getenv("PATH"),
+			}, string(os.PathListSeparator)))
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("CHARTS", charts)
 			env.Setenv("EXAMPLES", filepath.Join(stage.Root(), "docs", "examples"))
@@ -77,7 +79,8 @@ func TestManualShowsRealOutput(t *testing.T) {
 			t.Run(filepath.Base(page), func(t *testing.T) {
 				s := sampleScene(t)
 				scenes[parts[1]](s.Stage)
-				if got := s.start(parts[2]).finish(done, refused).stdout; strings.Join(strings.Fields(got), " ") != strings.Join(strings.Fields(parts[3]), " ") {
+				if got := s.start(parts[2]).finish(done, refused).
+					stdout; strings.Join(strings.Fields(got), " ") != strings.Join(strings.Fields(parts[3]), " ") {
 					t.Fatalf("the program prints:\n%s", got)
 				}
 			})
@@ -89,13 +92,15 @@ func TestExampleProgramRemovesAMesh(t *testing.T) {
 	s := newScene(t)
 	s.InstallLinkerd(stage.Linkerd)
 	program := filepath.Join(t.TempDir(), "teardown")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, filepath.Join(stage.Root(), "docs", "examples", "teardown")).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program,
+		filepath.Join(stage.Root(), "docs", "examples", "teardown")).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	command := exec.Command(program, "linkerd")
 	command.Env = s.Environment(s.Kubeconfig)
 	out, err := command.CombinedOutput()
-	if expectContains(t, string(out), "backup: /"); err != nil {
+	expectContains(t, string(out), "backup: /")
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.expectLeft()

@@ -41,31 +41,77 @@ const (
 )
 
 var varieties = []variety{
-	{"v1", "ConfigMap", "configmaps", false, []string{"", `data: {a: "naïve <#>\n\ttext", empty: ""}`, "immutable: true\nbinaryData: {b: AAEC/w==}"}},
-	{"v1", "Secret", "secrets", false, []string{"data: {key: AAEC/w==}", "type: example.com/own\nimmutable: true\nstringData: {n: '#'}"}},
-	{"v1", "ServiceAccount", "serviceaccounts", false, []string{"", "secrets: [{name: s-#}]\nimagePullSecrets: [{name: pull}]", "automountServiceAccountToken: false"}},
+	{
+		"v1", "ConfigMap", "configmaps", false,
+		[]string{"", `data: {a: "naïve <#>\n\ttext", empty: ""}`, "immutable: true\nbinaryData: {b: AAEC/w==}"},
+	},
+	{
+		"v1", "Secret", "secrets", false, []string{
+			"data: {key: AAEC/w==}", "type: example.com/own\nimmutable: true\nstringData: {n: '#'}",
+		},
+	},
+	{
+		"v1", "ServiceAccount", "serviceaccounts", false,
+		[]string{"", "secrets: [{name: s-#}]\nimagePullSecrets: [{name: pull}]", "automountServiceAccountToken: false"},
+	},
 	{"v1", "Service", "services", false, []string{
-		"spec: {clusterIP: None}", "spec: {type: NodePort, ports: [{port: 80}]}", "spec: {type: ExternalName, externalName: example.test}",
-		"spec: {selector: {app: app-#}, sessionAffinity: ClientIP, ports: [{port: 80}]}", "spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]}",
+		"spec: {clusterIP: None}", "spec: {type: NodePort, ports: [{port: 80}]}",
+		"spec: {type: ExternalName, externalName: example.test}",
+		"spec: {selector: {app: app-#}, sessionAffinity: ClientIP, ports: [{port: 80}]}",
+		"spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]}",
 	}},
-	{"v1", "Pod", "pods", false, []string{"spec: {" + appContainers + "}", "spec: {automountServiceAccountToken: false, hostname: h-#, " + appContainers + "}"}},
-	{"v1", "PersistentVolumeClaim", "persistentvolumeclaims", false, []string{"spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: #Gi}}}"}},
+	{
+		"v1", "Pod", "pods", false, []string{
+			"spec: {" + appContainers + "}", "spec: {automountServiceAccountToken: false, hostname: h-#, " +
+				appContainers + "}",
+		},
+	},
+	{
+		"v1", "PersistentVolumeClaim", "persistentvolumeclaims", false,
+		[]string{"spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: #Gi}}}"},
+	},
 	{"apps/v1", "Deployment", "deployments", false, []string{
-		"spec: {replicas: 0, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}", "spec: {strategy: {type: Recreate}, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}",
+		"spec: {replicas: 0, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}",
+		"spec: {strategy: {type: Recreate}, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}",
 		"spec: {paused: true, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}",
 	}},
-	{"apps/v1", "StatefulSet", "statefulsets", false, []string{"spec: {serviceName: s, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}"}},
-	{"batch/v1", "CronJob", "cronjobs", false, []string{"spec: {schedule: '@yearly', suspend: true, jobTemplate: {spec: " + jobSpec + "}}"}},
-	{"batch/v1", "Job", "jobs", false, []string{"spec: {suspend: true, manualSelector: true, selector: {matchLabels: {app: app-#}}, " +
-		"template: {metadata: {labels: {app: app-#}}, spec: {restartPolicy: Never, " + appContainers + "}}}"}},
+	{
+		"apps/v1", "StatefulSet", "statefulsets", false,
+		[]string{"spec: {serviceName: s, selector: {matchLabels: {app: app-#}}, " + podTemplate + "}"},
+	},
+	{
+		"batch/v1", "CronJob", "cronjobs", false,
+		[]string{"spec: {schedule: '@yearly', suspend: true, jobTemplate: {spec: " + jobSpec + "}}"},
+	},
+	{"batch/v1", "Job", "jobs", false,
+		[]string{"spec: {suspend: true, manualSelector: true, selector: {matchLabels: {app: app-#}}, " +
+			"template: {metadata: {labels: {app: app-#}}, spec: {restartPolicy: Never, " + appContainers + "}}}"}},
 	{"coordination.k8s.io/v1", "Lease", "leases", false, []string{"spec: {leaseDurationSeconds: #}"}},
-	{"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", false, []string{"spec: {podSelector: {matchLabels: {app: app-#}}, ingress: [{}]}"}},
-	{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", false, []string{"spec: {maxUnavailable: 50%, selector: {matchLabels: {app: other-#}}}"}},
-	{"rbac.authorization.k8s.io/v1", "Role", "roles", false, []string{"", "rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]"}},
-	{"example.com/v1", "Widget", "widgets", true, []string{"", "spec: {big: 9007199254740993, half: 0.5, none: [], deep: [{a: {}}]}\nstatus: {phase: p-#}"}},
+	{
+		"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", false,
+		[]string{"spec: {podSelector: {matchLabels: {app: app-#}}, ingress: [{}]}"},
+	},
+	{
+		"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", false,
+		[]string{"spec: {maxUnavailable: 50%, selector: {matchLabels: {app: other-#}}}"},
+	},
+	{
+		"rbac.authorization.k8s.io/v1", "Role", "roles", false,
+		[]string{"", "rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]"},
+	},
+	{
+		"example.com/v1", "Widget", "widgets", true,
+		[]string{"", "spec: {big: 9007199254740993, half: 0.5, none: [], deep: [{a: {}}]}\nstatus: {phase: p-#}"},
+	},
 	{"example.com/v1", "Job", "jobs", true, []string{"spec: {selector: {app: app-#}}"}},
-	{"example.com/v1", "Service", "services", true, []string{"spec: {clusterIP: own-#, ports: [{nodePort: #}]}\nsecrets: [one]"}},
-	{"linkerd.io/v1alpha2", "ServiceProfile", "serviceprofiles", false, []string{"spec: {routes: [{name: r-#, condition: {pathRegex: /#}}]}"}},
+	{
+		"example.com/v1", "Service", "services", true,
+		[]string{"spec: {clusterIP: own-#, ports: [{nodePort: #}]}\nsecrets: [one]"},
+	},
+	{
+		"linkerd.io/v1alpha2", "ServiceProfile", "serviceprofiles", false,
+		[]string{"spec: {routes: [{name: r-#, condition: {pathRegex: /#}}]}"},
+	},
 }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -96,15 +142,24 @@ func (s *scene) populate(random *rand.Rand, count int) *population {
 		if v.kind != "ServiceProfile" {
 			m.name = fmt.Sprint("n", n)
 		}
-		metadata := pick(random, "", "labels: {tier: t-#}", `annotations: {example.com/note: "two\nlines", linkerd.io/inject: disabled}`)
+		metadata := pick(random, "", "labels: {tier: t-#}",
+			`annotations: {example.com/note: "two\nlines", linkerd.io/inject: disabled}`)
 		o := &unstructured.Unstructured{}
-		s.Must(yaml.Unmarshal([]byte(strings.ReplaceAll(object(v.apiVersion, v.kind, home+"/"+m.name, metadata, pick(random, v.bodies...)), "#", strconv.Itoa(n))), o))
+		s.Must(yaml.Unmarshal(
+			[]byte(strings.ReplaceAll(object(v.apiVersion, v.kind, home+"/"+m.name, metadata,
+				pick(random, v.bodies...)), "#", strconv.Itoa(n))), o))
 		if n > 1 && random.IntN(3) == 0 {
 			if owner := pick(random, p.members...).last; owner.GetNamespace() == home {
-				o.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: owner.GetUID()}})
+				o.SetOwnerReferences([]metav1.OwnerReference{
+					{
+						APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: owner.GetName(),
+						UID: owner.GetUID(),
+					},
+				})
 			}
 		}
-		m.client = client.Resource(schema.FromAPIVersionAndKind(v.apiVersion, v.kind).GroupVersion().WithResource(v.resource)).Namespace(home)
+		m.client = client.Resource(schema.FromAPIVersionAndKind(v.apiVersion, v.kind).GroupVersion().
+			WithResource(v.resource)).Namespace(home)
 		var err error
 		m.last, err = m.client.Create(s.t.Context(), o, metav1.CreateOptions{})
 		s.Must(err)
@@ -159,7 +214,8 @@ func (s *scene) runAmidEdits(p *population, random *rand.Rand, n int, line strin
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if n--; n > 0 {
+		n--
+		if n > 0 {
 			if random.IntN(2) == 0 {
 				p.edit(request.Context(), random, request.URL.Path)
 			}
@@ -167,7 +223,8 @@ func (s *scene) runAmidEdits(p *population, random *rand.Rand, n int, line strin
 			return
 		} else if n == 0 {
 			// An edit to what Kubernetes collects can be saved only by a run that lives to hear of it.
-			if time.Sleep(300 * time.Millisecond); random.IntN(2) == 0 {
+			time.Sleep(300 * time.Millisecond)
+			if random.IntN(2) == 0 {
 				next.ServeHTTP(httptest.NewRecorder(), request)
 			}
 			_ = run.Process.Kill()
@@ -211,21 +268,26 @@ func (p *population) expectBack(res *result) {
 		live, err := m.client.Get(t.Context(), m.name, metav1.GetOptions{})
 		difference := fmt.Sprint(err)
 		if err == nil {
-			uids[live.GetUID()], difference = true, gocmp.Diff(m.lasting(m.last), m.lasting(live))
-			if slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return !uids[owner.UID] }) || live.GetUID() == m.last.GetUID() {
+			uids[live.GetUID()] = true
+			difference = gocmp.Diff(m.lasting(m.last), m.lasting(live))
+			if slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+				return !uids[owner.UID]
+			}) || live.GetUID() == m.last.GetUID() {
 				t.Errorf("%s was never deleted, or its owner is not there", ref)
 			}
 		}
 		if difference == "" {
 			continue
 		}
-		if named++; !slices.ContainsFunc(res.Findings, func(f model.Finding) bool {
+		named++
+		if !slices.ContainsFunc(res.Findings, func(f model.Finding) bool {
 			return f.Code == model.NotRestorable && (f.Object == ref || slices.Contains(f.Related, ref))
 		}) {
 			t.Errorf("%s is not as it was, and the report does not name it:\n%s", ref, difference)
 		}
 	}
-	if t.Logf("%d objects, of which %d did not come back as they were", len(p.members), named); named > len(p.members)/10 {
+	t.Logf("%d objects, of which %d did not come back as they were", len(p.members), named)
+	if named > len(p.members)/10 {
 		t.Errorf("the report excuses too much:\n%s", res)
 	}
 }
@@ -241,7 +303,8 @@ func TestPurgeAndRestoreLoseNothing(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s, random := newScene(t), rand.New(rand.NewPCG(seed, 0))
 			s.linkerdWithViz()
-			s.Apply(crd("Widget", "example.com", "", "v1"), crd("Job", "example.com", "", "v1"), crd("Service", "example.com", "", "v1"))
+			s.Apply(crd("Widget", "example.com", "", "v1"), crd("Job", "example.com", "", "v1"),
+				crd("Service", "example.com", "", "v1"))
 			s.Kubectl("wait --for=condition=Established crd --all")
 			p := s.populate(random, 3*len(varieties))
 

@@ -23,7 +23,8 @@ func TestChartSeesWhatEarlierReleasesBrought(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := sampleScene(t)
-			charts := s.editedCharts(stage.LinkerdStable, file, configMap("linkerd/answer", `labels: {seen: "`+c.template+`"}`))
+			charts := s.editedCharts(stage.LinkerdStable, file,
+				configMap("linkerd/answer", `labels: {seen: "`+c.template+`"}`))
 			s.meshctl(done, "install linkerd --yes --charts "+charts+" -f "+s.file("values.yaml", c.values))
 			s.expectField("configmap -n linkerd answer", ".metadata.labels.seen", "true")
 			s.meshctl(done, "uninstall --yes")
@@ -44,7 +45,8 @@ func TestReleaseThatMovesOnWhileItWaitsItsTurnIsLeftAlone(t *testing.T) {
 			s.InstallViz(stage.LinkerdOld)
 			s.justBefore(http.MethodPatch, "/namespaces/linkerd/deployments/", func() { s.Helm(c.meddling) })
 
-			expectContains(t, s.meshctl(failed, "upgrade --yes"+s.from(stage.Linkerd)).Error, "somebody else has changed the release")
+			expectContains(t, s.meshctl(failed, "upgrade --yes"+s.from(stage.Linkerd)).Error,
+				"somebody else has changed the release")
 			s.expectReleases("linkerd-control-plane 2 deployed, linkerd-crds 2 deployed" + c.left)
 		})
 	}
@@ -57,13 +59,16 @@ func TestOtherPeoplesRevisionsAreNeitherRolledBackNorRepaired(t *testing.T) {
 	s.InstallViz(stage.LinkerdOld)
 	const planeChanges = "/namespaces/linkerd/deployments/"
 	direct := s.justBefore(http.MethodPatch, planeChanges, func() { s.Helm("rollback -n linkerd-viz linkerd-viz 1") })
-	expectContains(t, s.meshctl(failed, "upgrade --yes --timeout 10s"+neverReady+s.from(stage.Linkerd)).Error, "rolled back")
+	expectContains(t, s.meshctl(failed, "upgrade --yes --timeout 10s"+neverReady+s.from(stage.Linkerd)).Error,
+		"rolled back")
 	s.expectReleases("linkerd-control-plane 3 deployed, linkerd-crds 3 deployed, linkerd-viz 2 deployed")
 	direct()
 
 	s.justBefore(http.MethodPatch, planeChanges, func() {
-		s.killHelmAt("secret -n linkerd-viz sh.helm.release.v1.linkerd-viz.v3", "upgrade", "--wait", "-n", "linkerd-viz", "linkerd-viz",
-			s.Chart(stage.LinkerdOld, "linkerd-viz"), "--set", "podAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Unschedulable)
+		s.killHelmAt("secret -n linkerd-viz sh.helm.release.v1.linkerd-viz.v3",
+			"upgrade", "--wait", "-n", "linkerd-viz", "linkerd-viz",
+			s.Chart(stage.LinkerdOld, "linkerd-viz"), "--set",
+			"podAnnotations."+testcluster.FaultAnnotation+"="+testcluster.Unschedulable)
 	})
 	upgrade := "upgrade --yes" + s.from(stage.Linkerd)
 	expectContains(t, s.meshctl(failed, upgrade).Error, "somebody else")
@@ -85,7 +90,8 @@ func TestResumedRollbackSparesWhatWasAdopted(t *testing.T) {
 func TestInstallWhoseRecordStaysPendingIsNotDone(t *testing.T) {
 	s := newScene(t)
 	direct := s.refusing(func(request *http.Request) bool {
-		return request.Method == http.MethodPut && strings.Contains(request.URL.Path, "sh.helm.release.v1.linkerd-control-plane")
+		return request.Method == http.MethodPut &&
+			strings.Contains(request.URL.Path, "sh.helm.release.v1.linkerd-control-plane")
 	})
 	install := "install linkerd --yes" + s.from(stage.LinkerdStable)
 	expectContains(t, s.meshctl(failed, install).Error, "could not be marked as deployed")
@@ -97,7 +103,8 @@ func TestInstallWhoseRecordStaysPendingIsNotDone(t *testing.T) {
 
 func TestInstallWhoseWebhookNeverAnswersIsNotDone(t *testing.T) {
 	s := newScene(t)
-	install := "install linkerd --yes --set podAnnotations." + testcluster.FaultAnnotation + "=" + testcluster.Refusing + s.from(stage.LinkerdStable)
+	install := "install linkerd --yes --set podAnnotations." + testcluster.FaultAnnotation + "=" +
+		testcluster.Refusing + s.from(stage.LinkerdStable)
 	// The rollouts get all the time that they need, and only the probes a short one.
 	s.killDuring(http.MethodPost, "/pods", install)
 	s.Settle()
@@ -106,16 +113,20 @@ func TestInstallWhoseWebhookNeverAnswersIsNotDone(t *testing.T) {
 
 func TestWhatWasDroppedAheadOfAnUpgradeThatNeverBeganComesBack(t *testing.T) {
 	s := sampleScene(t)
-	dropped := validators("dropped", hook("open", "linkerd/linkerd-sp-validator", "CREATE", "limitranges", "failurePolicy: Ignore,"))
+	dropped := validators("dropped", hook("open",
+		"linkerd/linkerd-sp-validator", "CREATE", "limitranges", "failurePolicy: Ignore,"))
 	s.Install("linkerd", "linkerd-crds", s.Chart(stage.LinkerdStable, "linkerd-crds"))
 	old := s.editedCharts(stage.LinkerdStable, "linkerd-control-plane/templates/more.yaml", dropped)
-	s.Install("linkerd", "linkerd-control-plane", filepath.Join(old, "linkerd-control-plane"), s.Identity(stage.NextYear())...)
+	s.Install("linkerd", "linkerd-control-plane", filepath.Join(old, "linkerd-control-plane"),
+		s.Identity(stage.NextYear())...)
 	var records atomic.Int64
 	s.refusing(func(request *http.Request) bool {
-		return request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/linkerd/secrets") && records.Add(1) > 0
+		return request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/linkerd/secrets") &&
+			records.Add(1) > 0
 	})
 	res := s.meshctl(failed, "upgrade --yes"+s.from(stage.LinkerdStable))
-	res.expectOrder("delete validatingwebhookconfigurations /dropped", "create validatingwebhookconfigurations /dropped")
+	res.expectOrder("delete validatingwebhookconfigurations /dropped",
+		"create validatingwebhookconfigurations /dropped")
 	s.expectReleases("linkerd-control-plane 1 deployed, linkerd-crds 1 deployed")
 	if records.Load() != 1 {
 		t.Fatalf("Helm's action was tried %d times", records.Load())
@@ -130,7 +141,8 @@ func TestHistoryIsKeptToTenRevisions(t *testing.T) {
 	}
 	for _, level := range []string{"debug", "warn"} {
 		s.meshctl(done, "upgrade --yes --set controllerLogLevel="+level+s.from(stage.LinkerdStable))
-		if records := strings.Fields(s.Kubectl("get secrets -n linkerd -o name -l name=linkerd-control-plane")); len(records) != 10 {
+		if records := strings.Fields(s.Kubectl("get secrets -n linkerd -o name -l name=linkerd-control-plane")); len(
+			records) != 10 {
 			t.Fatal(records)
 		}
 	}

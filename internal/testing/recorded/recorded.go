@@ -1,4 +1,5 @@
-// Package recorded keeps snapshots of the sample scenes in files, so that rules and planners can be tested without a cluster.
+// Package recorded keeps snapshots of the sample scenes in files, so that rules and planners can be tested without a
+// cluster.
 package recorded
 
 import (

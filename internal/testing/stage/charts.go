@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// chartsVariable names a folder of the vendors' charts, to use instead of the samples. docs/testing.md gives its layout.
+// chartsVariable names a folder of the vendors' charts, to use instead of the samples.
+// docs/testing.md gives its layout.
 const chartsVariable = "MESHCTL_TEST_CHARTS"
 
 // The folders of charts that scenarios use.
@@ -35,7 +36,10 @@ func Charts(folder string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, name := range []string{LinkerdStable, LinkerdOld, Linkerd, IstioOld, Istio, Kuma, "prometheus-adapter", "widget-operator", "gateway-api"} {
+	for _, name := range []string{
+		LinkerdStable, LinkerdOld, Linkerd, IstioOld, Istio, Kuma, "prometheus-adapter", "widget-operator",
+		"gateway-api",
+	} {
 		source, appVersion, _ := strings.Cut(name, "-")
 		version := strings.NewReplacer("edge-", "20", "stable-", "").Replace(appVersion)
 		if !strings.Contains(appVersion, ".") {
@@ -51,7 +55,8 @@ func Charts(folder string) (string, error) {
 			if err := Stamp(filepath.Dir(path), version, appVersion); err != nil {
 				return "", err
 			}
-			if err := os.WriteFile(filepath.Join(filepath.Dir(path), "templates", "_helpers.tpl"), helpers, 0o600); err != nil {
+			if err := os.WriteFile(filepath.Join(filepath.Dir(path), "templates", "_helpers.tpl"), helpers,
+				0o600); err != nil {
 				return "", err
 			}
 		}

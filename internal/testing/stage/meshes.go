@@ -18,7 +18,8 @@ import (
 
 // Install installs a chart with helm, and waits for its kinds and workloads.
 func (s *Stage) Install(namespace, release, chart string, flags ...string) {
-	s.Helm("install --create-namespace --disable-openapi-validation -n "+namespace+" "+release, append([]string{chart}, flags...)...)
+	s.Helm("install --create-namespace --disable-openapi-validation -n "+namespace+" "+release,
+		append([]string{chart}, flags...)...)
 	s.awaitKinds()
 	s.Settle()
 }
@@ -29,7 +30,8 @@ func (s *Stage) GatewayAPI() {
 	s.awaitKinds()
 }
 
-// Identity makes a trust anchor and an issuer that ends at the given time, and returns the flags that give them to Linkerd's chart.
+// Identity makes a trust anchor and an issuer that ends at the given time, and returns the flags that give them to
+// Linkerd's chart.
 func (s *Stage) Identity(issuerEnds time.Time) []string {
 	anchor, err := testcluster.NewAuthority("root.linkerd.cluster.local")
 	s.Must(err)
@@ -53,7 +55,8 @@ func NextYear() time.Time { return time.Now().AddDate(1, 0, 0) }
 // InstallLinkerd installs the CRDs and the control plane under their usual names.
 func (s *Stage) InstallLinkerd(version string, flags ...string) {
 	s.Install("linkerd", "linkerd-crds", s.Chart(version, "linkerd-crds"))
-	s.Install("linkerd", "linkerd-control-plane", s.Chart(version, "linkerd-control-plane"), append(s.Identity(NextYear()), flags...)...)
+	s.Install("linkerd", "linkerd-control-plane", s.Chart(version, "linkerd-control-plane"),
+		append(s.Identity(NextYear()), flags...)...)
 }
 
 // InstallViz installs Linkerd's viz extension, and waits for its API.
@@ -75,7 +78,8 @@ func (s *Stage) InstallAdapter(namespace string, flags ...string) {
 func (s *Stage) AwaitAPI(name string, available bool) {
 	version, group, _ := strings.Cut(name, ".")
 	s.Eventually(name+" has the expected availability", func() bool {
-		api, err := aggregator.NewForConfigOrDie(s.Config).APIServices().Get(context.Background(), name, metav1.GetOptions{})
+		api, err := aggregator.NewForConfigOrDie(s.Config).APIServices().
+			Get(context.Background(), name, metav1.GetOptions{})
 		s.Must(err)
 		groups, _, failed, err := discovery.NewDiscoveryClientForConfigOrDie(s.Config).GroupsAndMaybeResources()
 		s.Must(err)
@@ -86,16 +90,20 @@ func (s *Stage) AwaitAPI(name string, available bool) {
 		for groupVersion := range failed {
 			listed = listed && (groupVersion.Group != group || groupVersion.Version != version)
 		}
-		return len(api.Status.Conditions) > 0 && (api.Status.Conditions[0].Status == "True") == available && listed == available
+		return len(api.Status.Conditions) > 0 && (api.Status.Conditions[0].Status == "True") == available &&
+			listed == available
 	})
 }
 
-// StickAdapterNamespace deletes a namespace with a metrics adapter in it, and waits until it is stuck on the orphaned APIService.
+// StickAdapterNamespace deletes a namespace with a metrics adapter in it, and waits until it is stuck on the orphaned
+// APIService.
 func (s *Stage) StickAdapterNamespace(namespace string) {
 	s.InstallAdapter(namespace)
 	s.Kubectl("delete --wait=false namespace " + namespace)
 	s.AwaitCondition(namespace, "NamespaceDeletionDiscoveryFailure")
-	s.Eventually("the namespace is empty", func() bool { return s.Kubectl("get services,pods,secrets -o name -n "+namespace) == "" })
+	s.Eventually("the namespace is empty", func() bool {
+		return s.Kubectl("get services,pods,secrets -o name -n "+namespace) == ""
+	})
 }
 
 // AwaitCondition waits until the namespace controller reports a kind of trouble.

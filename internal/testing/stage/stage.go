@@ -1,4 +1,5 @@
-// Package stage sets scenes on a test cluster with the real helm and kubectl, for the tests, the demo and the benchmarks.
+// Package stage sets scenes on a test cluster with the real helm and kubectl, for the tests, the demo and the
+// benchmarks.
 package stage
 
 import (
@@ -42,7 +43,9 @@ func (s *Stage) Try(stdin, tool string, args ...string) (string, error) {
 	command := exec.Command(path, args[first:]...)
 	var stdout, stderr bytes.Buffer
 	command.Env = slices.Concat(s.Environment(s.StaffKubeconfig), []string{"GOGC=400"}, args[:first])
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	command.Stdin = strings.NewReader(stdin)
+	command.Stdout = &stdout
+	command.Stderr = &stderr
 	if err := command.Run(); err != nil {
 		return stdout.String() + stderr.String(), err
 	}
@@ -68,7 +71,8 @@ func (s *Stage) Helm(line string, more ...string) string {
 	return s.Run("", "helm", append(strings.Fields(line), more...)...)
 }
 
-// Apply applies manifests, and tries again while one lacks what a controller has yet to supply, such as its kind or its pod's account.
+// Apply applies manifests, and tries again while one lacks what a controller has yet to supply, such as its kind or its
+// pod's account.
 func (s *Stage) Apply(manifests ...string) {
 	all := strings.Join(manifests, "\n---\n")
 	args := []string{"apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"}

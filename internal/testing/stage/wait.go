@@ -35,7 +35,8 @@ func (s *Stage) Eventually(what string, condition func() bool) {
 // awaitKinds waits until discovery lists the kind of every CRD, in each version that it serves.
 func (s *Stage) awaitKinds() {
 	client := discovery.NewDiscoveryClientForConfigOrDie(s.Config)
-	text, err := client.RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
+	text, err := client.RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").
+		DoRaw(context.Background())
 	s.Must(err)
 	var crds apiextensionsv1.CustomResourceDefinitionList
 	s.Must(json.Unmarshal(text, &crds))
@@ -45,7 +46,9 @@ func (s *Stage) awaitKinds() {
 		for _, crd := range crds.Items {
 			for _, version := range crd.Spec.Versions {
 				list := lists[schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}]
-				listed := list != nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural })
+				listed := list != nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool {
+					return r.Name == crd.Spec.Names.Plural
+				})
 				if version.Served && crd.DeletionTimestamp == nil && !listed {
 					return false
 				}
@@ -55,14 +58,16 @@ func (s *Stage) awaitKinds() {
 	})
 }
 
-// Settle waits until every workload has rolled out, its old pods have ended, and its new ones are behind their Services.
+// Settle waits until every workload has rolled out, its old pods have ended, and its new ones are behind their
+// Services.
 func (s *Stage) Settle() {
 	ctx := context.Background()
 	s.Eventually("the workloads have rolled out", func() bool {
 		if !s.rolledOut(ctx) || !s.jobsRun(ctx) {
 			return false
 		}
-		pods, err := s.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.schedulerName=" + corev1.DefaultSchedulerName})
+		pods, err := s.Client.CoreV1().Pods("").
+			List(ctx, metav1.ListOptions{FieldSelector: "spec.schedulerName=" + corev1.DefaultSchedulerName})
 		s.Must(err)
 		return !slices.ContainsFunc(pods.Items, keepsNodeBusy) && s.endpointsCaughtUp(ctx, pods.Items)
 	})
@@ -76,13 +81,16 @@ func (s *Stage) rolledOut(ctx context.Context) bool {
 	deployments, err := s.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
 	s.Must(err)
 	for _, d := range deployments.Items {
-		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas, d.Status.UpdatedReplicas, d.Status.Replicas)
+		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas,
+			d.Status.UpdatedReplicas, d.Status.Replicas)
 	}
 	statefulSets, err := s.Client.AppsV1().StatefulSets("").List(ctx, metav1.ListOptions{})
 	s.Must(err)
 	for _, d := range statefulSets.Items {
-		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas, d.Status.Replicas)
-		complete = complete && (d.Status.UpdatedReplicas == *d.Spec.Replicas || d.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType)
+		expect(d.ObjectMeta, d.Status.ObservedGeneration, *d.Spec.Replicas, d.Status.AvailableReplicas,
+			d.Status.Replicas)
+		complete = complete && (d.Status.UpdatedReplicas == *d.Spec.Replicas ||
+			d.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType)
 	}
 	daemonSets, err := s.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
 	s.Must(err)
@@ -104,9 +112,11 @@ func (s *Stage) jobsRun(ctx context.Context) bool {
 	return true
 }
 
-// keepsNodeBusy reports whether the node has yet to start or stop a pod. A rollout counts as complete while its old pods still run.
+// keepsNodeBusy reports whether the node has yet to start or stop a pod.
+// A rollout counts as complete while its old pods still run.
 func keepsNodeBusy(pod corev1.Pod) bool {
-	stopping := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead
+	stopping := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 &&
+		pod.Annotations[testcluster.FaultAnnotation] != testcluster.Undead
 	starting := !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady || c.Reason == corev1.PodReasonUnschedulable
 	})
@@ -121,7 +131,9 @@ func (s *Stage) endpointsCaughtUp(ctx context.Context, pods []corev1.Pod) bool {
 	ready := map[string]bool{}
 	for _, slice := range endpointSlices.Items {
 		for _, endpoint := range slice.Endpoints {
-			if endpoint.TargetRef != nil && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.UID == endpoint.TargetRef.UID }) {
+			if endpoint.TargetRef != nil && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+				return pod.UID == endpoint.TargetRef.UID
+			}) {
 				return false
 			}
 			name := slice.Namespace + "/" + slice.Labels["kubernetes.io/service-name"]
@@ -153,7 +165,9 @@ func (s *Stage) furnished(census map[string]string) bool {
 	namespaces, err := s.Client.CoreV1().Namespaces().List(context.Background(), metav1.ListOptions{})
 	s.Must(err)
 	for _, ns := range namespaces.Items {
-		if ns.Status.Phase == corev1.NamespaceActive && (census["serviceaccounts "+ns.Name+"/default"] == "" || census["configmaps "+ns.Name+"/kube-root-ca.crt"] == "") {
+		if ns.Status.Phase == corev1.NamespaceActive &&
+			(census["serviceaccounts "+ns.Name+"/default"] == "" ||
+				census["configmaps "+ns.Name+"/kube-root-ca.crt"] == "") {
 			return false
 		}
 	}

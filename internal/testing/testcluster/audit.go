@@ -11,7 +11,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 )
 
@@ -28,7 +27,8 @@ type Request struct {
 
 // Writes reports whether the request could change anything. Access reviews and dry runs cannot.
 func (r Request) Writes() bool {
-	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && r.Resource != "selfsubjectaccessreviews" && !r.DryRun
+	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) &&
+		r.Resource != "selfsubjectaccessreviews" && !r.DryRun
 }
 
 // AuditMark is a place in the API server's audit log.
@@ -61,7 +61,8 @@ func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
 	for line := range bytes.Lines(log) {
 		var event auditv1.Event
 		// A watch is logged twice, and the last line may be half written.
-		if json.Unmarshal(line, &event) == nil && event.RequestReceivedTimestamp.After(mark.time) && (event.Verb != "watch" || event.Stage == auditv1.StageResponseStarted) {
+		if json.Unmarshal(line, &event) == nil && event.RequestReceivedTimestamp.After(mark.time) &&
+			(event.Verb != "watch" || event.Stage == auditv1.StageResponseStarted) {
 			events = append(events, event)
 		}
 	}
@@ -72,7 +73,9 @@ func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
 	for i, event := range events {
 		requests[i] = Request{Verb: event.Verb, URI: event.RequestURI, DryRun: isDryRun(event)}
 		if o := event.ObjectRef; o != nil {
-			requests[i].Resource, requests[i].Namespace, requests[i].Name = strings.TrimSuffix(o.Resource+"/"+o.Subresource, "/"), o.Namespace, o.Name
+			requests[i].Resource = strings.TrimSuffix(o.Resource+"/"+o.Subresource, "/")
+			requests[i].Namespace = o.Namespace
+			requests[i].Name = o.Name
 		}
 	}
 	return requests, nil

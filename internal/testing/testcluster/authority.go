@@ -66,7 +66,8 @@ func (a *Authority) sign(name string, isCA bool, notAfter time.Time) (*Authority
 		return nil, err
 	}
 	issued := &Authority{
-		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}), signer: key,
+		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		Key:  pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}), signer: key,
 	}
 	issued.parsed, err = x509.ParseCertificate(der)
 	return issued, err

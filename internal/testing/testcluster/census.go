@@ -32,7 +32,8 @@ func (c *Cluster) Census(ctx context.Context) (map[string]string, error) {
 			if !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") || r.Name == "events" {
 				continue
 			}
-			objects, err := client.Resource(groupVersion.WithResource(r.Name)).List(ctx, metav1.ListOptions{Limit: 100_000})
+			objects, err := client.Resource(groupVersion.WithResource(r.Name)).
+				List(ctx, metav1.ListOptions{Limit: 100_000})
 			if err != nil {
 				return nil, err
 			}

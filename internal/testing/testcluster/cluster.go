@@ -55,7 +55,8 @@ func Tool(name string) (string, error) {
 	folder := os.Getenv(ToolsVariable)
 	path, err := exec.LookPath(filepath.Join(folder, name))
 	if folder == "" || err != nil {
-		return "", fmt.Errorf("%s is missing: run this through make, which installs it, or set %s to a folder that has it", name, ToolsVariable)
+		return "", fmt.Errorf("%s is missing: run this through make, which installs it, "+
+			"or set %s to a folder that has it", name, ToolsVariable)
 	}
 	return path, nil
 }
@@ -103,7 +104,8 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.controllers, err = c.spawn("kube-controller-manager", "--kubeconfig="+c.StaffKubeconfig, "--leader-elect=false", "--secure-port=0",
+	c.controllers, err = c.spawn("kube-controller-manager",
+		"--kubeconfig="+c.StaffKubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--controllers=*,-nodelifecycle", "--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt")
 	if err != nil {
 		return err
@@ -137,7 +139,9 @@ func (c *Cluster) startEtcd() (err error) {
 	config.Dir, config.UnsafeNoFsync = c.path("etcd"), true
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	anyPort := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
-	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = anyPort, anyPort, anyPort
+	config.ListenClientUrls = anyPort
+	config.AdvertiseClientUrls = anyPort
+	config.ListenPeerUrls = anyPort
 	config.TickMs, config.ElectionMs = 20, 200
 	if c.etcd, err = embed.StartEtcd(config); err != nil {
 		return fmt.Errorf("start etcd: %w", err)
@@ -154,9 +158,12 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 	c.apiServer, err = c.spawn("kube-apiserver", "--etcd-servers=http://"+c.etcd.Clients[0].Addr().String(),
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+strconv.Itoa(c.port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged=true",
-		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		// With these two, every call to a pod goes to the node's socket, and no packet goes to a pod or Service address.
+		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--token-auth-file=tokens.csv",
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key",
+		"--service-account-signing-key-file=accounts.key",
+		// With these two, every call to a pod goes to the node's socket, and no packet goes to a pod or Service
+		// address.
 		"--enable-aggregator-routing=true", "--egress-selector-config-file=egress.yaml",
 		"--audit-policy-file=audit.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=4000")
 	if err != nil {

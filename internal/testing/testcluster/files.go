@@ -44,7 +44,8 @@ func (c *Cluster) writeFiles() error {
 	}
 	for name, content := range map[string][]byte{
 		"ca.crt": c.authority.Cert, "server.crt": server.Cert, "server.key": server.Key, "accounts.key": server.Key,
-		"tokens.csv": []byte(tokens), "audit.yaml": []byte(auditPolicy), "egress.yaml": fmt.Appendf(nil, egressConfiguration, c.path("node.sock")),
+		"tokens.csv": []byte(tokens), "audit.yaml": []byte(auditPolicy),
+		"egress.yaml": fmt.Appendf(nil, egressConfiguration, c.path("node.sock")),
 	} {
 		if err := os.WriteFile(c.path(name), content, 0o600); err != nil {
 			return err
@@ -55,15 +56,18 @@ func (c *Cluster) writeFiles() error {
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.Cert}, WarningHandler: rest.NoWarnings{},
 	}
 	c.Kubeconfig, c.StaffKubeconfig = c.path("kubeconfig"), c.path("staff.kubeconfig")
-	return errors.Join(c.writeKubeconfig(c.Kubeconfig, c.Config.Host, OperatorToken), c.writeKubeconfig(c.StaffKubeconfig, c.Config.Host, staff+"-token"))
+	return errors.Join(c.writeKubeconfig(c.Kubeconfig, c.Config.Host, OperatorToken),
+		c.writeKubeconfig(c.StaffKubeconfig, c.Config.Host, staff+"-token"))
 }
 
 // writeKubeconfig writes one for a server whose certificate is from this cluster's authority.
 func (c *Cluster) writeKubeconfig(path, server, token string) error {
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: ContextName,
-		Clusters:       map[string]*clientcmdapi.Cluster{ContextName: {Server: server, CertificateAuthorityData: c.authority.Cert}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{ContextName: {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{ContextName: {Cluster: ContextName, AuthInfo: ContextName}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			ContextName: {Server: server, CertificateAuthorityData: c.authority.Cert},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{ContextName: {Token: token}},
+		Contexts:  map[string]*clientcmdapi.Context{ContextName: {Cluster: ContextName, AuthInfo: ContextName}},
 	}, path)
 }

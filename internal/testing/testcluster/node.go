@@ -66,23 +66,30 @@ type runningPod struct {
 }
 
 func startNode(ctx context.Context, c *Cluster) (*Node, error) {
-	n := &Node{cluster: c, ctx: ctx, seen: map[types.UID]bool{}, stopping: map[types.UID]bool{}, byIP: map[string]*runningPod{}}
+	n := &Node{
+		cluster: c, ctx: ctx, seen: map[types.UID]bool{}, stopping: map[types.UID]bool{},
+		byIP: map[string]*runningPod{},
+	}
 	nodes := c.Client.CoreV1().Nodes()
 	node, err := nodes.Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: NodeName, Labels: map[string]string{corev1.LabelOSStable: "linux"}},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
 	// Admission taints every new node as not ready.
-	if _, err := nodes.Patch(ctx, node.Name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{}); err != nil {
+	if _, err := nodes.Patch(ctx, node.Name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`),
+		metav1.PatchOptions{}); err != nil {
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0)
-	pods := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) {
-		o.FieldSelector = "spec.schedulerName=" + corev1.DefaultSchedulerName
-	}))
+	pods := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) {
+			o.FieldSelector = "spec.schedulerName=" + corev1.DefaultSchedulerName
+		}))
 	if err := handle(pods.Core().V1().Pods().Informer(), n.syncPod, n.forgetPod); err != nil {
 		return nil, err
 	}
@@ -111,7 +118,8 @@ func handle[T any](informer cache.SharedIndexInformer, changed, deleted func(T))
 // persist repeats a write through webhook failures and restarts of the API server, as a kubelet would.
 func (n *Node) persist(write func() error) {
 	for n.ctx.Err() == nil {
-		if err := write(); err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
+		if err := write(); err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) ||
+			apierrors.IsInvalid(err) {
 			return
 		}
 		time.Sleep(200 * time.Millisecond)
@@ -157,11 +165,15 @@ func (n *Node) start(pod *corev1.Pod, ip string) {
 	status := startedStatus(pod, ip)
 	if pod.Annotations[FaultAnnotation] == Unschedulable {
 		status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
-			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "0/1 nodes are available: 1 Insufficient cpu.",
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
+			Message: "0/1 nodes are available: 1 Insufficient cpu.",
 		}}}
 	} else if pod.Spec.NodeName == "" {
 		n.persist(func() error {
-			return pods.Bind(n.ctx, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID}, Target: corev1.ObjectReference{Name: NodeName}}, metav1.CreateOptions{})
+			return pods.Bind(n.ctx, &corev1.Binding{
+				ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
+				Target:     corev1.ObjectReference{Name: NodeName},
+			}, metav1.CreateOptions{})
 		})
 	}
 	running := &runningPod{pod: pod, certificates: n.mountedCertificates(pod)}
@@ -176,8 +188,10 @@ func (n *Node) mountedCertificates(pod *corev1.Pod) (certificates []tls.Certific
 		if volume.Secret == nil {
 			continue
 		}
-		if secret, err := n.cluster.Client.CoreV1().Secrets(pod.Namespace).Get(n.ctx, volume.Secret.SecretName, metav1.GetOptions{}); err == nil {
-			if pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]); err == nil {
+		if secret, err := n.cluster.Client.CoreV1().Secrets(pod.Namespace).
+			Get(n.ctx, volume.Secret.SecretName, metav1.GetOptions{}); err == nil {
+			if pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey],
+				secret.Data[corev1.TLSPrivateKeyKey]); err == nil {
 				certificates = append(certificates, pair)
 			}
 		}

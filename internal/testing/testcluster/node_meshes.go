@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
 )
 
 // The meshes' behaviour is written out here, apart from the profiles, so that a mistake in a profile shows in tests.
@@ -26,14 +25,16 @@ import (
 // inject returns the patch that the mesh's injector in the serving pod would return.
 func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.AdmissionRequest) []byte {
 	pod := &corev1.Pod{}
-	if request.Kind.Kind != "Pod" || request.Operation != admissionv1.Create || json.Unmarshal(request.Object.Raw, pod) != nil {
+	if request.Kind.Kind != "Pod" || request.Operation != admissionv1.Create ||
+		json.Unmarshal(request.Object.Raw, pod) != nil {
 		return nil
 	}
 	ns, err := n.cluster.Client.CoreV1().Namespaces().Get(n.ctx, request.Namespace, metav1.GetOptions{})
 	if err != nil {
 		return nil
 	}
-	pod.Labels, pod.Annotations = labels.Merge(pod.Labels, nil), labels.Merge(pod.Annotations, nil)
+	pod.Labels = labels.Merge(pod.Labels, nil)
+	pod.Annotations = labels.Merge(pod.Annotations, nil)
 	image := server.Spec.Containers[len(server.Spec.Containers)-1].Image
 	version := image[strings.LastIndex(image, ":")+1:]
 	var proxy corev1.Container
@@ -41,15 +42,21 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 	case strings.HasPrefix(server.Name, "linkerd-proxy-injector") && !pod.Spec.HostNetwork:
 		proxy = n.linkerdProxy(pod, ns, server.Namespace, version)
 	case strings.HasPrefix(server.Name, "istiod") && strings.HasPrefix(path, "/inject") && !pod.Spec.HostNetwork:
-		if revision := cmp.Or(server.Labels["istio.io/rev"], "default"); n.istioInjects(pod, server.Namespace, revision) {
+		if revision := cmp.Or(server.Labels["istio.io/rev"], "default"); n.istioInjects(pod, server.Namespace,
+			revision) {
 			proxy = istioProxy(pod, revision, version)
 		}
 	case strings.Contains(server.Name, "kuma-control-plane") && path == "/inject-sidecar":
-		if choice := cmp.Or(pod.Labels["kuma.io/sidecar-injection"], ns.Labels["kuma.io/sidecar-injection"]); choice == "enabled" || choice == "true" {
-			proxy = corev1.Container{Name: "kuma-sidecar", Image: "kumahq/kuma-dp:" + version, RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways)}
+		if choice := cmp.Or(pod.Labels["kuma.io/sidecar-injection"],
+			ns.Labels["kuma.io/sidecar-injection"]); choice == "enabled" || choice == "true" {
+			proxy = corev1.Container{
+				Name: "kuma-sidecar", Image: "kumahq/kuma-dp:" + version,
+				RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways),
+			}
 		}
 	}
-	if proxy.Name == "" || slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers), func(c corev1.Container) bool { return c.Name == proxy.Name }) {
+	if proxy.Name == "" || slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers),
+		func(c corev1.Container) bool { return c.Name == proxy.Name }) {
 		return nil
 	}
 	if proxy.RestartPolicy != nil {
@@ -59,7 +66,8 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 	}
 	metadata, _ := json.Marshal(pod.ObjectMeta)
 	spec, _ := json.Marshal(pod.Spec)
-	return fmt.Appendf(nil, `[{"op":"replace","path":"/metadata","value":%s},{"op":"replace","path":"/spec","value":%s}]`, metadata, spec)
+	return fmt.Appendf(nil,
+		`[{"op":"replace","path":"/metadata","value":%s},{"op":"replace","path":"/spec","value":%s}]`, metadata, spec)
 }
 
 func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version string) corev1.Container {
@@ -71,9 +79,12 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 		// The injector copies a namespace's settings onto the pod.
 		version, pod.Annotations["config.linkerd.io/proxy-version"] = pin, pin
 	}
-	pod.Annotations["linkerd.io/proxy-version"], pod.Labels["linkerd.io/control-plane-ns"] = version, home
-	if roots, err := n.cluster.Client.CoreV1().ConfigMaps(home).Get(n.ctx, "linkerd-identity-trust-roots", metav1.GetOptions{}); err == nil {
-		pod.Annotations["linkerd.io/trust-root-sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(roots.Data["ca-bundle.crt"])))
+	pod.Annotations["linkerd.io/proxy-version"] = version
+	pod.Labels["linkerd.io/control-plane-ns"] = home
+	if roots, err := n.cluster.Client.CoreV1().ConfigMaps(home).
+		Get(n.ctx, "linkerd-identity-trust-roots", metav1.GetOptions{}); err == nil {
+		pod.Annotations["linkerd.io/trust-root-sha256"] = fmt.Sprintf("%x",
+			sha256.Sum256([]byte(roots.Data["ca-bundle.crt"])))
 	}
 	proxy := corev1.Container{Name: "linkerd-proxy", Image: "cr.l5d.io/linkerd/proxy:" + version}
 	if strings.HasPrefix(version, "edge-") {
@@ -84,7 +95,8 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 
 // istioInjects asks the pod, then the selectors in the injector's ConfigMap, then its policy.
 func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
-	if choice := cmp.Or(pod.Labels["sidecar.istio.io/inject"], pod.Annotations["sidecar.istio.io/inject"]); choice != "" {
+	if choice := cmp.Or(pod.Labels["sidecar.istio.io/inject"],
+		pod.Annotations["sidecar.istio.io/inject"]); choice != "" {
 		return choice == "true"
 	}
 	var config struct {
@@ -99,36 +111,44 @@ func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
 		selector, err := metav1.LabelSelectorAsSelector(&s)
 		return err == nil && !selector.Empty() && selector.Matches(labels.Set(pod.Labels))
 	}
-	return !slices.ContainsFunc(config.NeverInjectSelector, selects) && (slices.ContainsFunc(config.AlwaysInjectSelector, selects) || config.Policy != "disabled")
+	return !slices.ContainsFunc(config.NeverInjectSelector, selects) &&
+		(slices.ContainsFunc(config.AlwaysInjectSelector, selects) || config.Policy != "disabled")
 }
 
 func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
 	pod.Annotations["sidecar.istio.io/status"] = fmt.Sprintf(`{"containers":["istio-proxy"],"revision":%q}`, revision)
-	return corev1.Container{Name: "istio-proxy", Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], "istio/proxyv2:"+version)}
+	return corev1.Container{
+		Name: "istio-proxy", Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], "istio/proxyv2:"+version),
+	}
 }
 
-// actAsMeshAgents does the two things that Istio's own pods do to the API: filling in CA bundles, and releasing ambient pods.
+// actAsMeshAgents does the two things that Istio's own pods do to the API: filling in CA bundles, and releasing ambient
+// pods.
 func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 	registration := n.cluster.Client.AdmissionregistrationV1()
 	return errors.Join(
-		handle(factory.Admissionregistration().V1().MutatingWebhookConfigurations().Informer(), func(c *registrationv1.MutatingWebhookConfiguration) {
-			c, filled := c.DeepCopy(), false
-			for i := range c.Webhooks {
-				filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
-			}
-			if filled {
-				_, _ = registration.MutatingWebhookConfigurations().Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
-			}
-		}, nil),
-		handle(factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(), func(c *registrationv1.ValidatingWebhookConfiguration) {
-			c, filled := c.DeepCopy(), false
-			for i := range c.Webhooks {
-				filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
-			}
-			if filled {
-				_, _ = registration.ValidatingWebhookConfigurations().Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
-			}
-		}, nil),
+		handle(factory.Admissionregistration().V1().MutatingWebhookConfigurations().Informer(),
+			func(c *registrationv1.MutatingWebhookConfiguration) {
+				c, filled := c.DeepCopy(), false
+				for i := range c.Webhooks {
+					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
+				}
+				if filled {
+					_, _ = registration.MutatingWebhookConfigurations().
+						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
+				}
+			}, nil),
+		handle(factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(),
+			func(c *registrationv1.ValidatingWebhookConfiguration) {
+				c, filled := c.DeepCopy(), false
+				for i := range c.Webhooks {
+					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
+				}
+				if filled {
+					_, _ = registration.ValidatingWebhookConfigurations().
+						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
+				}
+			}, nil),
 		handle(factory.Core().V1().Namespaces().Informer(), n.releaseAmbientPods, nil),
 	)
 }
@@ -147,10 +167,12 @@ func (n *Node) releaseAmbientPods(ns *corev1.Namespace) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, running := range n.byIP {
-		if pod := running.pod; pod.Namespace == ns.Name && pod.Annotations[enrolled] != "" && cmp.Or(pod.Labels[mode], ns.Labels[mode]) != "ambient" {
+		if pod := running.pod; pod.Namespace == ns.Name && pod.Annotations[enrolled] != "" &&
+			cmp.Or(pod.Labels[mode], ns.Labels[mode]) != "ambient" {
 			go n.persist(func() error {
 				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, enrolled)
-				_, err := n.cluster.Client.CoreV1().Pods(pod.Namespace).Patch(n.ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+				_, err := n.cluster.Client.CoreV1().Pods(pod.Namespace).
+					Patch(n.ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 				return err
 			})
 		}

@@ -70,9 +70,10 @@ func (n *Node) tunnel(conn net.Conn) {
 		return
 	}
 	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-	secure := tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return n.certificateFor(running, hello.ServerName)
-	}})
+	secure := tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return n.certificateFor(running, hello.ServerName)
+		}})
 	request, err := http.ReadRequest(bufio.NewReader(secure))
 	if err != nil {
 		return
@@ -86,7 +87,8 @@ func (n *Node) tunnel(conn net.Conn) {
 	n.answer(recorder, request, pod)
 	response := recorder.Result()
 	defer response.Body.Close() //nolint:errcheck // It is a buffer.
-	response.Close, response.ContentLength = true, int64(recorder.Body.Len())
+	response.Close = true
+	response.ContentLength = int64(recorder.Body.Len())
 	_ = response.Write(secure)
 }
 
@@ -114,7 +116,9 @@ func (n *Node) answer(w http.ResponseWriter, request *http.Request, pod *corev1.
 		}
 		_ = reply.Encode(metav1.APIResourceList{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: groupVersion,
-			APIResources: []metav1.APIResource{{Name: "samples", SingularName: "sample", Kind: "Sample", Namespaced: true, Verbs: []string{"get"}}},
+			APIResources: []metav1.APIResource{
+				{Name: "samples", SingularName: "sample", Kind: "Sample", Namespaced: true, Verbs: []string{"get"}},
+			},
 		})
 		return
 	}
@@ -131,14 +135,17 @@ func (n *Node) answer(w http.ResponseWriter, request *http.Request, pod *corev1.
 	}
 	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: request.URL.Path != "/deny"}
 	if patch := n.inject(pod, request.URL.Path, review.Request); patch != nil {
-		review.Response.Patch, review.Response.PatchType = patch, ptr.To(admissionv1.PatchTypeJSONPatch)
+		review.Response.Patch = patch
+		review.Response.PatchType = ptr.To(admissionv1.PatchTypeJSONPatch)
 	}
 	review.Request = nil
 	_ = reply.Encode(review)
 }
 
 func convert(review apiextensionsv1.ConversionReview) apiextensionsv1.ConversionReview {
-	review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	review.Response = &apiextensionsv1.ConversionResponse{
+		UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess},
+	}
 	for _, raw := range review.Request.Objects {
 		o := &unstructured.Unstructured{}
 		if o.UnmarshalJSON(raw.Raw) == nil {

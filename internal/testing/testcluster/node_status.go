@@ -16,7 +16,8 @@ func (n *Node) SetStatus(ctx context.Context, pod *corev1.Pod, status corev1.Pod
 		Status corev1.PodStatus `json:"status"`
 	}{status})
 	if err == nil {
-		_, err = n.cluster.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		_, err = n.cluster.Client.CoreV1().Pods(pod.Namespace).
+			Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
 	return err
 }
@@ -34,23 +35,32 @@ func startedStatus(pod *corev1.Pod, ip string) corev1.PodStatus {
 	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
 	switch {
 	case finished && fault == Failing:
-		status.Phase, state = corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}}
+		status.Phase = corev1.PodFailed
+		state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}}
 	case finished:
 		status.Phase, state = corev1.PodSucceeded, ended
 	case fault == NeverReady:
-		state = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}}
+		state = corev1.ContainerState{
+			Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"},
+		}
 	}
 	for _, t := range []corev1.PodConditionType{corev1.ContainersReady, corev1.PodReady} {
-		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: t, Status: condition, LastTransitionTime: now})
+		status.Conditions = append(status.Conditions,
+			corev1.PodCondition{Type: t, Status: condition, LastTransitionTime: now})
 	}
 	describe := func(c corev1.Container, state corev1.ContainerState) corev1.ContainerStatus {
 		if fault == CrashLooping {
 			return corev1.ContainerStatus{
-				Name: c.Name, Image: c.Image, RestartCount: 4, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
-				LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}},
+				Name: c.Name, Image: c.Image, RestartCount: 4,
+				State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+				LastTerminationState: corev1.ContainerState{
+					Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"},
+				},
 			}
 		}
-		return corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: ready, Started: ptr.To(state.Running != nil), State: state}
+		return corev1.ContainerStatus{
+			Name: c.Name, Image: c.Image, Ready: ready, Started: ptr.To(state.Running != nil), State: state,
+		}
 	}
 	for _, c := range pod.Spec.InitContainers {
 		if nativeSidecar := c.RestartPolicy != nil; nativeSidecar {

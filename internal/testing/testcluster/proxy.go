@@ -43,7 +43,9 @@ func (c *Cluster) NewProxy(interfere Interference) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { interfere(w, request, forward) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		interfere(w, request, forward)
+	}))
 	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
 	server.TLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
 	server.StartTLS()

@@ -1,0 +1,206 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+func (c Flags) versionsByComponent() (map[string]string, error) {
+	versions := map[string]string{}
+	for _, argument := range c.ChartVersions {
+		component, version, _ := strings.Cut(argument, ":")
+		if component == "" || version == "" || cmp.Or(versions[component], version) != version {
+			return nil, fmt.Errorf("--chart-version %q is not COMPONENT:VERSION, once for each component", argument)
+		}
+		versions[component] = version
+	}
+	return versions, nil
+}
+
+// Fetch gets the charts, unless the inputs have them already, and sets aside the releases that their version has
+// retired.
+func (in *Inputs) Fetch(ctx context.Context, want Wanted, timeout time.Duration) error {
+	if in.Charts == nil {
+		charts, err := download(ctx, timeout, func() (map[string]*helm.Chart, error) { return in.fetch(want) })
+		if errors.As(err, new(*helm.FetchError)) || ctx.Err() != nil {
+			return err
+		} else if err != nil {
+			return input.Bad(err)
+		}
+		in.Charts = charts
+		in.Installed = in.installedCharts(ctx, want, timeout)
+	}
+	for _, charts := range []map[string]*helm.Chart{in.Charts, in.Installed} {
+		for _, chart := range charts {
+			if chart == nil {
+				return input.Badf("the plan holds an empty chart")
+			} else if err := chart.Open(); err != nil {
+				return input.Bad(err)
+			}
+		}
+	}
+	return input.Bad(in.setAsideRetired(want.Mesh.Profile, want.Placement))
+}
+
+func (in *Inputs) setAsideRetired(profile *model.Profile, placement *plan.Placement) error {
+	lead, all := in.Charts[profile.ControlPlane().Chart], placement.Releases
+	placement.Releases = nil
+	for _, release := range all {
+		switch c := release.Component; {
+		case in.Charts[c.Chart] != nil:
+			placement.Releases = append(placement.Releases, release)
+		case lead != nil && checks.Lacks(profile, c, lead.AppVersion()):
+			placement.Retired = append(placement.Retired, release)
+		default:
+			return fmt.Errorf("the cluster now has a release of chart %s, which the plan does not cover; "+
+				"make a new plan", c.Chart)
+		}
+	}
+	return nil
+}
+
+// installedCharts looks in the source for the version that runs without a record.
+// Only it can tell a setting from an old default.
+func (in *Inputs) installedCharts(ctx context.Context, want Wanted, timeout time.Duration) map[string]*helm.Chart {
+	plane, lead := want.Placement.Plane, in.Charts[want.Mesh.Profile.ControlPlane().Chart]
+	if plane == nil || plane.Release != nil || plane.Version == "" || plane.Version == lead.AppVersion() {
+		return nil
+	}
+	running := &Inputs{source: in.source, version: plane.Version}
+	// A transfer that has timed out goes on reading this.
+	want.Placement = new(*want.Placement)
+	// Without it, the comparison falls back on what operators usually change.
+	charts, _ := download(ctx, timeout, func() (map[string]*helm.Chart, error) { return running.fetch(want) })
+	return charts
+}
+
+// download stops waiting at an interrupt or at the timeout.
+// Helm's clients take no context, so the transfer itself runs out on its own.
+func download(
+	ctx context.Context, timeout time.Duration, fetch func() (map[string]*helm.Chart, error),
+) (map[string]*helm.Chart, error) {
+	var charts map[string]*helm.Chart
+	fetched := make(chan error, 1)
+	go func() {
+		var err error
+		charts, err = fetch()
+		fetched <- err
+	}()
+	select {
+	case err := <-fetched:
+		return charts, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-time.After(timeout):
+		return nil, &helm.FetchError{Source: "their source", Err: fmt.Errorf("timed out after %s", timeout)}
+	}
+}
+
+func (in *Inputs) fetch(want Wanted) (map[string]*helm.Chart, error) {
+	profile := want.Mesh.Profile
+	for name := range in.chartVersions {
+		if profile.Component(name) == nil {
+			return nil, errors.New("--chart-version: " + prose.Unknown("component", name, profile.ComponentNames()))
+		}
+	}
+	source, lead, err := in.fetchLead(want)
+	if err != nil {
+		return nil, err
+	}
+	charts := map[string]*helm.Chart{profile.ControlPlane().Chart: lead}
+	for _, release := range want.Placement.Releases {
+		c := release.Component
+		switch version := in.chartVersions[c.Name]; {
+		case charts[c.Chart] != nil:
+		case version != "":
+			charts[c.Chart], err = source.Named(c.Chart, version)
+		case !checks.Lacks(profile, c, lead.AppVersion()):
+			charts[c.Chart], err = source.Companion(c.Chart, pairedVersion(c, lead.AppVersion()))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return charts, nil
+}
+
+func pairedVersion(c *model.Component, meshVersion string) string {
+	for _, pair := range c.ChartVersions {
+		if pair.Versions.Matches(meshVersion) {
+			return pair.Chart
+		}
+	}
+	return ""
+}
+
+// fetchLead finds the source, and in it the control plane's chart.
+func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
+	profile, placement := want.Mesh.Profile, want.Placement
+	plane, installed := profile.ControlPlane(), ""
+	if placement.Plane != nil {
+		installed = placement.Plane.Version
+	}
+	version, location := cmp.Or(in.chartVersions[plane.Name], in.version), in.source
+	for _, repository := range profile.Repositories {
+		// With no version asked for, an upgrade stays on the channel that it is on.
+		if known := cmp.Or(version, installed); location == "" &&
+			(repository.Versions == "" || known != "" && repository.Versions.Matches(known)) {
+			location = repository.URL
+		}
+	}
+	if location == "" {
+		return nil, nil, fmt.Errorf("the profile of %s names no repository; use --charts", profile.Name)
+	}
+	source, err := helm.OpenSource(location)
+	if err != nil {
+		return nil, nil, err
+	}
+	if version == "" && !want.Upgrade && installed != "" {
+		// A repeated install is no upgrade.
+		if lead, err := source.Lead(plane.Chart, spellings(profile.Versions, installed)); err == nil ||
+			errors.As(err, new(*helm.FetchError)) {
+			return source, lead, err
+		}
+	}
+	lead, err := source.Lead(plane.Chart, spellings(profile.Versions, version))
+	return source, lead, err
+}
+
+// spellings returns the ways in which a chart may give a version.
+func spellings(rules model.Versions, version string) []string {
+	if version == "" {
+		return nil
+	}
+	versions := []string{version, strings.TrimPrefix(version, "v"), rules.NumberedPrefix + version}
+	if dated, ok := strings.CutPrefix(version, rules.DatedPrefix); ok && rules.DatedPrefix != "" {
+		versions = append(versions, quirks.DatedChartVersion(dated))
+	}
+	return slices.Compact(versions)
+}
+
+// Guesses warns of the charts that nothing firmly ties to the control plane's version.
+func (in *Inputs) Guesses(placement *plan.Placement) (findings model.Findings) {
+	for _, release := range placement.Releases {
+		if c := release.Component; in.Charts[c.Chart].Guessed {
+			findings = append(findings, model.Finding{
+				Code: model.GuessedVersion, Severity: model.Warning, Object: model.NamespaceRef(release.Namespace),
+				Message: fmt.Sprintf("That chart %s %s belongs with this control plane is a guess, "+
+					"from its date or its folder.", c.Chart, release.ChartVersion),
+			}.Advised("To choose its version, add --chart-version "+c.Name+":VERSION."))
+		}
+	}
+	return findings
+}

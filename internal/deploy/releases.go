@@ -1,0 +1,148 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Wanted is a request, set against the mesh as it is installed.
+type Wanted struct {
+	plan.DeployRequest
+	Mesh      *cleanup.Mesh
+	Placement *plan.Placement
+}
+
+// Releases are the rendered releases of one install or upgrade.
+type Releases struct {
+	// ByPath holds them by "namespace/name".
+	ByPath map[string]*helm.Deployment
+	// Identity is nil for a mesh whose chart needs none, and Generated unless that was made for this run.
+	Identity  *model.IdentityChange
+	Generated *identity.Pair
+	Notes     []string
+
+	*observe.Observer
+}
+
+// Render gives each release its values, and compares it with the cluster. given are the flags' values, by component.
+func (in *Inputs) Render(
+	ctx context.Context, o *observe.Observer, v observe.View, want Wanted, given map[string]helm.Values,
+) (*Releases, error) {
+	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o}
+	for _, target := range want.Placement.Releases {
+		release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, in.Charts[target.Component.Chart])
+		release.Profile = want.Mesh.Profile
+		release.Running = runningVersion(want.Mesh, target)
+		r.ByPath[target.Path()] = release
+		if err := r.inherit(ctx, v, want, release, in.Installed[target.Component.Chart]); err != nil {
+			return nil, err
+		}
+		if err := r.layerValues(ctx, want, release, given[target.Component.Name]); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.render(ctx, want.Placement); err != nil {
+		return nil, err
+	}
+	o.ReadCertificates(ctx, v.Inv.Snapshot, steadySecrets(v.Inv, want.Placement))
+	return r, nil
+}
+
+// inherit gives a release without earlier values those of the control plane that it joins, or of what it adopts.
+// installed is the chart of the running version, or nil.
+func (r *Releases) inherit(
+	ctx context.Context, v observe.View, want Wanted, release *helm.Deployment, installed *helm.Chart,
+) error {
+	if beside := want.Placement.Beside; beside != nil && release.Component.Role == model.RoleControlPlane {
+		release.Values = v.Records.UserValues(beside.Release)
+		delete(release.Values, want.Mesh.Profile.Revisions.TagsValue)
+	}
+	if release.Existing != nil || release.Running == "" {
+		return nil
+	}
+	release.Installed = installed
+	return r.recoverSettings(ctx, want.Mesh, want.Placement.Plane, release)
+}
+
+// layerValues puts over the earlier values what the profile implies, then the flags, then the identity.
+func (r *Releases) layerValues(ctx context.Context, want Wanted, release *helm.Deployment, given helm.Values) error {
+	profile := want.Mesh.Profile
+	implied, err := impliedValues(profile, want.Placement, release.Component, want.DeployRequest)
+	if err != nil {
+		return input.Badf("profile %s: %w", profile.Name, err)
+	}
+	release.Unasked = release.Values
+	release.UnreadValues = release.Chart.Unmentioned(given)
+	release.Values = helm.Merge(helm.Merge(release.Values, release.Chart.Nest(implied)), given)
+	r.Notes = append(r.Notes, leaveRetiredRegistries(profile, release)...)
+	if release.Component.Role != model.RoleControlPlane || profile.Identity == nil {
+		return nil
+	}
+	held, err := r.readIdentity(ctx, profile.Identity, release.Namespace)
+	if err != nil {
+		return err
+	}
+	// A control plane that has never been deployed has issued nothing.
+	held.running = want.Placement.Plane != nil && (release.Existing == nil || release.Existing.EverDeployed())
+	chart := release.Chart
+	choice, err := chooseIdentity(profile.Identity, held, chart.Share(given), chart.Passed(release.Values),
+		r.Client.Now())
+	if err != nil {
+		return err
+	}
+	r.Identity, r.Generated = choice.change, choice.generated
+	release.Values = helm.Merge(release.Values, chart.Nest(choice.values))
+	release.Unasked = helm.Merge(release.Unasked, chart.Nest(choice.inUse))
+	return nil
+}
+
+func (r *Releases) render(ctx context.Context, placement *plan.Placement) error {
+	var group errgroup.Group
+	for i, target := range placement.Releases {
+		group.Go(func() error {
+			release := r.ByPath[target.Path()]
+			err := release.Render(ctx)
+			placement.Releases[i] = release.Rendering
+			return err
+		})
+	}
+	err := group.Wait()
+	if errors.As(err, new(*helm.ChartError)) && ctx.Err() == nil {
+		return input.Bad(err)
+	}
+	return err
+}
+
+// steadySecrets are those of the releases that nothing but an ending certificate would be a reason to deploy.
+func steadySecrets(inv *cleanup.Inventory, placement *plan.Placement) (secrets []model.Key) {
+	for _, release := range placement.Releases {
+		for _, o := range release.Objects {
+			if !release.Differs && o.Type() == model.TypeSecret && inv.Get(o.Key()) != nil {
+				secrets = append(secrets, o.Key())
+			}
+		}
+	}
+	return secrets
+}
+
+// DryRun puts one write to admission, with the content that its chart gives it, if any.
+func (r *Releases) DryRun(ctx context.Context, inv *cleanup.Inventory, run model.DryRun) error {
+	switch release := r.ByPath[run.Release]; {
+	case release == nil:
+		return r.Observer.DryRun(ctx, inv, run)
+	case run.Operation == "UPDATE":
+		return release.Masked(r.Client.TryPatch(ctx, run.Ref, release.Patch(run.Key())))
+	default:
+		return release.Masked(r.DryRunCreate(ctx, inv, run, release.Content(run.Key())))
+	}
+}

@@ -1,0 +1,66 @@
+// Package ops has a file for each operation. It says what to observe, and which stage comes next.
+package ops
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
+)
+
+// kinds holds, by the key that a saved plan files a request under, what makes an empty one.
+var kinds = map[string]func() run.Operation{}
+
+// register lets a saved plan hold an operation. Its result only lets the call stand at the top level of a file.
+func register(empty func() run.Operation) bool {
+	kinds[empty().Kind()] = empty
+	return true
+}
+
+// pinner is an operation whose request can leave the mesh unnamed.
+type pinner interface {
+	// pin names the mesh that a plan was made for, which need no longer be the only one installed.
+	pin(mesh string)
+}
+
+// Load returns the operation that a saved plan was made for.
+func Load(saved *store.Plan) (run.Operation, error) {
+	for kind, request := range saved.Request {
+		if kinds[kind] == nil || len(saved.Request) > 1 {
+			break
+		}
+		op := kinds[kind]()
+		if err := json.Unmarshal(request, op); err != nil {
+			return nil, input.Badf("the plan is malformed: %w", err)
+		}
+		if p, pins := op.(pinner); pins {
+			mesh, _, _ := strings.Cut(saved.Plan.Subject, " ")
+			p.pin(mesh)
+		}
+		return op, nil
+	}
+	return nil, input.Badf("the plan asks for no known operation")
+}
+
+// knownMesh accepts the name of a mesh that has a profile, or "".
+func knownMesh(e *run.Engine, name string) error {
+	_, err := e.Profile(name)
+	return err
+}
+
+func namespaceExists(inv *cleanup.Inventory, name string) error {
+	if name == "" || !inv.Absent(model.NamespaceRef(name).Key()) {
+		return nil
+	}
+	var names []string
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		names = append(names, ns.Name)
+	}
+	return input.Bad(errors.New(prose.Unknown("namespace", name, names)))
+}

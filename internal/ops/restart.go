@@ -1,0 +1,51 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Restart rolls the workloads whose proxy is missing or outdated.
+type Restart struct{ plan.RestartRequest }
+
+var _ = register(func() run.Operation { return &Restart{} })
+
+// Command implements run.Operation.
+func (*Restart) Command() string { return "restart" }
+
+// Kind implements run.Operation.
+func (*Restart) Kind() string { return "restart" }
+
+func (r *Restart) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
+
+// Prepare implements run.Operation.
+func (r *Restart) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, r.Mesh) }
+
+// Look adds to the workloads what could refuse their new pods.
+func (*Restart) Look() observe.Look {
+	return observe.Look{Types: func(r model.Resource) bool {
+		return cluster.DetailedTypes(r) || r.Type == "ResourceQuota" || r.Type == "LimitRange"
+	}}
+}
+
+// Next implements run.Operation.
+func (r *Restart) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	m, err := now.FindMesh(now.View, r.Mesh)
+	if err != nil {
+		return nil, err
+	}
+	if err := namespaceExists(now.Inv, r.Namespace); err != nil {
+		return nil, err
+	}
+	if m != nil {
+		now.GatherEvidence(ctx, now.Inv, m, m.Injectors(now.Inv), r.Namespace)
+	}
+	planner := func() *plan.Plan { return plan.Restart(now.Inv, m, r.RestartRequest, now.Setting) }
+	return now.Plan(ctx, now.DryRun, planner), nil
+}

@@ -1,0 +1,76 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Status lists the meshes and the unfinished jobs. It only reads, so it has no stages.
+// describe is given the meshes, and may be called again with a wider look.
+func Status(
+	ctx context.Context, e *run.Engine, describe func(*cleanup.Inventory, []*cleanup.Mesh),
+) (*run.Result, error) {
+	result := &run.Result{}
+	var meshes []*cleanup.Mesh
+	err := e.Inspect(ctx, observe.Workloads, func(now observe.View) error {
+		meshes = nil
+		for _, profile := range e.Profiles {
+			if m := cleanup.FindMesh(now.Inv, profile); m.Present() {
+				meshes = append(meshes, m)
+			}
+		}
+		describe(now.Inv, meshes)
+		result = &run.Result{Title: "Meshes", Status: run.Succeeded, Notes: stateNotes(now.Inv, meshes)}
+		result.AddFindings(checks.UnreadableReleases(now.Inv, func(*model.Release) bool { return false })...)
+		result.AddFindings(checks.Gaps(now.Inv, model.Error, model.TypeSecret, model.TypePod, model.TypeDeployment)...)
+		jobs, err := e.Jobs(ctx)
+		reportJobs(result, now.Inv, e.Profiles, jobs)
+		return err
+	})
+	switch {
+	case err != nil:
+		return result, err
+	case result.Findings.Has(model.Error):
+		return result, fmt.Errorf("the list may be incomplete: %s", result.Findings[0].Message)
+	case len(meshes) == 0:
+		result.AddNotes("No mesh is installed.")
+	}
+	return result, nil
+}
+
+func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string) {
+	for _, m := range meshes {
+		title := m.Profile.Title
+		if !m.Installed() {
+			notes = append(notes, "To see what is left of "+title+": meshctl cleanup --plan")
+		} else if len(m.ControlPlanes()) == 0 {
+			notes = append(notes, title+" has no control plane. Finish with meshctl install or meshctl uninstall.")
+		}
+	}
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		if ns.Terminating() {
+			notes = append(notes,
+				fmt.Sprintf("Namespace %s is terminating. If it hangs: meshctl repair-namespace %[1]s", ns.Name))
+		}
+	}
+	return notes
+}
+
+func reportJobs(result *run.Result, inv *cleanup.Inventory, profiles []*model.Profile, jobs []*store.Record) {
+	for _, job := range jobs {
+		if job.Ledger.Outlived(inv, profiles, job.Subject) {
+			result.AddFindings(job.StaleFinding())
+			continue
+		}
+		result.AddNotes(fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. "+
+			"Its backup: %s", job.Job(), job.Started.UTC().Format(time.RFC3339), job.Backup))
+	}
+}

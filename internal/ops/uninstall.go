@@ -1,0 +1,81 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/internal/verify"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Uninstall removes a mesh or a Helm release.
+type Uninstall struct {
+	plan.UninstallRequest
+	removal
+}
+
+var _ = register(func() run.Operation { return &Uninstall{} })
+
+// Command implements run.Operation.
+func (*Uninstall) Command() string { return "uninstall" }
+
+// Kind implements run.Operation.
+func (*Uninstall) Kind() string { return "uninstall" }
+
+func (u *Uninstall) pin(mesh string) {
+	if u.Release == "" {
+		u.Mesh = cmp.Or(u.Mesh, mesh)
+	}
+}
+
+// Prepare implements run.Operation.
+func (u *Uninstall) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, u.Mesh) }
+
+// Next implements run.Operation.
+func (u *Uninstall) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	var namespaces []string
+	if namespace, _, named := strings.Cut(u.Release, "/"); named {
+		namespaces = append(namespaces, namespace)
+	}
+	planner := func() (*plan.Plan, error) { return plan.Uninstall(now.Inv, u.UninstallRequest, now.Setting) }
+	stage, err := planRemoval(ctx, now, planner, namespaces...)
+	if err != nil {
+		return nil, err
+	}
+	stage.Followed = verify.Collected(now.Inv, stage.Plan)
+	stage.ClosingLook = u.confirmNothingLeft
+	return stage, nil
+}
+
+// confirmNothingLeft asks the whole cluster afresh for anything of the target, whether or not the plan knew of it.
+func (u *Uninstall) confirmNothingLeft(ctx context.Context, t *steps.Task, _ []model.Target) error {
+	now, err := t.Everything(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.Teardown().NewGap(now.Inv.Snapshot); err != nil {
+		return fmt.Errorf("whether anything is left cannot be told: %w", err)
+	}
+	req := u.UninstallRequest
+	if req.Release == "" {
+		req.Mesh, _, _ = strings.Cut(t.Plan.Subject, " ")
+	}
+	left, traces := t.Plan.Left(now.Inv, req, t.Profiles)
+	for _, o := range traces {
+		t.Report.AddKept(cleanup.Kept{Object: o.Ref, Reason: "the release leaves it behind"})
+	}
+	for _, o := range left {
+		t.Report.AddFindings(verify.Left(o))
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("a fresh look found %s left", prose.Count(len(left), "object"))
+	}
+	return nil
+}

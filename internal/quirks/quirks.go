@@ -1,0 +1,30 @@
+// Package quirks is the one place for the habits of particular meshes that a profile does not describe.
+// They hold for every profile, since distributions and forks share them. It takes values and returns values.
+package quirks
+
+import (
+	"strings"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+const (
+	// NamespaceMarks are the labels and annotations on what a control plane puts into every namespace.
+	NamespaceMarks model.Pattern = "*istio.io/*"
+	// FieldManagers are the control planes that write to their own objects under a name of their own.
+	FieldManagers model.Pattern = "pilot-discovery"
+	// CertificateKeys are the data keys that say that they hold certificates.
+	CertificateKeys model.Pattern = "*.crt|*crt.pem|*cert.pem|cert-chain.pem"
+)
+
+// AsksForProxy reports whether a container's image is a request to the injector, as on Istio's gateways.
+func AsksForProxy(image string) bool { return image == "auto" }
+
+// PluginName returns the name under which a DaemonSet's network plugin shows in the kubelet's events.
+func PluginName(daemonSet string) string { return strings.TrimSuffix(daemonSet, "-node") }
+
+// DatedChartVersion returns the chart version for a version such as Linkerd's "26.8.3", which has the whole year.
+func DatedChartVersion(dated string) string { return "20" + dated }
+
+// HidesDefaults reports whether a top-level key of a chart's values holds its real defaults, as in Istio's charts.
+func HidesDefaults(key string) bool { return strings.HasPrefix(key, "_") }

@@ -1,0 +1,254 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/internal/verify"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// attempt is one try at carrying out one stage.
+type attempt struct {
+	*job
+	*Stage
+	run *steps.Run
+	// states are the stage's steps in the result, and announcing guards them.
+	states     []plan.Step
+	announcing sync.Mutex
+	// failures are the steps that failed without stopping the rest.
+	failures []*stepError
+	// undone is set once a failure has been rolled back.
+	undone bool
+}
+
+// begin prepares to run a stage whose steps are the last of the result.
+func (j *job) begin(stage *Stage) *attempt {
+	now := j.Client.Now()
+	record := cmp.Or(stage.Resumes, &store.Record{Started: now}).Continue(j.op.Command(), stage.Plan)
+	record.Digest, record.ChartsDigest = stage.Digest, stage.ChartsDigest
+	j.result.Findings = verify.WithoutDryRunDoubts(j.result.Findings, stage.Plan.DryRuns)
+	return &attempt{
+		job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],
+		run: &steps.Run{
+			Observer: j.Observer, Settings: j.Settings, Work: stage.Work, Started: now, Report: j.result,
+			Record: store.NewRecordWriter(j.Records, record), Replan: j.replan,
+		},
+	}
+}
+
+func (j *job) replan(ctx context.Context) (*plan.Plan, error) {
+	stage, err := j.decide(ctx, j.op)
+	if err != nil {
+		return nil, err
+	}
+	return stage.Plan, nil
+}
+
+// takeLock first removes the webhooks that the plan removes anyway, and that would refuse the lock.
+func (a *attempt) takeLock(ctx context.Context, lost context.CancelCauseFunc) error {
+	if a.has(plan.BeforeLock) {
+		if err := a.backUp(ctx); err != nil {
+			return err
+		}
+		if err := a.runSteps(ctx, plan.BeforeLock); err != nil {
+			return err
+		}
+	}
+	acquire := func() (err error) {
+		a.lock, err = a.Client.Acquire(ctx, a.LockNamespace, a.run.Record.Current().Job(), lost)
+		return err
+	}
+	return a.run.PastFailingWebhooks(ctx, acquire, func() error { return a.backUp(ctx) })
+}
+
+// backUp saves everything that the stage deletes or changes. It does its work once.
+func (a *attempt) backUp(ctx context.Context) error {
+	if a.run.Backup != nil {
+		return nil
+	}
+	err := a.openBackup(ctx)
+	if err == nil {
+		err = a.run.BackUp(ctx, a.backup)
+	}
+	if err == nil && a.lock == nil {
+		// Before the lock there is no run record.
+		err = a.backup.LeavePointer()
+	}
+	if err != nil && a.result.Backup != "" {
+		return fmt.Errorf("the backup failed, so nothing more was changed: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("the backup failed, so nothing was changed: %w", err)
+	}
+	a.result.Backup = a.backup.Path
+	return nil
+}
+
+func (a *attempt) openBackup(ctx context.Context) error {
+	if a.backup != nil {
+		return nil
+	}
+	backup, unreachable, err := a.Backups.Open(ctx, store.Job{
+		Origin: store.OriginOf(a.Before.Inv.Snapshot, a.ClusterName), Record: a.run.Record.Current(),
+		Title: a.Plan.Title, Started: a.run.Started, Afresh: len(a.outlived) > 0,
+	})
+	if unreachable != "" {
+		a.result.AddNotes("What an earlier run deleted is in its own backup, which is not readable here: " +
+			unreachable)
+	}
+	a.backup = backup
+	return err
+}
+
+// prepare stores what a rerun or a restore needs, before the first step.
+func (a *attempt) prepare(ctx context.Context) error {
+	if err := a.backUp(ctx); err != nil {
+		return err
+	}
+	if err := a.saveAnchorKey(); err != nil {
+		return err
+	}
+	record := func() error {
+		return a.run.Record.Update(ctx, func(r *store.Record) {
+			r.Backup, r.AnchorKey = a.backup.Path, a.result.AnchorKey
+		})
+	}
+	if err := a.run.PastFailingWebhooks(ctx, record, func() error { return nil }); err != nil {
+		return err
+	}
+	a.backup.DropPointer()
+	return nil
+}
+
+// saveAnchorKey keeps a generated anchor's key, which goes nowhere else, before the anchor is put to use.
+func (a *attempt) saveAnchorKey() error {
+	earlier := a.run.Record.Current().AnchorKey
+	if a.AnchorKey == "" {
+		a.result.AnchorKey = earlier
+		return nil
+	}
+	path, err := a.backup.SaveAnchorKey(a.AnchorKey, a.run.Started)
+	if err == nil && earlier != "" {
+		a.result.AddNotes("The key that an earlier attempt saved was never put to use, and can be deleted: " + earlier)
+	}
+	a.result.AnchorKey = path
+	return err
+}
+
+// work runs the stage's steps, those for a failure if need be, and those that always run.
+func (a *attempt) work(ctx context.Context) error {
+	a.run.StartAhead(ctx)
+	if err := a.prepare(ctx); err != nil {
+		return InterruptionOr(ctx, err)
+	}
+	endFollowing := a.run.Follow(ctx, a.Followed)
+	err := a.runSteps(ctx, "")
+	if err != nil {
+		a.explain(ctx, err)
+		_ = endFollowing(0)
+	} else {
+		err = endFollowing(time.Second)
+	}
+	// A rollback would undo the work of whoever moved a release on, or strand workloads that have the new proxy.
+	mayRollBack := ctx.Err() == nil && a.has(plan.OnFailure) && !a.run.Proved() && !errors.Is(err, helm.ErrMovedOn)
+	if err == nil {
+		a.skip(plan.OnFailure)
+	} else if mayRollBack {
+		err = a.rollBack(ctx, err)
+	}
+	ending, cancel := afterwards(ctx, time.Minute)
+	defer cancel()
+	endErr := a.runSteps(ending, plan.Always)
+	if endErr != nil && errors.Is(err, steps.ErrReplan) {
+		return endErr
+	}
+	return errors.Join(err, endErr)
+}
+
+func (a *attempt) skip(when plan.Trigger) {
+	for i := range a.states {
+		if a.states[i].When == when {
+			a.states[i].State = plan.Skipped
+		}
+	}
+}
+
+func (a *attempt) rollBack(ctx context.Context, cause error) error {
+	if err := a.runSteps(ctx, plan.OnFailure); err != nil {
+		return fmt.Errorf("%w; the rollback failed too: %w", cause, err)
+	}
+	begun := a.run.Begun()
+	for _, release := range slices.Sorted(maps.Keys(begun)) {
+		if begun[release].Deployed == 0 {
+			return fmt.Errorf("%w; rolled back, but for the new release %s: "+
+				"run the command again, or meshctl uninstall --release %[2]s", cause, release)
+		}
+	}
+	a.undone = true
+	return fmt.Errorf("%w; rolled back", cause)
+}
+
+// explain adds to the result what holds up the steps that failed.
+func (a *attempt) explain(ctx context.Context, err error) {
+	failures := slices.Clone(a.failures)
+	if failed, found := errors.AsType[*stepError](err); found && len(failures) == 0 {
+		failures = append(failures, failed)
+	}
+	failures = slices.DeleteFunc(failures, func(f *stepError) bool {
+		timedOut := errors.As(f, new(*cluster.TimeoutError))
+		return !timedOut && cluster.FailedWebhook(f) == "" && !errors.Is(f, verify.ErrGaveUp)
+	})
+	if len(failures) == 0 || errors.Is(err, steps.ErrReplan) || ctx.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	now, err := a.Everything(ctx)
+	if err != nil {
+		return
+	}
+	a.AddEvents(ctx, now.Inv.Snapshot)
+	const mostExplained = 20
+	for _, failed := range failures[:min(len(failures), mostExplained)] {
+		a.result.AddFindings(plan.Diagnose(now.Inv, failed.step)...)
+	}
+}
+
+// awaitGate looks at the cluster until nothing holds the next stage back.
+func (a *attempt) awaitGate(ctx context.Context) error {
+	if a.Gate == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
+	defer cancel()
+	gate := plan.Step{ID: "gate:" + a.Name, Action: plan.Recheck, Component: a.Name, State: plan.Running}
+	var pending []string
+	opened := cluster.Poll(ctx, 100*time.Millisecond, 5*time.Second, func() bool {
+		err := a.Inspect(ctx, a.op.Look(), func(now observe.View) error {
+			pending = a.Gate(now)
+			return nil
+		})
+		if err != nil && (ctx.Err() == nil || len(pending) == 0) {
+			pending = []string{"a look at the cluster (" + err.Error() + ")"}
+		}
+		a.announce(&gate, plan.Running, pending)
+		return len(pending) == 0
+	})
+	if !opened {
+		a.announce(&gate, plan.Failed, nil)
+		return &cluster.TimeoutError{Pending: pending}
+	}
+	a.announce(&gate, plan.Done, nil)
+	return nil
+}

@@ -1,0 +1,151 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Options apply to every operation of an Engine.
+type Options struct {
+	steps.Settings
+	ClusterName, LockNamespace string
+	// ProfileSources are the user's profiles, which a saved plan carries.
+	ProfileSources []mesh.Source
+	// PlanOnly stops at the plan, having only read. PlanFile then says where to save it.
+	PlanOnly bool
+	PlanFile string
+	// Confirm sees a plan that is not blocked, and says whether to carry it out.
+	Confirm func(*Result) bool
+	// OnEvent hears of each change of a step's state, and of what a running step waits for. Calls never overlap.
+	OnEvent func(step plan.Step, pending []string)
+}
+
+// Engine carries out operations on one cluster.
+type Engine struct {
+	*observe.Observer
+	Options
+	Plans, Records store.Store
+	Backups        store.Backups
+}
+
+// New returns an engine that keeps plans and backups on this machine, and run records in the cluster.
+func New(observer *observe.Observer, options Options, backupDir string) *Engine {
+	return &Engine{
+		Observer: observer, Options: options, Plans: store.Files{},
+		Records: store.ConfigMaps{Client: observer.Client, Namespace: options.LockNamespace},
+		Backups: store.Backups{Store: store.Files{MakeFolders: true}, Dir: backupDir},
+	}
+}
+
+var errInterrupted = errors.New("interrupted; the same command finishes the job")
+
+// InterruptionOr keeps an interrupt from reading as the failure of whichever request was under way.
+func InterruptionOr(ctx context.Context, err error) error {
+	if errors.Is(context.Cause(ctx), context.Canceled) {
+		return errInterrupted
+	}
+	return err
+}
+
+// Run is the one way through every changing command. reviewed is set when a saved plan is applied.
+// It returns a result also with an error. A refusal is no error: the result's status says so.
+func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*Result, error) {
+	result := &Result{}
+	if err := op.Prepare(ctx, e); err != nil {
+		return result, err
+	}
+	const rounds = 10
+	changed := false
+	for range rounds {
+		earlierSteps, earlierFindings := result.Steps, result.Findings
+		result.Steps = nil
+		stage, err := e.review(ctx, op, reviewed, result)
+		if changed {
+			result.Steps = append(earlierSteps, result.Steps...)
+			result.AddFindings(earlierFindings...)
+			err = input.AfterWrites(err)
+		}
+		switch {
+		case err != nil:
+			return result, InterruptionOr(ctx, err)
+		case stage == nil && changed:
+			result.Findings = plan.AsErrors(result.Findings)
+			return result, errors.New("the run uncovered another cause, which needs your decision")
+		case stage == nil:
+			return result, nil
+		}
+		err = input.AfterWrites((&job{Engine: e, op: op, result: result}).carryOut(ctx, stage))
+		locked, wasLocked := errors.AsType[*cluster.LockedError](err)
+		switch {
+		case wasLocked && !changed:
+			result.Status = Blocked
+			result.AddFindings(lockedFinding(locked))
+			return result, nil
+		case err == nil:
+			result.Status = Succeeded
+			return result, nil
+		case !errors.Is(err, steps.ErrReplan):
+			return result, err
+		}
+		changed = changed || stage.writes()
+	}
+	return result, fmt.Errorf("new causes still appear after %d rounds", rounds)
+}
+
+// Jobs returns the records of the runs that are under way or were interrupted.
+func (e *Engine) Jobs(ctx context.Context) ([]*store.Record, error) {
+	return store.ReadRecords(ctx, e.Records, "ConfigMap "+e.LockNamespace+"/")
+}
+
+// decide looks at the cluster, and asks the operation for its next stage. It only reads.
+func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err error) {
+	jobs, err := e.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = e.Inspect(ctx, op.Look(), func(v observe.View) error {
+		now, outlived := e.situation(op.Command(), v, jobs)
+		if stage, err = op.Next(ctx, now); err != nil {
+			return err
+		}
+		stage.outlived = outlived
+		for _, record := range outlived {
+			stage.Plan.Findings = append(stage.Plan.Findings, record.StaleFinding())
+		}
+		return nil
+	})
+	return stage, err
+}
+
+// situation sets aside the records that began on another installation, so that no run resumes them.
+func (e *Engine) situation(command string, v observe.View, jobs []*store.Record) (*Situation, []*store.Record) {
+	now := &Situation{
+		Observer: e.Observer, View: v, Settings: e.Settings, Jobs: jobs, Earlier: map[string]*store.Record{},
+		Setting: plan.Setting{
+			Profiles: e.Profiles, LockNamespace: e.LockNamespace, Allow: e.Allow,
+			RecordKind: helm.RecordKind(e.HelmDriver), Ledgers: map[string]plan.Ledger{},
+		},
+	}
+	var outlived []*store.Record
+	for _, record := range jobs {
+		switch {
+		case record.Command != command:
+		case record.Ledger.Outlived(v.Inv, e.Profiles, record.Subject):
+			outlived = append(outlived, record)
+		default:
+			now.Earlier[record.Subject] = record
+			now.Setting.Ledgers[record.Subject] = record.Ledger
+		}
+	}
+	return now, outlived
+}

@@ -1,0 +1,118 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// job is the stages of one operation, under one lock, with one backup and one run record.
+type job struct {
+	*Engine
+	op     Operation
+	result *Result
+	lock   *cluster.Lock
+	backup *store.BackupWriter
+}
+
+// carryOut takes the lock, and runs a stage and those after it. The first one's steps are the last of the result.
+func (j *job) carryOut(ctx context.Context, first *Stage) (err error) {
+	a := j.begin(first)
+	defer func() { err = errors.Join(err, j.backup.Close()) }()
+	if !first.writes() {
+		if err := a.runSteps(ctx, ""); err != nil {
+			a.explain(ctx, err)
+			return err
+		}
+		if !j.hasBookkeepingLeft(ctx, first) {
+			return nil
+		}
+		if earlier := first.Resumes; earlier != nil {
+			j.result.Backup, j.result.AnchorKey = earlier.Backup, earlier.AnchorKey
+		}
+	}
+	ctx, lost := context.WithCancelCause(ctx)
+	defer lost(nil)
+	if err := a.takeLock(ctx, lost); err != nil {
+		return InterruptionOr(ctx, err)
+	}
+	defer func() {
+		ctx, cancel := afterwards(ctx, 10*time.Second)
+		defer cancel()
+		err = errors.Join(err, j.lock.Release(ctx))
+	}()
+	err = store.DeleteRecords(ctx, j.Records, first.outlived...)
+	if err == nil && first.writes() {
+		a, err = j.runStages(ctx, a)
+	}
+	// A first stage that was rolled back leaves nothing to resume.
+	if err != nil && (!a.undone || a.Stage != first) {
+		return err
+	}
+	return errors.Join(err, j.end(ctx, a))
+}
+
+// hasBookkeepingLeft reports whether an earlier run was killed with nothing but its lock or its record to remove.
+func (j *job) hasBookkeepingLeft(ctx context.Context, stage *Stage) bool {
+	abandoned, _ := j.Client.LockState(ctx, j.LockNamespace)
+	return abandoned || stage.Resumes != nil || len(stage.outlived)+len(stage.Ends) > 0
+}
+
+// runStages returns the attempt at which the job ended, or stopped.
+func (j *job) runStages(ctx context.Context, a *attempt) (*attempt, error) {
+	reviewed := a.Stage
+	for {
+		if err := a.work(ctx); err != nil || len(a.Later) == 0 {
+			return a, err
+		}
+		next, err := j.advance(ctx, a, reviewed)
+		if err != nil {
+			return a, InterruptionOr(ctx, err)
+		}
+		j.result.add(next.Plan)
+		a = j.begin(next)
+	}
+}
+
+// advance waits at a stage's gate, and plans the next one. The confirmation covers it only within the outline.
+func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (*Stage, error) {
+	if err := finished.awaitGate(ctx); err != nil {
+		return nil, fmt.Errorf("after stage %s: %w", finished.Name, err)
+	}
+	next, err := j.examine(ctx, j.op)
+	if err != nil {
+		return nil, err
+	}
+	if len(next.Later) >= len(finished.Later) {
+		return nil, fmt.Errorf("stage %s is done, and yet the cluster calls for stage %s", finished.Name, next.Name)
+	}
+	objections := slices.Concat(next.Plan.Findings, beyond(reviewed.Plan, reviewed.Later, next))
+	if objections.Has(model.Blocker) {
+		j.result.AddFindings(plan.AsErrors(objections)...)
+		return nil, fmt.Errorf("stage %s needs your decision; the same command plans it", next.Name)
+	}
+	return next, nil
+}
+
+// end removes the records of what is over. They lead a rerun to the backup's journal, so they go after that.
+func (j *job) end(ctx context.Context, last *attempt) error {
+	if err := j.backup.Close(); err != nil {
+		return err
+	}
+	ctx, cancel := afterwards(ctx, time.Minute)
+	defer cancel()
+	over := append(slices.Clone(last.Ends), last.run.Record.Current())
+	return store.DeleteRecords(ctx, j.Records, over...)
+}
+
+// afterwards gives clean-up a deadline of its own, which an interrupt does not cut short.
+func afterwards(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), limit)
+}

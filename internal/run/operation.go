@@ -1,0 +1,99 @@
+// Package run is the one engine behind every command that changes a cluster. It reviews a plan, takes the lock,
+// keeps the backup and the run record, and runs the steps. It knows no operation by name.
+package run
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Operation is a request to change a cluster, as a series of stages. Its JSON form goes into a saved plan.
+type Operation interface {
+	// Command is what reports and run records call it, and Kind what a saved plan does.
+	Command() string
+	Kind() string
+	// Prepare checks the request and reads its files, before the cluster is asked anything.
+	Prepare(context.Context, *Engine) error
+	// Look says what each stage is planned from.
+	Look() observe.Look
+	// Next tells from the cluster alone which stage is next, and plans it. It only reads.
+	Next(context.Context, *Situation) (*Stage, error)
+}
+
+// Stage is a plan, with what carrying it out takes and what follows it.
+type Stage struct {
+	steps.Work
+	// Name tells the stages of an operation apart. Most operations have one, and leave this empty.
+	Name string
+	// Later outlines the stages that follow.
+	Later []store.Outline
+	// Gate, if set, says what must yet happen before the next stage. It is asked until it says nothing.
+	Gate func(observe.View) (pending []string)
+
+	// Resumes is the record that an interrupted attempt or an earlier stage has left, or nil.
+	Resumes *store.Record
+	// Ends are the records of other jobs that are over once this one is.
+	Ends []*store.Record
+	// Digest and ChartsDigest go into the run record.
+	Digest, ChartsDigest string
+	// AnchorKey is the PEM text of a generated trust anchor's key. It is saved before the first step.
+	AnchorKey string
+	// Followed are objects that go without a step of their own, so that only a watch keeps their backup current.
+	Followed []model.Target
+	// Unfinished, if set, lets a failure hold back only the steps that need it. It reports those that did not
+	// succeed, and may sum them up.
+	Unfinished func(steps.Report, []Failure) (summary string)
+
+	// outlived are the records of this command that began on an installation which has since been replaced.
+	outlived []*store.Record
+}
+
+// writes reports whether the stage, or one after it, can change the cluster.
+func (s *Stage) writes() bool { return s.Plan.Writes() || len(s.Later) > 0 }
+
+func (s *Stage) has(when plan.Trigger) bool {
+	return slices.ContainsFunc(s.Plan.Steps, func(step plan.Step) bool { return step.When == when })
+}
+
+// Situation is what an operation decides from.
+type Situation struct {
+	*observe.Observer
+	observe.View
+	steps.Settings
+	Setting plan.Setting
+	// Jobs are the records of all unfinished runs, and Earlier those of this command, by subject.
+	Jobs    []*store.Record
+	Earlier map[string]*store.Record
+}
+
+// Stage wraps a plan that was made from this situation.
+func (now *Situation) Stage(p *plan.Plan) *Stage {
+	return &Stage{Work: steps.Work{Plan: p, Before: now.View}, Resumes: now.Earlier[p.Subject]}
+}
+
+// dryRunTime bounds all of a plan's dry runs together, so that a webhook which hangs does not hold up the plan.
+const dryRunTime = 30 * time.Second
+
+// Admitted puts a plan's writes to admission, and reports whether all passed. If not, the snapshot has the answers,
+// and the plan is to be made again.
+func (now *Situation) Admitted(ctx context.Context, p *plan.Plan, try observe.DryRunner) bool {
+	ctx, cancel := context.WithTimeout(ctx, min(dryRunTime, max(now.Timeout, 5*time.Second)))
+	defer cancel()
+	return !observe.DryRunAll(ctx, now.Inv, p.DryRuns, try)
+}
+
+// Plan makes a stage with a planner that cannot fail, and with the answers to its dry runs.
+func (now *Situation) Plan(ctx context.Context, try observe.DryRunner, planner func() *plan.Plan) *Stage {
+	p := planner()
+	if !now.Admitted(ctx, p, try) {
+		p = planner()
+	}
+	return now.Stage(p)
+}

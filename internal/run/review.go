@@ -1,0 +1,165 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/health"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/internal/verify"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// freshFor is how long a look stays good enough to act on. A person at the prompt takes longer.
+const freshFor = time.Second
+
+// review plans, and returns the stage to carry out. Without one, the result's status says why.
+func (e *Engine) review(ctx context.Context, op Operation, reviewed *store.Plan, result *Result) (*Stage, error) {
+	stage, err := e.examine(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	result.show(stage.Plan)
+	if reviewed != nil {
+		result.AddFindings(staleness(reviewed, stage)...)
+	}
+	if !e.PlanOnly {
+		_, err := e.Client.LockState(ctx, e.LockNamespace)
+		if locked, isLocked := errors.AsType[*cluster.LockedError](err); isLocked {
+			result.AddFindings(lockedFinding(locked))
+		}
+	}
+	switch blocked := result.judge(); {
+	case e.PlanOnly:
+		return nil, e.savePlan(ctx, op, stage, result)
+	case blocked:
+		return nil, nil
+	case !stage.writes():
+		return stage, nil
+	}
+	return e.confirm(ctx, op, stage, result)
+}
+
+// judge sets the status of a result that has changed nothing yet, and reports whether it is blocked.
+func (r *Result) judge() (blocked bool) {
+	r.Status = Planned
+	if r.Findings.Has(model.Blocker) {
+		r.Status = Blocked
+	}
+	return r.Status == Blocked
+}
+
+// examine is decide, with the findings that only probes and access reviews can give.
+func (e *Engine) examine(ctx context.Context, op Operation) (*Stage, error) {
+	stage, err := e.decide(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	p, inv := stage.Plan, stage.Before.Inv
+	if len(p.Suspects) > 0 && len(p.Steps) > 0 {
+		e.GatherEvidence(ctx, inv, nil, p.Suspects, "")
+		p.Findings = append(p.Findings, health.Suspects(inv, p.Suspects)...)
+	}
+	denied, err := e.Denied(ctx, p.Permissions(inv, e.LockNamespace))
+	p.Findings = append(p.Findings, checks.Permissions(denied, e.PlanOnly)...)
+	p.Findings.Accept(e.Allow)
+	return stage, err
+}
+
+// confirm asks for consent. If that took a while, it plans again, and goes ahead only within what was shown.
+func (e *Engine) confirm(ctx context.Context, op Operation, shown *Stage, result *Result) (*Stage, error) {
+	asked := time.Now()
+	if e.Confirm == nil || !e.Confirm(result) {
+		result.Status = Blocked
+		result.Refusal = "not confirmed; review the plan, then add --yes"
+		return nil, nil
+	}
+	if time.Since(asked) < freshFor {
+		return shown, nil
+	}
+	fresh, err := e.decide(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	result.show(fresh.Plan)
+	result.AddFindings(beyond(shown.Plan, shown.Later, fresh)...)
+	if result.judge() {
+		return nil, nil
+	}
+	return fresh, nil
+}
+
+func lockedFinding(locked *cluster.LockedError) model.Finding {
+	return model.Finding{
+		Code: model.Locked, Severity: model.Blocker, Object: locked.Lease,
+		Message: "Another run holds the lock: " + locked.Error() + ".",
+	}.Advised("Wait for it. If it has died, its Lease expires within 30 seconds.")
+}
+
+func (e *Engine) savePlan(ctx context.Context, op Operation, stage *Stage, result *Result) error {
+	if e.PlanFile == "" {
+		return nil
+	}
+	request, err := json.Marshal(op)
+	if err != nil {
+		return err
+	}
+	saved := &store.Plan{
+		Origin:  store.OriginOf(stage.Before.Inv.Snapshot, e.ClusterName),
+		Request: map[string]json.RawMessage{op.Kind(): request},
+		Allow:   e.Allow, Profiles: e.ProfileSources, Plan: *stage.Plan, Later: stage.Later,
+	}
+	if err := saved.Write(ctx, e.Plans, e.PlanFile); err != nil {
+		return err
+	}
+	result.PlanFile = e.PlanFile
+	return nil
+}
+
+// staleness says why a saved plan cannot be applied to the cluster as it is now.
+func staleness(saved *store.Plan, fresh *Stage) model.Findings {
+	switch {
+	case saved.ClusterID != fresh.Before.Inv.ClusterID():
+		message := fmt.Sprintf("The plan was made for another cluster, %s.", saved.ClusterName)
+		return model.Findings{plan.StaleFinding(model.NamespaceRef("kube-system"), message)}
+	case saved.Plan.Blocked():
+		// A saved finding has only the text of its advice, so a fresh one that says the same is better.
+		findings := slices.Clone(saved.Plan.Findings)
+		for i, f := range findings {
+			same := slices.IndexFunc(fresh.Plan.Findings, func(other model.Finding) bool {
+				return other.Code == f.Code && other.Remedy == f.Remedy
+			})
+			if same >= 0 {
+				findings[i].Advice = fresh.Plan.Findings[same].Advice
+			}
+		}
+		const message = "The plan was blocked when it was made, and cannot be applied."
+		return append(findings, plan.StaleFinding(model.Ref{}, message))
+	}
+	return beyond(&saved.Plan, saved.Later, fresh)
+}
+
+// beyond says how a stage, and the outline after it, go beyond a plan and an outline that were reviewed.
+func beyond(reviewed *plan.Plan, outline []store.Outline, fresh *Stage) model.Findings {
+	affected := map[string][]model.Key{}
+	for _, stage := range outline {
+		affected[stage.Name] = stage.Affected
+	}
+	findings := verify.Beyond(reviewed, affected[fresh.Name], fresh.Plan)
+	for _, stage := range fresh.Later {
+		for _, key := range stage.Affected {
+			if !slices.Contains(affected[stage.Name], key) {
+				message := fmt.Sprintf("Stage %s would change %s, which the reviewed outline lacks.", stage.Name, key)
+				findings = append(findings, plan.StaleFinding(model.Ref{}, message))
+			}
+		}
+	}
+	return findings
+}

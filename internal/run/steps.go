@@ -1,0 +1,148 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// stepError is the failure of one step.
+type stepError struct {
+	step plan.Step
+	err  error
+}
+
+func (e *stepError) Error() string {
+	if e.step.Object.Name == "" {
+		return fmt.Sprintf("%s (%s): %v", e.step.Action, e.step.Component, e.err)
+	}
+	return fmt.Sprintf("%s %s: %v", e.step.Action, e.step.Object, e.err)
+}
+
+func (e *stepError) Unwrap() error { return e.err }
+
+// Failure is a step that did not succeed.
+type Failure struct {
+	Step plan.Step
+	// HeldBack is set if the step was not tried. Err is then that of the step which it needs, with that step's name.
+	HeldBack bool
+	Err      error
+}
+
+// runSteps performs the steps with one trigger. The first failure stops the rest, unless the stage says otherwise.
+func (a *attempt) runSteps(ctx context.Context, when plan.Trigger) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	type outcome struct {
+		index int
+		err   error
+	}
+	g, outcomes := newGraph(a.Plan.Steps, when), make(chan outcome)
+	// causes holds, for each step that failed or was held back, the failure behind that.
+	causes := map[string]*stepError{}
+	running, stopped := 0, false
+	for {
+		if i, found := g.next(); found && !stopped {
+			needs := g.steps[i].Needs
+			if at := slices.IndexFunc(needs, func(id string) bool { return causes[id] != nil }); at >= 0 {
+				causes[g.steps[i].ID] = causes[needs[at]]
+				g.ended(i)
+			} else {
+				running++
+				go func() { outcomes <- outcome{i, a.perform(ctx, i)} }()
+			}
+			continue
+		}
+		if running == 0 {
+			break
+		}
+		o := <-outcomes
+		running--
+		g.ended(o.index)
+		failure := &stepError{step: g.steps[o.index], err: o.err}
+		switch {
+		case o.err == nil:
+		case a.Unfinished == nil || ctx.Err() != nil || errors.Is(o.err, cluster.ErrLockLost):
+			stop(failure)
+			stopped = true
+		default:
+			causes[failure.step.ID] = failure
+			a.failures = append(a.failures, failure)
+		}
+	}
+	if !stopped {
+		return a.reportUnfinished(causes)
+	}
+	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) || errors.As(err, new(*stepError)) {
+		return err
+	}
+	return errInterrupted
+}
+
+func (a *attempt) reportUnfinished(causes map[string]*stepError) error {
+	if len(causes) == 0 {
+		return nil
+	}
+	var failures []Failure
+	for _, step := range a.Plan.Steps {
+		if cause := causes[step.ID]; cause != nil && cause.step.ID == step.ID {
+			failures = append(failures, Failure{Step: step, Err: cause.err})
+		} else if cause != nil {
+			failures = append(failures, Failure{Step: step, HeldBack: true, Err: cause})
+		}
+	}
+	if summary := a.Unfinished(a.result, failures); summary != "" {
+		return fmt.Errorf("%s; the first failure: %w", summary, a.failures[0])
+	}
+	return a.failures[0]
+}
+
+func (a *attempt) perform(ctx context.Context, i int) error {
+	step, state := a.Plan.Steps[i], &a.states[i]
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if a.lock != nil && step.When != plan.Always {
+		if err := a.lock.Check(); err != nil {
+			return err
+		}
+	}
+	timeout := a.Timeout
+	if step.Writes() {
+		// The timeout is about waits. A short one must not cut off a write that is being retried.
+		timeout = max(timeout, 30*time.Second)
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	a.announce(state, plan.Running, nil)
+	err := a.run.Perform(limited, step, func(pending []string) { a.announce(state, plan.Running, pending) })
+	switch {
+	case err == nil:
+		a.announce(state, plan.Done, nil)
+	case errors.Is(err, steps.ErrSkipped):
+		a.announce(state, plan.Skipped, nil)
+		return nil
+	case errors.Is(err, steps.ErrReplan):
+		a.announce(state, plan.Skipped, nil)
+	case ctx.Err() != nil:
+		a.announce(state, plan.Pending, nil)
+	default:
+		a.announce(state, plan.Failed, nil)
+	}
+	return err
+}
+
+func (a *attempt) announce(step *plan.Step, state plan.State, pending []string) {
+	a.announcing.Lock()
+	defer a.announcing.Unlock()
+	step.State = state
+	if a.OnEvent != nil {
+		a.OnEvent(*step, pending)
+	}
+}

@@ -1,0 +1,77 @@
+// Package steps declares each action once: its arguments, what it does, the rights that it needs, and how it reads.
+package steps
+
+import (
+	"context"
+	"slices"
+
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+//go:generate go test -run TestPlanKnowsTheDeclaredRights . -update
+
+// action is the declaration of one kind of step. A is what it needs of the step's stored form.
+type action[A any] struct {
+	traits
+	args func(plan.Step) A
+	do   func(context.Context, *Task, A) error
+	// ahead, if set, returns what begins the step's work before its turn, without writing.
+	ahead func(context.Context, *Run, A) (begin func())
+}
+
+// traits are what is known of an action without its arguments.
+type traits struct {
+	name    plan.Action
+	rights  rights
+	wording Wording
+	// once is set if a failure leaves something that only a new plan can go on from.
+	once bool
+	// takesOnly is set if it only takes marks or entries, which a restore can put back without touching the rest.
+	takesOnly bool
+}
+
+// rights say whether an action writes, and what it must be allowed to do. The plan package has a generated copy,
+// since it answers for a plan's permissions and cannot import this one.
+type rights struct {
+	readOnly bool
+	// verbs are needed on the step's object. A subresource follows a slash.
+	verbs []string
+	// lists is a type that it reads and that no snapshot has.
+	lists model.Type
+}
+
+var readOnly = rights{readOnly: true}
+
+func needs(verbs ...string) rights { return rights{verbs: verbs} }
+
+// declared is an action with its arguments hidden behind the stored form.
+type declared struct {
+	traits
+	do    func(context.Context, *Task) error
+	ahead func(context.Context, *Run, plan.Step) (begin func())
+}
+
+var actions = map[plan.Action]declared{}
+
+// declare makes an action known. Its result only lets a declaration stand at the top level of a file.
+func declare[A any](a action[A]) bool {
+	d := declared{traits: a.traits}
+	d.do = func(ctx context.Context, t *Task) error { return a.do(ctx, t, a.args(t.step)) }
+	if a.ahead != nil {
+		d.ahead = func(ctx context.Context, r *Run, step plan.Step) func() { return a.ahead(ctx, r, a.args(step)) }
+	}
+	actions[a.name] = d
+	return true
+}
+
+// The arguments that several actions take.
+
+func target(s plan.Step) model.Target { return s.Target() }
+
+func targets(s plan.Step) []model.Target { return s.Targets }
+
+// Edits returns the steps that only take something from an object.
+func Edits(p *plan.Plan) []plan.Step {
+	return slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return !actions[s.Action].takesOnly })
+}

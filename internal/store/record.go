@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+const (
+	recordVersion = 1
+	recordPrefix  = "meshctl-run-"
+	// maxRecord is what a ConfigMap can hold.
+	maxRecord = files.MiB
+)
+
+// Record says, inside the cluster, what a run is doing. It holds no secret, and is removed last.
+type Record struct {
+	FormatVersion int         `json:"formatVersion"`
+	Command       string      `json:"command"`
+	Subject       string      `json:"subject"`
+	Started       time.Time   `json:"started"`
+	Backup        string      `json:"backup"`
+	Ledger        plan.Ledger `json:"ledger"`
+	// Digest tells an install or upgrade from another of the same mesh, which must not resume it.
+	Digest string `json:"digest,omitempty"`
+	// ChartsDigest is the same without the values.
+	ChartsDigest string `json:"chartsDigest,omitempty"`
+	AnchorKey    string `json:"anchorKey,omitempty"`
+	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
+	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
+}
+
+// Job names the work that the record is of.
+func (r *Record) Job() string { return strings.TrimSpace(r.Command + " " + r.Subject) }
+
+func (r *Record) name() string {
+	sum := sha256.Sum256([]byte(r.Job()))
+	return fmt.Sprintf("%s%x", recordPrefix, sum[:6])
+}
+
+// StaleFinding says that the record is of an installation that has since been replaced.
+func (r *Record) StaleFinding() model.Finding {
+	return model.Finding{
+		Code: model.StaleRecord, Severity: model.Warning,
+		Message: fmt.Sprintf("%q began at %s and never finished, but what it began on has since been replaced. "+
+			"Its record is set aside. Its backup stays: %s", r.Job(), r.Started.UTC().Format(time.RFC3339), r.Backup),
+	}
+}
+
+// Continue returns the record for carrying out a plan, with what an earlier attempt or stage has left in this one.
+func (r *Record) Continue(command string, p *plan.Plan) Record {
+	next := Record{
+		FormatVersion: recordVersion, Command: command, Subject: p.Subject, Ledger: p.Ledger,
+		Started: r.Started, Backup: r.Backup, AnchorKey: r.AnchorKey, Conversions: r.Conversions,
+	}
+	next.Ledger.Unconverted = r.Ledger.Unconverted
+	return next.clone()
+}
+
+// clone shares nothing that a run changes.
+func (r Record) clone() Record {
+	r.Conversions = orEmpty(maps.Clone(r.Conversions))
+	r.Ledger.Baselines = maps.Clone(r.Ledger.Baselines)
+	r.Ledger.Unconverted = slices.Clone(r.Ledger.Unconverted)
+	r.Ledger.Done = slices.Clone(r.Ledger.Done)
+	return r
+}
+
+// ReadRecords returns the records of the runs that are under way or were interrupted.
+// place starts the name of a record in a message.
+func ReadRecords(ctx context.Context, from Store, place string) ([]*Record, error) {
+	documents, err := from.List(ctx, recordPrefix, maxRecord)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]*Record, len(documents))
+	for i, document := range documents {
+		if records[i], err = parseRecord(document.Data); err != nil {
+			return nil, fmt.Errorf("the run record in %s%s %w", place, document.Name, err)
+		}
+		records[i].Ledger.Began = document.Created
+	}
+	return records, nil
+}
+
+func parseRecord(data []byte) (*Record, error) {
+	record := &Record{}
+	if err := json.Unmarshal(data, record); err != nil {
+		return nil, fmt.Errorf("is damaged; delete it to start afresh: %w", err)
+	}
+	if record.FormatVersion > recordVersion {
+		return nil, fmt.Errorf("has format version %d; finish that run with the newer meshctl that began it",
+			record.FormatVersion)
+	}
+	return record, nil
+}
+
+// DeleteRecords removes the records of jobs that are over.
+func DeleteRecords(ctx context.Context, from Store, records ...*Record) (err error) {
+	for _, record := range records {
+		err = errors.Join(err, from.Delete(ctx, record.name()))
+	}
+	return err
+}
+
+// RecordWriter keeps a run's record up to date. Its methods may be called concurrently.
+type RecordWriter struct {
+	mu     sync.Mutex
+	to     Store
+	record Record
+}
+
+// NewRecordWriter writes nothing until the first update.
+func NewRecordWriter(to Store, record Record) *RecordWriter {
+	return &RecordWriter{to: to, record: record}
+}
+
+// Current returns a copy of the record.
+func (w *RecordWriter) Current() *Record {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return new(w.record.clone())
+}
+
+// Update changes the record, and stores it.
+func (w *RecordWriter) Update(ctx context.Context, change func(*Record)) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.record)
+	data, err := json.Marshal(w.record)
+	if err != nil {
+		return err
+	}
+	return w.to.Write(ctx, w.record.name(), data)
+}

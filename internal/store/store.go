@@ -1,0 +1,43 @@
+// Package store holds the formats of plans, backups and run records, and the places where they are kept.
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/meshctl/meshctl/model"
+)
+
+// Store is a place that keeps documents by name.
+type Store interface {
+	// Read returns a document of at most limit bytes. The error for a missing one is fs.ErrNotExist.
+	Read(ctx context.Context, name string, limit int64) ([]byte, error)
+	// List returns the documents whose names start with prefix, in order of name.
+	List(ctx context.Context, prefix string, limit int64) ([]Document, error)
+	// Write replaces a document, wholly or not at all.
+	Write(ctx context.Context, name string, data []byte) error
+	// Append adds to a document, which need not exist. Unless durable is set, a power cut may lose the addition.
+	Append(ctx context.Context, name string, data []byte, durable bool) error
+	// Delete removes a document, which need not exist.
+	Delete(ctx context.Context, name string) error
+}
+
+// Document is one thing that a store keeps.
+type Document struct {
+	Name string
+	Data []byte
+	// Created is by the store's own clock. It is zero if the store does not know.
+	Created time.Time
+}
+
+// Origin says which cluster a document is about.
+type Origin struct {
+	ClusterID   string    `json:"clusterID"`
+	ClusterName string    `json:"clusterName"`
+	Created     time.Time `json:"created"`
+}
+
+// OriginOf describes the cluster that a snapshot shows.
+func OriginOf(s *model.Snapshot, clusterName string) Origin {
+	return Origin{ClusterID: s.ClusterID(), ClusterName: clusterName, Created: s.Time.UTC().Truncate(time.Second)}
+}
