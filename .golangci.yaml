@@ -2,12 +2,15 @@ version: "2"
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, forbidigo, forcetypeassert, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  enable: [bodyclose, depguard, errorlint, forbidigo, forcetypeassert, gocritic, lll, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
   settings:
+    lll: {line-length: 120, tab-width: 4}
     depguard:
       rules:
         model:
-          files: ["**/model/*.go"]
+          files: ["**/model/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/meshctl/meshctl/internal/prose]
           deny: [{pkg: github.com/meshctl/meshctl, desc: model imports none of the others}]
         cleanup:
           files: ["**/cleanup/*.go"]
@@ -26,10 +29,21 @@ linters:
             - github.com/meshctl/meshctl/cleanup
             - github.com/meshctl/meshctl/checks
             - github.com/meshctl/meshctl/internal/prose
+            - github.com/meshctl/meshctl/internal/quirks
             - github.com/Masterminds/semver/v3
             - k8s.io/api/
             - k8s.io/apimachinery/
             - k8s.io/client-go/util/cert
+        rules:
+          files: ["**/internal/{apiobject,health,quirks,settings,undo,verify}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/meshctl/meshctl/internal/cluster, desc: rules take values and return values}
+            - {pkg: github.com/meshctl/meshctl/internal/helm, desc: rules take values and return values}
+            - {pkg: github.com/meshctl/meshctl/internal/observe, desc: rules take values and return values}
+            - {pkg: github.com/meshctl/meshctl/internal/store, desc: rules take values and return values}
+        engine:
+          files: ["**/internal/{run,steps}/*.go"]
+          deny: [{pkg: github.com/meshctl/meshctl/internal/ops, desc: the engine knows no operation by name}]
         adapters:
           files: ["**/internal/cluster/*.go", "**/internal/helm/*.go", "**/internal/mesh/*.go"]
           deny: [*checks, *plan]
@@ -53,8 +67,9 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: ^(model|cleanup|checks|plan)/
-      - linters: [forbidigo]
+        path-except: ^(model|cleanup|checks|plan|internal/(apiobject|health|quirks|settings|undo|verify))/
+      # A manifest in a test reads best on one line.
+      - linters: [forbidigo, lll]
         path: _test\.go$
 
 formatters:

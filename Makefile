@@ -15,7 +15,7 @@ export MESHCTL_TEST_BIN
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel 6 -timeout 60m
 
-.PHONY: build test test-unit test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo bench dist
+.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo bench dist
 
 build:
 	go build -o meshctl .
@@ -25,6 +25,11 @@ test: $(CLUSTER_TOOLS)
 
 test-unit:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
+
+# These take values and return values, so their own tests must reach nine statements in ten without a cluster.
+PURE := model cleanup checks plan $(addprefix internal/,apiobject health quirks settings undo verify)
+coverage:
+	@go test -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 
 test-upstream: $(CLUSTER_TOOLS)
 	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }

@@ -33,13 +33,16 @@ func verdicts(findings model.Findings) string {
 }
 
 // onMesh adapts a rule about a mesh to a table.
-func onMesh(t *testing.T, name string, rule func(*cleanup.Inventory, *cleanup.Mesh) model.Findings) func(*model.Snapshot) model.Findings {
+func onMesh(
+	t *testing.T, name string, rule func(*cleanup.Inventory, *cleanup.Mesh) model.Findings,
+) func(*model.Snapshot) model.Findings {
 	return func(s *model.Snapshot) model.Findings { return rule(findMesh(t, s, name)) }
 }
 
 // onRemoval adapts a rule about the removal of a mesh, or of one revision, to a table.
 func onRemoval(
-	t *testing.T, name, revision string, choices cleanup.Choices, rule func(*cleanup.Inventory, *cleanup.Removal) model.Findings,
+	t *testing.T, name, revision string, choices cleanup.Choices,
+	rule func(*cleanup.Inventory, *cleanup.Removal) model.Findings,
 ) func(*model.Snapshot) model.Findings {
 	return onMesh(t, name, func(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		return rule(inv, cleanup.Remove(inv, cleanup.MeshScope(m, "", revision), choices))

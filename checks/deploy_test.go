@@ -33,12 +33,17 @@ func TestStateOfARelease(t *testing.T) {
 		return sketch.Release(plane, func(r *model.Release) { r.Status = status })
 	}
 	sketch.Table{
-		"deployed":         sketch.Gives(""),
-		"pending":          sketch.Gives("blocker pending-release & --allow", status("pending-upgrade")),
-		"half uninstalled": sketch.Gives("blocker terminating-object & --release linkerd/"+plane, status("uninstalling")),
-		"by Helm 4":        sketch.Gives("warning apply-method", sketch.Release(plane, func(r *model.Release) { r.ServerSide = true })),
-		"a namespace goes": sketch.Gives("blocker terminating-object & meshctl repair-namespace linkerd", sketch.Deleted("Namespace linkerd", 0)),
-		"an object goes":   sketch.Gives("blocker terminating-object & meshctl cleanup --plan", sketch.Deleted("ConfigMap *-config", 0)),
+		"deployed": sketch.Gives(""),
+		"pending":  sketch.Gives("blocker pending-release & --allow", status("pending-upgrade")),
+		"half uninstalled": sketch.Gives("blocker terminating-object & --release linkerd/"+plane,
+			status("uninstalling")),
+		"by Helm 4": sketch.Gives("warning apply-method", sketch.Release(plane, func(r *model.Release) {
+			r.ServerSide = true
+		})),
+		"a namespace goes": sketch.Gives("blocker terminating-object & meshctl repair-namespace linkerd",
+			sketch.Deleted("Namespace linkerd", 0)),
+		"an object goes": sketch.Gives("blocker terminating-object & meshctl cleanup --plan",
+			sketch.Deleted("ConfigMap *-config", 0)),
 	}.CheckFindings(t, "linkerd", deploying(t, plane, func(*model.Snapshot, *model.Rendering) {}, beforeDeploying))
 }
 
@@ -67,15 +72,21 @@ func TestWhatANewChartWouldDo(t *testing.T) {
 	}
 	for release, table := range map[string]map[string]edit{
 		"linkerd-control-plane": {
-			"blocker ownership-conflict & --adopt":                    adding("Secret linkerd/mine"),
-			"blocker ownership-conflict & release linkerd/adapter":    adding("Service " + adapter),
-			"blocker orphaned-webhook & would go on calling":          dropping("Service " + injector),
-			"blocker hand-edit & by kubectl-edit":                     losing(model.Loss{Editor: "kubectl-edit"}),
-			"warning hand-edit & your values":                         losing(model.Loss{Editor: "kubectl-edit", Requested: true}),
-			"blocker setting-lost & post-renderer":                    losing(model.Loss{}),
-			"blocker setting-lost & the new one is a wrapper":         func(_ *model.Snapshot, r *model.Rendering) { r.Wraps = true },
-			"blocker ownership-conflict & cannot be changed in place": func(_ *model.Snapshot, r *model.Rendering) { r.Objects[0].Immutable = "spec.selector" },
-			"warning carried-value & never mentions & pinned image & no longer has": func(_ *model.Snapshot, r *model.Rendering) {
+			"blocker ownership-conflict & --adopt":                 adding("Secret linkerd/mine"),
+			"blocker ownership-conflict & release linkerd/adapter": adding("Service " + adapter),
+			"blocker orphaned-webhook & would go on calling":       dropping("Service " + injector),
+			"blocker hand-edit & by kubectl-edit":                  losing(model.Loss{Editor: "kubectl-edit"}),
+			"warning hand-edit & your values": losing(model.Loss{
+				Editor: "kubectl-edit", Requested: true,
+			}),
+			"blocker setting-lost & post-renderer": losing(model.Loss{}),
+			"blocker setting-lost & the new one is a wrapper": func(_ *model.Snapshot, r *model.Rendering) {
+				r.Wraps = true
+			},
+			"blocker ownership-conflict & cannot be changed in place": func(_ *model.Snapshot, r *model.Rendering) {
+				r.Objects[0].Immutable = "spec.selector"
+			},
+			"warning carried-value & never mentions & pinned image & chart no longer has": func(_ *model.Snapshot, r *model.Rendering) {
 				r.UnreadValues, r.PinnedValues, r.LostValues = []string{"a"}, []string{"b"}, []string{"c"}
 			},
 			"warning removed-api": func(_ *model.Snapshot, r *model.Rendering) {
@@ -89,7 +100,8 @@ func TestWhatANewChartWouldDo(t *testing.T) {
 		},
 	} {
 		for want, change := range table {
-			sketch.ExpectFindings(t, deploying(t, release, change, beforeDeploying)(sketch.Snapshot(t, "linkerd")), want)
+			sketch.ExpectFindings(t, deploying(t, release, change, beforeDeploying)(sketch.Snapshot(t, "linkerd")),
+				want)
 		}
 	}
 }

@@ -12,13 +12,20 @@ func TestInjectionAndBurst(t *testing.T) {
 		answer, injection, burst string
 		given                    []sketch.Change
 	}{
-		"it injects":           {answer: "ok", burst: "info webhook-overloaded"},
-		"slowly":               {answer: "slow", burst: "warning webhook-overloaded"},
-		"it fails open":        {answer: "plain", injection: "error webhook-fails-open & 5 of 5", burst: "error webhook-overloaded"},
-		"the pod is refused":   {answer: "quota", injection: "info unverified & quota", burst: "info unverified"},
-		"for what it injected": {answer: `violates PodSecurity: container "linkerd-init"`, burst: "info webhook-overloaded"},
-		"no probe":             {injection: "info unverified & meshctl check linkerd"},
-		"no injector":          {injection: "error webhook-fails-open & meshctl upgrade linkerd", given: []sketch.Change{sketch.Without("Mutating*")}},
+		"it injects": {answer: "ok", burst: "info webhook-overloaded"},
+		"slowly":     {answer: "slow", burst: "warning webhook-overloaded"},
+		"it fails open": {
+			answer: "plain", injection: "error webhook-fails-open & 5 of 5", burst: "error webhook-overloaded",
+		},
+		"the pod is refused": {answer: "quota", injection: "info unverified & quota", burst: "info unverified"},
+		"for what it injected": {
+			answer: `violates PodSecurity: container "linkerd-init"`, burst: "info webhook-overloaded",
+		},
+		"no probe": {injection: "info unverified & meshctl check linkerd"},
+		"no injector": {
+			injection: "error webhook-fails-open & meshctl upgrade linkerd",
+			given:     []sketch.Change{sketch.Without("Mutating*")},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inv, m := findMesh(t, sketch.Snapshot(t, "linkerd", c.given...), "linkerd")

@@ -54,9 +54,13 @@ func TestManaged(t *testing.T) {
 
 func TestOperated(t *testing.T) {
 	sketch.Table{
-		"by Helm":  sketch.Gives(""),
-		"an owner": sketch.Gives("blocker managed-install Operator", sketch.Add("example.com/v1", "Operator", "mesh", ""), sketch.Owned("Deployment kuma-system/*", "Operator *")),
-		"an unknown control plane": sketch.Gives("blocker managed-install & does not recognise", sketch.WithoutHelm, sketch.Without("Deployment kuma-system/*"),
-			sketch.Edit("Validating*", func(o *model.Object) { o.Name, o.Labels, o.Webhooks[0].Backend = "other", nil, nil })),
+		"by Helm": sketch.Gives(""),
+		"an owner": sketch.Gives("blocker managed-install Operator", sketch.Add("example.com/v1", "Operator", "mesh",
+			""), sketch.Owned("Deployment kuma-system/*", "Operator *")),
+		"an unknown control plane": sketch.Gives("blocker managed-install & does not recognise", sketch.WithoutHelm,
+			sketch.Without("Deployment kuma-system/*"),
+			sketch.Edit("Validating*", func(o *model.Object) {
+				o.Name, o.Labels, o.Webhooks[0].Backend = "other", nil, nil
+			})),
 	}.CheckFindings(t, "kuma", onRemoval(t, "kuma", "", purge, Operated))
 }

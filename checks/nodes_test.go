@@ -12,10 +12,12 @@ func TestNodeState(t *testing.T) {
 		return sketch.Edit("Node *", func(o *model.Object) { o.Node.Taints = []string{taint} })
 	}
 	sketch.Table{
-		"a network plugin":   sketch.Gives("warning node-state DaemonSet istio-system/istio-cni-node & no taint"),
-		"none":               sketch.Gives("", sketch.Without("DaemonSet *")),
-		"the mesh's taint":   sketch.Gives("warning node-state Node & cni.istio.io/not-ready-", tainted("cni.istio.io/not-ready")),
-		"one under its CRDs": sketch.Gives("warning node-state Node & of istio-base", tainted("agent.security.istio.io/wait")),
-		"somebody else's":    sketch.Gives("", sketch.Without("DaemonSet *"), tainted("example.com/gpu")),
+		"a network plugin": sketch.Gives("warning node-state DaemonSet istio-system/istio-cni-node & no taint"),
+		"none":             sketch.Gives("", sketch.Without("DaemonSet *")),
+		"the mesh's taint": sketch.Gives("warning node-state Node & cni.istio.io/not-ready-",
+			tainted("cni.istio.io/not-ready")),
+		"one under its CRDs": sketch.Gives("warning node-state Node & of istio-base",
+			tainted("agent.security.istio.io/wait")),
+		"somebody else's": sketch.Gives("", sketch.Without("DaemonSet *"), tainted("example.com/gpu")),
 	}.CheckFindings(t, "istio", onRemoval(t, "istio", "", purge, NodeState))
 }

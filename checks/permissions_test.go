@@ -9,9 +9,11 @@ import (
 
 func TestDeniedRightsBlockOnlyARealRun(t *testing.T) {
 	denied := []Permission{{
-		Verb: "update", Resource: model.Resource{Type: model.TypeDeployment, Plural: "deployments"}, Subresource: "scale",
-		Namespace: "shop", Names: []string{"web"},
+		Verb: "update", Resource: model.Resource{Type: model.TypeDeployment, Plural: "deployments"},
+		Subresource: "scale",
+		Namespace:   "shop", Names: []string{"web"},
 	}}
-	sketch.ExpectFindings(t, Permissions(denied, false), "blocker missing-permission & update deployments.apps/scale in namespace shop (web)")
+	sketch.ExpectFindings(t, Permissions(denied, false),
+		"blocker missing-permission & update deployments.apps/scale in namespace shop (web)")
 	sketch.ExpectFindings(t, Permissions(denied, true), "warning missing-permission")
 }

@@ -12,11 +12,14 @@ import (
 func TestWhatLiesBeyondABackup(t *testing.T) {
 	const volume = "PersistentVolume data"
 	sketch.Table{
-		"nothing":         sketch.Gives(""),
-		"a load balancer": sketch.Gives("warning not-restorable & DNS", sketch.Edit("Service "+adapter, func(o *model.Object) { o.Service.LoadBalancer = true })),
-		"a pause":         sketch.Gives("warning not-restorable & kubectl rollout resume", sketch.Edit("Deployment "+adapter, func(o *model.Object) { o.Workload.Frozen = "paused" })),
-		"data":            sketch.Gives("warning not-restorable & are gone", sketch.Without(volume)),
-		"a taken volume":  sketch.Gives("warning not-restorable & now belongs", sketch.Edit(volume, func(o *model.Object) { o.Volume.Claim.Name = "other" })),
+		"nothing": sketch.Gives(""),
+		"a load balancer": sketch.Gives("warning not-restorable & DNS", sketch.Edit("Service "+adapter,
+			func(o *model.Object) { o.Service.LoadBalancer = true })),
+		"a pause": sketch.Gives("warning not-restorable & kubectl rollout resume",
+			sketch.Edit("Deployment "+adapter, func(o *model.Object) { o.Workload.Frozen = "paused" })),
+		"data": sketch.Gives("warning not-restorable & are gone", sketch.Without(volume)),
+		"a taken volume": sketch.Gives("warning not-restorable & now belongs",
+			sketch.Edit(volume, func(o *model.Object) { o.Volume.Claim.Name = "other" })),
 	}.CheckFindings(t, "linkerd", func(s *model.Snapshot) (findings model.Findings) {
 		for _, o := range s.In("linkerd") {
 			findings = append(findings, BeyondBackup(cleanup.NewInventory(s), o)...)

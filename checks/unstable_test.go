@@ -14,15 +14,19 @@ func TestUnstable(t *testing.T) {
 		return sketch.Edit(injectorPod, func(o *model.Object) { o.Pod.Containers = []model.Container{c} })
 	}
 	sketch.Table{
-		"steady":         sketch.Gives(""),
-		"one restart":    sketch.Gives("", container(model.Container{Restarts: 1})),
-		"several":        sketch.Gives("warning webhook-restarting & --previous", container(model.Container{Restarts: 3})),
-		"long ago":       sketch.Gives("", container(model.Container{Restarts: 3, LastExit: time.Unix(1, 0)})),
-		"out of memory":  sketch.Gives("warning webhook-restarting & memory limit", container(model.Container{Restarts: 1, LastExitReason: "OOMKilled"})),
+		"steady":      sketch.Gives(""),
+		"one restart": sketch.Gives("", container(model.Container{Restarts: 1})),
+		"several": sketch.Gives("warning webhook-restarting & --previous",
+			container(model.Container{Restarts: 3})),
+		"long ago": sketch.Gives("", container(model.Container{Restarts: 3, LastExit: time.Unix(1, 0)})),
+		"out of memory": sketch.Gives("warning webhook-restarting & memory limit",
+			container(model.Container{Restarts: 1, LastExitReason: "OOMKilled"})),
 		"while starting": sketch.Gives("", sketch.Warned(injectorPod, "Unhealthy", "connection refused")),
-		"its own answer": sketch.Gives("warning webhook-restarting & inside it", sketch.Warned(injectorPod, "Unhealthy", "statuscode: 500")),
+		"its own answer": sketch.Gives("warning webhook-restarting & inside it", sketch.Warned(injectorPod,
+			"Unhealthy", "statuscode: 500")),
 		"too busy": sketch.Gives("warning webhook-restarting & tight, at 100m & single replica",
-			container(model.Container{CPULimitMillis: 100}), sketch.Warned(injectorPod, "Unhealthy", "context deadline exceeded")),
+			container(model.Container{CPULimitMillis: 100}), sketch.Warned(injectorPod, "Unhealthy",
+				"context deadline exceeded")),
 	}.CheckFindings(t, "linkerd", onMesh(t, "linkerd", func(inv *cleanup.Inventory, _ *cleanup.Mesh) model.Findings {
 		return Unstable(inv, Hooks(inv))
 	}))

@@ -24,7 +24,8 @@ func describeMesh(t *testing.T, name string) func(*model.Snapshot) string {
 		text := fmt.Sprintf("installed %t at %s\n", m.Installed(), m.Version()) +
 			sketch.Lines("home", m.Homes()) + sketch.Lines("leftover", m.Leftovers)
 		for _, p := range m.Parts {
-			text += fmt.Sprintf("%s runs %s, wrapped %t with others %t\n", p.Name, p.Running(), p.Wrapped, p.WrapsOthers())
+			text += fmt.Sprintf("%s runs %s, wrapped %t with others %t\n", p.Name, p.Running(), p.Wrapped,
+				p.WrapsOthers())
 			text += sketch.Lines(p.Name+" has", p.Objects)
 		}
 		return text
@@ -47,27 +48,39 @@ func TestFindMesh(t *testing.T) {
 	}
 	wrapper := sketch.Release(plane, func(r *model.Release) { r.Chart = "platform" })
 	sketch.Table{
-		"by Helm's records":                      sketch.Gives("installed true at edge-26.8.3 & home linkerd-viz & linkerd-viz has Service linkerd-viz/tap & no adapter"),
-		"by its labels":                          sketch.Gives(plane+" has ClusterRole linkerd-linkerd-identity & no adapter & no linkerd/mine", sketch.WithoutHelm),
-		"a label alone is not enough":            sketch.Gives("no shop/copy", sketch.Add("v1", "ConfigMap", "shop/copy", meshLabel)),
-		"at home it is":                          sketch.Gives("has ConfigMap linkerd/copy", sketch.Add("v1", "ConfigMap", "linkerd/copy", meshLabel)),
+		"by Helm's records": sketch.Gives("installed true at edge-26.8.3 & home linkerd-viz & " +
+			"linkerd-viz has Service linkerd-viz/tap & no adapter"),
+		"by its labels": sketch.Gives(plane+
+			" has ClusterRole linkerd-linkerd-identity & no adapter & no linkerd/mine", sketch.WithoutHelm),
+		"a label alone is not enough": sketch.Gives("no shop/copy", sketch.Add("v1", "ConfigMap",
+			"shop/copy", meshLabel)),
+		"at home it is": sketch.Gives("has ConfigMap linkerd/copy",
+			sketch.Add("v1", "ConfigMap", "linkerd/copy", meshLabel)),
 		"an account, its binding, then the role": sketch.Gives("has ClusterRole extra", binding("linkerd-identity")),
 		"somebody else's account":                sketch.Gives("no extra", binding("deployer")),
 		"a webhook of its Service": sketch.Gives("has ValidatingWebhookConfiguration extra",
 			sketch.AddWebhook("extra", "pods", "linkerd/linkerd-sp-validator"),
 			sketch.Label("*Configuration extra", "linkerd.io/control-plane-ns", "linkerd")),
-		"an unmarked CRD of its group": sketch.Gives("leftover CustomResourceDefinition links.linkerd.io", sketch.AddCRD("Link", "linkerd.io")),
-		"remnants":                     sketch.Gives("installed false & home linkerd", sketch.WithoutHelm, sketch.Without("Deployment *|Pod *")),
+		"an unmarked CRD of its group": sketch.Gives("leftover CustomResourceDefinition links.linkerd.io",
+			sketch.AddCRD("Link", "linkerd.io")),
+		"remnants": sketch.Gives("installed false & home linkerd", sketch.WithoutHelm,
+			sketch.Without("Deployment *|Pod *")),
 		"a namespace whose deletion wiped the traces": sketch.Gives("home linkerd-viz",
-			sketch.WithoutHelm, sketch.Without("* linkerd-viz/*"), sketch.Deleted("Namespace linkerd-viz", time.Minute)),
-		"a wrapper under another name":  sketch.Gives(plane+" runs edge-26.8.3, wrapped true with others false", wrapper),
-		"a wrapper with other software": sketch.Gives("with others true & no linkerd/mine", wrapper, sketch.Shipped("Secret linkerd/mine", plane)),
-		"a failed upgrade":              sketch.Gives(plane+" runs edge-26.8.3", sketch.Release(plane, func(r *model.Release) { r.AppVersion = "edge-27.1.1" })),
+			sketch.WithoutHelm, sketch.Without("* linkerd-viz/*"), sketch.Deleted("Namespace linkerd-viz",
+				time.Minute)),
+		"a wrapper under another name": sketch.Gives(plane+" runs edge-26.8.3, wrapped true with others false",
+			wrapper),
+		"a wrapper with other software": sketch.Gives("with others true & no linkerd/mine", wrapper,
+			sketch.Shipped("Secret linkerd/mine", plane)),
+		"a failed upgrade": sketch.Gives(plane+" runs edge-26.8.3",
+			sketch.Release(plane, func(r *model.Release) { r.AppVersion = "edge-27.1.1" })),
 	}.Check(t, "linkerd", describeMesh(t, "linkerd"))
 	sketch.Table{"another mesh": sketch.Gives("")}.Check(t, "kuma", describeMesh(t, "linkerd"))
 	sketch.Table{
 		"revisions without records": sketch.Gives("istiod-canary has Deployment istio-system/istiod-canary & "+
-			"istiod-canary has MutatingWebhookConfiguration istio-sidecar-injector-canary & no cacerts", sketch.WithoutHelm),
-		"what it makes at run time": sketch.Gives("leftover Secret istio-system/istio-ca-secret & leftover ConfigMap default/istio-ca-root-cert"),
+			"istiod-canary has MutatingWebhookConfiguration istio-sidecar-injector-canary & no cacerts",
+			sketch.WithoutHelm),
+		"what it makes at run time": sketch.Gives("leftover Secret istio-system/istio-ca-secret & leftover " +
+			"ConfigMap default/istio-ca-root-cert"),
 	}.Check(t, "istio", describeMesh(t, "istio"))
 }

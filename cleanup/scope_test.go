@@ -27,18 +27,23 @@ func TestOneReleaseGoesAlone(t *testing.T) {
 		)(s)
 	}
 	sketch.Table{
-		"no mesh's": sketch.Gives("goes APIService v1beta1.custom & kept Namespace linkerd: other software & workloads leave false"),
-		"its lock":  sketch.Gives("goes Lease linkerd/leader", leader),
-		"what bears its name": sketch.Gives("kept Secret linkerd/adapter-webhook: the release leaves it behind & no linkerd/mine",
+		"no mesh's": sketch.Gives("goes APIService v1beta1.custom & kept Namespace linkerd: other software & " +
+			"workloads leave false"),
+		"its lock": sketch.Gives("goes Lease linkerd/leader", leader),
+		"what bears its name": sketch.Gives("kept Secret linkerd/adapter-webhook: the release leaves it behind & no "+
+			"linkerd/mine",
 			sketch.Add("v1", "Secret", "linkerd/adapter-webhook", "")),
 		"what it mounts": sketch.Gives("kept PersistentVolumeClaim linkerd/data & kept Secret linkerd/mine",
-			sketch.Edit("Pod linkerd/adapter-*", func(o *model.Object) { o.Pod.Claims, o.Pod.Secrets = []string{"data"}, []string{"mine"} })),
+			sketch.Edit("Pod linkerd/adapter-*", func(o *model.Object) {
+				o.Pod.Claims, o.Pod.Secrets = []string{"data"}, []string{"mine"}
+			})),
 	}.Check(t, "linkerd", removingRelease(t, "linkerd", "linkerd", "adapter"))
 	for release, want := range map[string]string{
 		"linkerd-viz/linkerd-viz": "workloads leave false & goes Namespace linkerd-viz & no meshed",
-		"linkerd/" + plane:        "workloads leave true & meshed Deployment shop/web & meshed Deployment linkerd-viz/tap",
-		"linkerd/linkerd-crds":    "workloads leave true & data ServiceProfile",
-		"linkerd/absent":          "no goes",
+		"linkerd/" +
+			plane: "workloads leave true & meshed Deployment shop/web & meshed Deployment linkerd-viz/tap",
+		"linkerd/linkerd-crds": "workloads leave true & data ServiceProfile",
+		"linkerd/absent":       "no goes",
 	} {
 		namespace, name, _ := strings.Cut(release, "/")
 		sketch.Expect(t, removingRelease(t, "linkerd", namespace, name)(sketch.Snapshot(t, "linkerd")), want)
@@ -54,7 +59,9 @@ func TestResumedScopeKeepsWhatTheFirstRunClaimed(t *testing.T) {
 	scope := MeshScope(m, "", "")
 	scope.KeepNamespaces()
 	claimed := []string{recorded.Named(t, s, "Secret linkerd/mine").UID, "gone"}
-	others := []model.Target{inv.Namespace("linkerd-viz").Target(), {Ref: model.NamespaceRef("linkerd"), UID: "replaced"}}
+	others := []model.Target{
+		inv.Namespace("linkerd-viz").Target(), {Ref: model.NamespaceRef("linkerd"), UID: "replaced"},
+	}
 	scope.Resume(inv, []model.Target{inv.Namespace("shop").Target()}, others, claimed)
 	got := fmt.Sprint(scope.Homes, scope.OtherNamespaces(), scope.Leftovers)
 	if got != "[shop] [linkerd-viz] [Secret linkerd/mine Secret shop/linkerd-config-overrides]" {

@@ -56,7 +56,9 @@ func TestInjectionRules(t *testing.T) {
 func TestWhyAWorkloadCannotBeRolled(t *testing.T) {
 	const web = "Deployment shop/web"
 	madeBy := func(kind model.Type) sketch.Change {
-		return sketch.Edit("Pod shop/bare", func(o *model.Object) { o.Owners = []model.Owner{{Type: kind, Name: "maker", Controller: true}} })
+		return sketch.Edit("Pod shop/bare", func(o *model.Object) {
+			o.Owners = []model.Owner{{Type: kind, Name: "maker", Controller: true}}
+		})
 	}
 	withProxy := func(image string) sketch.Change {
 		return sketch.Edit(web, func(o *model.Object) {
@@ -64,11 +66,13 @@ func TestWhyAWorkloadCannotBeRolled(t *testing.T) {
 		})
 	}
 	sketch.Table{
-		"a bare pod":           sketch.Gives("bare: no controller & no web"),
-		"a Job":                sketch.Gives("a running Job", madeBy(model.TypeJob)),
-		"a Rollout":            sketch.Gives("kubectl argo rollouts restart maker", madeBy("Rollout.argoproj.io")),
-		"another kind":         sketch.Gives("cannot roll a Database", madeBy("Database.example.com")),
-		"paused":               sketch.Gives("web: it is paused", sketch.Edit(web, func(o *model.Object) { o.Workload.Frozen = "it is paused" })),
+		"a bare pod":   sketch.Gives("bare: no controller & no web"),
+		"a Job":        sketch.Gives("a running Job", madeBy(model.TypeJob)),
+		"a Rollout":    sketch.Gives("kubectl argo rollouts restart maker", madeBy("Rollout.argoproj.io")),
+		"another kind": sketch.Gives("cannot roll a Database", madeBy("Database.example.com")),
+		"paused": sketch.Gives("web: it is paused", sketch.Edit(web, func(o *model.Object) {
+			o.Workload.Frozen = "it is paused"
+		})),
 		"injected by hand":     sketch.Gives("web: the proxy is written", withProxy("proxy:1")),
 		"it asks the injector": sketch.Gives("no web", withProxy("auto")),
 	}.Check(t, "linkerd", func(s *model.Snapshot) (text string) {

@@ -11,7 +11,9 @@ func TestWorkloadOfAPod(t *testing.T) {
 		"StatefulSet shop/db": {owner: Owner{Type: TypeStatefulSet, Name: "db", Controller: true}},
 		"ReplicaSet shop/a-1": {owner: Owner{Type: TypeReplicaSet, Name: "a-1", Controller: true}},
 		"Deployment shop/web": {Owner{Type: TypeReplicaSet, Name: "web-1", Controller: true}, "pod-template-hash"},
-		"Rollout shop/web":    {Owner{Type: TypeReplicaSet, Name: "web-1", Controller: true}, "rollouts-pod-template-hash"},
+		"Rollout shop/web": {
+			Owner{Type: TypeReplicaSet, Name: "web-1", Controller: true}, "rollouts-pod-template-hash",
+		},
 	} {
 		pod := &Object{Ref: Ref{APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "pod"}}
 		pod.Owners, pod.Labels = []Owner{c.owner}, map[string]string{c.hash: "1"}

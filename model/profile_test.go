@@ -7,7 +7,8 @@ import (
 
 func TestComponentsDependThroughOthers(t *testing.T) {
 	p := &Profile{Components: []Component{
-		{Name: "crds"}, {Name: "plane", Role: RoleControlPlane, Needs: []string{"crds"}}, {Name: "viz", Needs: []string{"plane"}},
+		{Name: "crds"}, {Name: "plane", Role: RoleControlPlane, Needs: []string{"crds"}},
+		{Name: "viz", Needs: []string{"plane"}},
 	}}
 	if !p.DependsOn("viz", "crds") || p.DependsOn("crds", "viz") || p.ControlPlane().Name != "plane" ||
 		p.Component("other") != nil || len(p.ComponentNames()) != 3 {

@@ -14,7 +14,8 @@ func TestReleaseHistory(t *testing.T) {
 		r := &Release{}
 		for i, status := range strings.Fields(history) {
 			ref := Ref{Name: fmt.Sprintf("sh.helm.release.v1.a.v2.v%d", i+1)}
-			r.Records, r.Status = append(r.Records, &Object{Ref: ref, Labels: map[string]string{"status": status}}), status
+			r.Records, r.Status = append(r.Records,
+				&Object{Ref: ref, Labels: map[string]string{"status": status}}), status
 		}
 		got := fmt.Sprint(RevisionOf(r.Records[len(r.Records)-1]))
 		if r.Pending() {

@@ -8,7 +8,9 @@ import (
 
 func smallSnapshot() *Snapshot {
 	crd := &Object{Ref: CRDRef("widgets.example.com"), UID: "crd", CRD: &CRD{Type: "Widget.example.com"}}
-	account := &Object{Ref: Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: "shop", Name: "web"}, UID: "account"}
+	account := &Object{
+		Ref: Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: "shop", Name: "web"}, UID: "account",
+	}
 	secret := &Object{Ref: Ref{APIVersion: "v1", Kind: "Secret", Namespace: "shop", Name: "token"}, UID: "secret"}
 	secret.Owners = []Owner{{UID: "account", Controller: true}}
 	s := &Snapshot{Resources: map[Type]Resource{TypeSecret: {Namespaced: true}, TypeServiceAccount: {Namespaced: true}}}
@@ -23,9 +25,10 @@ func TestSnapshotFindsObjects(t *testing.T) {
 		"[Secret shop/token]":                             fmt.Sprint(s.Dependents(s.ByUID("account"))),
 		"CustomResourceDefinition widgets.example.com":    fmt.Sprint(s.Definition("Widget.example.com")),
 		"[ServiceAccount shop/web Namespace kube-system]": fmt.Sprint(s.OfType(TypeServiceAccount, TypeNamespace)),
-		"[]":       fmt.Sprint(s.WebhookConfigurations()),
-		"cluster":  s.ClusterID(),
-		"4 sorted": fmt.Sprint(len(s.Objects()), map[bool]string{true: " sorted"}[slices.IsSortedFunc(s.Objects(), CompareObjects)]),
+		"[]":      fmt.Sprint(s.WebhookConfigurations()),
+		"cluster": s.ClusterID(),
+		"4 sorted": fmt.Sprint(len(s.Objects()), map[bool]string{true: " sorted"}[slices.IsSortedFunc(s.Objects(),
+			CompareObjects)]),
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

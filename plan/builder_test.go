@@ -11,7 +11,8 @@ import (
 // worded gives a line to each of a plan's steps, findings and notes. It fails if a step follows one that is not there.
 func worded(t *testing.T, p *Plan) string {
 	t.Helper()
-	text, ids := p.Title+"\n"+sketch.Worded(p.Findings)+sketch.Lines("note", p.Notes)+sketch.Lines("kept", p.Kept), map[string]bool{}
+	text, ids := p.Title+"\n"+sketch.Worded(p.Findings)+sketch.Lines("note", p.Notes)+sketch.Lines("kept",
+		p.Kept), map[string]bool{}
 	for _, s := range p.Steps {
 		text += fmt.Sprintf("step %s %s%s\n", s.ID, s.When, s.Names)
 		if i := slices.IndexFunc(s.After, func(id string) bool { return !ids[id] }); i >= 0 {
@@ -19,7 +20,10 @@ func worded(t *testing.T, p *Plan) string {
 		}
 		ids[s.ID] = true
 	}
-	return text + sketch.Lines("dry run", p.DryRuns)
+	for _, run := range p.DryRuns {
+		text += fmt.Sprintln("dry run", run.Operation, run.Ref, run.OfPod)
+	}
+	return text
 }
 
 // resuming is a setting in which an interrupted run has left a ledger.

@@ -31,7 +31,8 @@ type deployment struct {
 // Deploy plans an install or an upgrade from the rendered releases.
 // The identity is nil for a mesh whose chart needs none.
 func Deploy(
-	inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placement *Placement, identity *model.IdentityChange, setting Setting,
+	inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, placement *Placement, identity *model.IdentityChange,
+	setting Setting,
 ) *Plan {
 	d := &deployment{
 		builder: newBuilder(inv, setting, m.Profile.Name), mesh: m, req: req, placement: placement,

@@ -46,46 +46,68 @@ func deploying(t *testing.T, req DeployRequest, setting Setting, edits ...render
 func TestInstall(t *testing.T) {
 	req := DeployRequest{With: []string{"viz"}}
 	sketch.Table{
-		"into an empty cluster": sketch.Gives("Install linkerd edge-26.8.3 & step create-namespace:Namespace/linkerd-viz & " +
+		"into an empty cluster": sketch.Gives("Install linkerd edge-26.8.3 & step " +
+			"create-namespace:Namespace/linkerd-viz & " +
 			"step install:linkerd/linkerd-crds & step probe:verify & no rollback & needs {create {Deployment.apps"),
 	}.Check(t, "empty", deploying(t, req, builtInSetting(t)))
 	sketch.Table{
-		"again":                 sketch.Gives("no step"),
-		"beside an unready one": sketch.Gives("step wait-ready & no step upgrade", sketch.Edit("Deployment linkerd-viz/tap", func(o *model.Object) { o.Workload.Unfinished = "no" })),
-		"with an object gone":   sketch.Gives("step upgrade:linkerd-viz/linkerd-viz & no step upgrade:linkerd/", sketch.Without("Service linkerd-viz/tap")),
-		"without Helm":          sketch.Gives("blocker ownership-conflict & step adopt:Deployment.apps/linkerd/linkerd-identity", sketch.WithoutHelm),
-		"under an operator":     sketch.Gives("blocker managed-install & no step", sketch.Add("example.com/v1", "Operator", "mesh", ""), sketch.Owned("Deployment linkerd/linkerd-*", "Operator *")),
-		"a taken name":          sketch.Gives("is taken by a release of chart other", sketch.Without("* linkerd-viz/tap*"), sketch.Release("linkerd-viz", func(r *model.Release) { r.Chart, r.Objects = "other", nil })),
+		"again": sketch.Gives("no step"),
+		"beside an unready one": sketch.Gives("step wait-ready & no step upgrade",
+			sketch.Edit("Deployment linkerd-viz/tap", func(o *model.Object) { o.Workload.Unfinished = "no" })),
+		"with an object gone": sketch.Gives("step upgrade:linkerd-viz/linkerd-viz & no step upgrade:linkerd/",
+			sketch.Without("Service linkerd-viz/tap")),
+		"without Helm": sketch.Gives("blocker ownership-conflict & step "+
+			"adopt:Deployment.apps/linkerd/linkerd-identity", sketch.WithoutHelm),
+		"under an operator": sketch.Gives("blocker managed-install & no step", sketch.Add("example.com/v1",
+			"Operator", "mesh", ""), sketch.Owned("Deployment linkerd/linkerd-*", "Operator *")),
+		"a taken name": sketch.Gives("is taken by a release of chart other",
+			sketch.Without("* linkerd-viz/tap*"), sketch.Release("linkerd-viz", func(r *model.Release) {
+				r.Chart, r.Objects = "other", nil
+			})),
 	}.Check(t, "linkerd", deploying(t, req, builtInSetting(t)))
 }
 
 func TestUpgrade(t *testing.T) {
 	req := DeployRequest{Upgrade: true, Restart: true}
-	pending := sketch.All(sketch.Release(plane, func(r *model.Release) { r.Status = "pending-upgrade" }), sketch.Label("Secret *"+plane+".v1", "status", "pending-upgrade"))
+	pending := sketch.All(sketch.Release(plane, func(r *model.Release) { r.Status = "pending-upgrade" }),
+		sketch.Label("Secret *"+plane+".v1", "status", "pending-upgrade"))
 	sketch.Table{
-		"every release": sketch.Gives("from edge-26.8.3 to edge-26.9.1 & step upgrade:linkerd-viz/ & step rollback:linkerd/linkerd-crds on-failure & " +
-			"step nudge:APIService & step roll:Deployment.apps/shop/web & no roll:Deployment.apps/linkerd & saves Secret linkerd/linkerd-identity-issuer"),
-		"a pending one":      sketch.Gives("blocker pending-release & step repair-record", pending),
-		"a dead webhook":     sketch.Gives("blocker orphaned-webhook", sketch.AddWebhook("guard", "deployments", "shop/gone")),
-		"a live one":         sketch.Gives("dry run {UPDATE Deployment linkerd/linkerd-identity", sketch.AddWebhook("guard", "deployments", adapter)),
-		"Secrets are unread": sketch.Gives("blocker incomplete-scan", func(s *sketch.Scene) { s.Gaps = []model.Gap{{Type: model.TypeSecret}} }),
+		"every release": sketch.Gives("from edge-26.8.3 to edge-26.9.1 & step upgrade:linkerd-viz/ & step " +
+			"rollback:linkerd/linkerd-crds on-failure & " +
+			"step nudge:APIService & step roll:Deployment.apps/shop/web & no roll:Deployment.apps/linkerd & saves " +
+			"Secret linkerd/linkerd-identity-issuer"),
+		"a pending one": sketch.Gives("blocker pending-release & step repair-record", pending),
+		"a dead webhook": sketch.Gives("blocker orphaned-webhook", sketch.AddWebhook("guard", "deployments",
+			"shop/gone")),
+		"a live one": sketch.Gives("dry run UPDATE Deployment linkerd/linkerd-identity",
+			sketch.AddWebhook("guard", "deployments", adapter)),
+		"Secrets are unread": sketch.Gives("blocker incomplete-scan", func(s *sketch.Scene) {
+			s.Gaps = []model.Gap{{Type: model.TypeSecret}}
+		}),
 	}.Check(t, "linkerd", deploying(t, req, builtInSetting(t), newVersion))
-	sketch.Table{"nothing is installed": sketch.Gives("use meshctl install linkerd")}.Check(t, "empty", deploying(t, req, builtInSetting(t)))
+	sketch.Table{"nothing is installed": sketch.Gives("use meshctl install linkerd")}.Check(t, "empty",
+		deploying(t, req, builtInSetting(t)))
 
 	for want, edit := range map[string]rendering{
-		"blocker version-skip & downgrade": func(_ *model.Snapshot, r *model.Rendering) { r.ChartVersion, r.AppVersion = "1.0.0", "edge-25.1.1" },
+		"blocker version-skip & downgrade": func(_ *model.Snapshot, r *model.Rendering) {
+			r.ChartVersion, r.AppVersion = "1.0.0", "edge-25.1.1"
+		},
 		"step delete:APIService & step wait:linkerd-viz & no step delete:Service": func(_ *model.Snapshot, r *model.Rendering) {
 			sketch.Drop(r, "APIService *|Service linkerd-viz/tap")
 		},
-		"kept {CustomResourceDefinition servers": func(_ *model.Snapshot, r *model.Rendering) { sketch.Drop(r, "* servers.*") },
+		"kept {CustomResourceDefinition servers": func(_ *model.Snapshot, r *model.Rendering) {
+			sketch.Drop(r, "* servers.*")
+		},
 		"step apply-crd:CustomResourceDefinition": func(_ *model.Snapshot, r *model.Rendering) {
 			r.Objects[0].InCRDFolder, r.Objects[0].Diff = r.Objects[0].CRD != nil, "+"
 		},
 		"staying at & step roll:Deployment.apps/shop/web & from before the upgrade": func(_ *model.Snapshot, r *model.Rendering) {
 			r.Differs, r.ProxySettings = true, []string{"proxy.logLevel"}
 		},
-		"dry run {CREATE Job linkerd/hook true": func(_ *model.Snapshot, r *model.Rendering) {
-			r.Differs, r.RunningHooks = true, []model.Ref{{APIVersion: "batch/v1", Kind: "Job", Namespace: "linkerd", Name: "hook"}}
+		"dry run CREATE Job linkerd/hook true": func(_ *model.Snapshot, r *model.Rendering) {
+			r.Differs, r.RunningHooks = true, []model.Ref{
+				{APIVersion: "batch/v1", Kind: "Job", Namespace: "linkerd", Name: "hook"},
+			}
 		},
 	} {
 		sketch.Table{"a chart": sketch.Gives(want)}.Check(t, "linkerd", deploying(t, req, builtInSetting(t), edit))
@@ -99,6 +121,7 @@ func TestInterruptedUpgradeGoesOnFromItsBaseline(t *testing.T) {
 		"no step & no saves": {Newest: 5, Deployed: 5},
 	} {
 		setting := resuming(t, "linkerd", Ledger{Baselines: map[string]Baseline{"linkerd/" + plane: baseline}})
-		sketch.Table{"resumed": sketch.Gives(want)}.Check(t, "linkerd", deploying(t, DeployRequest{Upgrade: true}, setting))
+		sketch.Table{"resumed": sketch.Gives(want)}.Check(t, "linkerd", deploying(t, DeployRequest{Upgrade: true},
+			setting))
 	}
 }

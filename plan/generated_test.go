@@ -25,11 +25,17 @@ var namespaces = []string{"linkerd", "linkerd-viz", "shop", "default", "kube-sys
 
 func (g *generated) add(apiVersion, kind, namespace string, release *model.Release) *model.Object {
 	id := fmt.Sprint("o", len(g.objects))
-	o := &model.Object{Ref: model.Ref{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: id}, UID: id, Annotations: map[string]string{}}
+	o := &model.Object{
+		Ref: model.Ref{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: id}, UID: id,
+		Annotations: map[string]string{},
+	}
 	g.objects = append(g.objects, o)
-	g.resources[o.Type()] = model.Resource{Type: o.Type(), APIVersion: apiVersion, Namespaced: namespace != "", Removable: true}
+	g.resources[o.Type()] = model.Resource{
+		Type: o.Type(), APIVersion: apiVersion, Namespaced: namespace != "", Removable: true,
+	}
 	if release != nil {
-		o.Annotations[model.ReleaseNameAnnotation], o.Annotations[model.ReleaseNamespaceAnnotation] = release.Name, release.Namespace
+		o.Annotations[model.ReleaseNameAnnotation] = release.Name
+		o.Annotations[model.ReleaseNamespaceAnnotation] = release.Namespace
 		g.mesh[id] = release.Chart != "other"
 	}
 	return o
@@ -44,9 +50,12 @@ func (g *generated) release(chart, namespace string) *model.Release {
 
 func (g *generated) crd(kind, group string, release *model.Release) {
 	crd := g.add("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", release)
-	crd.Name, crd.CRD = crd.Name+"."+group, &model.CRD{Type: model.TypeOf(group, kind), Served: []string{"v1"}, Storage: "v1"}
+	crd.Name, crd.CRD = crd.Name+"."+group, &model.CRD{
+		Type: model.TypeOf(group, kind), Served: []string{"v1"}, Storage: "v1",
+	}
 	for range rapid.IntRange(0, 2).Draw(g.t, "instances") {
-		g.data[g.add(group+"/v1", kind, rapid.SampledFrom(namespaces).Draw(g.t, "namespace"), nil).UID] = group == "linkerd.io"
+		g.data[g.add(group+"/v1", kind, rapid.SampledFrom(namespaces).Draw(g.t, "namespace"), nil).
+			UID] = group == "linkerd.io"
 	}
 }
 
@@ -58,22 +67,31 @@ func (g *generated) populate(namespace string, release *model.Release) {
 			workload := g.add("apps/v1", "Deployment", namespace, release)
 			workload.Workload = &model.Workload{Template: &model.Object{Pod: &model.Pod{}}}
 			pod := g.add("v1", "Pod", namespace, nil)
-			pod.Pod, pod.Owners = &model.Pod{}, []model.Owner{{Type: model.TypeDeployment, Name: workload.Name, UID: workload.UID, Controller: true}}
+			pod.Pod, pod.Owners = &model.Pod{}, []model.Owner{
+				{Type: model.TypeDeployment, Name: workload.Name, UID: workload.UID, Controller: true},
+			}
 			g.mesh[pod.UID] = g.mesh[workload.UID]
 		case 1, 2:
 			service := g.add("v1", "Service", namespace, release)
 			service.Service = &model.Service{}
 			backend := &model.Backend{Namespace: namespace, Name: service.Name}
 			if shape == 1 {
-				g.add("apiregistration.k8s.io/v1", "APIService", "", release).APIService = &model.APIService{Backend: backend, Available: true}
+				g.add("apiregistration.k8s.io/v1", "APIService", "", release).APIService = &model.APIService{
+					Backend: backend, Available: true,
+				}
 			} else {
-				g.add("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", release).Webhooks = []model.Webhook{{Name: "w", Backend: backend}}
+				g.add("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", release).
+					Webhooks = []model.Webhook{{Name: "w", Backend: backend}}
 			}
 		case 3:
-			g.add("v1", "ConfigMap", namespace, release).Annotations[model.ResourcePolicyAnnotation] = rapid.SampledFrom([]string{"", "", "keep"}).Draw(g.t, "policy")
+			g.add("v1", "ConfigMap", namespace, release).
+				Annotations[model.ResourcePolicyAnnotation] = rapid.SampledFrom([]string{"", "", "keep"}).
+				Draw(g.t, "policy")
 		case 4:
 			// Outside the mesh's namespaces, its label claims nothing.
-			g.add("v1", "ConfigMap", "shop", release).Labels = map[string]string{"linkerd.io/control-plane-ns": "linkerd"}
+			g.add("v1", "ConfigMap", "shop", release).Labels = map[string]string{
+				"linkerd.io/control-plane-ns": "linkerd",
+			}
 		}
 	}
 }

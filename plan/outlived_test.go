@@ -20,7 +20,8 @@ func builtInSetting(t *testing.T) Setting {
 }
 
 func TestRecordIsOutlivedOnlyByANewInstallation(t *testing.T) {
-	const workload, record = "Deployment kuma-system/kuma-control-plane", "Secret kuma-system/sh.helm.release.v1.kuma.v1"
+	const workload = "Deployment kuma-system/kuma-control-plane"
+	const record = "Secret kuma-system/sh.helm.release.v1.kuma.v1"
 	installing := map[string]Baseline{"kuma-system/kuma": {}}
 	for name, c := range map[string]struct {
 		subject   string

@@ -35,7 +35,10 @@ func TestWhereReleasesGo(t *testing.T) {
 		req   DeployRequest
 		want  string
 	}{
-		{"empty", DeployRequest{Namespace: "mesh", With: []string{"ztunnel"}}, "mesh/istio-base mesh/istiod mesh/istio-cni mesh/ztunnel"},
+		{
+			"empty", DeployRequest{Namespace: "mesh", With: []string{"ztunnel"}},
+			"mesh/istio-base mesh/istiod mesh/istio-cni mesh/ztunnel",
+		},
 		{"empty", DeployRequest{With: []string{"gatway"}}, `did you mean "gateway"`},
 		{"istio", DeployRequest{Upgrade: true}, "several control planes"},
 		{"istio", DeployRequest{Upgrade: true, Revision: "canary"}, "istio-system/istiod-canary & no ingress"},

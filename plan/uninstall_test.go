@@ -38,7 +38,9 @@ func TestGatewayClassesGoOnlyIfIstiodMadeThem(t *testing.T) {
 	}
 }
 
-var purging = UninstallRequest{Choices: cleanup.Choices{Foreign: cleanup.Delete, CRDs: cleanup.Delete, Workloads: cleanup.Unmesh}}
+var purging = UninstallRequest{
+	Choices: cleanup.Choices{Foreign: cleanup.Delete, CRDs: cleanup.Delete, Workloads: cleanup.Unmesh},
+}
 
 func uninstalling(t *testing.T, req UninstallRequest) func(*model.Snapshot) string {
 	return func(s *model.Snapshot) string {
@@ -57,7 +59,7 @@ func TestWhatAnUninstallMeans(t *testing.T) {
 		"warning no-match & (revision canary)":        {Revision: "other"},
 		"Uninstall istio control plane istiod-canary": {Revision: "canary"},
 		"one of that name in namespace ingress":       {Release: "shop/ingress"},
-		"Did you mean istiod?":                        {Release: "istio-system/istio"},
+		"Did you mean istiod?":                        {Release: "istio-system/istoid"},
 	} {
 		sketch.Expect(t, uninstalling(t, req)(sketch.Snapshot(t, "istio")), want)
 	}
@@ -71,23 +73,34 @@ func TestTeardown(t *testing.T) {
 		})
 	}
 	sketch.Table{
-		"the whole":            sketch.Gives("step roll:Deployment.apps/shop/web & step remove-marks:Namespace/shop & step recheck:namespaces & step verify"),
-		"a hook":               sketch.Gives("step run-hook:Job.batch/linkerd/goodbye & step clear-hooks", hooked("linkerd")),
-		"one with no place":    sketch.Gives("warning skipped-hook & no run-hook", hooked("gone")),
-		"a dead webhook of it": sketch.Gives("step delete:ValidatingWebhookConfiguration.admissionregistration.k8s.io/own before-lock", sketch.AddWebhook("own", "leases", validator), sketch.Unready(validator)),
-		"a mixed webhook":      sketch.Gives("step remove-webhooks & [adapter-prometheus-adapter.example.com]", sketch.AddWebhook("mixed", "nodes", adapter, "shop/other")),
-		"a shared CRD": sketch.Gives("step remove-marks:CustomResourceDefinition", sketch.AddCRD("HTTPRoute", "gateway.networking.k8s.io"), sketch.Shipped("* httproutes.*", "linkerd-crds"),
-			sketch.Annotate("* httproutes.*", model.ReleaseNameAnnotation, "linkerd-crds"), sketch.Annotate("* httproutes.*", model.ReleaseNamespaceAnnotation, "linkerd")),
+		"the whole": sketch.Gives("step roll:Deployment.apps/shop/web & step remove-marks:Namespace/shop " +
+			"& step recheck:namespaces & step verify"),
+		"a hook": sketch.Gives("step run-hook:Job.batch/linkerd/goodbye & step clear-hooks",
+			hooked("linkerd")),
+		"one with no place": sketch.Gives("warning skipped-hook & no run-hook", hooked("gone")),
+		"a dead webhook of it": sketch.Gives(
+			"step delete:ValidatingWebhookConfiguration.admissionregistration.k8s.io/own before-lock",
+			sketch.AddWebhook("own", "leases", validator), sketch.Unready(validator)),
+		"a mixed webhook": sketch.Gives("step remove-webhooks & [adapter-prometheus-adapter.example.com]",
+			sketch.AddWebhook("mixed", "nodes", adapter, "shop/other")),
+		"a shared CRD": sketch.Gives("step remove-marks:CustomResourceDefinition", sketch.AddCRD("HTTPRoute",
+			"gateway.networking.k8s.io"), sketch.Shipped("* httproutes.*", "linkerd-crds"),
+			sketch.Annotate("* httproutes.*", model.ReleaseNameAnnotation, "linkerd-crds"),
+			sketch.Annotate("* httproutes.*", model.ReleaseNamespaceAnnotation, "linkerd")),
 		"a dormant workload": sketch.Gives("step remove-marks:Deployment.apps/default/idle",
-			sketch.Add("apps/v1", "Deployment", "default/idle", "spec: {template: {metadata: {annotations: {linkerd.io/inject: enabled}}}}")),
-		"an owner": sketch.Gives("blocker managed-install", sketch.Add("example.com/v1", "Operator", "mesh", ""), sketch.Owned("Deployment linkerd/linkerd-*", "Operator *")),
+			sketch.Add("apps/v1", "Deployment", "default/idle",
+				"spec: {template: {metadata: {annotations: {linkerd.io/inject: enabled}}}}")),
+		"an owner": sketch.Gives("blocker managed-install", sketch.Add("example.com/v1", "Operator", "mesh", ""),
+			sketch.Owned("Deployment linkerd/linkerd-*", "Operator *")),
 	}.Check(t, "linkerd", uninstalling(t, purging))
 	sketch.Table{
 		"a network plugin": sketch.Gives("step watch-nodes:istio-cni"),
-		"an injector that needs no opt-in": sketch.Gives("step remove-webhooks:Mutating", sketch.Edit("Mutating* istio-sidecar-injector", func(o *model.Object) {
-			o.Webhooks[0].NamespaceSelector, o.Webhooks[0].ObjectSelector = nil, nil
-		})),
-		"an ambient pod": sketch.Gives("step wait-unenrolled", sketch.Annotate("Pod shop/*", "ambient.istio.io/redirection", "enabled"),
+		"an injector that needs no opt-in": sketch.Gives("step remove-webhooks:Mutating",
+			sketch.Edit("Mutating* istio-sidecar-injector", func(o *model.Object) {
+				o.Webhooks[0].NamespaceSelector, o.Webhooks[0].ObjectSelector = nil, nil
+			})),
+		"an ambient pod": sketch.Gives("step wait-unenrolled", sketch.Annotate("Pod shop/*",
+			"ambient.istio.io/redirection", "enabled"),
 			sketch.Edit("Pod shop/*", func(o *model.Object) { o.Pod.Containers = nil })),
 	}.Check(t, "istio", uninstalling(t, purging))
 }
@@ -102,8 +115,10 @@ func TestWhatIsLeftAfterAnUninstall(t *testing.T) {
 		"nothing":         sketch.Gives(""),
 		"a CRD":           sketch.Gives("links.linkerd.io", sketch.AddCRD("Link", "linkerd.io")),
 		"somebody else's": sketch.Gives("", sketch.Add(rbac, "ClusterRole", "late", "")),
-		"with Helm's marks": sketch.Gives("ClusterRole late", sketch.Add(rbac, "ClusterRole", "late", ""), sketch.Label(role, model.ManagedByLabel, "Helm"),
-			sketch.Annotate(role, model.ReleaseNameAnnotation, plane), sketch.Annotate(role, model.ReleaseNamespaceAnnotation, "linkerd")),
+		"with Helm's marks": sketch.Gives("ClusterRole late", sketch.Add(rbac, "ClusterRole", "late", ""),
+			sketch.Label(role, model.ManagedByLabel, "Helm"),
+			sketch.Annotate(role, model.ReleaseNameAnnotation, plane), sketch.Annotate(role,
+				model.ReleaseNamespaceAnnotation, "linkerd")),
 	}.Check(t, "empty", func(s *model.Snapshot) string {
 		left, _ := p.Left(cleanup.NewInventory(s), purging, sketch.Profiles(t))
 		return sketch.Lines("", left)

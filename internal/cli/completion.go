@@ -112,7 +112,8 @@ func (s *session) wordChooser() string {
 
 func (s *session) bashScript() string {
 	return `_meshctl() {
-  local current="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" typed=("${COMP_WORDS[@]:1:COMP_CWORD-1}")
+  local current="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}"
+  local typed=("${COMP_WORDS[@]:1:COMP_CWORD-1}")
   [[ "$current" = = ]] && current=
   [[ "$previous" = = ]] && previous="${COMP_WORDS[COMP_CWORD-2]}"
 ` + s.wordChooser() + `

@@ -25,7 +25,8 @@ const generated = "(generated)"
 
 var (
 	sensitiveName = regexp.MustCompile(
-		`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|keypem|authorization|cabundle)$`)
+		`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|` +
+			`keypem|authorization|cabundle)$`)
 	// sensitiveText finds PEM blocks, plain or in base64, and passwords in addresses and in embedded settings.
 	sensitiveText = regexp.MustCompile(
 		`(?s:-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*|://[^/@\s:]+:[^/@\s]+@|` +

@@ -49,7 +49,8 @@ func releaseRecord(name string) *corev1.Secret {
 	zip := gzip.NewWriter(&zipped)
 	// Writing to memory cannot fail.
 	_, _ = fmt.Fprintf(zip,
-		`{"name":%q,"namespace":"default","version":1,"info":{"status":"deployed"},"chart":{"metadata":{"name":"app","version":"1.0.0"}},"manifest":%s}`, name, quoted)
+		`{"name":%q,"namespace":"default","version":1,"info":{"status":"deployed"},`+
+			`"chart":{"metadata":{"name":"app","version":"1.0.0"}},"manifest":%s}`, name, quoted)
 	_ = zip.Close()
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{

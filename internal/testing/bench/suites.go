@@ -107,9 +107,11 @@ func (b *bench) scale() {
 	for i := range crds {
 		manifests = append(manifests,
 			fmt.Sprintf(
-				`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things%d.group%d.example.com},
+				`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: things%d.group%d.example.com},
   spec: {group: group%[2]d.example.com, scope: Namespaced, names: {kind: Thing%[1]d, plural: things%[1]d},
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, i, i/10))
+  versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, i, i/10))
 	}
 	for i := range namespaces {
 		manifests = append(manifests, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: team-%d}}", i))

@@ -32,7 +32,8 @@ func (b *bench) addServiceProfiles(from, to int) {
 				AbsPath("/apis/linkerd.io/v1alpha2/namespaces/default/serviceprofiles").
 				SetHeader("Content-Type", "application/json").
 				Body(fmt.Appendf(nil, `{"apiVersion":"linkerd.io/v1alpha2","kind":"ServiceProfile",
-"metadata":{"name":"app-%d.default.svc.cluster.local"},"spec":{"routes":[{"name":"read","condition":{"method":"GET","pathRegex":"/items/.*"}}]}}`, i)).
+"metadata":{"name":"app-%d.default.svc.cluster.local"},
+"spec":{"routes":[{"name":"read","condition":{"method":"GET","pathRegex":"/items/.*"}}]}}`, i)).
 				Do(context.Background()).Error()
 		})
 	}

@@ -59,7 +59,9 @@ func Holding(pattern model.Pattern, dataKey string, certificates ...*Certificate
 			}
 		}
 		for _, c := range certificates {
-			held := model.Certificate{DataKey: dataKey, Bundle: bundle, HasKey: bundle == "", Certificate: c.Certificate}
+			held := model.Certificate{
+				DataKey: dataKey, Bundle: bundle, HasKey: bundle == "", Certificate: c.Certificate,
+			}
 			s.Certificates[key] = append(s.Certificates[key], held)
 		}
 	}

@@ -43,7 +43,9 @@ func Snapshot(tb testing.TB, name string, changes ...Change) *model.Snapshot {
 // Named returns the objects that a pattern matches.
 func (s *Scene) Named(pattern model.Pattern) []*model.Object {
 	s.tb.Helper()
-	named := slices.DeleteFunc(slices.Clone(s.objects), func(o *model.Object) bool { return !pattern.Matches(o.String()) })
+	named := slices.DeleteFunc(slices.Clone(s.objects), func(o *model.Object) bool {
+		return !pattern.Matches(o.String())
+	})
 	if len(named) == 0 {
 		s.tb.Fatalf("the scene has no %s", pattern)
 	}
@@ -101,7 +103,9 @@ func Add(apiVersion, kind, path, fields string) Change {
 func (s *Scene) serve(t model.Type, apiVersion string, namespaced bool) {
 	if _, served := s.Resources[t]; !served {
 		plural := strings.ToLower(t.Kind()) + "s"
-		s.Resources[t] = model.Resource{Type: t, APIVersion: apiVersion, Plural: plural, Namespaced: namespaced, Removable: true}
+		s.Resources[t] = model.Resource{
+			Type: t, APIVersion: apiVersion, Plural: plural, Namespaced: namespaced, Removable: true,
+		}
 		s.APIVersions = append(s.APIVersions, apiVersion, apiVersion+"/"+t.Kind())
 	}
 }
@@ -118,9 +122,10 @@ func AddWebhook(name, resources string, services ...string) Change {
 	var entries []string
 	for _, service := range services {
 		namespace, serviceName, _ := strings.Cut(service, "/")
-		entries = append(entries, fmt.Sprintf(`{name: %s.example.com, clientConfig: {service: {namespace: %s, name: %[1]s}},
+		entries = append(entries,
+			fmt.Sprintf(`{name: %s.example.com, clientConfig: {service: {namespace: %s, name: %[1]s}},
 			rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: [%[3]s]}]}`,
-			serviceName, namespace, resources))
+				serviceName, namespace, resources))
 	}
 	return Add("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name,
 		"webhooks: ["+strings.Join(entries, ", ")+"]")
@@ -199,7 +204,9 @@ func Forbidden(t model.Type) Change {
 // Warned adds a warning event about an object.
 func Warned(pattern model.Pattern, reason, message string) Change {
 	return func(s *Scene) {
-		event := model.Event{Object: s.Named(pattern)[0].Key(), Reason: reason, Message: message, Count: 5, Last: s.Time}
+		event := model.Event{
+			Object: s.Named(pattern)[0].Key(), Reason: reason, Message: message, Count: 5, Last: s.Time,
+		}
 		s.Events = append(s.Events, event)
 	}
 }

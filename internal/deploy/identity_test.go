@@ -1,0 +1,71 @@
+package deploy
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
+)
+
+func TestChooseIdentity(t *testing.T) {
+	rules, now := sketch.Profile(t, "linkerd").Identity, time.Now()
+	generate := func() identity.Pair {
+		pair, err := identity.Generate("root", "issuer", now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return *pair
+	}
+	live, other := generate(), generate()
+	values := func(p identity.Pair) helm.Values {
+		v := helm.Values{}
+		for key, text := range map[string]string{
+			rules.AnchorValue: p.Anchor, rules.IssuerValue: p.Issuer, rules.IssuerKeyValue: p.IssuerKey,
+		} {
+			if text != "" && helm.SetText(v, key, text) != nil {
+				t.Fatal(key)
+			}
+		}
+		return v
+	}
+	running := heldIdentity{
+		running: true, anchorData: map[string][]byte{rules.AnchorDataKey: []byte(live.Anchor)},
+		issuerData: map[string][]byte{
+			rules.IssuerDataKey: []byte(live.Issuer), rules.IssuerKeyData: []byte(live.IssuerKey),
+		},
+	}
+	for name, c := range map[string]struct {
+		held           heldIdentity
+		given, earlier identity.Pair
+		want           string
+	}{
+		"none at all":                      {want: "generated"},
+		"none, but running":                {held: heldIdentity{running: true}, want: "missing"},
+		"the cluster's, over older values": {held: running, earlier: other, want: "live"},
+		"the flags', over the cluster's":   {held: running, given: other, want: "other"},
+		"half of one":                      {given: identity.Pair{Anchor: other.Anchor}, want: "incomplete"},
+		"halves of two": {
+			given: identity.Pair{Anchor: live.Anchor, Issuer: other.Issuer, IssuerKey: other.IssuerKey},
+			want:  "does not chain",
+		},
+		"another's key": {
+			held: running, given: identity.Pair{IssuerKey: other.IssuerKey}, want: "does not match",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			choice, err := chooseIdentity(rules, c.held, values(c.given), values(c.earlier), now)
+			got := fmt.Sprint(err)
+			if err == nil {
+				names := map[string]string{live.Issuer: "live", other.Issuer: "other", "missing": "missing"}
+				if choice.generated != nil {
+					names[choice.generated.Issuer] = "generated"
+				}
+				got = names[helm.Text(choice.values, rules.IssuerValue)]
+			}
+			sketch.Expect(t, got, c.want)
+		})
+	}
+}

@@ -1,0 +1,20 @@
+package undo
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/meshctl/meshctl/internal/testing/sketch"
+)
+
+func TestPrunedFields(t *testing.T) {
+	crd := sketch.Manifest(t, `{kind: CustomResourceDefinition, spec: {versions: [{name: v1, schema: {openAPIV3Schema:
+		{type: object, properties: {spec: {type: object, properties: {a: {type: string}}}}}}}]}}`)
+	for version, want := range map[string]string{"v1": "[spec.b]", "v2": "[]"} {
+		schema, err := SchemaOf(crd, version)
+		if got := fmt.Sprint(PrunedFields(sketch.Manifest(t, "{kind: K, spec: {a: x, b: x}, status: {c: x}}"),
+			schema)); err != nil || got != want {
+			t.Errorf("%s: %s, %v", version, got, err)
+		}
+	}
+}
