@@ -136,6 +136,7 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 		if o.CRD == nil || live == nil || slices.Contains(c.Omitted, live) {
 			continue
 		}
+		findings = append(findings, prunedFields(o)...)
 		lost := slices.DeleteFunc(slices.Clone(live.CRD.StoredVersions), func(version string) bool {
 			return slices.Contains(o.CRD.Versions, version)
 		})
@@ -155,6 +156,22 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 		}
 	}
 	return findings
+}
+
+func prunedFields(crd model.Rendered) model.Findings {
+	var losses []string
+	for _, key := range slices.SortedFunc(maps.Keys(crd.Pruned), model.Key.Compare) {
+		losses = append(losses, fmt.Sprintf("%s (%s)", key, prose.Some(crd.Pruned[key], 3)))
+	}
+	if len(losses) == 0 {
+		return nil
+	}
+	return model.Findings{offer(model.Finding{
+		Code: model.SettingLost, Severity: model.Blocker, Object: crd.Ref,
+		Message: fmt.Sprintf("This copy of CRD %s lacks fields that are in use, and the API server would drop them: "+
+			"%s.",
+			crd.Name, prose.Some(losses, examples)),
+	}.Advised("Take those fields out first."), model.Allow(model.SettingLost, "back them up and lose them"))}
 }
 
 // Abandoned blocks an upgrade that drops a Service which an APIService, webhook or CRD would go on calling.

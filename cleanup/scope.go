@@ -33,6 +33,16 @@ func (sc *Scope) OtherNamespaces() []string { return sc.Lodgings }
 // KeepNamespaces takes every namespace out of the scope.
 func (sc *Scope) KeepNamespaces() { sc.Homes, sc.Lodgings = nil, nil }
 
+// Spare takes some namespaces out of a release's scope.
+func (sc *Scope) Spare(namespaces []string) {
+	sc.Lodgings = slices.DeleteFunc(sc.Lodgings, func(name string) bool { return slices.Contains(namespaces, name) })
+}
+
+// Add widens a release's scope by another's, which must need no other guards.
+func (sc *Scope) Add(other *Scope) {
+	sc.Parts, sc.Lodgings = append(sc.Parts, other.Parts...), append(sc.Lodgings, other.Lodgings...)
+}
+
 // WholeMesh reports whether all of a mesh goes, with what it made at run time.
 func (sc *Scope) WholeMesh() bool { return sc.Mesh != nil && !sc.Partial && !sc.oneRelease }
 

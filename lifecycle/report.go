@@ -33,8 +33,12 @@ type Report struct {
 	Kept       []cleanup.Kept `json:"kept,omitempty"`
 	Notes      []string       `json:"notes,omitempty"`
 	Meshes     []MeshStatus   `json:"meshes,omitempty"`
-	Backup     string         `json:"backup,omitempty"`
-	PlanFile   string         `json:"planFile,omitempty"`
+	History    []MeshState    `json:"history,omitempty"`
+	// Document is an exported file, or a template's manifests.
+	Document string   `json:"document,omitempty"`
+	Images   []string `json:"images,omitempty"`
+	Backup   string   `json:"backup,omitempty"`
+	PlanFile string   `json:"planFile,omitempty"`
 	// AnchorKey is where the key of a newly generated trust anchor was saved.
 	AnchorKey string `json:"anchorKey,omitempty"`
 	Error     string `json:"error,omitempty"`
@@ -51,7 +55,11 @@ func newReport(command, cluster string, result *run.Result) *Report {
 
 // finish turns the end of an operation into what a caller gets.
 func (r *Runner) finish(command string, result *run.Result, err error) (*Report, error) {
-	report := newReport(command, r.engine.ClusterName, result)
+	return finish(command, r.engine.ClusterName, result, err)
+}
+
+func finish(command, cluster string, result *run.Result, err error) (*Report, error) {
+	report := newReport(command, cluster, result)
 	if err != nil {
 		report.Status, report.Error = Failed, err.Error()
 	}

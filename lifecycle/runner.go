@@ -22,6 +22,8 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
+const defaultTimeout = 5 * time.Minute
+
 // Options apply to every operation of a Runner. The zero value plans, and refuses to act for want of confirmation.
 type Options struct {
 	// ClusterName is how reports name the cluster. It defaults to the server's address.
@@ -94,7 +96,7 @@ func newEngine(config *rest.Config, o Options) (*run.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	timeout := cmp.Or(o.Timeout, 5*time.Minute)
+	timeout := cmp.Or(o.Timeout, defaultTimeout)
 	// Retries must be able to outlast a restart of the API server, however short the waits are meant to be.
 	client, err := cluster.New(config, max(timeout, 10*time.Second))
 	if err != nil {

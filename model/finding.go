@@ -56,6 +56,8 @@ const (
 	HandEdit            Code = "hand-edit"
 	SettingLost         Code = "setting-lost"
 	Retired             Code = "retired"
+	UnlistedComponent   Code = "unlisted-component"
+	Drift               Code = "drift"
 	GuessedVersion      Code = "guessed-version"
 
 	MissingProxy       Code = "missing-proxy"

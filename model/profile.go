@@ -167,6 +167,16 @@ type Injection struct {
 	PinAnnotation string `yaml:"pinAnnotation"`
 	// TrustAnnotation records the SHA-256 of the trust bundle that the proxy was given.
 	TrustAnnotation string `yaml:"trustAnnotation"`
+	// Images are those that only the injector's settings name.
+	Images []InjectedImage `yaml:"images"`
+}
+
+// InjectedImage says how an image's name is put together from a document in a ConfigMap.
+type InjectedImage struct {
+	ConfigMap Pattern `yaml:"configMap"`
+	DataKey   string  `yaml:"dataKey"`
+	// Image is a Go template over the document.
+	Image string `yaml:"image"`
 }
 
 // InjectionRule matches a pod and its namespace.

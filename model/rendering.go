@@ -66,6 +66,8 @@ type Rendered struct {
 	NewPods bool
 	// Immutable names a field that differs from the live object's and cannot be changed.
 	Immutable string
+	// Pruned holds the fields of a CRD's live instances that its schema has no place for.
+	Pruned map[Key][]string
 }
 
 // IdentityChange compares the identity that a mesh has with the one that it would get.

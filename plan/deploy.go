@@ -58,7 +58,7 @@ func Deploy(
 		}
 		d.changes = append(d.changes, c)
 		if c.Component.Role == model.RoleControlPlane {
-			plane = c
+			plane = cmp.Or(plane, c)
 		}
 	}
 	d.title(plane)
@@ -76,7 +76,11 @@ func Deploy(
 	for _, c := range d.changes {
 		var prior after
 		for _, other := range d.changes {
-			if m.Profile.DependsOn(c.Component.Name, other.Component.Name) {
+			dependent, needed := c.Component.Name, other.Component.Name
+			if placement.Reverse {
+				dependent, needed = needed, dependent
+			}
+			if m.Profile.DependsOn(dependent, needed) {
 				prior = append(prior, ready[other.Component.Name]...)
 			}
 		}
@@ -129,6 +133,9 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	profile, version := d.mesh.Profile, cmp.Or(plane.AppVersion, plane.ChartVersion)
 	subject := model.NamespaceRef(d.placement.Home)
 	switch p := d.placement; {
+	case p.Reverse:
+		d.plan.Title = fmt.Sprintf("Roll %s back to %s", profile.Name, version)
+		return
 	case p.Beside != nil:
 		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s",
 			profile.Name, version, d.req.Revision, p.Beside.Version)
@@ -143,6 +150,10 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)
 	}
 	for _, c := range d.changes {
+		if r := c.Existing; r != nil && c != plane && c.Component.Role == model.RoleControlPlane {
+			d.report(checks.VersionStep(profile, subject, cmp.Or(r.DeployedVersion, c.AppVersion), c.AppVersion,
+				profile.Versions.MaxStep))
+		}
 		// Older CRDs would prune fields from users' resources, whatever the control plane's version.
 		if r := c.Existing; r != nil && c.Component.Role == model.RoleCRDs && r.Status == "deployed" &&
 			!d.plan.Blocked() && checks.IsDowngrade(r.ChartVersion, c.ChartVersion) {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
 		len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
 		return true
 	}
+	if d.placement.Declared && slices.ContainsFunc(c.Losses, func(loss model.Loss) bool { return loss.Editor != "" }) {
+		return true
+	}
 	return d.req.Upgrade && slices.ContainsFunc(c.Objects, func(o model.Rendered) bool {
 		return !d.mesh.Profile.Certificates.Any(o.Object) &&
 			slices.ContainsFunc(d.inv.Certificates[o.Key()], func(held model.Certificate) bool {
@@ -35,6 +39,11 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		checks.Ownership(d.inv, c, d.req.Adopt), checks.DataSafety(d.inv, c))
 	for _, o := range c.Spared {
 		d.plan.Kept = append(d.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "dropped by the new chart"})
+	}
+	for _, crd := range c.Changed {
+		for _, key := range slices.SortedFunc(maps.Keys(crd.Pruned), model.Key.Compare) {
+			d.save(d.inv.Get(key))
+		}
 	}
 	steps := len(d.plan.Steps)
 	prior = d.crdFolder(c, prior)
@@ -181,7 +190,10 @@ func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 			step.Action = Upgrade
 			step.Reason = fmt.Sprintf("upgrade chart %s from %s to %s",
 				c.Component.Chart, r.ChartVersion, c.ChartVersion)
-			if r.ChartVersion == c.ChartVersion {
+			if d.placement.Reverse {
+				step.Reason = fmt.Sprintf("go back to an earlier revision, of chart %s %s", c.Component.Chart,
+					c.ChartVersion)
+			} else if r.ChartVersion == c.ChartVersion {
 				step.Reason = fmt.Sprintf("apply chart %s %s again", c.Component.Chart, c.ChartVersion)
 			}
 		}

@@ -41,6 +41,10 @@ type Placement struct {
 	Added []string
 	// Requested names the components that the request asks for, whether or not an earlier attempt has installed them.
 	Requested []string
+	// Declared is set if a file says what the releases are to be. A hand edit is then a reason to deploy one.
+	Declared bool
+	// Reverse is set if the releases go back to earlier revisions, which dependents do first.
+	Reverse bool
 }
 
 // Place decides the names and namespaces of the releases. An error means that the request does not fit the cluster.

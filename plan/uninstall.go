@@ -34,10 +34,19 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 	}
 	ledger := setting.Ledgers[b.plan.Subject]
 	scope.Resume(inv, ledger.Homes, ledger.OtherNamespaces(), ledger.Claimed)
+	if err := b.remove(scope, req, nil); err != nil {
+		return nil, err
+	}
+	return b.finish(), nil
+}
+
+// remove adds the teardown of a scope, with its findings.
+func (b *builder) remove(scope *cleanup.Scope, req UninstallRequest, prior after) error {
+	inv, setting, ledger := b.inv, b.setting, b.setting.Ledgers[b.plan.Subject]
 	req.Choices.Ignore = spellKinds(inv, req.Choices.Ignore)
 	r := cleanup.Remove(inv, scope, req.Choices)
 	if r.NamespaceGoes(setting.LockNamespace) {
-		return nil, fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; "+
+		return fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; "+
 			"choose another with --lock-namespace", setting.LockNamespace)
 	}
 	t := newTeardown(b, r, req.Force)
@@ -50,8 +59,8 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 		t.unmeshing, t.leaving = true, meshed
 		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))
 	}
-	t.build(nil)
-	return b.finish(), nil
+	t.build(prior)
+	return nil
 }
 
 func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*cleanup.Scope, *builder, error) {

@@ -19,6 +19,8 @@ type invocation struct {
 	settings []setting
 	args     []string
 	help     bool
+	// savedPlan is set once the argument has turned out to be one, to which no flag can be added.
+	savedPlan bool
 }
 
 // setting is a flag as given.
@@ -102,7 +104,7 @@ func parseArguments(words []string) (invocation, error) {
 
 // otherToolsWords are nearer in meaning than in spelling, by which "remove" would suggest its opposite, "restore".
 var otherToolsWords = map[string]string{
-	"remove": "uninstall", "delete": "uninstall", "destroy": "uninstall", "list": "status", "rollback": "restore",
+	"remove": "uninstall", "delete": "uninstall", "destroy": "uninstall", "list": "status", "undo": "restore",
 	"update": "upgrade",
 }
 
@@ -220,7 +222,7 @@ func (in *invocation) wantsJSON() bool {
 // with returns this command line with more flags, ready to paste.
 // It returns "" where that would repeat values, which can be secret.
 func (in *invocation) with(program string, more []string) string {
-	if in.command.name == "apply" {
+	if in.savedPlan {
 		return ""
 	}
 	words := slices.Concat(strings.Fields(program), []string{in.command.name}, in.args)

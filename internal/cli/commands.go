@@ -43,10 +43,7 @@ func commands() []command {
 		{
 			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure",
 			argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
-			flags: slices.Concat(chartFlags, []flag{
-				{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"},
-				{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"},
-			}),
+			flags: slices.Concat(chartFlags, []flag{restartFlag, noRollbackFlag}),
 			examples: []string{
 				"upgrade --version edge-26.8.3 --plan",
 				"upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart",
@@ -103,9 +100,49 @@ func commands() []command {
 			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
 		},
 		{
-			name: "apply", summary: "Carry out a saved plan", argsUsage: "PLAN-FILE", minArgs: 1, maxArgs: 1,
-			changes: true, run: operation(apply),
-			examples: []string{"uninstall linkerd --plan --out plan.json", "apply plan.json --yes"},
+			name: "apply", summary: "Make a mesh equal an installation file, or carry out a saved plan",
+			argsUsage: "FILE",
+			minArgs:   1, maxArgs: 1, changes: true, flags: applyFlags, run: operation(apply),
+			examples: []string{"apply mesh.yaml --plan", "apply mesh.yaml --prune", "apply plan.json --yes"},
+		},
+		{
+			name: "export", summary: "Write the installation file of what is installed", argsUsage: "[MESH]",
+			maxArgs: 1,
+			flags: []flag{
+				{name: "out", arity: single, usage: "save it to `FILE`"},
+				{name: "charts", arity: single, usage: "name `SOURCE` as the place of its charts"},
+			},
+			run: operation(export), examples: []string{"export --out mesh.yaml", "export istio"},
+		},
+		{
+			name: "diff", summary: "Compare the cluster with an installation file, or with its own releases",
+			argsUsage: "[FILE]", maxArgs: 1, flags: []flag{chartsFlag}, run: operation(diff),
+			examples: []string{"diff mesh.yaml", "diff"},
+		},
+		{
+			name: "template", summary: "Print the manifests of an installation file, with no cluster",
+			argsUsage: "FILE",
+			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"template mesh.yaml"},
+		},
+		{
+			name: "images", summary: "List the images that an installation file needs, with no cluster",
+			argsUsage: "FILE",
+			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"images mesh.yaml"},
+		},
+		{
+			name: "history", summary: "List a mesh's past states", argsUsage: "[MESH]", maxArgs: 1,
+			run:      operation(history),
+			examples: []string{"history", "history istio -o json"},
+		},
+		{
+			name: "rollback", summary: "Return every release of a mesh to a past state", argsUsage: "[MESH]",
+			maxArgs: 1,
+			changes: true, run: operation(rollback),
+			flags: []flag{
+				{name: "to", arity: single, usage: "return to state `N` of the history (default: the one before)"},
+				restartFlag,
+			},
+			examples: []string{"rollback --plan", "rollback linkerd --to 2 --restart"},
 		},
 		{
 			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1,

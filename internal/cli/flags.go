@@ -88,8 +88,12 @@ var crdsFlag = flag{
 	usage: "`POLICY` for CRDs that hold your resources: block (default), keep or delete",
 }
 
-var uninstallFlags = []flag{
+var uninstallFlags = slices.Concat([]flag{
 	{name: "release", arity: single, usage: "remove the Helm release `NAMESPACE/NAME` instead of a mesh"},
+	{name: "revision", arity: single, usage: "remove only the control plane of revision `NAME`"},
+}, removalFlags)
+
+var removalFlags = []flag{
 	{
 		name: "foreign", arity: single, values: []string{"block", "keep", "delete"},
 		usage: "`POLICY` for other software in the mesh's namespaces: block (default), keep or delete",
@@ -106,7 +110,6 @@ var uninstallFlags = []flag{
 		usage: "let `KIND/NAME` go with its namespace, as the platform's own; NAME may hold *",
 	},
 	{name: "no-hooks", usage: "skip the charts' delete hooks"},
-	{name: "revision", arity: single, usage: "remove only the control plane of revision `NAME`"},
 }
 
 var chartFlags = []flag{
@@ -114,7 +117,7 @@ var chartFlags = []flag{
 		name: "version", arity: single,
 		usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)",
 	},
-	{name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…"},
+	chartsFlag,
 	{name: "chart-version", arity: repeated, usage: "choose the chart of one component, as `COMPONENT:VERSION`"},
 	{name: "with", arity: repeated, usage: "add these `COMPONENTS`, separated by commas"},
 	{
@@ -125,5 +128,32 @@ var chartFlags = []flag{
 	{name: "set-string", arity: repeated, usage: "set [COMPONENT:]`KEY=TEXT`"},
 	{name: "set-file", arity: repeated, usage: "set [COMPONENT:]`KEY=FILE` to the file's content"},
 	{name: "revision", arity: single, usage: "the control plane's revision `NAME`, for a canary"},
-	{name: "adopt", usage: "take over, in place, objects that no Helm release owns"},
+	adoptFlag,
 }
+
+var (
+	chartsFlag = flag{
+		name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…",
+	}
+	adoptFlag      = flag{name: "adopt", usage: "take over, in place, objects that no Helm release owns"}
+	restartFlag    = flag{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"}
+	noRollbackFlag = flag{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"}
+)
+
+// pruneFlags are the choices of an uninstall, for the components that --prune removes.
+var pruneFlags = slices.Concat(removalFlags, forceFlags)
+
+var applyFlags = slices.Concat([]flag{
+	chartsFlag, adoptFlag, restartFlag, noRollbackFlag,
+	{name: "prune", usage: "remove the components that the file does not list, as uninstall would"},
+}, pruneFlags)
+
+var templateFlags = []flag{
+	chartsFlag,
+	{
+		name: "kube-version", arity: single,
+		usage: "render for this `VERSION` of Kubernetes (default " + defaultKubernetes + ")",
+	},
+}
+
+const defaultKubernetes = "1.34.0"

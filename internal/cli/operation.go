@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,10 +38,7 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		if err != nil {
 			return err
 		}
-		screen := ui.NewScreen(ui.Settings{
-			JSON: s.in.wantsJSON(), Verbose: s.Bool("verbose"), Manual: s.manual,
-			Command: func(flags []string) string { return s.in.with(s.name, flags) },
-		})
+		screen := s.screen()
 		ctx, stop := onInterrupt(screen.Stopping)
 		defer stop()
 		options.ClusterName, options.OnEvent = name, screen.Progress
@@ -52,15 +50,28 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 			return err
 		}
 		report, err := act(ctx, runner)
-		if errors.As(err, new(*lifecycle.InputError)) {
-			return errors.New(s.target().aim(err.Error()))
-		}
-		s.exit = exitCode(report, err)
-		if screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
-			s.exit = exitFailed
-		}
-		return nil
+		return s.finish(screen, report, err)
 	}
+}
+
+func (s *session) screen() *ui.Screen {
+	return ui.NewScreen(ui.Settings{
+		JSON: s.in.wantsJSON(), Verbose: s.Bool("verbose"), Manual: s.manual,
+		Document: slices.Contains([]string{"export", "template", "images"}, s.in.command.name),
+		Command:  func(flags []string) string { return s.in.with(s.name, flags) },
+	})
+}
+
+// finish shows how an operation ended, and sets the exit code.
+func (s *session) finish(screen *ui.Screen, report *lifecycle.Report, err error) error {
+	if errors.As(err, new(*lifecycle.InputError)) {
+		return errors.New(s.target().aim(err.Error()))
+	}
+	s.exit = exitCode(report, err)
+	if screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
+		s.exit = exitFailed
+	}
+	return nil
 }
 
 // onInterrupt cancels the context at the first signal, and exits at the second.
@@ -94,14 +105,17 @@ func exitCode(report *lifecycle.Report, err error) int {
 // ownFlags are the blockers that --allow does not accept, because they need a choice and not just consent.
 var ownFlags = map[model.Code]string{
 	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer",
-	model.StuckPod: "--force-pods",
+	model.StuckPod: "--force-pods", model.UnlistedComponent: "--prune",
 }
 
 func (s *session) options() (lifecycle.Options, error) {
 	options := lifecycle.Options{
-		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"), PlanFile: s.String("out"),
+		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"),
 		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
 		HelmDriver: os.Getenv("HELM_DRIVER"),
+	}
+	if s.in.command.changes {
+		options.PlanFile = s.String("out")
 	}
 	if text := s.String("timeout"); text != "" {
 		var err error

@@ -31,20 +31,26 @@ func (s *session) policy(name string, purged cleanup.Policy) cleanup.Policy {
 	return cmp.Or(cleanup.Policy(s.String(name)), cleanup.Block)
 }
 
-func uninstall(s *session) (call, error) {
-	req := plan.UninstallRequest{
-		Mesh: s.Args().First(), Namespace: s.String("namespace"), Revision: s.String("revision"), Force: s.force(),
-		NoHooks: s.Bool("no-hooks"),
+// removal reads the choices of an uninstall, without its target.
+func (s *session) removal() (req plan.UninstallRequest, err error) {
+	req = plan.UninstallRequest{
+		Force: s.force(), NoHooks: s.Bool("no-hooks"),
 		Choices: cleanup.Choices{
 			Foreign: s.policy("foreign", cleanup.Delete), CRDs: s.policy("crds", cleanup.Delete),
 			Workloads:     s.policy("workloads", cleanup.Unmesh),
 			KeepNamespace: s.Bool("keep-namespace"),
 		},
 	}
-	var err error
-	if req.Choices.Ignore, err = s.ignored(); err != nil {
+	req.Choices.Ignore, err = s.ignored()
+	return req, err
+}
+
+func uninstall(s *session) (call, error) {
+	req, err := s.removal()
+	if err != nil {
 		return nil, err
 	}
+	req.Mesh, req.Namespace, req.Revision = s.Args().First(), s.String("namespace"), s.String("revision")
 	req.Release = s.String("release")
 	if req.Release != "" {
 		if req.Mesh != "" || req.Revision != "" {
@@ -84,18 +90,6 @@ func repair(s *session) (call, error) {
 func cleanUp(s *session) (call, error) {
 	req := plan.CleanupRequest{CRDs: s.policy("crds", cleanup.Delete), Force: s.force()}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Cleanup(ctx, req) }, nil
-}
-
-func apply(s *session) (call, error) {
-	for _, name := range []string{"allow", "profile", "namespace"} {
-		if s.IsSet(name) {
-			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; "+
-				"a saved plan is carried out as it is", name)
-		}
-	}
-	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Apply(ctx, s.Args().First())
-	}, nil
 }
 
 func deploy(s *session) (call, error) {

@@ -63,7 +63,7 @@ func (t target) flagsFor(program, verb string) []string {
 		return t.connection
 	case program != "meshctl" || verb == "explain":
 		return nil
-	case verb == "status" || verb == "check":
+	case slices.Contains([]string{"status", "check", "diff", "export", "history"}, verb):
 		return slices.Concat(t.connection, t.profiles)
 	}
 	return slices.Concat(t.connection, t.profiles, t.locking)
@@ -78,7 +78,7 @@ func (t target) aimCommand(words []string) []string {
 
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
 var mentionedCommand = regexp.MustCompile(
-	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore)\b`)
+	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore|history|rollback|rotate)\b`)
 
 // aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
 // otherwise after its verb.

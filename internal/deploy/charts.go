@@ -55,12 +55,16 @@ func (in *Inputs) Fetch(ctx context.Context, want Wanted, timeout time.Duration)
 	return input.Bad(in.setAsideRetired(want.Mesh.Profile, want.Placement))
 }
 
+func (in *Inputs) chartOf(release model.Rendering) *helm.Chart {
+	return cmp.Or(in.Charts[release.Path()], in.Charts[release.Component.Chart])
+}
+
 func (in *Inputs) setAsideRetired(profile *model.Profile, placement *plan.Placement) error {
 	lead, all := in.Charts[profile.ControlPlane().Chart], placement.Releases
 	placement.Releases = nil
 	for _, release := range all {
 		switch c := release.Component; {
-		case in.Charts[c.Chart] != nil:
+		case in.chartOf(release) != nil:
 			placement.Releases = append(placement.Releases, release)
 		case lead != nil && checks.Lacks(profile, c, lead.AppVersion()):
 			placement.Retired = append(placement.Retired, release)
@@ -123,7 +127,9 @@ func (in *Inputs) fetch(want Wanted) (map[string]*helm.Chart, error) {
 	charts := map[string]*helm.Chart{profile.ControlPlane().Chart: lead}
 	for _, release := range want.Placement.Releases {
 		c := release.Component
-		switch version := in.chartVersions[c.Name]; {
+		switch own, version := want.Listed[release.Path()].ChartVersion, in.chartVersions[c.Name]; {
+		case own != "":
+			charts[release.Path()], err = source.Named(c.Chart, own)
 		case charts[c.Chart] != nil:
 		case version != "":
 			charts[c.Chart], err = source.Named(c.Chart, version)
@@ -194,12 +200,16 @@ func spellings(rules model.Versions, version string) []string {
 // Guesses warns of the charts that nothing firmly ties to the control plane's version.
 func (in *Inputs) Guesses(placement *plan.Placement) (findings model.Findings) {
 	for _, release := range placement.Releases {
-		if c := release.Component; in.Charts[c.Chart].Guessed {
+		if c := release.Component; in.chartOf(release).Guessed {
+			advice := "To choose its version, add --chart-version " + c.Name + ":VERSION."
+			if in.File != nil {
+				advice = "To choose its version, give the component a chartVersion."
+			}
 			findings = append(findings, model.Finding{
 				Code: model.GuessedVersion, Severity: model.Warning, Object: model.NamespaceRef(release.Namespace),
 				Message: fmt.Sprintf("That chart %s %s belongs with this control plane is a guess, "+
 					"from its date or its folder.", c.Chart, release.ChartVersion),
-			}.Advised("To choose its version, add --chart-version "+c.Name+":VERSION."))
+			}.Advised(advice))
 		}
 	}
 	return findings

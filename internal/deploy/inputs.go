@@ -17,6 +17,7 @@ import (
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
 )
 
 // maxValues is the limit on a values file, and on a file given as a value.
@@ -33,7 +34,10 @@ type Flags struct {
 // Inputs are the charts and values themselves, so that a saved plan can be applied anywhere.
 type Inputs struct {
 	Values []valueInput `json:"values,omitempty"`
-	// Charts are by name. The first look at the cluster says which are needed.
+	// File, if set, takes the place of Values and of the releases' earlier values.
+	File *installation.File `json:"file,omitempty"`
+	// Charts are by name or, where a file gives a release a version of its own, by the release's "namespace/name".
+	// The first look at the cluster says which are needed.
 	Charts map[string]*helm.Chart `json:"charts"`
 	// Installed are the charts of the running version, where an install without a record is adopted at another.
 	Installed map[string]*helm.Chart `json:"installed,omitempty"`
@@ -58,6 +62,9 @@ func (in *Inputs) Digests(revision string) (all, charts string, err error) {
 	withValues, without := sha256.New(), sha256.New()
 	both := json.NewEncoder(io.MultiWriter(withValues, without))
 	err = errors.Join(json.NewEncoder(withValues).Encode(in.Values), both.Encode(revision))
+	if in.File != nil {
+		err = errors.Join(err, json.NewEncoder(withValues).Encode(in.File))
+	}
 	for _, name := range slices.Sorted(maps.Keys(in.Charts)) {
 		err = errors.Join(err, both.Encode(in.Charts[name].Files))
 	}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -20,6 +22,8 @@ type Wanted struct {
 	plan.DeployRequest
 	Mesh      *cleanup.Mesh
 	Placement *plan.Placement
+	// Listed holds what an installation file says of each release, by "namespace/name".
+	Listed map[string]installation.Component
 }
 
 // Releases are the rendered releases of one install or upgrade.
@@ -40,18 +44,27 @@ func (in *Inputs) Render(
 ) (*Releases, error) {
 	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o}
 	for _, target := range want.Placement.Releases {
-		release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, in.Charts[target.Component.Chart])
+		release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, in.chartOf(target))
 		release.Profile = want.Mesh.Profile
 		release.Running = runningVersion(want.Mesh, target)
 		r.ByPath[target.Path()] = release
-		if err := r.inherit(ctx, v, want, release, in.Installed[target.Component.Chart]); err != nil {
-			return nil, err
+		if release.Existing == nil && release.Running != "" {
+			release.Installed = in.Installed[target.Component.Chart]
 		}
-		if err := r.layerValues(ctx, want, release, given[target.Component.Name]); err != nil {
+		values, err := given[target.Component.Name], error(nil)
+		if in.File != nil {
+			values, err = r.declare(in.File, want, release)
+		} else {
+			err = r.carry(ctx, v, want, release, values)
+		}
+		if err == nil {
+			err = r.identify(ctx, want, release, values)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	if err := r.render(ctx, want.Placement); err != nil {
+	if err := r.render(ctx, v.Inv, want.Placement); err != nil {
 		return nil, err
 	}
 	o.ReadCertificates(ctx, v.Inv.Snapshot, steadySecrets(v.Inv, want.Placement))
@@ -59,23 +72,29 @@ func (in *Inputs) Render(
 }
 
 // inherit gives a release without earlier values those of the control plane that it joins, or of what it adopts.
-// installed is the chart of the running version, or nil.
-func (r *Releases) inherit(
-	ctx context.Context, v observe.View, want Wanted, release *helm.Deployment, installed *helm.Chart,
-) error {
-	if beside := want.Placement.Beside; beside != nil && release.Component.Role == model.RoleControlPlane {
-		release.Values = v.Records.UserValues(beside.Release)
-		delete(release.Values, want.Mesh.Profile.Revisions.TagsValue)
+func (r *Releases) inherit(ctx context.Context, v observe.View, want Wanted, release *helm.Deployment) error {
+	if lead := cmp.Or(want.Placement.Plane, want.Placement.Beside); lead != nil && lead.Release != nil &&
+		release.Existing == nil {
+		values, overlay := v.Records.Settings(lead.Release)
+		release.Overlay.Registry = overlay.Registry
+		if release.Component.Role == model.RoleControlPlane {
+			release.Values, release.Overlay = values, overlay
+			delete(release.Values, want.Mesh.Profile.Revisions.TagsValue)
+		}
 	}
 	if release.Existing != nil || release.Running == "" {
 		return nil
 	}
-	release.Installed = installed
 	return r.recoverSettings(ctx, want.Mesh, want.Placement.Plane, release)
 }
 
-// layerValues puts over the earlier values what the profile implies, then the flags, then the identity.
-func (r *Releases) layerValues(ctx context.Context, want Wanted, release *helm.Deployment, given helm.Values) error {
+// carry puts over the earlier values what the profile implies, and then the flags.
+func (r *Releases) carry(
+	ctx context.Context, v observe.View, want Wanted, release *helm.Deployment, given helm.Values,
+) error {
+	if err := r.inherit(ctx, v, want, release); err != nil {
+		return err
+	}
 	profile := want.Mesh.Profile
 	implied, err := impliedValues(profile, want.Placement, release.Component, want.DeployRequest)
 	if err != nil {
@@ -84,7 +103,13 @@ func (r *Releases) layerValues(ctx context.Context, want Wanted, release *helm.D
 	release.Unasked = release.Values
 	release.UnreadValues = release.Chart.Unmentioned(given)
 	release.Values = helm.Merge(helm.Merge(release.Values, release.Chart.Nest(implied)), given)
-	r.Notes = append(r.Notes, leaveRetiredRegistries(profile, release)...)
+	r.Notes = append(r.Notes, leaveRetiredRegistries(profile, release, release.ChangesVersion())...)
+	return nil
+}
+
+// identify gives a control plane its identity. given are the values that the request names.
+func (r *Releases) identify(ctx context.Context, want Wanted, release *helm.Deployment, given helm.Values) error {
+	profile := want.Mesh.Profile
 	if release.Component.Role != model.RoleControlPlane || profile.Identity == nil {
 		return nil
 	}
@@ -106,12 +131,15 @@ func (r *Releases) layerValues(ctx context.Context, want Wanted, release *helm.D
 	return nil
 }
 
-func (r *Releases) render(ctx context.Context, placement *plan.Placement) error {
+func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, placement *plan.Placement) error {
 	var group errgroup.Group
 	for i, target := range placement.Releases {
 		group.Go(func() error {
 			release := r.ByPath[target.Path()]
 			err := release.Render(ctx)
+			if err == nil {
+				err = r.findPruned(ctx, inv, release)
+			}
 			placement.Releases[i] = release.Rendering
 			return err
 		})

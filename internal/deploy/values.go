@@ -105,12 +105,11 @@ func runningVersion(m *cleanup.Mesh, target model.Rendering) string {
 	return ""
 }
 
-// leaveRetiredRegistries points a release that gets a new version away from a default registry that is closing, and
-// says so.
-func leaveRetiredRegistries(profile *model.Profile, release *helm.Deployment) (notes []string) {
+// leaveRetiredRegistries points a release away from a default registry that is closing, and says so.
+func leaveRetiredRegistries(profile *model.Profile, release *helm.Deployment, mayMove bool) (notes []string) {
 	for _, retired := range profile.RetiredRegistries {
 		moved := helm.Values{}
-		if release.ChangesVersion() && release.Chart.DefaultsTo(release.Values, retired.Value, retired.Registry) &&
+		if mayMove && release.Chart.DefaultsTo(release.Values, retired.Value, retired.Registry) &&
 			helm.SetText(moved, retired.Value, retired.Replacement) == nil {
 			// This excuses no other change of an image, so it is no part of the request.
 			moved = release.Chart.Nest(moved)

@@ -24,6 +24,8 @@ type Limits struct {
 	Driver string
 	// MaxHistory is how many revisions a release keeps, or 0 for all.
 	MaxHistory int
+	// Job goes on each new revision, so that those of one run can be told to belong together.
+	Job string
 	// Omit are objects to leave out of the release.
 	Omit []model.Key
 	// MayPrune says whether an object that the new manifest lacks may be deleted. Helm itself would ask nobody.
@@ -69,9 +71,14 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revisi
 	if err := begin(nextRevision(newest)); err != nil {
 		return err
 	}
-	if unchanged && ahead.waiting() {
+	switch {
+	case d.repeats != nil:
+		if err = d.omit(limits.Omit); err == nil {
+			err = d.deployAgain(ctx, limits)
+		}
+	case unchanged && ahead.waiting():
 		err = ahead.finish(ctx)
-	} else {
+	default:
 		err = d.act(ctx, limits, func() error { return nil })
 	}
 	if err != nil || !d.installs() {
@@ -132,7 +139,7 @@ func RecordKind(driver string) string {
 
 // act runs Helm's action. rendered is called once the chart is, before anything is written; its error ends the action.
 func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() error) error {
-	config, link, err := d.configure(ctx, limits)
+	config, link, err := d.configure(ctx, limits, d.recordOverlay)
 	if err != nil {
 		return err
 	}
@@ -146,7 +153,18 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 		}
 		// Earlier steps may have added kinds meanwhile.
 		link.mapper.Reset()
-		return d.without(limits.Omit, manifest)
+		if d.Overlay.empty() {
+			return d.without(limits.Omit, manifest)
+		}
+		overlaid, err := d.rewrite(manifest.String(),
+			func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+				objects, _, err := d.Overlay.apply(objects)
+				return objects, err
+			})
+		if err != nil {
+			return nil, err
+		}
+		return d.without(limits.Omit, bytes.NewBufferString(overlaid))
 	})
 	if d.installs() {
 		install := action.NewInstall(config)
@@ -180,15 +198,19 @@ func (d *Deployment) Rollback(
 	if err := begin(nextRevision(newest)); err != nil {
 		return false, err
 	}
-	config, _, err := d.configure(ctx, limits)
+	config, _, err := d.configure(ctx, limits, nil)
 	if err != nil {
 		return false, err
 	}
+	return true, d.rollBack(config, revision, limits)
+}
+
+func (d *Deployment) rollBack(config *action.Configuration, revision int, limits Limits) error {
 	rollback := action.NewRollback(config)
 	rollback.Version = revision
 	rollback.Timeout = limits.Timeout
 	rollback.MaxHistory = limits.MaxHistory
-	return true, d.masked(rollback.Run(d.Release))
+	return d.masked(rollback.Run(d.Release))
 }
 
 // masked cleans Helm's errors, which can quote an object or a patch.

@@ -26,7 +26,7 @@ func (d *Deployment) HeadStart(ctx context.Context, limits Limits) (begin func()
 	// Values can hold templates too.
 	values, err := json.Marshal(d.Values)
 	recordsChange := d.Existing != nil && (d.Existing.Status != "deployed" || len(d.Outdated) > 0)
-	if err != nil || recordsChange || clusterCall.Match(values) || d.Chart.mayCall(clusterCall) {
+	if err != nil || recordsChange || d.repeats != nil || clusterCall.Match(values) || d.Chart.mayCall(clusterCall) {
 		return func() {}
 	}
 	h := &headStart{rendered: make(chan struct{}), turn: make(chan struct{}), ended: make(chan struct{})}

@@ -232,7 +232,8 @@ func (f *folder) offered(name string, _ []string) ([]offer, error) {
 }
 
 // Unmentioned returns the keys that no file of the chart has, and that are likely mistyped: any at the top level,
-// and below that, where maps can be free-form, those that nearly spell a default's.
+// and below that, where maps can be free-form, those that nearly spell a default's or that no template could
+// pass on.
 func (c *Chart) Unmentioned(values Values) (paths []string) {
 	var visit func(values, defaults Values, prefix string)
 	visit = func(values, defaults Values, prefix string) {
@@ -248,13 +249,23 @@ func (c *Chart) Unmentioned(values Values) (paths []string) {
 			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") &&
 				prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
 			if _, known := defaults[key]; unknown ||
-				nearMiss && !known && !c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
+				(nearMiss || len(defaults) > 0 && !c.passesOn(prefix)) && !known &&
+					!c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
 				paths = append(paths, prefix+key)
 			}
 		}
 	}
 	visit(values, unwrapped(c.defaults), "")
 	return paths
+}
+
+// passesOn reports whether a template may use whole the map at a path, or one around it, so that any key counts there.
+func (c *Chart) passesOn(prefix string) bool {
+	keys := strings.Split(regexp.QuoteMeta(strings.TrimSuffix(prefix, ".")), `\.`)
+	return keys[0] == "" || keys[0] == "global" || c.wrapped != nil ||
+		c.mentions(`(toYaml|Json|range|with|deepCopy|erge\w*|dict|include)\b[^}\n]*[."](`+strings.Join(keys, "|")+
+			`)[\s)|}"]|`+
+			`\.(`+strings.Join(keys, "|")+`)\s*\||\$[a-zA-Z]\w* :?= \S*\.(`+strings.Join(keys, "|")+`)[\s}]`)
 }
 
 func (c *Chart) mentions(pattern string) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 	// What differs between two renderings is generated, and no change.
 	// A first install into an empty place compares nothing.
 	again := func() (err error) {
-		if d.Chart.mayCall(varyingCall) {
+		if d.repeats == nil && d.Chart.mayCall(varyingCall) {
 			second, err = d.render(ctx, options, true)
 		}
 		return err
@@ -77,7 +78,7 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 			rendered.Diff = d.mask.diff(restrict(live[key], o), o, twin[key])
 			rendered.Immutable = immutableChange(live[key], o)
 		case was[key] != nil && d.snapshot.Get(key) != nil:
-			rendered.Diff = d.mask.diff(was[key], o, twin[key])
+			rendered.Diff = d.mask.diff(d.comparable(was[key]), d.comparable(o), twin[key])
 			rendered.Immutable = immutableChange(was[key], o)
 		}
 		if installed := cmp.Or(live[key], was[key]); installed != nil && key.Type.RunsPods() {
@@ -190,3 +191,25 @@ func immutableChange(was, now *unstructured.Unstructured) string {
 
 // CRD returns a CRD from the chart's crds/ folder.
 func (d *Deployment) CRD(key model.Key) *unstructured.Unstructured { return d.crds[key].DeepCopy() }
+
+// fluxMarks are the labels that Flux adds to every object.
+const fluxMarks model.Pattern = "helm.toolkit.fluxcd.io/*"
+
+// comparable takes from an object what only says that Flux installed it, which is no difference from a file.
+func (d *Deployment) comparable(o *unstructured.Unstructured) *unstructured.Unstructured {
+	_, build, _ := strings.Cut(d.base.Chart.Metadata.Version, "+")
+	marks := o.GetLabels()
+	maps.DeleteFunc(marks, func(key, _ string) bool { return fluxMarks.Matches(key) })
+	if !d.Declared || len(marks) == len(o.GetLabels()) && build == "" {
+		return o
+	}
+	o = o.DeepCopy()
+	o.SetLabels(marks)
+	if len(marks) == 0 {
+		o.SetLabels(nil)
+	}
+	if build != "" {
+		apiobject.ReplaceText(o, strings.NewReplacer("+"+build, "", "_"+build, "").Replace)
+	}
+	return o
+}

@@ -8,6 +8,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -46,7 +47,10 @@ func (g *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 }
 
 // configure makes a configuration for one action; Helm's actions change theirs.
-func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Configuration, *connection, error) {
+// amend, unless nil, may change the new revision before anything is written.
+func (d *Deployment) configure(
+	ctx context.Context, limits Limits, amend func(*release.Release) error,
+) (*action.Configuration, *connection, error) {
 	useHelmsFieldManager()
 	g := &connection{config: d.client.Config(ctx), namespace: d.Namespace}
 	direct, err := discovery.NewDiscoveryClientForConfig(g.config)
@@ -60,6 +64,7 @@ func (d *Deployment) configure(ctx context.Context, limits Limits) (*action.Conf
 		func(string, ...any) {}); err != nil {
 		return nil, nil, err
 	}
+	config.Releases.Driver = stamping{config.Releases.Driver, limits, amend}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
 	guarded := &guardedClient{

@@ -24,12 +24,7 @@ type manifest = map[model.Key]*unstructured.Unstructured
 // compareWithLive finds what deploying would overwrite in the live objects, and whether anybody asked for that.
 func (d *Deployment) compareWithLive(ctx context.Context) error {
 	d.Losses, d.ProxySettings, d.patches = nil, nil, map[model.Key]cluster.Patch{}
-	var stored []manifest
-	for _, revision := range d.inForce() {
-		objects, _ := d.parse(modernise(d.snapshot, revision.Manifest))
-		stored = append(stored, byKey(objects))
-	}
-	rendered := byKey(d.first.objects)
+	stored, rendered := d.storedManifests(), byKey(d.first.objects)
 	live, err := d.readLive(ctx, rendered, stored)
 	if err != nil {
 		return err
@@ -81,6 +76,17 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 		d.note(ref, w, rendered[key] == nil)
 	}
 	return ctx.Err()
+}
+
+// storedManifests parses the revisions that are in force.
+func (d *Deployment) storedManifests() []manifest {
+	if d.stored == nil {
+		for _, revision := range d.inForce() {
+			objects, _ := d.parse(modernise(d.snapshot, revision.Manifest))
+			d.stored = append(d.stored, byKey(objects))
+		}
+	}
+	return d.stored
 }
 
 // inForce returns the revisions whose objects can be in the cluster, the one that Helm upgrades from first.
@@ -160,7 +166,8 @@ func fieldsOf(matches []model.FieldMatch, ref model.Ref) model.Pattern {
 // note adds an object's losses to the rendering. A CRD's schema is the chart's alone, so only a hand edit counts there.
 func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 	for _, c := range w.Losses() {
-		if c.Editor == "" && ref.Type() == model.TypeCRD || dropped && c.Was == nil {
+		// All that a repeated revision changes has been asked for.
+		if c.Editor == "" && (ref.Type() == model.TypeCRD || d.repeats != nil) || dropped && c.Was == nil {
 			continue
 		}
 		d.Losses = append(d.Losses, model.Loss{

@@ -16,10 +16,10 @@ import (
 func (d *Deployment) renderUnasked(ctx context.Context) func() manifest {
 	return sync.OnceValue(func() manifest {
 		loaded, err := d.Chart.load()
-		if err != nil || sameValues(d.Unasked, d.Values) {
+		if err != nil || sameValues(d.Unasked, d.Values) && d.Overlay.same(d.base.overlay()) {
 			return nil
 		}
-		out, err := d.renderChart(ctx, loaded, d.Unasked, d.options)
+		out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), d.options)
 		if err != nil {
 			return nil
 		}
@@ -46,7 +46,7 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			options := chartutil.ReleaseOptions{
 				Revision: model.RevisionOf(d.base.source), IsInstall: asInstall, IsUpgrade: !asInstall,
 			}
-			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, options)
+			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)
 			if err != nil {
 				return nil
 			}
@@ -65,7 +65,7 @@ func (d *Deployment) renderInstalled(ctx context.Context) []manifest {
 	if err != nil {
 		return nil
 	}
-	out, err := d.renderChart(ctx, loaded, d.Unasked, d.options)
+	out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), d.options)
 	if err != nil {
 		return nil
 	}

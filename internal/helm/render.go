@@ -33,12 +33,19 @@ type Deployment struct {
 	// Installed is the chart of that version, if there is no release and the source has it.
 	Installed *Chart
 	Profile   *model.Profile
+	// Overlay starts as the release's own.
+	Overlay Overlay
+	// Declared is set if a file gives all the values. Those that only spell the release's otherwise are then no change.
+	Declared bool
+	// UnusedPatches numbers from 1 the patches that select no object.
+	UnusedPatches []int
 
 	client   *cluster.Client
 	snapshot *model.Snapshot
 	// history holds the existing release's live revisions, newest first; base is the one that Helm would upgrade from.
 	history []*record
 	base    *record
+	stored  []manifest
 	crds    map[model.Key]*unstructured.Unstructured
 	mask    *mask
 	// options, first and second are those of the latest comparison. second is nil unless the chart can generate values.
@@ -49,6 +56,8 @@ type Deployment struct {
 	// patches holds what Helm would send for each live object.
 	patches map[model.Key]cluster.Patch
 	ahead   *headStart
+	// repeats takes the place of the chart, if a stored revision is deployed again.
+	repeats *repetition
 }
 
 // ChartError is a fault in a chart or its values.
@@ -67,17 +76,15 @@ func (records *Records) NewDeployment(
 		if last := d.history[len(d.history)-1]; model.RevisionOf(last.source) == target.Existing.DeployedRevision {
 			d.base = last
 		}
-		d.Values = Merge(nil, d.base.Config)
+		d.Values, d.Overlay = d.base.userValues(), d.base.overlay()
 	}
 	return d
 }
 
-// UserValues returns what the user gave a release's newest revision.
-func (records *Records) UserValues(r *model.Release) Values {
-	if live := records.live[r]; len(live) > 0 {
-		return Merge(nil, live[0].Config)
-	}
-	return Values{}
+// Settings returns what the user gave a release's last good revision or, without one, its newest.
+func (records *Records) Settings(r *model.Release) (Values, Overlay) {
+	d := records.NewDeployment(nil, nil, model.Rendering{Existing: r}, nil)
+	return d.Values, d.Overlay
 }
 
 // output is one rendering of a chart.
@@ -85,11 +92,16 @@ type output struct {
 	objects, crds []*unstructured.Unstructured
 	// running are the hooks that this install or upgrade runs.
 	hooks, running []*unstructured.Unstructured
+	unusedPatches  []int
 }
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to
 // install.
 func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOptions, twin bool) (*output, error) {
+	if d.repeats != nil {
+		objects, err := d.parse(d.repeats.manifest)
+		return &output{objects: objects}, err
+	}
 	loaded, err := d.Chart.load()
 	if err != nil {
 		return nil, err
@@ -97,11 +109,11 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	if twin {
 		rewriteActions(loaded, withShiftedClock)
 	}
-	return d.renderChart(ctx, loaded, d.Values, options)
+	return d.renderChart(ctx, loaded, d.Values, d.Overlay, options)
 }
 
 func (d *Deployment) renderChart(
-	ctx context.Context, loaded *chart.Chart, values Values, options chartutil.ReleaseOptions,
+	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options chartutil.ReleaseOptions,
 ) (*output, error) {
 	rewriteActions(loaded, withQuickKeys)
 	values = Merge(nil, values)
@@ -120,7 +132,11 @@ func (d *Deployment) renderChart(
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := engine.New(d.client.Config(ctx)).Render(loaded, input)
+	var renderer engine.Engine
+	if d.client != nil {
+		renderer = engine.New(d.client.Config(ctx))
+	}
+	rendered, err := renderer.Render(loaded, input)
 	if err != nil {
 		return nil, err
 	}
@@ -146,12 +162,16 @@ func (d *Deployment) renderChart(
 	}
 	for _, hook := range hooks {
 		objects, _ := d.parse(hook.Manifest)
-		out.hooks = append(out.hooks, objects...)
+		out.hooks = append(out.hooks, overlay.mirrorImages(objects)...)
 		if slices.ContainsFunc(hook.Events, d.runsHook) {
 			out.running = append(out.running, objects...)
 		}
 	}
-	return out, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	out.objects, out.unusedPatches, err = overlay.apply(out.objects)
+	return out, err
 }
 
 func (d *Deployment) runsHook(event release.HookEvent) bool {
@@ -180,10 +200,36 @@ func (d *Deployment) installs() bool { return d.Existing == nil || !d.Existing.E
 
 // Render fills in the Rendering from the chart and the values. It only reads the cluster.
 func (d *Deployment) Render(ctx context.Context) error {
+	if d.repeats == nil {
+		d.applyRegistry()
+	}
 	if err := d.compareWithRecord(ctx); err != nil {
 		return err
 	}
+	d.UnusedPatches = d.first.unusedPatches
 	return d.compareWithLive(ctx)
+}
+
+func (d *Deployment) applyRegistry() {
+	d.Unasked, _ = d.Chart.mirror(d.Unasked, d.base.overlay().Registry)
+	d.Values, d.Overlay.Mirrored = d.Chart.mirror(d.Values, d.Overlay.Registry)
+}
+
+// differs reports whether the chart's version, the values or the overlay are not the deployed revision's.
+func (d *Deployment) differs() bool {
+	was, now, overlay := d.base.Chart.Metadata, d.Chart.metadata, d.base.overlay()
+	if !d.Declared {
+		return was.Version != now.Version || was.AppVersion != now.AppVersion || !overlay.same(d.Overlay) ||
+			!sameValues(Merge(nil, d.base.Config), d.Values)
+	}
+	// Patches that another tool has applied are no change. The manifests tell whether these do the same.
+	sameOverlay := overlay.same(d.Overlay) || overlay.empty() && d.Overlay.Registry == ""
+	if withoutBuild(was.Version) != withoutBuild(now.Version) || was.AppVersion != now.AppVersion || !sameOverlay ||
+		len(d.Chart.differingValues(d.base.Config, d.Values)) > 0 {
+		return true
+	}
+	d.Values = Merge(nil, d.base.Config)
+	return false
 }
 
 func (d *Deployment) compareWithRecord(ctx context.Context) error {
@@ -202,11 +248,12 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		return d.compare(ctx, next)
 	}
 	d.mask.learnValues(d.base.Config)
+	if d.repeats != nil {
+		d.Wraps, d.Differs = d.Wrapped, d.differs()
+		return d.compare(ctx, next)
+	}
 	d.noteCarriedValues()
-	was := d.base.Chart.Metadata
-	d.Differs = was.Version != metadata.Version || was.AppVersion != metadata.AppVersion ||
-		!sameValues(Merge(nil, d.base.Config), d.Values)
-	if !d.Differs {
+	if d.Differs = d.differs(); !d.Differs {
 		// Some templates differ between an install and an upgrade, which is no reason for one.
 		revision := model.RevisionOf(d.base.source)
 		for _, asInstall := range []bool{revision == 1, revision != 1} {

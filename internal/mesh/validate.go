@@ -9,27 +9,31 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/meshctl/meshctl/internal/images"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/shape"
 	"github.com/meshctl/meshctl/model"
 )
 
 const maxComponents = 20
 
+type document struct{ *shape.Document }
+
 // validate checks what the shape cannot, and fills in the defaults.
-func (d *document) validate(p *model.Profile) error {
+func (d document) validate(p *model.Profile) error {
 	switch {
 	case p.APIVersion == "":
-		return d.mistake("apiVersion", "missing; write "+apiVersion)
+		return d.Mistake("apiVersion", "missing; write "+shape.APIVersion)
 	case p.Kind != "Profile":
-		return d.mistake("kind", "must be Profile")
+		return d.Mistake("kind", "must be Profile")
 	case len(validation.IsDNS1123Label(p.Name)) > 0:
-		return d.mistake("name", "must be given, in lower-case letters, digits and hyphens")
+		return d.Mistake("name", "must be given, in lower-case letters, digits and hyphens")
 	case len(p.Components) > maxComponents:
-		return d.mistake("components", fmt.Sprintf("more than %d", maxComponents))
+		return d.Mistake("components", fmt.Sprintf("more than %d", maxComponents))
 	case p.Revisions != nil && (p.Revisions.Label == "" || p.Revisions.Default == ""):
-		return d.mistake("revisions", "needs label and default")
+		return d.Mistake("revisions", "needs label and default")
 	case p.Injection.Ambient != nil && !narrows(p.Injection.Ambient.Enrolled):
-		return d.mistake("injection.ambient.enrolled", "would match every pod")
+		return d.Mistake("injection.ambient.enrolled", "would match every pod")
 	}
 	p.Title = cmp.Or(p.Title, p.Name)
 	if err := d.validateComponents(p); err != nil {
@@ -39,13 +43,18 @@ func (d *document) validate(p *model.Profile) error {
 		"runtime.home": p.Runtime.Home, "runtime.anywhere": p.Runtime.Anywhere, "names": p.Names,
 	}
 	for i, c := range p.Components {
-		claims[fmt.Sprintf("components[%d].anchors", i)], claims[fmt.Sprintf("components[%d].markers",
-			i)] = c.Anchors, c.Markers
+		claims[fmt.Sprintf("components[%d].anchors", i)] = c.Anchors
+		claims[fmt.Sprintf("components[%d].markers", i)] = c.Markers
+	}
+	for i, injected := range p.Injection.Images {
+		if _, err := images.Template(injected); err != nil {
+			return d.Mistake(fmt.Sprintf("injection.images[%d].image", i), err.Error())
+		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(claims)) {
 		for i, m := range claims[path] {
 			if problem := checkClaim(p, m, strings.HasPrefix(path, "runtime")); problem != "" {
-				return d.mistake(fmt.Sprintf("%s[%d]", path, i), problem)
+				return d.Mistake(fmt.Sprintf("%s[%d]", path, i), problem)
 			}
 		}
 	}
@@ -70,7 +79,7 @@ func checkClaim(p *model.Profile, m model.Match, runtime bool) string {
 	return ""
 }
 
-func (d *document) validateComponents(p *model.Profile) error {
+func (d document) validateComponents(p *model.Profile) error {
 	roles := []string{"crds", "control-plane", "extension", "gateway", "node-proxy", "cni"}
 	var names []string
 	planes := 0
@@ -78,15 +87,15 @@ func (d *document) validateComponents(p *model.Profile) error {
 		c, path := &p.Components[i], fmt.Sprintf("components[%d]", i)
 		switch {
 		case len(validation.IsDNS1123Label(c.Name)) > 0:
-			return d.mistake(path+".name", "must be given, in lower-case letters, digits and hyphens")
+			return d.Mistake(path+".name", "must be given, in lower-case letters, digits and hyphens")
 		case slices.Contains(names, c.Name):
-			return d.mistake(path+".name", "another component has this name")
+			return d.Mistake(path+".name", "another component has this name")
 		case !slices.Contains(roles, string(c.Role)):
-			return d.mistake(path+".role", prose.Unknown("role", string(c.Role), roles))
+			return d.Mistake(path+".role", prose.Unknown("role", string(c.Role), roles))
 		case c.Chart == "":
-			return d.mistake(path+".chart", "missing")
+			return d.Mistake(path+".chart", "missing")
 		case len(validation.IsDNS1123Label(c.Namespace)) > 0:
-			return d.mistake(path+".namespace", "must be the name of a namespace")
+			return d.Mistake(path+".namespace", "must be the name of a namespace")
 		case c.Role == model.RoleControlPlane:
 			planes++
 		}
@@ -94,18 +103,18 @@ func (d *document) validateComponents(p *model.Profile) error {
 		c.Release = cmp.Or(c.Release, c.Chart)
 	}
 	if planes != 1 {
-		return d.mistake("components", "exactly one must have the role control-plane")
+		return d.Mistake("components", "exactly one must have the role control-plane")
 	}
 	for i, c := range p.Components {
 		for j, name := range c.With {
 			if !slices.Contains(names, name) {
-				return d.mistake(fmt.Sprintf("components[%d].with[%d]", i, j), prose.Unknown("component", name, names))
+				return d.Mistake(fmt.Sprintf("components[%d].with[%d]", i, j), prose.Unknown("component", name, names))
 			}
 		}
 		// Naming only earlier components rules out a cycle.
 		for j, name := range c.Needs {
 			if !slices.Contains(names[:i], name) {
-				return d.mistake(fmt.Sprintf("components[%d].needs[%d]", i, j),
+				return d.Mistake(fmt.Sprintf("components[%d].needs[%d]", i, j),
 					prose.Unknown("earlier component", name, names[:i]))
 			}
 		}

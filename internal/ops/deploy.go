@@ -3,21 +3,13 @@ package ops
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/meshctl/meshctl/checks"
-	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -73,7 +65,14 @@ func (d *Deploy) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	if err != nil {
 		return nil, input.Bad(err)
 	}
-	releases, err := d.render(ctx, now, deploy.Wanted{DeployRequest: d.DeployRequest, Mesh: m, Placement: placement})
+	return d.stage(ctx, now, deploy.Wanted{DeployRequest: d.DeployRequest, Mesh: m, Placement: placement}, nil)
+}
+
+// stage renders the releases and plans them. more, unless nil, adds to the plan.
+func (d *Deploy) stage(
+	ctx context.Context, now *run.Situation, want deploy.Wanted, more func(*plan.Plan),
+) (*run.Stage, error) {
+	releases, err := d.render(ctx, now, want)
 	if err != nil {
 		return nil, err
 	}
@@ -81,22 +80,43 @@ func (d *Deploy) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	if err != nil {
 		return nil, err
 	}
-	if earlier := now.Earlier[m.Profile.Name]; isOtherJob(earlier, digest, chartsDigest) {
-		now.Earlier[m.Profile.Name] = &store.Record{Started: now.Inv.Time, AnchorKey: earlier.AnchorKey}
-		delete(now.Setting.Ledgers, m.Profile.Name)
+	name := want.Mesh.Profile.Name
+	if earlier := now.Earlier[name]; isOtherJob(earlier, digest, chartsDigest) {
+		now.Earlier[name] = &store.Record{Started: now.Inv.Time, AnchorKey: earlier.AnchorKey}
+		delete(now.Setting.Ledgers, name)
 	}
-	stage := now.Plan(ctx, releases.DryRun, func() *plan.Plan {
-		return plan.Deploy(now.Inv, m, d.DeployRequest, placement, releases.Identity, now.Setting)
-	})
-	stage.Plan.Notes = append(stage.Plan.Notes, releases.Notes...)
-	stage.Plan.Findings = append(stage.Plan.Findings, d.Guesses(placement)...)
-	stage.Releases = releases.ByPath
+	stage := planReleases(ctx, now, want, releases, more)
+	stage.Plan.Findings = append(stage.Plan.Findings, d.Guesses(want.Placement)...)
 	stage.Digest, stage.ChartsDigest = digest, chartsDigest
-	stage.ClosingLook = d.prove
+	return stage, nil
+}
+
+// planReleases makes the stage that deploys rendered releases, and proves the result.
+func planReleases(
+	ctx context.Context, now *run.Situation, want deploy.Wanted, releases *deploy.Releases, more func(*plan.Plan),
+) *run.Stage {
+	stage := now.Plan(ctx, releases.DryRun, func() *plan.Plan {
+		p := plan.Deploy(now.Inv, want.Mesh, want.DeployRequest, want.Placement, releases.Identity, now.Setting)
+		if more != nil {
+			more(p)
+		}
+		return p
+	})
+	p := stage.Plan
+	p.Notes = append(p.Notes, releases.Notes...)
+	for _, target := range want.Placement.Releases {
+		for _, f := range deploy.Warnings(releases.ByPath[target.Path()]) {
+			if !slices.ContainsFunc(p.Findings, func(known model.Finding) bool { return known.Message == f.Message }) {
+				p.Findings = append(p.Findings, f)
+			}
+		}
+	}
+	p.Findings.Accept(now.Allow)
+	stage.Releases, stage.ClosingLook = releases.ByPath, prover(want.DeployRequest).prove
 	if generated := releases.Generated; generated != nil {
 		stage.AnchorKey = generated.AnchorKey + generated.Anchor
 	}
-	return stage, nil
+	return stage
 }
 
 func (d *Deploy) render(ctx context.Context, now *run.Situation, want deploy.Wanted) (*deploy.Releases, error) {
@@ -108,13 +128,13 @@ func (d *Deploy) render(ctx context.Context, now *run.Situation, want deploy.Wan
 	if err := d.Fetch(ctx, want, now.Timeout); err != nil {
 		return nil, err
 	}
-	if !d.Upgrade && plane != nil && plane.Release != nil && plane.Release.DeployedVersion != "" {
+	if !want.Upgrade && plane != nil && plane.Release != nil && plane.Release.DeployedVersion != "" {
 		if offered := d.Charts[plane.Component.Chart].AppVersion(); offered != "" && offered != plane.Running() {
 			return nil, input.Badf("%s %s is installed already; meshctl upgrade takes it to %s",
 				profile.Name, plane.Running(), offered)
 		}
 	}
-	if d.Restart {
+	if want.Restart {
 		now.GatherEvidence(ctx, now.Inv, want.Mesh, nil, "")
 	}
 	return d.Render(ctx, now.Observer, now.View, want, given)
@@ -133,91 +153,4 @@ func isOtherJob(earlier *store.Record, digest, chartsDigest string) bool {
 		}
 	}
 	return true
-}
-
-// proof is what one fresh look after a deployment has shown.
-type proof struct {
-	observe.View
-	// faults fail the run if they are errors. findings and notes are for the report.
-	faults, findings model.Findings
-	notes            []string
-	proxyVersions    []string
-}
-
-// prove ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
-func (d *Deploy) prove(ctx context.Context, t *steps.Task, _ []model.Target) error {
-	var last proof
-	look := observe.Look{Types: cluster.DetailedTypes, Manifests: true}
-	err := t.UntilAnswering(ctx, func() (model.Findings, error) {
-		err := t.Inspect(ctx, look, func(now observe.View) (err error) {
-			last, err = d.probe(ctx, t, now)
-			return err
-		})
-		return last.faults, err
-	})
-	if err != nil {
-		return err
-	}
-	t.Report.AddFindings(last.findings...)
-	t.Report.AddNotes(last.notes...)
-	t.Prove(last.proxyVersions)
-	if err := confirmSettings(ctx, t, last.View); err != nil {
-		return err
-	}
-	unproved := slices.ContainsFunc(last.findings, func(f model.Finding) bool { return f.Code == model.Unverified })
-	if unproved && len(t.Plan.Ledger.Rolling) > 0 && !slices.Contains(t.Allow, model.Unverified) {
-		return errors.New("the upgrade is done, but injection is unverified, so no workload was restarted; " +
-			"--allow unverified restarts them regardless")
-	}
-	return nil
-}
-
-func (d *Deploy) probe(ctx context.Context, t *steps.Task, now observe.View) (proof, error) {
-	m, err := t.FindMesh(now, t.Plan.Subject)
-	if err != nil {
-		return proof{}, err
-	}
-	inv, injectors := now.Inv, m.Injectors(now.Inv)
-	t.GatherEvidence(ctx, inv, m, injectors, "")
-	p := proof{View: now, proxyVersions: checks.InjectedVersions(inv, m)}
-	p.findings, p.notes = checks.Injection(inv, m)
-	orphans := verify.NewOrphans(t.Before.Inv, inv, t.Saved(), t.Allow)
-	p.faults = slices.Concat(p.findings, checks.Webhooks(inv, m, injectors), orphans)
-	if !d.Upgrade && len(t.Plan.Ledger.ProxySettings) == 0 {
-		return p, nil
-	}
-	upgrade := verify.Upgrade{Ledger: t.Plan.Ledger, Revision: d.Revision}
-	for path, release := range t.Releases {
-		upgrade.Releases = append(upgrade.Releases, path)
-		if release.Component.Role == model.RoleControlPlane && release.ChangesVersion() {
-			upgrade.NewVersion = true
-		}
-	}
-	outdated, note := upgrade.OldProxies(inv, m)
-	p.findings = append(p.findings, outdated...)
-	p.notes = append(p.notes, note)
-	return p, nil
-}
-
-// confirmSettings is the second witness: Helm's records and the live objects, read afresh, must say what was meant.
-func confirmSettings(ctx context.Context, t *steps.Task, now observe.View) error {
-	faults := 0
-	for _, path := range slices.Sorted(maps.Keys(t.Begun())) {
-		if t.Releases[path] == nil {
-			continue
-		}
-		unmet, err := t.Releases[path].Unmet(ctx, now.Inv.Snapshot, now.Records)
-		if err != nil {
-			return fmt.Errorf("read the settings in force: %w", err)
-		}
-		for _, loss := range unmet {
-			t.Report.AddFindings(verify.Unmet(loss))
-			faults++
-		}
-	}
-	if faults > 0 {
-		return fmt.Errorf("the releases are written, but the cluster differs from them in %s",
-			prose.Count(faults, "place"))
-	}
-	return nil
 }

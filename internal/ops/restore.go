@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
@@ -131,23 +130,11 @@ func findPruned(ctx context.Context, now *run.Situation, b *store.Restoring) (ma
 			len(now.Inv.OfType(s.CRD.Type)) == 0 {
 			continue
 		}
-		of := model.Ref{APIVersion: now.Inv.Resources[s.CRD.Type].APIVersion, Kind: s.CRD.Type.Kind()}
-		if slices.Contains(live.CRD.Served, s.CRD.Storage) {
-			of.APIVersion = s.CRD.Type.Group() + "/" + s.CRD.Storage
-		}
-		schema, err := undo.SchemaOf(b.Objects[s.Index].Content(), path.Base(of.APIVersion))
+		more, err := now.Pruned(ctx, now.Inv, live, b.Objects[s.Index].Content())
 		if err != nil {
-			return nil, fmt.Errorf("read the saved schema of %s: %w", s.Ref, err)
+			return nil, err
 		}
-		instances, err := now.Client.GetEvery(ctx, of)
-		if err != nil {
-			return nil, fmt.Errorf("compare the instances of %s with its saved schema: %w", s.Ref, err)
-		}
-		for _, o := range instances {
-			if fields := undo.PrunedFields(o, schema); len(fields) > 0 {
-				pruned[apiobject.RefOf(o).Key()] = fields
-			}
-		}
+		maps.Copy(pruned, more)
 	}
 	return pruned, nil
 }

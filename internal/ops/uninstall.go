@@ -11,7 +11,6 @@ import (
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/verify"
-	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
@@ -50,12 +49,12 @@ func (u *Uninstall) Next(ctx context.Context, now *run.Situation) (*run.Stage, e
 		return nil, err
 	}
 	stage.Followed = verify.Collected(now.Inv, stage.Plan)
-	stage.ClosingLook = u.confirmNothingLeft
+	stage.Removed = u.confirmNothingLeft
 	return stage, nil
 }
 
 // confirmNothingLeft asks the whole cluster afresh for anything of the target, whether or not the plan knew of it.
-func (u *Uninstall) confirmNothingLeft(ctx context.Context, t *steps.Task, _ []model.Target) error {
+func (u *Uninstall) confirmNothingLeft(ctx context.Context, t *steps.Task) error {
 	now, err := t.Everything(ctx)
 	if err != nil {
 		return err

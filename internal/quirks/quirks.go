@@ -3,6 +3,7 @@
 package quirks
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/meshctl/meshctl/model"
@@ -28,3 +29,13 @@ func DatedChartVersion(dated string) string { return "20" + dated }
 
 // HidesDefaults reports whether a top-level key of a chart's values holds its real defaults, as in Istio's charts.
 func HidesDefaults(key string) bool { return strings.HasPrefix(key, "_") }
+
+// DefaultsFiles names the files of a chart that lay further defaults over its own, as Istio's profiles do.
+// value returns the user's value at a dotted path, or "".
+func DefaultsFiles(value func(path string) string) []string {
+	return []string{
+		"files/profile-" + cmp.Or(value("profile"), value("global.profile")) + ".yaml",
+		"files/profile-compatibility-version-" + value("compatibilityVersion") + ".yaml",
+		"files/profile-platform-" + cmp.Or(value("platform"), value("global.platform")) + ".yaml",
+	}
+}

@@ -39,7 +39,9 @@ type Work struct {
 	Releases map[string]*helm.Deployment
 	// Restoring holds the objects that the steps bring back.
 	Restoring *store.Restoring
-	// ClosingLook is the operation's own part of a verify or a probe step, whose targets it is given.
+	// Removed, unless nil, is the operation's own part of a verify step.
+	Removed func(context.Context, *Task) error
+	// ClosingLook is what a probe step does, with its targets.
 	ClosingLook func(ctx context.Context, t *Task, targets []model.Target) error
 }
 

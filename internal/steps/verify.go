@@ -52,10 +52,10 @@ func confirmGone(ctx context.Context, t *Task, deleted []model.Target) error {
 		}
 		return fmt.Errorf("%s came back", prose.Count(len(back), "deleted object"))
 	}
-	if t.ClosingLook == nil {
+	if t.Removed == nil {
 		return nil
 	}
-	return t.ClosingLook(ctx, t, deleted)
+	return t.Removed(ctx, t)
 }
 
 var _ = declare(action[[]model.Target]{

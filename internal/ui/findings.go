@@ -33,7 +33,9 @@ func (s *Screen) showFindings(findings model.Findings) {
 		s.blank()
 		s.showHeading(group[0], len(group))
 		shown := group
-		if !s.Verbose {
+		// The differences are all that a diff has to say.
+		if isDifference := group[0].Severity == model.Error && (group[0].Code == model.Drift ||
+			group[0].Code == model.HandEdit); !s.Verbose && !isDifference {
 			shown = group[:min(len(group), shownPerGroup)]
 		}
 		for i, f := range shown {

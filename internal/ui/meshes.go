@@ -1,7 +1,9 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -20,24 +22,41 @@ func (s *Screen) showMeshes(meshes []lifecycle.MeshStatus) {
 				m.Name, prose.Count(m.MeshedPods, "meshed pod")))
 			continue
 		}
-		var table strings.Builder
-		columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(columns, "COMPONENT\tNAMESPACE\tRELEASE\tVERSION\tSTATE\tREADY")
+		rows := [][]string{{"COMPONENT", "NAMESPACE", "RELEASE", "VERSION", "STATE", "READY"}}
 		for _, c := range m.Components {
-			cells := []string{
-				c.Name, c.Namespace, c.Release, c.Version, c.State, map[bool]string{true: "yes", false: "no"}[c.Ready],
-			}
-			for i, cell := range cells {
-				cells[i] = Harmless(cell)
-				if cell == "" {
-					cells[i] = "-"
-				}
-			}
-			_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
+			ready := map[bool]string{true: "yes", false: "no"}[c.Ready]
+			rows = append(rows, []string{c.Name, c.Namespace, c.Release, c.Version, c.State, ready})
 		}
-		_ = columns.Flush()
-		for line := range strings.Lines(table.String()) {
-			s.verbatim("  ", s.plain, strings.TrimSuffix(line, "\n"))
+		s.showTable(rows)
+	}
+}
+
+func (s *Screen) showHistory(states []lifecycle.MeshState) {
+	if len(states) == 0 {
+		return
+	}
+	rows := [][]string{{"STATE", "TIME (UTC)", "VERSION", "STATUS", "CHANGE"}}
+	for _, state := range states {
+		rows = append(rows, []string{
+			strconv.Itoa(state.Number), state.Time.Format("2006-01-02 15:04"), state.Version, state.Status,
+			state.Description,
+		})
+	}
+	s.blank()
+	s.showTable(rows)
+}
+
+func (s *Screen) showTable(rows [][]string) {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, cells := range rows {
+		for i, cell := range cells {
+			cells[i] = cmp.Or(Harmless(cell), "-")
 		}
+		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush()
+	for line := range strings.Lines(table.String()) {
+		s.verbatim("  ", s.plain, strings.TrimSuffix(line, "\n"))
 	}
 }

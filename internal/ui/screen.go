@@ -19,7 +19,9 @@ import (
 type Settings struct {
 	JSON    bool
 	Verbose bool
-	Manual  Manual
+	// Document is set if standard output is for a file or a list alone.
+	Document bool
+	Manual   Manual
 	// Command returns the user's command line with more flags, or "" if it must not be repeated.
 	Command func(flags []string) string
 }
@@ -42,7 +44,7 @@ func NewScreen(settings Settings) *Screen {
 		Settings: settings, page: newPage(os.Stdout), progress: newProgress(os.Stderr, settings.Verbose),
 		started: time.Now(),
 	}
-	if settings.JSON {
+	if settings.JSON || settings.Document {
 		s.page = newPage(os.Stderr)
 	}
 	return s
@@ -127,8 +129,13 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	if s.JSON {
 		if report.Error != "" {
 			s.line("Error: ", s.plain, report.Error)
+		} else if s.Document {
+			s.showNotes(report)
 		}
 		return WriteJSON(os.Stdout, report)
+	}
+	if s.Document && report.Status == lifecycle.Succeeded {
+		return s.showDocument(report)
 	}
 	if s.shown != nil {
 		s.showNewFindings(report)
@@ -136,6 +143,7 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	} else if report.Title != "" {
 		s.showPlan(report)
 		s.showMeshes(report.Meshes)
+		s.showHistory(report.History)
 	}
 	if report.Title != "" {
 		s.blank()
@@ -158,7 +166,7 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		return step.State != plan.Done
 	}))
 	switch status := report.Status; {
-	case report.Command == "status" && status == lifecycle.Succeeded:
+	case (report.Command == "status" || report.Command == "history") && status == lifecycle.Succeeded:
 	case status == lifecycle.Failed:
 		errors := newPage(os.Stderr)
 		errors.line("", errors.bad, "✗ "+report.Error)
@@ -179,6 +187,8 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		s.line("", s.bad, "✗ Blocked: nothing was changed.")
 	case report.Command == "check":
 		s.line("", s.ok, "✓ No errors found.")
+	case report.Command == "diff":
+		s.line("", s.ok, "✓ No differences.")
 	case len(report.Steps) == 0:
 		s.line("", s.ok, "✓ Nothing to do.")
 	case status == lifecycle.Planned:

@@ -1,6 +1,8 @@
 package undo
 
 import (
+	"reflect"
+
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
@@ -30,14 +32,33 @@ func SchemaOf(saved *unstructured.Unstructured, version string) (*schema.Structu
 	return nil, nil
 }
 
-// PrunedFields returns the fields that a schema has no place for.
-// It leaves out the status, which controllers write again.
-func PrunedFields(o *unstructured.Unstructured, structure *schema.Structural) []string {
-	if structure == nil {
+// PrunedFields returns the fields that the next schema has no place for. It leaves out the status, which controllers
+// write again, and what only has the present schema's default.
+func PrunedFields(o *unstructured.Unstructured, present, next *schema.Structural) []string {
+	if next == nil {
 		return nil
 	}
 	content := o.DeepCopy().Object
 	delete(content, "status")
-	return pruning.PruneWithOptions(content, structure, true,
-		schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	dropDefaults(content, present)
+	return pruning.PruneWithOptions(content, next, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+}
+
+func dropDefaults(node any, s *schema.Structural) {
+	if s == nil {
+		return
+	}
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			dropDefaults(item, s.Items)
+		}
+	case map[string]any:
+		for key, property := range s.Properties {
+			if standard := property.Default.Object; standard != nil && reflect.DeepEqual(node[key], standard) {
+				delete(node, key)
+			}
+			dropDefaults(node[key], &property)
+		}
+	}
 }

@@ -13,7 +13,7 @@ func TestPrunedFields(t *testing.T) {
 	for version, want := range map[string]string{"v1": "[spec.b]", "v2": "[]"} {
 		schema, err := SchemaOf(crd, version)
 		if got := fmt.Sprint(PrunedFields(sketch.Manifest(t, "{kind: K, spec: {a: x, b: x}, status: {c: x}}"),
-			schema)); err != nil || got != want {
+			nil, schema)); err != nil || got != want {
 			t.Errorf("%s: %s, %v", version, got, err)
 		}
 	}

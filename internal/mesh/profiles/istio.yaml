@@ -128,6 +128,13 @@ injection:
   probe:
     labels: {sidecar.istio.io/inject: "true"}
   pinAnnotation: sidecar.istio.io/proxyImage
+  images:
+    - configMap: istio-sidecar-injector*
+      dataKey: values
+      image: '{{with .global}}{{if contains "/" .proxy.image}}{{.proxy.image}}{{else}}{{.hub}}/{{.proxy.image}}:{{.tag}}{{with .variant}}-{{.}}{{end}}{{end}}{{end}}'
+    - configMap: istio-sidecar-injector*
+      dataKey: values
+      image: '{{if contains "/" .global.proxy_init.image}}{{.global.proxy_init.image}}{{end}}'
   ambient:
     rules:
       - namespace: {name: kube-system}

@@ -143,6 +143,10 @@ injection:
   versionAnnotation: linkerd.io/proxy-version
   pinAnnotation: config.linkerd.io/proxy-version
   trustAnnotation: linkerd.io/trust-root-sha256
+  images:
+    - {configMap: linkerd-config, dataKey: values, image: "{{.proxy.image.name}}:{{or .proxy.image.version .linkerdVersion}}"}
+    - {configMap: linkerd-config, dataKey: values, image: "{{.proxyInit.image.name}}:{{.proxyInit.image.version}}"}
+    - {configMap: linkerd-config, dataKey: values, image: "{{.debugContainer.image.name}}:{{or .debugContainer.image.version .linkerdVersion}}"}
 
 strictPolicies:
   - annotations: {config.linkerd.io/default-inbound-policy: deny|all-authenticated|cluster-authenticated}

@@ -1,0 +1,154 @@
+package deploy
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// FromFile returns the inputs of an installation file. source, unless empty, takes the place of its charts.
+func FromFile(file *installation.File, source string) Inputs {
+	return Inputs{File: file, source: cmp.Or(source, file.Charts), version: file.Version}
+}
+
+// Place sets a file against the mesh as it is installed. It also returns the parts that the file does not list.
+func Place(inv *cleanup.Inventory, m *cleanup.Mesh, file *installation.File) (Wanted, []*cleanup.Part, error) {
+	profile := m.Profile
+	unlisted := slices.DeleteFunc(slices.Clone(m.Parts), func(p *cleanup.Part) bool { return !p.Installed() })
+	installedHome := ""
+	if planes := m.ControlPlanes(); len(planes) > 0 {
+		installedHome = planes[0].Namespace
+	}
+	p := &plan.Placement{Home: file.Home(profile, installedHome), Declared: true}
+	want := Wanted{Mesh: m, Placement: p, Listed: map[string]installation.Component{}}
+	want.DeployRequest.Mesh = profile.Name
+	for _, listed := range withRequired(file, m) {
+		c := profile.Component(listed.Component)
+		target := model.Rendering{
+			Component: c, Namespace: listed.NamespaceIn(profile, p.Home), Release: cmp.Or(listed.Release, c.Release),
+		}
+		at := slices.IndexFunc(unlisted, func(part *cleanup.Part) bool { return isPart(target, part) })
+		if at >= 0 {
+			part := unlisted[at]
+			if part.Release != nil && part.Release.Chart != c.Chart {
+				return want, nil, input.Badf("release %s is of chart %s, which cannot be upgraded to %s in place",
+					part.Release.Path(), part.Release.Chart, c.Chart)
+			}
+			target.Existing, target.Wrapped = part.Release, part.Wrapped
+			if c.Role == model.RoleControlPlane && !slices.Contains(p.Requested, c.Name) {
+				p.Plane, want.Upgrade = part, true
+			}
+			unlisted = slices.Delete(unlisted, at, at+1)
+		} else if taken := inv.Release(target.Namespace, target.Release); taken != nil && taken.Unreadable == "" {
+			return want, nil, input.Badf("the name %s is taken by a release of chart %s", taken.Path(), taken.Chart)
+		} else {
+			p.Added = append(p.Added, c.Name)
+		}
+		p.Releases, p.Requested = append(p.Releases, target), append(p.Requested, c.Name)
+		want.Listed[target.Path()] = listed
+	}
+	// Of a release that Helm has uninstalled, only the history is left.
+	return want, slices.DeleteFunc(unlisted, func(p *cleanup.Part) bool {
+		return p.Release != nil && p.Release.Status == "uninstalled"
+	}), nil
+}
+
+func isPart(target model.Rendering, part *cleanup.Part) bool {
+	if part.Release != nil {
+		return part.Component == target.Component && part.Release.Path() == target.Path()
+	}
+	return part.Component == target.Component && part.Namespace == target.Namespace && part.Name == target.Release
+}
+
+// withRequired returns a file's components in the profile's order, with those that the mesh or a listed one needs.
+// Such a one is the installed one, whatever its name.
+func withRequired(file *installation.File, m *cleanup.Mesh) (all []installation.Component) {
+	var required []string
+	for _, listed := range file.Components {
+		required = append(required, m.Profile.Component(listed.Component).With...)
+	}
+	for i := range m.Profile.Components {
+		c, before := &m.Profile.Components[i], len(all)
+		for _, listed := range file.Components {
+			if listed.Component == c.Name {
+				all = append(all, listed)
+			}
+		}
+		if len(all) > before || c.Optional && !slices.Contains(required, c.Name) {
+			continue
+		}
+		implied := installation.Component{Key: c.Name, Component: c.Name}
+		if at := slices.IndexFunc(m.Parts, func(p *cleanup.Part) bool {
+			return p.Component == c && p.Installed()
+		}); at >= 0 {
+			target := targetOf(m.Parts[at])
+			implied.Namespace, implied.Release = target.Namespace, target.Release
+		}
+		all = append(all, implied)
+	}
+	return all
+}
+
+// targetOf names the release of an installed part, or the one that would adopt it.
+func targetOf(part *cleanup.Part) model.Rendering {
+	target := model.Rendering{
+		Component: part.Component, Namespace: part.Namespace, Release: part.Name, Existing: part.Release,
+		Wrapped: part.Wrapped,
+	}
+	if part.Release != nil {
+		target.Namespace = part.Release.Namespace
+	}
+	return target
+}
+
+// impliedByFile returns what a file's release gets because of where it goes and what comes with it.
+func impliedByFile(profile *model.Profile, listed []string, home string, c *model.Component) (helm.Values, error) {
+	values, err := valuesSetBy(profile, listed, c)
+	if err == nil && c.HomeValue != "" && home != profile.ControlPlane().Namespace {
+		err = helm.SetText(values, c.HomeValue, home)
+	}
+	return values, err
+}
+
+func identityValues(profile *model.Profile, c *model.Component) []string {
+	if id := profile.Identity; id != nil && c.Role == model.RoleControlPlane {
+		return []string{id.AnchorValue, id.IssuerValue, id.IssuerKeyValue}
+	}
+	return nil
+}
+
+// declare gives a release the file's values, and of its earlier ones only the identity. It returns the file's.
+func (r *Releases) declare(file *installation.File, want Wanted, release *helm.Deployment) (helm.Values, error) {
+	profile, listed, chart := want.Mesh.Profile, want.Listed[release.Path()], release.Chart
+	implied, err := impliedByFile(profile, want.Placement.Requested, want.Placement.Home, release.Component)
+	if err != nil {
+		return nil, input.Badf("profile %s: %w", profile.Name, err)
+	}
+	given, patches, missing := release.CarryOver(listed.Values, listed.Patches)
+	if len(missing) > 0 {
+		return nil, input.Badf("component %s leaves %s to the cluster, but release %s has no such value; give it, "+
+			"as in a values file that you do not commit",
+			listed.Key, prose.Some(missing, 5), release.Path())
+	}
+	earlier := release.Values
+	release.Declared, release.Overlay = true, helm.Overlay{Registry: file.Registry, Patches: patches}
+	release.Unasked, release.UnreadValues = earlier, chart.Unmentioned(given)
+	release.Values = helm.Merge(chart.Only(earlier, identityValues(profile, release.Component)),
+		helm.Over(chart.Nest(implied), given))
+	// The same file must give the same images the next time.
+	movedBefore := slices.ContainsFunc(profile.RetiredRegistries, func(retired model.RetiredRegistry) bool {
+		return helm.Text(chart.Share(earlier), retired.Value) == retired.Replacement
+	})
+	notes := leaveRetiredRegistries(profile, release, release.ChangesVersion() || movedBefore)
+	if !movedBefore && file.Registry == "" {
+		r.Notes = append(r.Notes, notes...)
+	}
+	return given, nil
+}

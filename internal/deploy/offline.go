@@ -1,0 +1,125 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/images"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Printed is what a file gives without a cluster.
+type Printed struct {
+	Manifests string
+	Images    []string
+	Findings  model.Findings
+	Notes     []string
+}
+
+// Print renders a file as a first install on an empty cluster.
+func (in *Inputs) Print(
+	ctx context.Context, profile *model.Profile, kubernetesVersion string, timeout time.Duration,
+) (*Printed, error) {
+	empty, err := helm.NoCluster(kubernetesVersion)
+	if err != nil {
+		return nil, input.Bad(err)
+	}
+	inv := cleanup.NewInventory(empty)
+	want, _, err := Place(inv, cleanup.FindMesh(inv, profile), in.File)
+	if err == nil {
+		err = in.Fetch(ctx, want, timeout)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if retired := want.Placement.Retired; len(retired) > 0 {
+		return nil, input.Badf("%s %s no longer has the component %s", profile.Name, in.File.Version,
+			retired[0].Component.Name)
+	}
+	printed, r := &Printed{Findings: in.Guesses(want.Placement)}, &Releases{}
+	var text strings.Builder
+	var all []*unstructured.Unstructured
+	for _, target := range want.Placement.Releases {
+		release := new(helm.Records).NewDeployment(nil, empty, target, in.chartOf(target))
+		objects, err := r.manifests(ctx, in.File, want, release)
+		if err != nil {
+			return nil, input.Bad(err)
+		}
+		for _, o := range objects {
+			encoded, err := yaml.Marshal(o.Object)
+			if err != nil {
+				return nil, err
+			}
+			fmt.Fprintf(&text, "---\n# Release: %s\n%s", release.Path(), encoded)
+		}
+		all, printed.Findings = append(all, objects...), append(printed.Findings, Warnings(release)...)
+	}
+	printed.Manifests, printed.Images, printed.Notes = text.String(), images.In(all, profile.Injection.Images), r.Notes
+	return printed, nil
+}
+
+func (r *Releases) manifests(
+	ctx context.Context, file *installation.File, want Wanted, release *helm.Deployment,
+) ([]*unstructured.Unstructured, error) {
+	release.Profile = want.Mesh.Profile
+	want.Listed[release.Path()] = withPlaceholders(want.Listed[release.Path()])
+	if _, err := r.declare(file, want, release); err != nil {
+		return nil, err
+	}
+	placeholders := helm.Values{}
+	for _, key := range identityValues(release.Profile, release.Component) {
+		if err := helm.SetText(placeholders, key, helm.Placeholder); err != nil {
+			return nil, err
+		}
+	}
+	release.Values = helm.Merge(release.Values, release.Chart.Nest(placeholders))
+	return release.Manifests(ctx)
+}
+
+// withPlaceholders does without what a component leaves to the cluster.
+func withPlaceholders(c installation.Component) installation.Component {
+	marked := &unstructured.Unstructured{Object: helm.Merge(nil, c.Values)}
+	apiobject.ReplaceText(marked, func(text string) string {
+		if text == helm.FromCluster {
+			return helm.Placeholder
+		}
+		return text
+	})
+	c.Values = marked.Object
+	c.Patches = slices.DeleteFunc(slices.Clone(c.Patches), func(p helm.Patch) bool {
+		return p.Patch == helm.FromCluster
+	})
+	return c
+}
+
+// Warnings reports what a rendered release was given in vain. A patch that an upgrade would drop unasked blocks it.
+func Warnings(release *helm.Deployment) model.Findings {
+	given := &model.Rendering{
+		Component: release.Component, Namespace: release.Namespace, UnreadValues: release.UnreadValues,
+	}
+	findings := checks.Carried(&cleanup.Changeset{Rendering: given})
+	for _, number := range release.UnusedPatches {
+		f := model.Finding{
+			Code: model.CarriedValue, Severity: model.Warning, Object: model.NamespaceRef(release.Namespace),
+			Message: fmt.Sprintf("Patch %d of release %s selects no object of its chart.", number, release.Path()),
+		}.Advised("Correct its target in the installation file. Patches do not reach hooks, or a crds/ folder.")
+		if !release.Declared && (release.ChangesVersion() || release.Existing == nil) {
+			f.Code, f.Severity = model.SettingLost, model.Blocker
+			f = f.Offering(model.Allow(model.SettingLost, "go on without what it did"))
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,87 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Edits compares the live objects with the stored manifests, and returns what people have changed, added or deleted.
+func (d *Deployment) Edits(ctx context.Context) (edits []model.Loss, err error) {
+	stored, live := d.storedManifests(), d.planned
+	if len(stored) == 0 {
+		return nil, nil
+	}
+	if live == nil {
+		if live, err = d.readLive(ctx, nil, stored); err != nil {
+			return nil, err
+		}
+		d.mask.learnValues(d.base.Config)
+		d.mask.learnSecrets(append(slices.Collect(maps.Values(stored[0])), live...))
+	}
+	found := byKey(live)
+	for _, key := range slices.SortedFunc(maps.Keys(stored[0]), model.Key.Compare) {
+		ref := apiobject.RefOf(stored[0][key])
+		dropped := slices.ContainsFunc(stored, func(revision manifest) bool { return revision[key] == nil })
+		// Jobs and pods may be gone once they have run.
+		if d.snapshot.Absent(key) && !dropped && key.Type != model.TypeJob && key.Type != model.TypePod {
+			edits = append(edits, model.Loss{Object: ref, Change: "it does not exist", Editor: settings.Somebody})
+		}
+		if found[key] == nil {
+			continue
+		}
+		w := d.write(found[key])
+		w.Inert = fieldsOf(d.Profile.Settings.Inert, ref)
+		for _, revision := range stored {
+			w.Stored = append(w.Stored, settings.Flatten(revision[key]))
+		}
+		w.After = w.Stored[0]
+		for _, c := range w.HandEdits() {
+			edits = append(edits, model.Loss{Object: ref, Change: d.mask.change(ref, c, "should"), Editor: c.Editor})
+		}
+	}
+	return edits, nil
+}
+
+// Drift returns, after Render, the fields in which the stored manifest differs from the rendered one.
+func (d *Deployment) Drift() (drift []model.Loss) {
+	if d.base == nil {
+		return nil
+	}
+	stored, rendered, twin := d.storedManifests()[0], byKey(d.first.objects), byKey(cmp.Or(d.second, d.first).objects)
+	for _, o := range d.Objects {
+		key := o.Key()
+		if stored[key] == nil || o.Diff == "" && d.snapshot.Get(key) != nil {
+			continue
+		}
+		now := settings.Flatten(rendered[key])
+		w := settings.Write{
+			Live: settings.Live{Fields: settings.Flatten(stored[key])}, After: now, Rendered: now,
+			Twin: settings.Flatten(twin[key]), Inert: fieldsOf(d.Profile.Settings.Inert, o.Ref),
+		}
+		for _, c := range w.Changes() {
+			drift = append(drift, model.Loss{Object: o.Ref, Change: d.mask.change(o.Ref, c, "should")})
+		}
+	}
+	return drift
+}
+
+// ChangedValues names, after Render, the values that differ from the release's, and those of them that it loses.
+func (d *Deployment) ChangedValues() (changed, removed []string) {
+	if d.base == nil {
+		return nil, nil
+	}
+	kept := filter(d.Chart.minimal(d.base.Config), func(path []string, _ any) bool { return At(d.Values, path) == nil })
+	leaves(kept, nil, func(path []string, value any) {
+		if value != nil {
+			removed = append(removed, strings.Join(path, "."))
+		}
+	})
+	return d.Chart.differingValues(d.base.Config, d.Values), removed
+}

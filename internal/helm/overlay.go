@@ -1,0 +1,159 @@
+package helm
+
+import (
+	"encoding/json"
+	"errors"
+	"regexp"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/images"
+	"github.com/meshctl/meshctl/model"
+)
+
+// overlayAnnotation holds an Overlay, on the chart in a release's record. So it belongs to one revision, comes back
+// with a rollback, and goes when Helm itself deploys a chart without it.
+const overlayAnnotation = "meshctl.io/overlay"
+
+// Overlay is what an installation file does to a chart beyond giving it values.
+type Overlay struct {
+	Registry string  `json:"registry,omitempty"`
+	Patches  []Patch `json:"patches,omitempty"`
+	// Mirrored are the values that were changed for the registry's sake.
+	Mirrored []mirroredValue `json:"mirrored,omitempty"`
+}
+
+type mirroredValue struct {
+	Path []string `json:"path"`
+	// Was is what the user gave, or "" for a default.
+	Was string `json:"was,omitempty"`
+}
+
+func (o Overlay) empty() bool { return o.Registry == "" && len(o.Patches) == 0 }
+
+func (o Overlay) same(other Overlay) bool {
+	o.Mirrored, other.Mirrored = nil, nil
+	return sameValues(o, other)
+}
+
+// overlay returns a revision's. A nil record has none.
+func (stored *record) overlay() (o Overlay) {
+	if stored != nil {
+		// A damaged one counts as none, and the guard on settings then shows what it did.
+		_ = json.Unmarshal([]byte(stored.Chart.Metadata.Annotations[overlayAnnotation]), &o)
+	}
+	return o
+}
+
+// userValues returns a revision's values as they were before the registry changed any.
+func (stored *record) userValues() Values {
+	values := Merge(nil, stored.Config)
+	for _, mirrored := range stored.overlay().Mirrored {
+		Unset(values, mirrored.Path)
+		if mirrored.Was != "" && len(mirrored.Path) > 0 {
+			values = Merge(values, nested(mirrored.Path, mirrored.Was))
+		}
+	}
+	return values
+}
+
+// mirror returns values with which the chart takes its images from a registry, if one is given.
+// Only values reach an injector, and they outlast an upgrade by Helm itself.
+func (c *Chart) mirror(values Values, registry string) (_ Values, mirrored []mirroredValue) {
+	if registry == "" {
+		return values, nil
+	}
+	inForce := Merge(Merge(c.Nest(unwrapped(c.wrappedDefaults)), c.defaultsFor(values)), values)
+	hasPrefix := false
+	leaves(inForce, nil, func(path []string, _ any) { hasPrefix = hasPrefix || images.IsPrefix(path) })
+	leaves(inForce, nil, func(path []string, value any) {
+		text, _ := value.(string)
+		if next := images.MirroredValue(path, text, registry, hasPrefix); next != text {
+			was, _ := At(values, path).(string)
+			mirrored = append(mirrored, mirroredValue{Path: path, Was: was})
+			values = Merge(values, nested(path, next))
+		}
+	})
+	return values, mirrored
+}
+
+// apply patches objects, and then mirrors the images that no value reached. It also returns the numbers of the
+// patches that found no object.
+func (o Overlay) apply(objects []*unstructured.Unstructured) (_ []*unstructured.Unstructured, unused []int, err error) {
+	if len(o.Patches) > 0 {
+		if objects, unused, err = kustomize(objects, o.Patches); err != nil {
+			return nil, nil, err
+		}
+	}
+	return o.mirrorImages(objects), unused, nil
+}
+
+func (o Overlay) mirrorImages(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
+	for _, object := range objects {
+		if o.Registry != "" {
+			images.Rewrite(object, func(image string) string { return images.Mirror(image, o.Registry) })
+		}
+	}
+	return objects
+}
+
+// recordOverlay notes the overlay in a revision that is about to be stored. Helm's post-renderers never see hooks, so
+// theirs are mirrored here.
+func (d *Deployment) recordOverlay(r *release.Release) error {
+	delete(r.Chart.Metadata.Annotations, overlayAnnotation)
+	if d.Overlay.empty() {
+		return nil
+	}
+	encoded, err := json.Marshal(d.Overlay)
+	r.Chart.Metadata.Annotations = labels.Merge(r.Chart.Metadata.Annotations, labels.Set{
+		overlayAnnotation: string(encoded),
+	})
+	for _, hook := range r.Hooks {
+		mirrored, hookErr := d.rewrite(hook.Manifest,
+			func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+				return d.Overlay.mirrorImages(objects), nil
+			})
+		hook.Manifest, err = strings.TrimPrefix(mirrored, "---\n"), errors.Join(err, hookErr)
+	}
+	return err
+}
+
+// rewrite edits a manifest's objects. The documents that stay the same keep their text, and all keep their source.
+func (d *Deployment) rewrite(
+	text string, edit func([]*unstructured.Unstructured) ([]*unstructured.Unstructured, error),
+) (string, error) {
+	var objects []*unstructured.Unstructured
+	was, docs := manifest{}, map[model.Key]string{}
+	sources := map[model.Key]string{}
+	for _, doc := range documents(text) {
+		parsed, err := d.parse(doc)
+		if err != nil {
+			return "", err
+		}
+		for _, o := range parsed {
+			key := apiobject.RefOf(o).Key()
+			objects, sources[key] = append(objects, o), sourceLine.FindString(doc)
+			if len(parsed) == 1 {
+				was[key], docs[key] = o.DeepCopy(), strings.Trim(doc, "\n")+"\n"
+			}
+		}
+	}
+	edited, err := edit(objects)
+	var out strings.Builder
+	for _, o := range edited {
+		key := apiobject.RefOf(o).Key()
+		if was[key] == nil || !sameValues(was[key].Object, o.Object) {
+			encoded, encodeErr := yaml.Marshal(o.Object)
+			docs[key], err = sources[key]+string(encoded), errors.Join(err, encodeErr)
+		}
+		out.WriteString("---\n" + docs[key])
+	}
+	return out.String(), err
+}
+
+var sourceLine = regexp.MustCompile(`(?m)^# Source: .*\n`)

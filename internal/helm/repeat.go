@@ -1,0 +1,122 @@
+package helm
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/model"
+)
+
+// repetition is a stored revision that is deployed again, with no chart.
+type repetition struct {
+	number   int
+	manifest string
+	// returnsTo is the ID of the state that it belongs to, in a rollback.
+	returnsTo string
+}
+
+// Return makes the deployment bring back an earlier revision, of the state with some ID.
+func (d *Deployment) Return(to Revision, state string) error {
+	d.repeat(to.stored)
+	d.repeats.returnsTo = state
+	return d.keepWebhookCertificates()
+}
+
+// Repeat makes the deployment add a revision like the deployed one, for Amend to change.
+func (d *Deployment) Repeat() { d.repeat(d.base) }
+
+func (d *Deployment) repeat(stored *record) {
+	d.Chart, d.Values, d.Overlay = stored.chart(d.Component.Chart), Merge(nil, stored.Config), stored.overlay()
+	d.repeats = &repetition{number: model.RevisionOf(stored.source), manifest: modernise(d.snapshot, stored.Manifest)}
+}
+
+// Amend changes the objects of the revision that is repeated.
+func (d *Deployment) Amend(edit func(*unstructured.Unstructured) error) (err error) {
+	d.repeats.manifest, err = d.rewrite(d.repeats.manifest,
+		func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+			var errs []error
+			for _, o := range objects {
+				errs = append(errs, edit(o))
+			}
+			return objects, errors.Join(errs...)
+		})
+	return d.masked(err)
+}
+
+// Repeated returns an object of the revision that is repeated, or nil.
+func (d *Deployment) Repeated(key model.Key) *unstructured.Unstructured {
+	objects, _ := d.parse(d.repeats.manifest)
+	return byKey(objects)[key]
+}
+
+// keepWebhookCertificates stays with the deployed ones, in Secrets and caBundles alike, if an earlier one is ending.
+func (d *Deployment) keepWebhookCertificates() error {
+	isWebhooks := func(o *unstructured.Unstructured) bool {
+		return len(apiobject.Certificates(o)) > 0 && !d.Profile.Certificates.Any(&model.Object{Ref: apiobject.RefOf(o)})
+	}
+	earlier, err := d.parse(d.repeats.manifest)
+	if err != nil || !slices.ContainsFunc(earlier, func(o *unstructured.Unstructured) bool {
+		return isWebhooks(o) && slices.ContainsFunc(apiobject.Certificates(o), func(c *x509.Certificate) bool {
+			return c.NotAfter.Before(d.snapshot.Time.AddDate(0, 0, 1))
+		})
+	}) {
+		return d.masked(err)
+	}
+	deployed := d.storedManifests()[0]
+	return d.Amend(func(o *unstructured.Unstructured) error {
+		now := deployed[apiobject.RefOf(o).Key()]
+		switch {
+		case isWebhooks(o) && now == nil:
+			return fmt.Errorf("the certificate in %s has ended, and the deployed revision has none to keep",
+				apiobject.RefOf(o))
+		case isWebhooks(o):
+			o.Object["data"] = now.Object["data"]
+		case now != nil:
+			o.Object, _ = replaceScalars(o.Object, now.Object, "", "",
+				func(_, name string, value, counterpart any) any {
+					if name == "caBundle" && counterpart != nil {
+						return counterpart
+					}
+					return value
+				}).(Values)
+		}
+		return nil
+	})
+}
+
+// deployAgain has Helm roll back to the revision, with the amended manifest and values.
+func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
+	config, _, err := d.configure(ctx, limits, func(r *release.Release) error {
+		r.Manifest, r.Config = d.repeats.manifest, d.Values
+		if d.repeats.returnsTo == "" {
+			r.Info.Description = fmt.Sprintf("Revision %d, amended by meshctl", d.repeats.number)
+		} else {
+			r.Labels[returnLabel] = d.repeats.returnsTo
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if guarded, ok := config.KubeClient.(*guardedClient); ok && d.base != d.history[0] {
+		// A rollback compares only with the newest revision, although it failed.
+		guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, d.base.Manifest))
+	}
+	return d.rollBack(config, d.repeats.number, limits)
+}
+
+func (d *Deployment) omit(keys []model.Key) error {
+	kept, err := d.without(keys, bytes.NewBufferString(d.repeats.manifest))
+	if err == nil {
+		d.repeats.manifest = kept.String()
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+// Package installation reads and writes the file that says how a mesh is installed.
+package installation
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+
+	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/model"
+)
+
+const (
+	kind = "Installation"
+	// maxSize is the limit on the file and on a patch's, and maxValues that on a values file.
+	maxSize   = 1 * files.MiB
+	maxValues = 5 * files.MiB
+	// maxItems is the limit on components, and on each one's patches and values files.
+	maxItems = 100
+)
+
+// File is an installation file with all that it refers to, so that a saved plan needs nothing else.
+type File struct {
+	Mesh    string `json:"mesh"`
+	Version string `json:"version"`
+	// Charts can hold credentials, and a saved plan has the charts themselves.
+	Charts     string      `json:"-"`
+	Registry   string      `json:"registry,omitempty"`
+	Components []Component `json:"components,omitempty"`
+}
+
+// Component is one release. Namespace and Release are empty where the file leaves them to the profile.
+type Component struct {
+	Key          string       `json:"key,omitempty"`
+	Component    string       `json:"component,omitempty"`
+	Namespace    string       `json:"namespace,omitempty"`
+	Release      string       `json:"release,omitempty"`
+	ChartVersion string       `json:"chartVersion,omitempty"`
+	Values       helm.Values  `json:"values,omitempty"`
+	Patches      []helm.Patch `json:"patches,omitempty"`
+}
+
+// written is the file as people write it.
+type written struct {
+	APIVersion string                      `yaml:"apiVersion"`
+	Kind       string                      `yaml:"kind"`
+	Mesh       string                      `yaml:"mesh"`
+	Version    string                      `yaml:"version"`
+	Charts     string                      `yaml:"charts"`
+	Registry   string                      `yaml:"registry"`
+	Components map[string]writtenComponent `yaml:"components"`
+	// Schema is for editors, in a file that is JSON.
+	Schema string `yaml:"$schema"`
+}
+
+type writtenComponent struct {
+	Component    string         `yaml:"component"`
+	Namespace    string         `yaml:"namespace"`
+	Release      string         `yaml:"release"`
+	ChartVersion string         `yaml:"chartVersion"`
+	Values       yamlv3.Node    `yaml:"values"`
+	ValuesFiles  []string       `yaml:"valuesFiles"`
+	Patches      []writtenPatch `yaml:"patches"`
+}
+
+type writtenPatch struct {
+	Patch   string             `yaml:"patch"`
+	Path    string             `yaml:"path"`
+	Target  *helm.PatchTarget  `yaml:"target"`
+	Options *helm.PatchOptions `yaml:"options"`
+}
+
+// envelopeKey is what a plan or a backup has, even if it is cut short, and an installation file has not.
+var envelopeKey = regexp.MustCompile(`"formatVersion"\s*:|"kind"\s*:\s*"(Plan|Backup)"`)
+
+// Is tells an installation file from a saved plan. What cannot be read as text of its size is left to the plan's
+// reader.
+func Is(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	text, err := files.ReadText(path, maxSize)
+	if err != nil {
+		return slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(path))
+	}
+	return !envelopeKey.Match(text) && (len(text) > 0 || filepath.Ext(path) != ".json")
+}
+
+// Read reads a file, and the values and patches that it names.
+func Read(path string, profiles []*model.Profile) (*File, error) {
+	text, err := files.ReadText(path, maxSize)
+	if err != nil {
+		return nil, input.Bad(err)
+	}
+	file, err := parse(text, filepath.Dir(path), profiles)
+	if err != nil {
+		return nil, input.Badf("%s: %w", path, err)
+	}
+	return file, nil
+}

@@ -1,0 +1,238 @@
+package installation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/shape"
+	"github.com/meshctl/meshctl/model"
+)
+
+// reader turns what was written into a File. Paths are relative to its folder.
+type reader struct {
+	*shape.Document
+	folder  string
+	profile *model.Profile
+}
+
+var registryName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
+
+func parse(text []byte, folder string, profiles []*model.Profile) (*File, error) {
+	if envelopeKey.Match(text) {
+		return nil, errors.New("this is a saved plan or a backup, and not an installation file")
+	}
+	if err := files.CheckYAML(string(text)); err != nil {
+		return nil, err
+	}
+	var w written
+	document, err := shape.Decode(text, &w)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{Document: document, folder: folder}
+	var meshes []string
+	for _, p := range profiles {
+		meshes = append(meshes, p.Name)
+		if p.Name == w.Mesh {
+			r.profile = p
+		}
+	}
+	file := &File{
+		Mesh: w.Mesh, Version: strings.TrimSpace(w.Version), Charts: r.source(w.Charts),
+		Registry: strings.TrimSuffix(w.Registry, "/"),
+	}
+	switch {
+	case w.APIVersion == "":
+		return nil, r.Mistake("apiVersion", "missing; write "+shape.APIVersion)
+	case w.Kind != kind:
+		return nil, r.Mistake("kind", "must be "+kind)
+	case w.Mesh == "":
+		return nil, r.Mistake("mesh", "missing; write one of "+strings.Join(meshes, ", "))
+	case r.profile == nil:
+		return nil, r.Mistake("mesh", prose.Unknown("mesh", w.Mesh, meshes))
+	case !strings.ContainsAny(file.Version, "0123456789"):
+		return nil, r.Mistake("version", "must name one version; a file never means the newest")
+	case file.Registry != "" && !registryName.MatchString(file.Registry):
+		return nil, r.Mistake("registry", "must be a host and an optional path, such as mirror.example.com/k8s")
+	case len(w.Components) > maxItems:
+		return nil, r.Mistake("components", fmt.Sprintf("more than %d", maxItems))
+	}
+	keys := slices.Sorted(maps.Keys(w.Components))
+	slices.SortStableFunc(keys, func(a, b string) int { return r.Line("components."+a) - r.Line("components."+b) })
+	for _, key := range keys {
+		c, err := r.component(key, w.Components[key])
+		if err != nil {
+			return nil, err
+		}
+		file.Components = append(file.Components, c)
+	}
+	return file, r.checkReleases(file)
+}
+
+// source leaves alone an address, and the name of one of Helm's repositories.
+func (r reader) source(location string) string {
+	if location == "" || strings.Contains(location, "://") {
+		return location
+	}
+	if _, err := os.Stat(r.path(location)); err != nil && !strings.ContainsAny(location, `./\`) {
+		return location
+	}
+	return r.path(location)
+}
+
+func (r reader) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(r.folder, name)
+}
+
+func (r reader) component(key string, w writtenComponent) (c Component, err error) {
+	at := "components." + key
+	c = Component{
+		Key: key, Component: cmp.Or(w.Component, key), Namespace: w.Namespace, Release: w.Release,
+		ChartVersion: w.ChartVersion,
+	}
+	if c.Component != key {
+		c.Release = cmp.Or(c.Release, key)
+	}
+	const longestRelease = 53
+	switch {
+	case w.Component == "" && r.profile.Component(key) == nil:
+		return c, r.Mistake(at, prose.Unknown("component", key, r.profile.ComponentNames())+
+			". A name of your own needs component: below it")
+	case r.profile.Component(c.Component) == nil:
+		return c, r.Mistake(at+".component", prose.Unknown("component", c.Component, r.profile.ComponentNames()))
+	case c.Namespace != "" && len(validation.IsDNS1123Label(c.Namespace)) > 0:
+		return c, r.Mistake(at+".namespace", "must be the name of a namespace")
+	case c.Release != "" && (len(validation.IsDNS1123Subdomain(c.Release)) > 0 || len(c.Release) > longestRelease):
+		return c, r.Mistake(at+".release",
+			"a release's name has at most 53 lower-case letters, digits, dots and hyphens")
+	case len(w.ValuesFiles) > maxItems || len(w.Patches) > maxItems:
+		return c, r.Mistake(at, fmt.Sprintf("more than %d patches or values files", maxItems))
+	}
+	if c.Values, err = r.values(at, w); err != nil {
+		return c, err
+	}
+	for i, p := range w.Patches {
+		patch, err := r.patch(p)
+		if err != nil {
+			return c, r.Mistake(fmt.Sprintf("%s.patches[%d]", at, i), err.Error())
+		}
+		c.Patches = append(c.Patches, patch)
+	}
+	return c, nil
+}
+
+func (r reader) values(at string, w writtenComponent) (helm.Values, error) {
+	values := helm.Values{}
+	for i, name := range w.ValuesFiles {
+		text, err := files.ReadText(r.path(name), maxValues)
+		if err != nil {
+			return nil, r.Mistake(fmt.Sprintf("%s.valuesFiles[%d]", at, i), err.Error())
+		}
+		parsed, err := helm.ParseValues(string(text))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		values = helm.Merge(values, parsed)
+	}
+	if w.Values.IsZero() || w.Values.Tag == "!!null" {
+		return values, nil
+	} else if w.Values.Kind != yamlv3.MappingNode {
+		return nil, r.Mistake(at+".values", "expected keys and values")
+	}
+	keepVersions(&w.Values)
+	// Helm's own reader decides what the values are, so that they mean the same as in a values file.
+	text, err := yamlv3.Marshal(&w.Values)
+	if err != nil {
+		return nil, r.Mistake(at+".values", "cannot be read as a chart's values")
+	}
+	inline, err := helm.ParseValues(string(text))
+	if err != nil {
+		return nil, r.Mistake(at+".values", "counting from there, "+err.Error())
+	}
+	return helm.Merge(values, inline), nil
+}
+
+var versionKey = regexp.MustCompile(`(?i)(tag|version)$`)
+
+// keepVersions keeps a tag such as 1.30 from becoming the number 1.3.
+func keepVersions(node *yamlv3.Node) {
+	for i, child := range node.Content {
+		if node.Kind == yamlv3.MappingNode && i%2 == 1 && child.Tag == "!!float" &&
+			versionKey.MatchString(node.Content[i-1].Value) {
+			child.Tag, child.Style = "!!str", yamlv3.DoubleQuotedStyle
+		}
+		keepVersions(child)
+	}
+}
+
+func (r reader) patch(w writtenPatch) (helm.Patch, error) {
+	p := helm.Patch{Patch: w.Patch, Target: w.Target, Options: w.Options}
+	if (w.Path == "") == (strings.TrimSpace(w.Patch) == "") {
+		return p, errors.New("give either patch or path")
+	}
+	if w.Path != "" {
+		text, err := files.ReadText(r.path(w.Path), maxSize)
+		if err != nil {
+			return p, err
+		}
+		p.Patch = string(text)
+	}
+	return p, files.CheckYAML(p.Patch)
+}
+
+// checkReleases refuses two components that would be one release, and control planes that cannot run side by side.
+func (r reader) checkReleases(file *File) error {
+	taken, planes := map[string]string{}, 0
+	for _, c := range file.Components {
+		known, at := r.profile.Component(c.Component), "components."+c.Key
+		path := c.NamespaceIn(r.profile, file.Home(r.profile, "")) + "/" + cmp.Or(c.Release, known.Release)
+		if other := taken[path]; other != "" {
+			return r.Mistake(at, fmt.Sprintf("component %s is release %s too; give one another release or namespace",
+				other, path))
+		}
+		taken[path] = c.Key
+		if known.Role == model.RoleControlPlane {
+			planes++
+		}
+		if planes > 1 && r.profile.Revisions == nil {
+			return r.Mistake(at, r.profile.Title+" has one control plane")
+		}
+	}
+	return nil
+}
+
+// Home is the namespace of the first control plane. If the file lists none, it is that of the installed one, if any.
+func (f *File) Home(profile *model.Profile, installed string) string {
+	plane := profile.ControlPlane()
+	for _, c := range f.Components {
+		if c.Component == plane.Name {
+			return cmp.Or(c.Namespace, plane.Namespace)
+		}
+	}
+	return cmp.Or(installed, plane.Namespace)
+}
+
+// NamespaceIn returns where a component goes. One that lives with the control plane follows it.
+func (c Component) NamespaceIn(profile *model.Profile, home string) string {
+	usual := profile.Component(c.Component).Namespace
+	if usual == profile.ControlPlane().Namespace {
+		usual = home
+	}
+	return cmp.Or(c.Namespace, usual)
+}

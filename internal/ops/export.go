@@ -1,0 +1,104 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/verify"
+	"github.com/meshctl/meshctl/model"
+)
+
+// recordedMesh returns a mesh and its releases, for a command that goes by Helm's records alone.
+func recordedMesh(o *observe.Observer, v observe.View, name string) (*cleanup.Mesh, []*helm.Deployment, error) {
+	m, err := o.FindMesh(v, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	var releases []*helm.Deployment
+	var unrecorded []*cleanup.Part
+	if m != nil {
+		releases, unrecorded = deploy.Installed(o, v, m)
+	}
+	switch err := unknownIfUnread(v.Inv, releases); {
+	case err != nil:
+		return nil, nil, err
+	case len(unrecorded) > 0:
+		return nil, nil,
+			input.Badf("component %s of %s was installed without Helm, so it has no record; take it over first: "+
+				"meshctl upgrade %[2]s --version %s --adopt", unrecorded[0].Component.Name, m.Profile.Name, m.Version())
+	case len(releases) == 0:
+		return nil, nil, input.Badf("no %s is installed", cmp.Or(name, "mesh"))
+	}
+	return m, releases, nil
+}
+
+// Export returns the installation file of a mesh. It only reads.
+func Export(ctx context.Context, e *run.Engine, mesh, source string) (text string, result *run.Result, err error) {
+	result = &run.Result{}
+	if err := knownMesh(e, mesh); err != nil {
+		return "", result, err
+	}
+	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
+		m, releases, err := recordedMesh(e.Observer, v, mesh)
+		if err != nil {
+			return err
+		}
+		result.Title = "Export " + m.Profile.Name + " " + m.Version()
+		for _, release := range releases {
+			if err := addFluxPatches(ctx, e.Observer, v.Inv, release); err != nil {
+				return err
+			}
+			edits, err := release.Edits(ctx)
+			if err != nil {
+				return err
+			}
+			result.AddFindings(verify.HandEdits(release.Path(), edits, model.Warning,
+				"The file does not have this edit.")...)
+		}
+		file, notes, err := deploy.Export(m.Profile, releases)
+		if err != nil {
+			return err
+		}
+		file.Charts, result.Notes, result.Status = source, notes, run.Succeeded
+		text, err = file.Text(notes)
+		return err
+	})
+	return text, result, run.InterruptionOr(ctx, err)
+}
+
+// addFluxPatches gives a release the patches of the HelmRelease that installed it.
+func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, release *helm.Deployment) error {
+	for _, manager := range cleanup.ManagersOf(inv, nil, []*model.Release{release.Existing}) {
+		content, err := o.Client.Get(ctx, manager.Ref)
+		if err != nil {
+			return fmt.Errorf("read %s: %w", manager.Ref, err)
+		}
+		var helmRelease struct {
+			Spec struct {
+				PostRenderers []struct {
+					Kustomize struct {
+						Patches []helm.Patch `json:"patches"`
+					} `json:"kustomize"`
+				} `json:"postRenderers"`
+			} `json:"spec"`
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content.Object, &helmRelease); err != nil {
+			return fmt.Errorf("read %s: %w", manager.Ref, err)
+		}
+		if len(release.Overlay.Patches) == 0 {
+			for _, renderer := range helmRelease.Spec.PostRenderers {
+				release.Overlay.Patches = append(release.Overlay.Patches, renderer.Kustomize.Patches...)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/history"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// past is a mesh's releases, with every revision that they have kept.
+type past struct {
+	mesh      *cleanup.Mesh
+	releases  []*helm.Deployment
+	revisions map[string][]helm.Revision
+	states    []history.State
+}
+
+func readPast(ctx context.Context, o *observe.Observer, v observe.View, name string) (*past, error) {
+	m, releases, err := recordedMesh(o, v, name)
+	if err != nil {
+		return nil, err
+	}
+	p := &past{mesh: m, releases: releases, revisions: map[string][]helm.Revision{}}
+	kept, planes := make([][]history.Revision, len(releases)), []string{}
+	for i, release := range releases {
+		if p.revisions[release.Path()], err = helm.ReadRevisions(ctx, o.Client, release.Existing); err != nil {
+			return nil, err
+		}
+		for _, revision := range p.revisions[release.Path()] {
+			kept[i] = append(kept[i], revision.Revision)
+		}
+		if release.Component.Role == model.RoleControlPlane {
+			planes = append(planes, release.Path())
+		}
+	}
+	p.states = history.States(kept, planes)
+	return p, nil
+}
+
+// History returns a mesh's past states, oldest first. It only reads.
+func History(ctx context.Context, e *run.Engine, mesh string) (states []history.State, result *run.Result, err error) {
+	result = &run.Result{}
+	if err := knownMesh(e, mesh); err != nil {
+		return nil, result, err
+	}
+	err = e.Inspect(ctx, observe.Look{Types: cluster.DetailedTypes, Manifests: true}, func(v observe.View) error {
+		p, err := readPast(ctx, e.Observer, v, mesh)
+		if err == nil {
+			states, result.Title, result.Status = p.states, "History of "+p.mesh.Profile.Name, run.Succeeded
+		}
+		return err
+	})
+	return states, result, run.InterruptionOr(ctx, err)
+}
+
+// Rollback returns every release of a mesh to one of its past states.
+type Rollback struct {
+	Mesh string `json:"mesh,omitempty"`
+	// To is the state's number, or 0 for the one before. State is its ID, which holds while the numbers move.
+	To      int    `json:"to,omitempty"`
+	State   string `json:"state,omitempty"`
+	Restart bool   `json:"restart,omitempty"`
+}
+
+var _ = register(func() run.Operation { return &Rollback{} })
+
+// Command implements run.Operation.
+func (*Rollback) Command() string { return "rollback" }
+
+// Kind implements run.Operation.
+func (*Rollback) Kind() string { return "rollback" }
+
+func (r *Rollback) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
+
+// Prepare implements run.Operation.
+func (r *Rollback) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, r.Mesh) }
+
+// Look implements run.Operation.
+func (*Rollback) Look() observe.Look { return observe.Look{Manifests: true} }
+
+// Next implements run.Operation.
+func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	p, err := readPast(ctx, now.Observer, now.View, r.Mesh)
+	if err != nil {
+		return nil, err
+	}
+	target, err := r.choose(p.states, now.Earlier[p.mesh.Profile.Name])
+	if err != nil {
+		return nil, input.Badf("%w; see: meshctl history %s", err, p.mesh.Profile.Name)
+	}
+	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: r.Restart}}
+	if refusal := plan.Refuse(now.Inv, p.mesh, want.DeployRequest, now.Setting); refusal != nil {
+		return now.Stage(refusal), nil
+	}
+	var returning []*helm.Deployment
+	var notes []string
+	for _, release := range slices.Backward(p.releases) {
+		revisions, number := p.revisions[release.Path()], target.Releases[release.Path()].Number
+		at := slices.IndexFunc(revisions, func(revision helm.Revision) bool { return revision.Number == number })
+		if at < 0 {
+			notes = append(notes,
+				fmt.Sprintf("Release %s came later, and stays as it is. To remove it: meshctl uninstall --release "+
+					"%[1]s", release.Path()))
+			continue
+		}
+		if err := release.Return(revisions[at], target.ID); err != nil {
+			return nil, fmt.Errorf("release %s: %w", release.Path(), err)
+		}
+		returning = append(returning, release)
+	}
+	if r.Restart {
+		now.GatherEvidence(ctx, now.Inv, p.mesh, nil, "")
+	}
+	releases, placement, err := deploy.Again(ctx, now.Observer, now.Inv, p.mesh, returning, nil)
+	if err != nil {
+		return nil, err
+	}
+	want.Placement, placement.Reverse, releases.Notes = placement, true, notes
+	stage := planReleases(ctx, now, want, releases, nil)
+	stage.Plan.Title += fmt.Sprintf(" (state %d)", target.Number)
+	stage.Digest, stage.ChartsDigest = target.ID, strconv.Itoa(r.To)
+	if len(stage.Plan.Steps) == 0 {
+		stage.Plan.Notes = append(stage.Plan.Notes,
+			fmt.Sprintf("The mesh is as in state %d already. To go to another, name it with --to.", target.Number))
+	}
+	return stage, nil
+}
+
+// choose settles on a state once. An interrupted run of the same command has done so already.
+func (r *Rollback) choose(states []history.State, earlier *store.Record) (history.State, error) {
+	if earlier != nil && earlier.ChartsDigest == strconv.Itoa(r.To) &&
+		slices.ContainsFunc(states, func(s history.State) bool { return s.ID == earlier.Digest }) {
+		r.State = cmp.Or(r.State, earlier.Digest)
+	}
+	if r.State == "" {
+		target, err := history.Choose(states, r.To)
+		r.State = target.ID
+		return target, err
+	}
+	at := slices.IndexFunc(states, func(s history.State) bool { return s.ID == r.State })
+	if at < 0 {
+		return history.State{}, errors.New("the records of the state that was planned for are gone")
+	}
+	return states[at], nil
+}

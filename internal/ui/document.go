@@ -1,0 +1,27 @@
+package ui
+
+import (
+	"os"
+	"strings"
+
+	"github.com/meshctl/meshctl/lifecycle"
+)
+
+// showDocument writes a file or a list to standard output as it is, and all else to standard error.
+func (s *Screen) showDocument(report *lifecycle.Report) error {
+	s.showFindings(report.Findings)
+	s.showNotes(report)
+	text := report.Document
+	for _, image := range report.Images {
+		text += image + "\n"
+	}
+	out := newPage(os.Stdout)
+	if !isTerminal(os.Stdout) {
+		out.write(text)
+		return out.err
+	}
+	for line := range strings.Lines(text) {
+		out.write(Harmless(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	return out.err
+}

@@ -1,0 +1,122 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/model"
+)
+
+// byObject joins the changes to one object by one editor.
+func byObject(
+	losses []model.Loss, word func(first model.Loss, changes string) model.Finding,
+) (findings model.Findings) {
+	const shown = 30
+	for len(losses) > 0 {
+		first, changes := losses[0], []string{}
+		losses = slices.DeleteFunc(slices.Clone(losses), func(loss model.Loss) bool {
+			alike := loss.Object == first.Object && loss.Editor == first.Editor
+			if alike {
+				changes = append(changes, loss.Change)
+			}
+			return alike
+		})
+		list := strings.Join(changes[:min(len(changes), shown)], "; ")
+		if len(changes) > shown {
+			list += "; and " + prose.Count(len(changes)-shown, "more field")
+		}
+		findings = append(findings, word(first, list))
+	}
+	return findings
+}
+
+// HandEdits reports how live objects differ from their release.
+func HandEdits(release string, edits []model.Loss, severity model.Severity, advice string) model.Findings {
+	return byObject(edits, func(first model.Loss, changes string) model.Finding {
+		return model.Finding{
+			Code: model.HandEdit, Severity: severity, Object: first.Object,
+			Message: fmt.Sprintf("%s differs from release %s, through %s: %s.", first.Object, release, first.Editor,
+				changes),
+		}.Advised(advice)
+	})
+}
+
+// Drift reports how a release differs from what a file renders. fields are those of the stored manifest, and values
+// name the values that differ.
+func Drift(c *cleanup.Changeset, fields []model.Loss, values []string) model.Findings {
+	var findings model.Findings
+	report := func(object model.Ref, format string, args ...any) {
+		findings = append(findings, drift(object, fmt.Sprintf(format, args...)))
+	}
+	home, r := model.NamespaceRef(c.Namespace), c.Existing
+	switch {
+	case r == nil || !r.EverDeployed():
+		report(home, "Release %s, of component %s, is not installed.", c.Path(), c.Component.Name)
+		return findings
+	case r.Status != "deployed":
+		report(home, "Release %s is %s.", c.Path(), r.Status)
+	case c.Differs && r.ChartVersion != c.ChartVersion && !strings.HasPrefix(r.ChartVersion, c.ChartVersion+"+"):
+		report(home, "Release %s has chart %s, and should have %s.", c.Path(), r.ChartVersion, c.ChartVersion)
+	}
+	if len(values) > 0 {
+		report(home, "Release %s has other values than the file for %s.", c.Path(), prose.Some(values, 20))
+	}
+	findings = append(findings, byObject(fields, func(first model.Loss, changes string) model.Finding {
+		return drift(first.Object, fmt.Sprintf("%s: %s.", first.Object, changes))
+	})...)
+	isStored := func(o *model.Object) bool {
+		return slices.ContainsFunc(c.Stored, func(ref model.Ref) bool { return ref.Key() == o.Key() })
+	}
+	for _, o := range c.Objects {
+		// One that the release has, and the cluster has not, was deleted by hand.
+		created := slices.ContainsFunc(c.Created, func(other model.Rendered) bool { return other.Object == o.Object })
+		changed := slices.ContainsFunc(c.Changed, func(other model.Rendered) bool { return other.Object == o.Object })
+		if created && !isStored(o.Object) {
+			report(o.Ref, "%s should exist, and does not.", o.Ref)
+		} else if changed && o.InCRDFolder {
+			report(o.Ref, "%s differs from the chart's copy.", o.Ref)
+		}
+	}
+	for _, o := range slices.Concat(c.Unowned, c.Inherited, c.Contested) {
+		report(o.Ref, "%s should belong to release %s, and does not.", o.Ref, c.Path())
+	}
+	for _, o := range c.Deleted {
+		report(o.Ref, "%s is in release %s, and should not be.", o.Ref, c.Path())
+	}
+	if len(findings) == 0 && (c.Differs || len(c.Changed) > 0) {
+		report(home, "Release %s has another registry, other patches or another copy of its chart than the file.",
+			c.Path())
+	}
+	return findings
+}
+
+func drift(object model.Ref, message string) model.Finding {
+	return model.Finding{Code: model.Drift, Severity: model.Error, Object: object, Message: message}.
+		Advised("Apply the file, or change it to match.")
+}
+
+// Unlisted blocks on a part that an installation file does not list.
+func Unlisted(part *cleanup.Part) model.Finding {
+	f := model.Finding{
+		Code: model.UnlistedComponent, Severity: model.Blocker, Object: model.NamespaceRef(part.Namespace),
+	}
+	if part.Release == nil {
+		f.Message = fmt.Sprintf("Component %s is installed in namespace %s, without Helm, and the file does not "+
+			"list it.", part.Component.Name, part.Namespace)
+		return f.Advised(fmt.Sprintf("List it, with release: %s, and add --adopt. Or remove it with the tool that "+
+			"installed it.", part.Name))
+	}
+	f.Message = fmt.Sprintf("Component %s is installed, as release %s, and the file does not list it.",
+		part.Component.Name, part.Release.Path())
+	return f.Advised("To keep it, list it with that release and namespace.").
+		Offering(model.Choice{Flags: []string{"--prune"}, Effect: "back it up and remove it"})
+}
+
+// UnlistedDrift is the same as a difference.
+func UnlistedDrift(part *cleanup.Part) model.Finding {
+	f := Unlisted(part)
+	return drift(f.Object, f.Message).Advised("List it, or apply the file with --prune.")
+}

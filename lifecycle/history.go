@@ -1,0 +1,57 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/ops"
+)
+
+// MeshState is what the releases of a mesh were after one change.
+type MeshState struct {
+	// Number counts from the oldest state that the cluster still holds.
+	Number  int       `json:"number"`
+	Time    time.Time `json:"time"`
+	Version string    `json:"version,omitempty"`
+	// Status is "deployed" for the present state, "superseded", or "failed" for one that cannot be returned to.
+	Status      string `json:"status"`
+	Description string `json:"description"`
+	// Revisions holds Helm's number for each release, by "namespace/name".
+	Revisions map[string]int `json:"revisions"`
+}
+
+// History lists a mesh's past states. The mesh may be empty if only one is installed.
+func (r *Runner) History(ctx context.Context, mesh string) (*Report, error) {
+	states, result, err := ops.History(ctx, r.engine, mesh)
+	report, err := r.finish("history", result, err)
+	for _, s := range states {
+		state := MeshState{
+			Number: s.Number, Time: s.Last().Time.UTC().Truncate(time.Second), Version: s.Version, Status: "superseded",
+			Description: s.Describe(states), Revisions: map[string]int{},
+		}
+		if s.Failed() {
+			state.Status = "failed"
+		} else if s.Number == len(states) {
+			state.Status = "deployed"
+		}
+		for release, revision := range s.Releases {
+			state.Revisions[release] = revision.Number
+		}
+		report.History = append(report.History, state)
+	}
+	return report, err
+}
+
+// RollbackRequest asks for every release of a mesh to return to a past state.
+type RollbackRequest struct {
+	Mesh string
+	// To is the state's number, or 0 for the one before.
+	To int
+	// Restart rolls the outdated workloads afterwards.
+	Restart bool
+}
+
+// Rollback needs neither charts nor a backup.
+func (r *Runner) Rollback(ctx context.Context, req RollbackRequest) (*Report, error) {
+	return r.change(ctx, *r.engine, &ops.Rollback{Mesh: req.Mesh, To: req.To, Restart: req.Restart}, nil)
+}

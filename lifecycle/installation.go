@@ -1,0 +1,77 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
+	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// File names an installation file.
+type File struct {
+	Path string
+	// Charts, unless empty, is the source of the charts in place of the file's.
+	Charts string
+}
+
+// ApplyRequest asks for a mesh to be made equal to a file. The switches are those of an upgrade.
+type ApplyRequest struct {
+	File
+	Adopt, Restart, NoRollback bool
+	// Prune, unless nil, removes the components that the file does not list, with an uninstall's choices.
+	Prune *plan.UninstallRequest
+}
+
+// ApplyFile installs or upgrades a mesh until the cluster equals a file.
+func (r *Runner) ApplyFile(ctx context.Context, req ApplyRequest) (*Report, error) {
+	op := &ops.Apply{Path: req.Path, Source: req.Charts, Prune: req.Prune}
+	op.Adopt, op.Restart, op.NoRollback = req.Adopt, req.Restart, req.NoRollback
+	return r.change(ctx, *r.engine, op, nil)
+}
+
+// Diff compares the cluster with a file or, if its path is empty, with the meshes' own releases. It changes nothing.
+// If they differ, the report's status is Failed and no error is returned.
+func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
+	result, err := ops.Diff{Path: file.Path, Source: file.Charts}.Run(ctx, r.engine)
+	return r.finish("diff", result, err)
+}
+
+// Export describes an installed mesh, in the report's Document. If the file has a path, it is saved there instead.
+func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
+	source, err := installation.SourceFor(file.Path, file.Charts)
+	if err != nil {
+		return r.finish("export", &run.Result{}, err)
+	}
+	text, result, err := ops.Export(ctx, r.engine, mesh, source)
+	if err == nil && file.Path != "" {
+		if err = input.Bad(files.WritePrivate(file.Path, []byte(text))); err == nil {
+			result.AddNotes("Saved: " + file.Path)
+		}
+		text = ""
+	}
+	report, err := r.finish("export", result, err)
+	report.Document = text
+	return report, err
+}
+
+// Template renders a file without a cluster, for a version of Kubernetes such as "1.34.0". The report's Document has
+// the manifests, with placeholders for what is secret or generated, and its Images are all that they need.
+// Of the options, only the profiles and the timeout count.
+func Template(ctx context.Context, file File, kubernetesVersion string, options Options) (*Report, error) {
+	result := &run.Result{Status: run.Succeeded}
+	printed, err := ops.Template(ctx, file.Path, file.Charts, kubernetesVersion, options.ProfileFiles,
+		cmp.Or(options.Timeout, defaultTimeout))
+	if err != nil {
+		return finish("template", "", result, err)
+	}
+	result.AddFindings(printed.Findings...)
+	result.AddNotes(printed.Notes...)
+	report, err := finish("template", "", result, nil)
+	report.Document, report.Images = printed.Manifests, printed.Images
+	return report, err
+}
