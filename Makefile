@@ -27,7 +27,7 @@ test-unit:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
-PURE := model cleanup checks plan $(addprefix internal/,apiobject health quirks settings undo verify)
+PURE := model cleanup checks plan $(addprefix internal/,apiobject health history images quirks settings undo verify)
 coverage:
 	@go test -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 
@@ -49,6 +49,7 @@ FUZZTIME ?= 2m
 fuzz:
 	go test -run '^$$' -fuzz FuzzArguments -fuzztime $(FUZZTIME) ./internal/cli
 	go test -run '^$$' -fuzz FuzzProfile -fuzztime $(FUZZTIME) ./internal/mesh
+	go test -run '^$$' -fuzz FuzzInstallation -fuzztime $(FUZZTIME) ./internal/installation
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./internal/store
 	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./internal/store
 

@@ -2,8 +2,12 @@ package apiobject_test
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -106,5 +110,19 @@ func TestWorkloads(t *testing.T) {
 	}
 	if got := apiobject.TargetOf(apiobject.NewNamespace("a")).Ref; got != apiobject.CoreRef("Namespace", "", "a") {
 		t.Error(got)
+	}
+}
+
+func TestASecretsDataIsDecoded(t *testing.T) {
+	root := sketch.NewCertificate(t, "root", time.Now(), nil)
+	o := parse(t, "{apiVersion: v1, kind: Secret, list: [old], data: {a: b2xk}}")
+	apiobject.ReplaceText(o, strings.NewReplacer("old", "new").Replace)
+	if string(apiobject.Data(o)["a"]) != "new" || fmt.Sprint(o.Object["list"]) != "[new]" ||
+		apiobject.Data(nil) != nil {
+		t.Error(o.Object)
+	}
+	if found := apiobject.Certificates(parse(t, "{apiVersion: v1, kind: Secret, stringData: {c: "+
+		strconv.Quote(root.PEM)+"}}")); len(found) != 1 {
+		t.Errorf("%d certificates", len(found))
 	}
 }

@@ -78,7 +78,8 @@ func (t target) aimCommand(words []string) []string {
 
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
 var mentionedCommand = regexp.MustCompile(
-	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore|history|rollback|rotate)\b`)
+	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore|history|rollback|` +
+		`rotate)\b`)
 
 // aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
 // otherwise after its verb.

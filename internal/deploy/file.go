@@ -139,7 +139,7 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	}
 	earlier := release.Values
 	release.Declared, release.Overlay = true, helm.Overlay{Registry: file.Registry, Patches: patches}
-	release.Unasked, release.UnreadValues = earlier, chart.Unmentioned(given)
+	release.Unasked, release.UnreadValues = earlier, chart.Unknown(given)
 	release.Values = helm.Merge(chart.Only(earlier, identityValues(profile, release.Component)),
 		helm.Over(chart.Nest(implied), given))
 	// The same file must give the same images the next time.

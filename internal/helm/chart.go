@@ -232,9 +232,13 @@ func (f *folder) offered(name string, _ []string) ([]offer, error) {
 }
 
 // Unmentioned returns the keys that no file of the chart has, and that are likely mistyped: any at the top level,
-// and below that, where maps can be free-form, those that nearly spell a default's or that no template could
-// pass on.
-func (c *Chart) Unmentioned(values Values) (paths []string) {
+// and below that, where maps can be free-form, those that nearly spell a default's.
+func (c *Chart) Unmentioned(values Values) []string { return c.unmentioned(values, false) }
+
+// Unknown adds to those the keys further down that no template could pass on.
+func (c *Chart) Unknown(values Values) []string { return c.unmentioned(values, true) }
+
+func (c *Chart) unmentioned(values Values, deep bool) (paths []string) {
 	var visit func(values, defaults Values, prefix string)
 	visit = func(values, defaults Values, prefix string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -249,7 +253,8 @@ func (c *Chart) Unmentioned(values Values) (paths []string) {
 			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") &&
 				prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
 			if _, known := defaults[key]; unknown ||
-				(nearMiss || len(defaults) > 0 && !c.passesOn(prefix)) && !known &&
+				(nearMiss || deep && len(defaults) > 0 && !strings.ContainsAny(key, "./") && !c.passesOn(prefix)) &&
+					!known &&
 					!c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
 				paths = append(paths, prefix+key)
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -78,7 +77,11 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 			rendered.Diff = d.mask.diff(restrict(live[key], o), o, twin[key])
 			rendered.Immutable = immutableChange(live[key], o)
 		case was[key] != nil && d.snapshot.Get(key) != nil:
-			rendered.Diff = d.mask.diff(d.comparable(was[key]), d.comparable(o), twin[key])
+			// With the same chart and values, what another installer has added or respelled is no difference from a
+			// file.
+			if !d.Declared || d.Differs || len(d.changes(was[key], o, twin[key])) > 0 {
+				rendered.Diff = d.mask.diff(was[key], o, twin[key])
+			}
 			rendered.Immutable = immutableChange(was[key], o)
 		}
 		if installed := cmp.Or(live[key], was[key]); installed != nil && key.Type.RunsPods() {
@@ -191,25 +194,3 @@ func immutableChange(was, now *unstructured.Unstructured) string {
 
 // CRD returns a CRD from the chart's crds/ folder.
 func (d *Deployment) CRD(key model.Key) *unstructured.Unstructured { return d.crds[key].DeepCopy() }
-
-// fluxMarks are the labels that Flux adds to every object.
-const fluxMarks model.Pattern = "helm.toolkit.fluxcd.io/*"
-
-// comparable takes from an object what only says that Flux installed it, which is no difference from a file.
-func (d *Deployment) comparable(o *unstructured.Unstructured) *unstructured.Unstructured {
-	_, build, _ := strings.Cut(d.base.Chart.Metadata.Version, "+")
-	marks := o.GetLabels()
-	maps.DeleteFunc(marks, func(key, _ string) bool { return fluxMarks.Matches(key) })
-	if !d.Declared || len(marks) == len(o.GetLabels()) && build == "" {
-		return o
-	}
-	o = o.DeepCopy()
-	o.SetLabels(marks)
-	if len(marks) == 0 {
-		o.SetLabels(nil)
-	}
-	if build != "" {
-		apiobject.ReplaceText(o, strings.NewReplacer("+"+build, "", "_"+build, "").Replace)
-	}
-	return o
-}

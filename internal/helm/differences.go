@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
@@ -60,12 +62,7 @@ func (d *Deployment) Drift() (drift []model.Loss) {
 		if stored[key] == nil || o.Diff == "" && d.snapshot.Get(key) != nil {
 			continue
 		}
-		now := settings.Flatten(rendered[key])
-		w := settings.Write{
-			Live: settings.Live{Fields: settings.Flatten(stored[key])}, After: now, Rendered: now,
-			Twin: settings.Flatten(twin[key]), Inert: fieldsOf(d.Profile.Settings.Inert, o.Ref),
-		}
-		for _, c := range w.Changes() {
+		for _, c := range d.changes(stored[key], rendered[key], twin[key]) {
 			drift = append(drift, model.Loss{Object: o.Ref, Change: d.mask.change(o.Ref, c, "should")})
 		}
 	}
@@ -84,4 +81,16 @@ func (d *Deployment) ChangedValues() (changed, removed []string) {
 		}
 	})
 	return d.Chart.differingValues(d.base.Config, d.Values), removed
+}
+
+// changes returns the settings in which a stored object differs from a rendered one.
+func (d *Deployment) changes(stored, rendered, twin *unstructured.Unstructured) []settings.Change {
+	if sameValues(stored.Object, rendered.Object) {
+		return nil
+	}
+	now := settings.Flatten(rendered)
+	return settings.Write{
+		Live: settings.Live{Fields: settings.Flatten(stored)}, After: now, Rendered: now, Twin: settings.Flatten(twin),
+		Inert: fieldsOf(d.Profile.Settings.Inert, apiobject.RefOf(rendered)),
+	}.Changes()
 }

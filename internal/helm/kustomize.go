@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -80,7 +81,13 @@ func kustomize(
 	}
 	after, err := build(text, aimed)
 	if err := cmp.Or(beforeErr, err); err != nil {
-		return nil, nil, fmt.Errorf("its patches cannot be applied: %w", err)
+		// The library's longer messages quote a patch or an object.
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		if strings.HasPrefix(cause, "trouble configuring") {
+			cause = "one is neither a strategic merge patch nor a JSON patch with a target; in square brackets it " +
+				"must be JSON"
+		}
+		return nil, nil, fmt.Errorf("its patches cannot be applied: %.300s", cause)
 	}
 	for i, p := range aimed {
 		if p.Target != nil && !p.Target.selects(before) && !p.Target.selects(after) {

@@ -73,7 +73,9 @@ func (c *Chart) mirror(values Values, registry string) (_ Values, mirrored []mir
 	leaves(inForce, nil, func(path []string, _ any) { hasPrefix = hasPrefix || images.IsPrefix(path) })
 	leaves(inForce, nil, func(path []string, value any) {
 		text, _ := value.(string)
-		if next := images.MirroredValue(path, text, registry, hasPrefix); next != text {
+		// Spelling out a default would overrule the user's global value of the same name.
+		overruled := At(values, path) == nil && At(values, append([]string{"global"}, path...)) != nil
+		if next := images.MirroredValue(path, text, registry, hasPrefix); next != text && !overruled {
 			was, _ := At(values, path).(string)
 			mirrored = append(mirrored, mirroredValue{Path: path, Was: was})
 			values = Merge(values, nested(path, next))

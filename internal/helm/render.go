@@ -222,8 +222,9 @@ func (d *Deployment) differs() bool {
 		return was.Version != now.Version || was.AppVersion != now.AppVersion || !overlay.same(d.Overlay) ||
 			!sameValues(Merge(nil, d.base.Config), d.Values)
 	}
-	// Patches that another tool has applied are no change. The manifests tell whether these do the same.
-	sameOverlay := overlay.same(d.Overlay) || overlay.empty() && d.Overlay.Registry == ""
+	// Flux keeps its patches elsewhere, so only the manifests tell whether these do the same.
+	byFlux := strings.Contains(d.base.Manifest, "helm.toolkit.fluxcd.io/name")
+	sameOverlay := overlay.same(d.Overlay) || byFlux && d.Overlay.Registry == ""
 	if withoutBuild(was.Version) != withoutBuild(now.Version) || was.AppVersion != now.AppVersion || !sameOverlay ||
 		len(d.Chart.differingValues(d.base.Config, d.Values)) > 0 {
 		return true

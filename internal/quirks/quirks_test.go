@@ -28,3 +28,12 @@ func TestNames(t *testing.T) {
 		t.Error("an image or a key is misjudged")
 	}
 }
+
+func TestDefaultsFiles(t *testing.T) {
+	files := DefaultsFiles(func(path string) string {
+		return map[string]string{"profile": "ambient", "global.platform": "gke"}[path]
+	})
+	if files[0] != "files/profile-ambient.yaml" || files[2] != "files/profile-platform-gke.yaml" {
+		t.Error(files)
+	}
+}

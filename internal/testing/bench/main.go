@@ -12,7 +12,8 @@ import (
 
 func main() {
 	runs := flag.Int("runs", 3, "how often to run each side")
-	only := flag.String("only", "", "a pattern for the suites to run: uninstall, deploy, repair, scale, releases, undo")
+	only := flag.String("only", "",
+		"a pattern for the suites to run: uninstall, deploy, repair, diff, scale, releases, undo")
 	flag.Parse()
 	chosen := regexp.MustCompile(*only)
 	fmt.Println(heading)
@@ -21,7 +22,7 @@ func main() {
 		run  func(*bench)
 	}{
 		{"uninstall", (*bench).uninstall}, {"deploy", (*bench).deploy}, {"repair", (*bench).repair},
-		{"scale", (*bench).scale}, {"releases", (*bench).releases}, {"undo", (*bench).undo},
+		{"diff", (*bench).diff}, {"scale", (*bench).scale}, {"releases", (*bench).releases}, {"undo", (*bench).undo},
 	} {
 		if chosen.MatchString(suite.name) {
 			stage.Play(func(s *stage.Stage) {

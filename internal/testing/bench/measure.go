@@ -48,6 +48,9 @@ func (b *bench) measure(lines ...string) sample {
 }
 
 func (b *bench) run(line string) (peakMB int) {
+	if from, to, piped := strings.Cut(line, " | "); piped {
+		return b.pipe(from, to)
+	}
 	words := strings.Fields(line)
 	path := b.meshctl
 	if words[0] != "meshctl" {
@@ -61,15 +64,21 @@ func (b *bench) run(line string) (peakMB int) {
 	command.Stdout = &out
 	command.Stderr = &out
 	b.Must(command.Start())
+	peakMB, err := watch(command)
+	if err != nil {
+		b.Fail("%.200s: %v\n%.3000s", line, err, out.String())
+	}
+	return peakMB
+}
+
+// watch waits for a command, and returns the most memory that it took.
+func watch(command *exec.Cmd) (peakMB int, err error) {
 	ended := make(chan error)
 	go func() { ended <- command.Wait() }()
 	for {
 		select {
 		case err := <-ended:
-			if err != nil {
-				b.Fail("%.200s: %v\n%.3000s", line, err, out.String())
-			}
-			return peakMB
+			return peakMB, err
 		case <-time.After(10 * time.Millisecond):
 			peakMB = max(peakMB, highWaterMB(command.Process.Pid))
 		}

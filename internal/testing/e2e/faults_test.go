@@ -106,6 +106,15 @@ var faultScenarios = map[string]func(*scene, interruption){
 		s.meshctl(done, "uninstall --yes")
 		s.expectLeft()
 	},
+	"rollback": func(s *scene, run interruption) {
+		s.InstallLinkerd(stage.LinkerdOld)
+		s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd))
+		run(s, "rollback --yes")
+		s.expectHistory("1 installed edge-26.5.5, 2 upgraded edge-26.8.3, 3 rolled edge-26.5.5")
+		s.meshctl(done, "diff").expectQuiet()
+		s.meshctl(done, "uninstall --yes")
+		s.expectLeft()
+	},
 	"repair": func(s *scene, run interruption) {
 		s.Apply(namespace("doomed", ""), configMap("doomed/settings", held),
 			apiService("dead.example.com", "doomed/gone"))

@@ -104,8 +104,8 @@ func (res *result) decode() {
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
 	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
-	if want == refused || want == badUsage || res.Status == lifecycle.Planned || res.Command == "check" ||
-		res.Command == "status" {
+	if want == refused || want == badUsage || res.Status == lifecycle.Planned ||
+		slices.Contains([]string{"check", "status", "diff", "export", "history"}, res.Command) {
 		res.expectNoWrites()
 	}
 	return res

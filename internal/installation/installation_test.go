@@ -1,0 +1,122 @@
+package installation
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
+)
+
+const (
+	sample = "../../testdata/formats/installation-v1.yaml"
+	header = "apiVersion: meshctl/v1\nkind: Installation\nmesh: istio\nversion: 1.30\n"
+)
+
+func TestWhatAFileMeans(t *testing.T) {
+	folder := t.TempDir()
+	if err := os.WriteFile(filepath.Join(folder, "more.yaml"), []byte("\ufeffa: {b: 1, c: 1}\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		"":                      `"version":"1.30"`,
+		"components:\n  cni:\n": `"key":"cni"`,
+		"components: {istiod: {valuesFiles: [more.yaml], values: {a: {c: 2}}}}":    `{"a":{"b":1,"c":2}}`,
+		"components: {istiod: {values: {tag: 1.30, rate: 0.50, flag: yes}}}":       `{"flag":true,"rate":0.5,"tag":"1.30"}`,
+		"components: {istiod: {values: &v {a: 1}}, cni: {values: {<<: *v, b: 2}}}": `{"a":1,"b":2}`,
+		"components: {edge: {component: gateway}}":                                 `"release":"edge"`,
+		"components: {istiod: {patches: [{path: more.yaml}]}}":                     `"patch":"a: {b: 1, c: 1}\n"`,
+		"registy: a":                                                        `line 5 & did you mean "registry"`,
+		"components:\n  istod: {}":                                          `line 6 & did you mean "istiod"`,
+		"components:\n  a:\n    component: gatway":                          `line 7 & did you mean "gateway"`,
+		"components:\n  cni:\n    value: {}":                                `line 7 & did you mean "values"`,
+		"components:\n  cni:\n    values: [a]":                              "line 7 & expected keys and values",
+		"components:\n  cni:\n    values:\n      a: 1\n      a: 2":          "line 9 & given twice",
+		"components:\n  cni:\n    values: &a {b: *a}":                       "counting aliases",
+		"components:\n  cni: {valuesFiles: [none.yaml]}":                    "line 6 & none.yaml",
+		"components:\n  cni: {patches: [{target: {kind: A}}]}":              "either patch or path",
+		"components:\n  cni: {namespace: A}":                                "name of a namespace",
+		"components:\n  cni: {release: A}":                                  "lower-case",
+		"components:\n  gateway: {}\n  istio-ingress: {component: gateway}": "line 7 & component gateway is release",
+		"registry: https://mirror.example.com":                              "must be a host",
+		"---\nkind: Other":                                                  "a second document",
+	} {
+		file, err := parse([]byte(header+text), folder, sketch.Profiles(t))
+		got, _ := json.Marshal(file)
+		if err != nil {
+			got = []byte(err.Error())
+		}
+		sketch.Expect(t, string(got), want)
+	}
+	for _, version := range []string{"", "latest"} {
+		_, err := parse([]byte(strings.Replace(header, "1.30", version, 1)), folder, sketch.Profiles(t))
+		sketch.Expect(t, fmt.Sprint(err), "never means the newest")
+	}
+}
+
+func TestAFileReadsBackAsItWasWritten(t *testing.T) {
+	file, err := Read(sample, sketch.Profiles(t))
+	if err != nil || !Is(sample) || Is("../../testdata/formats/plan-v1-install.json") {
+		t.Fatal(err)
+	}
+	text, err := file.Text([]string{"two\nlines"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again, err := parse([]byte(text), "", sketch.Profiles(t)); err != nil || !reflect.DeepEqual(again, file) {
+		t.Errorf("%v\n%s", err, text)
+	}
+}
+
+func TestTheSchemaKnowsEveryField(t *testing.T) {
+	const path = "../../docs/installation.schema.json"
+	schema, schemaErr := jsonschema.NewCompiler().Compile(path)
+	schemaText, readErr := os.ReadFile(path)
+	text, err := os.ReadFile(sample)
+	var content any
+	if err := errors.Join(schemaErr, readErr, err, yaml.Unmarshal(text, &content)); err != nil {
+		t.Fatal(err)
+	}
+	if err := schema.Validate(content); err != nil {
+		t.Error(err)
+	}
+	for _, shape := range []any{
+		written{}, writtenComponent{}, writtenPatch{}, helm.PatchTarget{}, helm.PatchOptions{},
+	} {
+		for field := range reflect.TypeOf(shape).Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+			sketch.Expect(t, string(schemaText), `"`+name+`":`)
+		}
+	}
+}
+
+func FuzzInstallation(f *testing.F) {
+	seed, err := os.ReadFile(sample)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed)
+	f.Add([]byte(header + "components: {istiod: {values: &v {a: [1, {b: 2}]}}, cni: {values: *v}}"))
+	profiles, folder := sketch.Profiles(f), f.TempDir()
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if bytes.Contains(text, []byte("valuesFiles")) || bytes.Contains(text, []byte("path:")) &&
+			!bytes.Equal(text, seed) {
+			t.Skip("it could name any file of this machine")
+		}
+		if file, err := parse(text, folder, profiles); err == nil {
+			if _, err := file.Text(nil); err != nil {
+				t.Errorf("what was read cannot be written: %v", err)
+			}
+		}
+	})
+}
