@@ -68,6 +68,8 @@ type Upcoming struct {
 	NewTrust bool
 	// NewSettings is when the proxies' settings change. Pods from before then lack them.
 	NewSettings time.Time
+	// LatestSettings takes every control plane's last change for such a time.
+	LatestSettings bool
 }
 
 // Drifts compares each workload's pods with what the mesh would give them, now or after an upgrade.
@@ -85,6 +87,9 @@ func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, coming Upcoming) []Drift {
 			if coming.NewTrust {
 				h.trust = []string{"one that no pod has yet"}
 			}
+		}
+		if coming.LatestSettings {
+			h.since = lastChange(inv, plane)
 		}
 		specs[plane] = h
 	}
@@ -119,6 +124,19 @@ func Drifts(inv *cleanup.Inventory, m *cleanup.Mesh, coming Upcoming) []Drift {
 		drifts = append(drifts, drift)
 	}
 	return drifts
+}
+
+// lastChange is when a control plane's release was last deployed or, without one, when its newest pod was made.
+func lastChange(inv *cleanup.Inventory, plane *cleanup.Part) (last time.Time) {
+	if r := plane.Release; r != nil {
+		return r.Records[len(r.Records)-1].Created
+	}
+	for _, o := range plane.Objects {
+		for _, pod := range inv.PodsOf(o.Key()) {
+			last = slices.MaxFunc([]time.Time{last, pod.Created}, time.Time.Compare)
+		}
+	}
+	return last
 }
 
 // planeFor returns the control plane that would inject a pod's successor or, if none would, the one that the pod had.
@@ -196,7 +214,7 @@ func DataPlane(m *cleanup.Mesh, drifts []Drift) model.Findings {
 			f.Message = f.Message + " meshctl leaves it alone: " + why + "."
 			f = advised(f, remedy)
 		} else if d.Why == earlierSettings {
-			f = f.Advised("", kubectl("rollout restart", d.Ref)...)
+			f = f.Advised("", "meshctl", "restart", m.Profile.Name, "--settings")
 		} else if !d.Curable && d.Code != model.ProxyPinned {
 			f = f.Advised("A restart alone would not give it a current proxy; look at its opt-in.")
 		}

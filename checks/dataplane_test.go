@@ -50,8 +50,8 @@ func TestDataPlane(t *testing.T) {
 	sketch.Table{"failing open": sketch.Gives("error missing-proxy & is failing open", bare(web))}.
 		CheckFindings(t, "linkerd", rule(answers{model.ProbeInjection: "plain"}, now))
 	for want, coming := range map[string]Upcoming{
-		"warning proxy-outdated & new pods get edge-27.1.1": {Version: "edge-27.1.1"},
-		"warning proxy-outdated & kubectl rollout restart":  {NewSettings: inAYear(t)},
+		"warning proxy-outdated & new pods get edge-27.1.1":   {Version: "edge-27.1.1"},
+		"warning proxy-outdated & restart linkerd --settings": {NewSettings: inAYear(t)},
 	} {
 		sketch.Table{"after an upgrade": sketch.Gives(want)}.CheckFindings(t, "linkerd",
 			rule(nil, func(m *cleanup.Mesh) Upcoming {

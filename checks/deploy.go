@@ -136,7 +136,7 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 		if o.CRD == nil || live == nil || slices.Contains(c.Omitted, live) {
 			continue
 		}
-		findings = append(findings, prunedFields(o)...)
+		findings = append(findings, prunedFields(o, c.Pruned)...)
 		lost := slices.DeleteFunc(slices.Clone(live.CRD.StoredVersions), func(version string) bool {
 			return slices.Contains(o.CRD.Versions, version)
 		})
@@ -158,10 +158,12 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 	return findings
 }
 
-func prunedFields(crd model.Rendered) model.Findings {
+func prunedFields(crd model.Rendered, pruned map[model.Key][]string) model.Findings {
 	var losses []string
-	for _, key := range slices.SortedFunc(maps.Keys(crd.Pruned), model.Key.Compare) {
-		losses = append(losses, fmt.Sprintf("%s (%s)", key, prose.Some(crd.Pruned[key], 3)))
+	for _, key := range slices.SortedFunc(maps.Keys(pruned), model.Key.Compare) {
+		if key.Type == crd.CRD.Type {
+			losses = append(losses, fmt.Sprintf("%s (%s)", key, prose.Some(pruned[key], 3)))
+		}
 	}
 	if len(losses) == 0 {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/util/cert"
 
@@ -63,8 +64,8 @@ func Identity(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 	if f.Message == "" {
 		return findings
 	}
-	f = f.Advised("Rotate in stages: add the new anchor to the bundle, restart, change the issuer, restart, " +
-		"then drop the old anchor.")
+	f = f.Advised("Rotate in stages instead, or restart those pods first:", "meshctl", "rotate", "anchor",
+		m.Profile.Name)
 	if len(change.LiveAnchors) > 0 && !slices.ContainsFunc(change.LiveAnchors, func(c *x509.Certificate) bool {
 		return c.NotAfter.After(inv.Time)
 	}) {
@@ -90,7 +91,7 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		SignedBy(change.LiveIssuer, change.LiveAnchors):
 		return "The new bundle drops the anchor of the issuer that signed the running proxies' certificates."
 	case sameIssuer:
-		return ""
+		return stillRelied(inv, m, change)
 	}
 	current, trusts := bundleHashes(change.LiveBundle), map[string]bool{}
 	distrustful := cleanup.Workloads(inv, func(pod *model.Object) bool {
@@ -115,6 +116,38 @@ func distrust(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 		names = append(names, w.Ref)
 	}
 	return "These still hold an older trust bundle, and would not trust the new issuer: " +
+		prose.Some(names, examples) + "."
+}
+
+// leafLife is how long a proxy can go on with a certificate from an issuer that has been replaced.
+const leafLife = 24 * time.Hour
+
+// stillRelied says who needs an anchor that the change drops, although the issuer has moved on from it, or "".
+func stillRelied(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityChange) string {
+	drops := slices.ContainsFunc(change.LiveAnchors, func(c *x509.Certificate) bool {
+		return c.NotAfter.After(inv.Time) && !slices.ContainsFunc(change.Anchors, c.Equal)
+	})
+	if !drops || m.Profile.Identity == nil {
+		return ""
+	}
+	issuer := inv.Get(model.Key{
+		Type: model.TypeSecret, Namespace: change.Holder.Namespace, Name: m.Profile.Identity.IssuerSecret,
+	})
+	replaced := issuer != nil && issuer.Written.After(issuer.Created) && inv.Time.Sub(issuer.Written) < leafLife
+	var names []model.Ref
+	for _, w := range cleanup.Workloads(inv, func(pod *model.Object) bool {
+		proxy, meshed := m.Proxy(pod)
+		roots, _ := cert.ParseCertsPEM([]byte(proxy.Anchors))
+		return meshed && (replaced && pod.Created.Before(issuer.Written) || len(roots) > 0 &&
+			!SignedBy(change.Issuer, roots))
+	}) {
+		names = append(names, w.Ref)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "The new bundle drops an anchor, and these have pods from before the issuer was replaced, which may rely " +
+		"on it: " +
 		prose.Some(names, examples) + "."
 }
 

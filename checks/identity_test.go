@@ -49,6 +49,13 @@ func TestIdentity(t *testing.T) {
 			change(list(old, next), list(next), nextIssuer), old.PEM + next.PEM,
 			"blocker trust-anchor-change & drops the anchor",
 		},
+		"an anchor that pods still need": {
+			&model.IdentityChange{
+				LiveAnchors: list(old, next), LiveIssuer: list(nextIssuer), Anchors: list(next),
+				Issuer: list(nextIssuer),
+			},
+			old.PEM, "blocker trust-anchor-change & may rely on it & meshctl rotate anchor",
+		},
 		"all has expired": {
 			change: change(list(expired), list(next), nextIssuer), want: "warning trust-anchor-change & expired anyway",
 		},

@@ -30,7 +30,8 @@ func RevisionUse(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	for _, ns := range inv.OfType(model.TypeNamespace) {
 		injector, injected := injectorIn(inv, m, ns)
 		named := slices.ContainsFunc(r.Scope.Parts, func(p *cleanup.Part) bool {
-			return ns.Labels[revisions.Label] == p.Revision
+			// A tag can take over the name of the default revision.
+			return ns.Labels[revisions.Label] == p.Revision && (p.Revision != revisions.Default || !injected)
 		})
 		if !r.Goes(ns) && (named || injected &&
 			(r.Goes(injector.Configuration) || r.BackendGoes(backendOf(injector)))) {

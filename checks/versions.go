@@ -101,3 +101,14 @@ func IsDowngrade(from, to string) bool {
 	next, nextErr := semver.NewVersion(to)
 	return oldErr == nil && nextErr == nil && next.LessThan(old)
 }
+
+// CompareVersions orders two versions by their numbers. Where either is no version, they count as equal.
+func CompareVersions(a, b string) int {
+	switch {
+	case IsDowngrade(a, b):
+		return 1
+	case IsDowngrade(b, a):
+		return -1
+	}
+	return 0
+}

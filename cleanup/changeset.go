@@ -52,6 +52,8 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 			c.Omitted = append(c.Omitted, live)
 			continue
 		case marked || o.InCRDFolder:
+		case other != nil && other == r.TakesFrom:
+			c.Inherited = append(c.Inherited, live)
 		case other != nil && other != r.Existing:
 			c.Contested = append(c.Contested, live)
 		case r.Existing != nil && slices.Contains(inv.Shippers(o.Key()), r.Existing):

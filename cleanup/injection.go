@@ -45,7 +45,8 @@ func (m *Mesh) Injectors(inv *Inventory) []Interceptor {
 	var injectors []Interceptor
 	for _, configuration := range inv.OfType(model.TypeMutatingWebhooks) {
 		for _, w := range configuration.Webhooks {
-			if m.Profile.Injection.Webhooks != "" && m.Profile.Injection.Webhooks.Matches(w.Name) {
+			off := w.ObjectSelector != nil && w.ObjectSelector.MatchLabels[quirks.DeactivatedLabel] != ""
+			if m.Profile.Injection.Webhooks != "" && m.Profile.Injection.Webhooks.Matches(w.Name) && !off {
 				injectors = append(injectors, Interceptor{Configuration: configuration, Webhook: w})
 			}
 		}

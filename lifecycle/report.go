@@ -19,6 +19,8 @@ const (
 	Blocked   Status = "blocked"
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
+	// Paused means that a staged job has stopped where it was asked to, and is unfinished.
+	Paused Status = "paused"
 )
 
 // Report is the outcome of an operation. docs/report.schema.json describes its JSON form.
@@ -30,6 +32,7 @@ type Report struct {
 	Cluster    string         `json:"cluster,omitempty"`
 	Findings   model.Findings `json:"findings"`
 	Steps      []plan.Step    `json:"steps"`
+	Stages     []Stage        `json:"stages,omitempty"`
 	Kept       []cleanup.Kept `json:"kept,omitempty"`
 	Notes      []string       `json:"notes,omitempty"`
 	Meshes     []MeshStatus   `json:"meshes,omitempty"`
@@ -45,8 +48,13 @@ type Report struct {
 }
 
 func newReport(command, cluster string, result *run.Result) *Report {
+	var stages []Stage
+	for _, stage := range result.Stages {
+		stages = append(stages, Stage(stage))
+	}
 	return &Report{
-		APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status), Title: result.Title,
+		Stages: stages, APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status),
+		Title:    result.Title,
 		Findings: append(model.Findings{}, result.Findings...), Steps: append([]plan.Step{}, result.Steps...),
 		Kept: result.Kept, Notes: result.Notes,
 		Backup: result.Backup, PlanFile: result.PlanFile, AnchorKey: result.AnchorKey, Error: result.Refusal,

@@ -57,6 +57,9 @@ const (
 	SettingLost         Code = "setting-lost"
 	Retired             Code = "retired"
 	UnlistedComponent   Code = "unlisted-component"
+	JobInProgress       Code = "job-in-progress"
+	DoubleInjection     Code = "double-injection"
+	LinkedClusters      Code = "linked-clusters"
 	Drift               Code = "drift"
 	GuessedVersion      Code = "guessed-version"
 

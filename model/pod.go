@@ -70,6 +70,8 @@ type Workload struct {
 	Template *Object
 	// SelectorKeys are the template's labels that cannot be removed.
 	SelectorKeys []string
+	// Selector picks its pods, in the form that a list takes.
+	Selector string
 	// Frozen says why a change of template would not replace the pods.
 	Frozen string
 	// Unfinished says what the rollout still waits for.

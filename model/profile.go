@@ -32,8 +32,9 @@ type Profile struct {
 	// Certificates select the Secrets and ConfigMaps whose certificates are checked for expiry.
 	Certificates Matches `yaml:"certificates"`
 	// Issuers are the Secrets that the control plane may sign with, in the order in which it prefers them.
-	Issuers  []Issuer `yaml:"issuers"`
-	Settings Settings `yaml:"settings"`
+	Issuers  []Issuer  `yaml:"issuers"`
+	Rotation *Rotation `yaml:"rotation"`
+	Settings Settings  `yaml:"settings"`
 	// AddOns are the platforms that run this mesh themselves.
 	AddOns []AddOn `yaml:"addOns"`
 	// Federated selects the workloads of a control plane whose resources are synced from another.
@@ -47,6 +48,7 @@ type Profile struct {
 type Issuer struct {
 	Secret      string  `yaml:"secret"`
 	Certificate Pattern `yaml:"certificate"`
+	Key         Pattern `yaml:"key"`
 	Chain       Pattern `yaml:"chain"`
 	Anchors     Pattern `yaml:"anchors"`
 }

@@ -26,3 +26,28 @@ type RecordedValues struct {
 	// Under is the chart value that overrides the document. Without it, the document is the chart's values.
 	Under string `yaml:"under"`
 }
+
+// Rotation says how a mesh's issuer and trust anchor are replaced.
+type Rotation struct {
+	// Refusal, unless empty, says why they cannot be.
+	Refusal string `yaml:"refusal"`
+	// Signers names the control plane's workloads that sign with the issuer.
+	Signers Pattern `yaml:"signers"`
+	// IssuerYears is how long a generated issuer lasts.
+	IssuerYears int `yaml:"issuerYears"`
+	// Linked selects what shows that other clusters share the anchor.
+	Linked Matches `yaml:"linked"`
+	// Published names the ConfigMap through which the control plane gives each namespace the anchors.
+	Published string `yaml:"published"`
+	// Switches must be "true" before a second anchor counts.
+	Switches []Switch `yaml:"switches"`
+}
+
+// Switch is a chart value, and where it ends up: in a signer's variable, or at a dotted path of a ConfigMap's document.
+type Switch struct {
+	Value     string `yaml:"value"`
+	Variable  string `yaml:"variable"`
+	ConfigMap string `yaml:"configMap"`
+	DataKey   string `yaml:"dataKey"`
+	Path      string `yaml:"path"`
+}

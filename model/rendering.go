@@ -8,7 +8,9 @@ type Rendering struct {
 	Namespace string
 	Release   string
 	// Existing is the release as it is now, or nil.
-	Existing     *Release
+	Existing *Release
+	// TakesFrom, unless nil, is a release that gives up to this one the objects that both have.
+	TakesFrom    *Release
 	ChartVersion string
 	AppVersion   string
 	// NeedsKubernetes is the chart's constraint, if the cluster does not meet it.
@@ -39,6 +41,8 @@ type Rendering struct {
 	Losses []Loss
 	// ProxySettings are the changed fields that reach a proxy only when its pod is replaced.
 	ProxySettings []string
+	// Pruned holds the fields of live custom resources that the schemas of its CRDs have no place for.
+	Pruned map[Key][]string
 }
 
 // Loss is a field of a live object that a run would overwrite unasked.
@@ -66,8 +70,6 @@ type Rendered struct {
 	NewPods bool
 	// Immutable names a field that differs from the live object's and cannot be changed.
 	Immutable string
-	// Pruned holds the fields of a CRD's live instances that its schema has no place for.
-	Pruned map[Key][]string
 }
 
 // IdentityChange compares the identity that a mesh has with the one that it would get.

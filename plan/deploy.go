@@ -90,6 +90,7 @@ func Deploy(
 	}
 	if len(d.plan.Steps) > 0 {
 		d.guardWrites()
+		d.report(d.doubleInjection())
 		all = d.add(Step{
 			Action: Probe, Component: "verify", Mesh: m.Profile.Name,
 			Reason: "injection must work, and no orphan may be left",
@@ -181,6 +182,27 @@ func (d *deployment) retired(plane *cleanup.Changeset) model.Findings {
 	}
 	if d.placement.Plane != nil && d.runningVersion() == plane.AppVersion {
 		findings = append(findings, checks.RetiredRegistries(d.inv, d.mesh.Profile)...)
+	}
+	return findings
+}
+
+// doubleInjection blocks where the plan would bring it about, and warns where it is so already.
+func (d *deployment) doubleInjection() model.Findings {
+	var coming []*model.Object
+	for _, c := range d.written {
+		for _, o := range c.Objects {
+			if o.Type() == model.TypeMutatingWebhooks {
+				coming = append(coming, o.Object)
+			}
+		}
+	}
+	meshes := findMeshes(d.inv, d.setting.Profiles)
+	before := checks.DoubleInjection(d.inv, meshes, model.Warning)
+	findings := checks.DoubleInjection(d.inv, meshes, model.Blocker, coming...)
+	for i, f := range findings {
+		if at := slices.IndexFunc(before, func(known model.Finding) bool { return known.Object == f.Object }); at >= 0 {
+			findings[i] = before[at]
+		}
 	}
 	return findings
 }

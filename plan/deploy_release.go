@@ -40,10 +40,8 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 	for _, o := range c.Spared {
 		d.plan.Kept = append(d.plan.Kept, cleanup.Kept{Object: o.Ref, Reason: "dropped by the new chart"})
 	}
-	for _, crd := range c.Changed {
-		for _, key := range slices.SortedFunc(maps.Keys(crd.Pruned), model.Key.Compare) {
-			d.save(d.inv.Get(key))
-		}
+	for _, key := range slices.SortedFunc(maps.Keys(c.Pruned), model.Key.Compare) {
+		d.save(d.inv.Get(key))
 	}
 	steps := len(d.plan.Steps)
 	prior = d.crdFolder(c, prior)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
@@ -130,7 +131,9 @@ func (p *Placement) choosePlane(m *cleanup.Mesh, req DeployRequest) error {
 		return fmt.Errorf("%s has several control planes; choose one with -n or --revision: %s",
 			profile.Name, describePlanes(m))
 	case len(nearby) > 0:
-		p.Beside = slices.MaxFunc(nearby, func(a, b *cleanup.Part) int { return cmp.Compare(a.Version, b.Version) })
+		p.Beside = slices.MaxFunc(nearby, func(a, b *cleanup.Part) int {
+			return checks.CompareVersions(a.Running(), b.Running())
+		})
 		p.Home = p.Beside.Namespace
 	case len(planes) > 0:
 		return fmt.Errorf("%s is not installed in namespace %s; it is at %s",

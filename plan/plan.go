@@ -134,6 +134,10 @@ const (
 	Merge             Action = "merge"
 	BindVolume        Action = "bind-volume"
 	AddRevision       Action = "add-revision"
+	Edit              Action = "edit"
+	AmendRelease      Action = "amend-release"
+	KeepState         Action = "keep-state"
+	WaitPublished     Action = "wait-published"
 )
 
 // Trigger says when a step runs. The zero value is the ordinary course.
@@ -205,6 +209,8 @@ type ProxyGoal struct {
 	Present bool `json:"present"`
 	// Version is empty if any will do.
 	Version string `json:"version,omitempty"`
+	// Revision, unless empty, is the one that must inject them.
+	Revision string `json:"revision,omitempty"`
 }
 
 // Change is what happens to one object of a release.

@@ -16,6 +16,8 @@ type RestartRequest struct {
 	// Namespace, if set, limits the restart to the workloads in it, unless it is the control plane's.
 	Namespace   string `json:"namespace,omitempty"`
 	MaxParallel int    `json:"maxParallel,omitempty"`
+	// Settings also rolls the workloads with pods from before their control plane's release last changed.
+	Settings bool `json:"settings,omitempty"`
 }
 
 // Restart plans the rollouts, from a snapshot that includes probes of the mesh's injectors. The mesh may be nil.
@@ -39,31 +41,38 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	b.report(slices.DeleteFunc(checks.IgnoredRevisions(inv, m), func(f model.Finding) bool {
 		return elsewhere(f.Object.Name)
 	}))
-	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{}), func(d checks.Drift) bool {
-		return elsewhere(d.Ref.Namespace)
-	})
+	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{LatestSettings: req.Settings}),
+		func(d checks.Drift) bool {
+			return elsewhere(d.Ref.Namespace)
+		})
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
 		// A killed run may have started the last rollout without seeing it end.
 		b.awaitUnfinishedRolls(m)
 		return b.finish()
 	}
-	// Restarting past a failing injector would take pods out of the mesh.
-	proof, notes := checks.Injection(inv, m)
-	failures := slices.DeleteFunc(checks.Webhooks(inv, m, m.Injectors(inv)), func(f model.Finding) bool {
-		return f.Severity != model.Error
-	})
-	for _, f := range append(proof, failures...) {
-		f.Severity = model.Blocker
-		if f.Code == model.Unverified {
-			f = f.Advised("").Offering(model.Allow(model.Unverified, "restart without that proof"))
-		}
-		b.report(model.Findings{f})
-	}
+	_, notes := checks.Injection(inv, m)
+	b.report(b.injectionFaults(m), checks.DoubleInjection(inv, findMeshes(inv, setting.Profiles), model.Warning))
 	b.plan.Notes = append(b.plan.Notes, notes...)
 	b.roll(rolls, cmp.Or(req.MaxParallel, defaultMaxParallel), nil)
 	b.awaitUnfinishedRolls(m)
 	return b.finish()
+}
+
+// injectionFaults blocks a restart past a failing injector, which would take pods out of the mesh.
+func (b *builder) injectionFaults(m *cleanup.Mesh) model.Findings {
+	proof, _ := checks.Injection(b.inv, m)
+	faults := append(proof, slices.DeleteFunc(checks.Webhooks(b.inv, m, m.Injectors(b.inv)),
+		func(f model.Finding) bool {
+			return f.Severity != model.Error
+		})...)
+	for i, f := range faults {
+		if f.Severity = model.Blocker; f.Code == model.Unverified {
+			f = f.Advised("").Offering(model.Allow(model.Unverified, "restart without that proof"))
+		}
+		faults[i] = f
+	}
+	return faults
 }
 
 // restarts reports the drifts, and returns a step for each that a rollout cures.

@@ -26,14 +26,18 @@ func CoreRef(kind, namespace, name string) model.Ref {
 	return model.Ref{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: name}
 }
 
-// NewNamespace returns the manifest of a namespace.
-func NewNamespace(name string) *unstructured.Unstructured {
-	ns := &unstructured.Unstructured{}
-	ns.SetAPIVersion("v1")
-	ns.SetKind("Namespace")
-	ns.SetName(name)
-	return ns
+// New returns an object that has only its name.
+func New(ref model.Ref) *unstructured.Unstructured {
+	o := &unstructured.Unstructured{}
+	o.SetAPIVersion(ref.APIVersion)
+	o.SetKind(ref.Kind)
+	o.SetNamespace(ref.Namespace)
+	o.SetName(ref.Name)
+	return o
 }
+
+// NewNamespace returns the manifest of a namespace.
+func NewNamespace(name string) *unstructured.Unstructured { return New(model.NamespaceRef(name)) }
 
 // Restrict returns the parts of live that wanted speaks of, so that what the server and controllers add is no
 // difference.

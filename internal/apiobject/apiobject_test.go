@@ -126,3 +126,29 @@ func TestASecretsDataIsDecoded(t *testing.T) {
 		t.Errorf("%d certificates", len(found))
 	}
 }
+
+func TestSetters(t *testing.T) {
+	const workload = "{kind: Deployment, spec: {template: {spec: {containers: [%s]}}}}"
+	variable := func(o *unstructured.Unstructured) error { return apiobject.SetVariable(o, "A", "new") }
+	document := func(o *unstructured.Unstructured) error {
+		return apiobject.SetInDocument(o, "doc", []string{"a", "b"}, "true")
+	}
+	for _, c := range []struct {
+		set            func(*unstructured.Unstructured) error
+		manifest, want string
+	}{
+		{variable, fmt.Sprintf(workload, "{env: [{name: A, value: old}]}"), "value:new & no old"},
+		{variable, fmt.Sprintf(workload, "{env: [{name: B}]}"), "value:new & name:B"},
+		{variable, fmt.Sprintf(workload, ""), "has no container"},
+		{document, "{kind: ConfigMap, data: {doc: 'c: kept'}}", `b: "true" & c: kept`},
+		{document, "{kind: ConfigMap, data: {doc: 'a: {b: true} # as written'}}", "as written"},
+		{document, "{kind: Secret, data: {doc: ew==}}", "is not YAML"},
+		{func(o *unstructured.Unstructured) error {
+			return apiobject.SetData(o, map[string][]byte{"a": []byte("x"), "gone": nil})
+		}, "{kind: Secret, data: {gone: eA==}}", "a:eA== & no gone"},
+	} {
+		o := sketch.Manifest(t, c.manifest)
+		err := c.set(o)
+		sketch.Expect(t, fmt.Sprint(err, o), c.want)
+	}
+}

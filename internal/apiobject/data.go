@@ -3,9 +3,12 @@ package apiobject
 import (
 	"crypto/x509"
 	"encoding/base64"
+	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -25,6 +28,21 @@ func Data(o *unstructured.Unstructured) map[string][]byte {
 		}
 	}
 	return data
+}
+
+// SetData gives entries of a Secret or a ConfigMap their content, and removes those that get nil.
+func SetData(o *unstructured.Unstructured, data map[string][]byte) (err error) {
+	for key, content := range data {
+		text := string(content)
+		if o.GetKind() == "Secret" {
+			text = base64.StdEncoding.EncodeToString(content)
+		}
+		unstructured.RemoveNestedField(o.Object, "stringData", key)
+		if unstructured.RemoveNestedField(o.Object, "data", key); content != nil {
+			err = errors.Join(err, unstructured.SetNestedField(o.Object, text, "data", key))
+		}
+	}
+	return err
 }
 
 // Certificates returns those in a Secret's data.
@@ -63,4 +81,18 @@ func ReplaceText(o *unstructured.Unstructured, replace func(string) string) {
 		return node
 	}
 	visit(o.Object, false)
+}
+
+// SetInDocument sets a field of the YAML under a key of a ConfigMap. Text that has it already stays as it is.
+func SetInDocument(o *unstructured.Unstructured, dataKey string, path []string, value string) error {
+	document := map[string]any{}
+	if err := yaml.Unmarshal(Data(o)[dataKey], &document); err != nil {
+		return fmt.Errorf("%s of %s is not YAML", dataKey, RefOf(o))
+	}
+	if held, _, _ := unstructured.NestedFieldNoCopy(document, path...); fmt.Sprint(held) == value {
+		return nil
+	}
+	setErr := unstructured.SetNestedField(document, value, path...)
+	text, err := yaml.Marshal(document)
+	return errors.Join(setErr, err, SetData(o, map[string][]byte{dataKey: text}))
 }

@@ -1,6 +1,9 @@
 package apiobject
 
 import (
+	"fmt"
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -49,4 +52,21 @@ func MarksPath(t model.Type) []string {
 		return []string{"spec", "jobTemplate", "spec", "template", "metadata"}
 	}
 	return []string{"metadata"}
+}
+
+// SetVariable gives the first container of a workload a variable.
+func SetVariable(o *unstructured.Unstructured, name, value string) error {
+	found, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template", "spec", "containers")
+	containers, _ := found.([]any)
+	if len(containers) == 0 {
+		return fmt.Errorf("%s has no container", RefOf(o))
+	}
+	container, _ := containers[0].(map[string]any)
+	variables, _ := container["env"].([]any)
+	variable := map[string]any{"name": name, "value": value}
+	if i := slices.IndexFunc(variables, func(other any) bool { return NameOf(other) == name }); i >= 0 {
+		variables[i] = variable
+		return nil
+	}
+	return unstructured.SetNestedSlice(container, append(variables, variable), "env")
 }

@@ -43,11 +43,11 @@ func commands() []command {
 		{
 			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure",
 			argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
-			flags: slices.Concat(chartFlags, []flag{restartFlag, noRollbackFlag}),
+			flags: slices.Concat(chartFlags, []flag{restartFlag, noRollbackFlag}, canaryFlags),
 			examples: []string{
 				"upgrade --version edge-26.8.3 --plan",
 				"upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart",
-				"upgrade istio --version 1.30.3 --revision 1-30",
+				"upgrade istio --version 1.30.3 --canary --only shop",
 			},
 		},
 		{
@@ -96,8 +96,21 @@ func commands() []command {
 		{
 			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]",
 			maxArgs: 1, changes: true, run: operation(restart),
-			flags:    []flag{{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}},
+			flags: []flag{
+				maxParallelFlag, {
+					name: "settings", usage: "also roll those from before the control plane's last change",
+				},
+			},
 			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
+		},
+		{
+			name: "rotate", summary: "Replace a mesh's issuer or trust anchor, without cutting traffic",
+			argsUsage: "issuer|anchor [MESH]", minArgs: 1, maxArgs: 2, changes: true, flags: rotateFlags,
+			run: operation(rotate),
+			examples: []string{
+				"rotate anchor --plan", "rotate anchor linkerd --until trust-both",
+				"rotate issuer --anchor-key anchor.pem",
+			},
 		},
 		{
 			name: "apply", summary: "Make a mesh equal an installation file, or carry out a saved plan",

@@ -37,6 +37,9 @@ func (s *session) codes() (words []string) {
 func (s *session) argumentWords(c command) (words []string) {
 	switch {
 	case strings.Contains(c.argsUsage, "MESH"):
+		if first, _, _ := strings.Cut(c.argsUsage, " "); strings.Contains(first, "|") {
+			words = strings.Split(first, "|")
+		}
 		profiles, _ := mesh.Profiles(nil)
 		for _, p := range profiles {
 			words = append(words, p.Name)

@@ -157,3 +157,23 @@ var templateFlags = []flag{
 }
 
 const defaultKubernetes = "1.34.0"
+
+var maxParallelFlag = flag{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}
+
+var pacingFlags = []flag{
+	{name: "until", arity: single, usage: "pause after `STAGE`; the same command without it goes on"},
+	{name: "abort", usage: "take the unfinished job back"},
+	maxParallelFlag,
+}
+
+var canaryFlags = slices.Concat([]flag{
+	{name: "canary", usage: "upgrade by way of a new revision, in the stages install, move and retire"},
+	{name: "only", arity: repeated, usage: "with --canary, move only `NAMESPACE`, and pause"},
+}, pacingFlags)
+
+var rotateFlags = slices.Concat([]flag{
+	{name: "anchor-cert", arity: single, usage: "take the new trust anchor from `FILE` (default: generate one)"},
+	{name: "anchor-key", arity: single, usage: "sign a generated issuer with the anchor's key in `FILE`"},
+	{name: "issuer-cert", arity: single, usage: "take the new issuer from `FILE` (default: generate one)"},
+	{name: "issuer-key", arity: single, usage: "take its key from `FILE`"},
+}, pacingFlags)

@@ -109,6 +109,11 @@ func deploy(s *session) (call, error) {
 		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"),
 		SetFile: s.StringSlice("set-file"),
 	}
+	if s.Bool("canary") {
+		return canary(s, charts)
+	} else if name := s.firstGiven(canaryFlags[1:]); name != "" {
+		return nil, fmt.Errorf("--%s needs --canary", name)
+	}
 	err := errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
 		return r.Deploy(ctx, req, charts)
@@ -124,9 +129,10 @@ func check(s *session) (call, error) {
 }
 
 func restart(s *session) (call, error) {
-	const mostParallel = 100
 	parallel, err := s.number("max-parallel", mostParallel)
-	req := plan.RestartRequest{Mesh: s.Args().First(), Namespace: s.String("namespace"), MaxParallel: parallel}
+	req := plan.RestartRequest{
+		Mesh: s.Args().First(), Namespace: s.String("namespace"), MaxParallel: parallel, Settings: s.Bool("settings"),
+	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(ctx, req) }, err
 }
 

@@ -79,6 +79,9 @@ func newWorkload(o *model.Object, template *corev1.PodTemplateSpec, selector *me
 		Pod: describePod(&template.Spec, &corev1.PodStatus{}),
 	}}
 	if selector != nil {
+		if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil {
+			o.Workload.Selector = parsed.String()
+		}
 		o.Workload.SelectorKeys = slices.Sorted(maps.Keys(selector.MatchLabels))
 		for _, expression := range selector.MatchExpressions {
 			o.Workload.SelectorKeys = append(o.Workload.SelectorKeys, expression.Key)

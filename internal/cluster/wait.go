@@ -21,6 +21,8 @@ import (
 type Condition struct {
 	// Of gives the type and the namespace. With a name, only that object is watched.
 	Of model.Ref
+	// Labels, unless empty, is a selector that narrows the objects.
+	Labels string
 	// Pending lists what is still awaited, given the objects there are. An error ends the wait.
 	Pending func(objects []*model.Object) ([]string, error)
 
@@ -154,6 +156,7 @@ func (c *Client) until(ctx context.Context, condition Condition, report func([]s
 	}
 	q := query{
 		resource: resource, namespace: condition.Of.Namespace, name: condition.Of.Name, depth: depthOf(resource.Type),
+		labels: condition.Labels,
 	}
 	if condition.metadataOnly {
 		q.depth = metadataOnly

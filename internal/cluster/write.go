@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -135,7 +136,7 @@ func (c *Client) Rewrite(
 			return err
 		}
 		written, err = objects.Patch(ctx, target.Name, types.MergePatchType, patch,
-			metav1.PatchOptions{FieldManager: FieldManager})
+			metav1.PatchOptions{FieldManager: managerOf(ctx)})
 		if apierrors.IsNotFound(err) && c.isGone(ctx, target) {
 			return ErrGone
 		}
@@ -199,4 +200,16 @@ func FailedWebhook(err error) string {
 func FailedConversion(err error) bool {
 	return err != nil && (strings.Contains(err.Error(), "conversion webhook for") ||
 		strings.Contains(err.Error(), "storage is (re)initializing"))
+}
+
+type managerKey struct{}
+
+// WithFieldManager makes Edit and Rewrite write under another name than meshctl's.
+func WithFieldManager(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, managerKey{}, name)
+}
+
+func managerOf(ctx context.Context) string {
+	name, _ := ctx.Value(managerKey{}).(string)
+	return cmp.Or(name, FieldManager)
 }

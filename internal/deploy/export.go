@@ -23,7 +23,7 @@ func Installed(
 			if part.Component != &m.Profile.Components[i] || !part.Installed() {
 				continue
 			}
-			if release := v.Records.Installed(o.Client, v.Inv.Snapshot, m.Profile, targetOf(part)); release != nil {
+			if release := v.Records.Installed(o.Client, v.Inv.Snapshot, m.Profile, TargetOf(part)); release != nil {
 				releases = append(releases, release)
 			} else if part.Release == nil {
 				unrecorded = append(unrecorded, part)

@@ -88,7 +88,7 @@ func withRequired(file *installation.File, m *cleanup.Mesh) (all []installation.
 		if at := slices.IndexFunc(m.Parts, func(p *cleanup.Part) bool {
 			return p.Component == c && p.Installed()
 		}); at >= 0 {
-			target := targetOf(m.Parts[at])
+			target := TargetOf(m.Parts[at])
 			implied.Namespace, implied.Release = target.Namespace, target.Release
 		}
 		all = append(all, implied)
@@ -96,8 +96,8 @@ func withRequired(file *installation.File, m *cleanup.Mesh) (all []installation.
 	return all
 }
 
-// targetOf names the release of an installed part, or the one that would adopt it.
-func targetOf(part *cleanup.Part) model.Rendering {
+// TargetOf names the release of an installed part, or the one that would adopt it.
+func TargetOf(part *cleanup.Part) model.Rendering {
 	target := model.Rendering{
 		Component: part.Component, Namespace: part.Namespace, Release: part.Name, Existing: part.Release,
 		Wrapped: part.Wrapped,

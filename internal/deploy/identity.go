@@ -153,7 +153,7 @@ func checkGiven(rules *model.Identity, flags, live, next identity.Pair, now time
 	if err := identity.CheckAnchors(next.Anchor, now); err != nil && newAnchor {
 		return fmt.Errorf("%s: %w", rules.AnchorValue, err)
 	}
-	if err := identity.CheckIssuer(next.Issuer, next.IssuerKey, now); err != nil && newIssuer {
+	if err := identity.CheckIssuer(next.Issuer, next.IssuerKey, now, false); err != nil && newIssuer {
 		return fmt.Errorf("%s: %w", rules.IssuerValue, err)
 	}
 	// With only one of the two new, a mismatch is a change of trust, and has a finding of its own.

@@ -2,6 +2,7 @@
 package deploy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -56,6 +57,9 @@ func (c Flags) Read() (in Inputs, err error) {
 	in.chartVersions, err = c.versionsByComponent()
 	return in, input.Bad(err)
 }
+
+// DefaultVersion chooses the version, unless the flags have.
+func (in *Inputs) DefaultVersion(version string) { in.version = cmp.Or(in.version, version) }
 
 // Digests tell these inputs, for a revision, from others: with their values, and without.
 func (in *Inputs) Digests(revision string) (all, charts string, err error) {

@@ -24,6 +24,8 @@ type Wanted struct {
 	Placement *plan.Placement
 	// Listed holds what an installation file says of each release, by "namespace/name".
 	Listed map[string]installation.Component
+	// Set holds values that the operation itself asks for, by the same key.
+	Set map[string]helm.Values
 }
 
 // Releases are the rendered releases of one install or upgrade.
@@ -77,9 +79,10 @@ func (r *Releases) inherit(ctx context.Context, v observe.View, want Wanted, rel
 		release.Existing == nil {
 		values, overlay := v.Records.Settings(lead.Release)
 		release.Overlay.Registry = overlay.Registry
-		if release.Component.Role == model.RoleControlPlane {
+		if release.Component.Role == model.RoleControlPlane && want.Placement.Beside != nil {
 			release.Values, release.Overlay = values, overlay
 			delete(release.Values, want.Mesh.Profile.Revisions.TagsValue)
+			delete(release.Values, want.Mesh.Profile.Revisions.Value)
 		}
 	}
 	if release.Existing != nil || release.Running == "" {
@@ -102,7 +105,8 @@ func (r *Releases) carry(
 	}
 	release.Unasked = release.Values
 	release.UnreadValues = release.Chart.Unmentioned(given)
-	release.Values = helm.Merge(helm.Merge(release.Values, release.Chart.Nest(implied)), given)
+	release.Values = helm.Merge(helm.Merge(release.Values,
+		release.Chart.Nest(helm.Merge(implied, want.Set[release.Path()]))), given)
 	r.Notes = append(r.Notes, leaveRetiredRegistries(profile, release, release.ChangesVersion())...)
 	return nil
 }

@@ -18,12 +18,11 @@ import (
 )
 
 // Again renders releases that repeat stored revisions, in the order given. Each control plane keeps the identity
-// that the cluster has, or takes next if that is given.
+// that the cluster has.
 func Again(
 	ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, m *cleanup.Mesh, releases []*helm.Deployment,
-	next *identity.Pair,
 ) (*Releases, *plan.Placement, error) {
-	r, placement := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o}, &plan.Placement{}
+	r, placement := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o}, &plan.Placement{Reverse: true}
 	for _, release := range releases {
 		r.ByPath[release.Path()] = release
 		placement.Releases = append(placement.Releases, release.Rendering)
@@ -31,56 +30,54 @@ func Again(
 			continue
 		}
 		for _, plane := range m.ControlPlanes() {
-			if plane.Release == release.Existing {
+			if plane.Release == release.Existing && placement.Plane == nil {
 				placement.Plane, placement.Home = plane, plane.Namespace
 			}
 		}
-		if err := r.replaceIdentity(ctx, m.Profile.Identity, release, next); err != nil {
-			return nil, nil, err
+		if rules := m.Profile.Identity; rules != nil {
+			held, err := r.readIdentity(ctx, rules, release.Namespace)
+			if err == nil {
+				err = ReplaceIdentity(rules, release, held.pair(rules))
+			}
+			if err != nil {
+				return nil, nil, err
+			}
 		}
 	}
 	return r, placement, r.render(ctx, inv, placement)
 }
 
-// replaceIdentity takes out of a stored revision the identity that it was made with, wherever the chart put it.
-func (r *Releases) replaceIdentity(
-	ctx context.Context, rules *model.Identity, release *helm.Deployment, next *identity.Pair,
-) error {
-	if rules == nil {
-		return nil
+// ReplaceIdentity takes out of a repeated revision the identity that it was made with, wherever the chart put it.
+func ReplaceIdentity(rules *model.Identity, release *helm.Deployment, now identity.Pair) (err error) {
+	rendered := func(kind, name string) map[string][]byte {
+		return apiobject.Data(release.Repeated(apiobject.CoreRef(kind, release.Namespace, name).Key()))
 	}
-	held, err := r.readIdentity(ctx, rules, release.Namespace)
-	if err != nil {
-		return err
-	}
-	now, given := *cmp.Or(next, new(held.pair(rules))), pairIn(rules, release.Chart.Passed(release.Values))
-	held.anchorData, held.issuerData = apiobject.Data(release.Repeated(held.anchorRef.Key())), apiobject.Data(
-		release.Repeated(held.issuerRef.Key()))
 	// The values need not hold it, as when a wrapper's defaults do.
-	for _, was := range []identity.Pair{given, held.pair(rules)} {
-		if was.Anchor != "" && now.Anchor == "" || was.IssuerKey != "" && now.IssuerKey == "" {
+	made := heldIdentity{
+		anchorData: rendered("ConfigMap", rules.AnchorConfigMap), issuerData: rendered("Secret", rules.IssuerSecret),
+	}.pair(rules)
+	given, values := pairIn(rules, release.Chart.Passed(release.Values)), helm.Values{}
+	for key, texts := range map[string][2]string{
+		rules.AnchorValue:    {cmp.Or(given.Anchor, made.Anchor), now.Anchor},
+		rules.IssuerValue:    {cmp.Or(given.Issuer, made.Issuer), now.Issuer},
+		rules.IssuerKeyValue: {cmp.Or(given.IssuerKey, made.IssuerKey), now.IssuerKey},
+	} {
+		switch was, next := strings.TrimSpace(texts[0]), strings.TrimSpace(texts[1]); {
+		case was == "" || was == next:
+		case next == "":
 			return errors.New("the cluster lacks the mesh's trust anchor or issuer, and an earlier one is never " +
 				"brought back; " +
 				"restore it first, or give one to meshctl upgrade")
-		}
-	}
-	made := held.pair(rules)
-	replace := identity.Replacer(identity.Pair{
-		Anchor: cmp.Or(made.Anchor, given.Anchor), Issuer: cmp.Or(made.Issuer, given.Issuer),
-		IssuerKey: cmp.Or(made.IssuerKey, given.IssuerKey),
-	}, now)
-	values := helm.Values{}
-	for key, texts := range map[string][2]string{
-		rules.AnchorValue: {given.Anchor, now.Anchor}, rules.IssuerValue: {given.Issuer, now.Issuer},
-		rules.IssuerKeyValue: {given.IssuerKey, now.IssuerKey},
-	} {
-		if texts[0] != "" && strings.TrimSpace(texts[0]) != strings.TrimSpace(texts[1]) {
+		default:
 			err = errors.Join(err, helm.SetText(values, key, texts[1]))
 		}
 	}
 	release.Values = helm.Merge(release.Values, release.Chart.Nest(values))
+	replace := identity.Replacer(now, made, given)
 	return errors.Join(err, release.Amend(func(o *unstructured.Unstructured) error {
-		apiobject.ReplaceText(o, replace)
+		if o.GetKind() != model.TypeCRD.Kind() {
+			apiobject.ReplaceText(o, replace)
+		}
 		return nil
 	}))
 }

@@ -12,7 +12,8 @@ import (
 // findPruned notes, in each rendered CRD, the fields of live instances that its schema has no place for.
 // The API server would drop those in silence, and a policy without one of its conditions can allow more.
 func (r *Releases) findPruned(ctx context.Context, inv *cleanup.Inventory, release *helm.Deployment) error {
-	for i, o := range release.Objects {
+	release.Pruned = map[model.Key][]string{}
+	for _, o := range release.Objects {
 		live := inv.Get(o.Key())
 		if o.CRD == nil || o.Diff == "" || live == nil || len(live.CRD.Served) == 0 {
 			continue
@@ -29,7 +30,7 @@ func (r *Releases) findPruned(ctx context.Context, inv *cleanup.Inventory, relea
 			instance := inv.Get(key)
 			return instance == nil || inv.ReleaseOf(instance) != nil && r.ByPath[inv.ReleaseOf(instance).Path()] != nil
 		})
-		release.Objects[i].Pruned = pruned
+		maps.Copy(release.Pruned, pruned)
 	}
 	return nil
 }

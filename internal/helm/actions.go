@@ -73,7 +73,7 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revisi
 	}
 	switch {
 	case d.repeats != nil:
-		if err = d.omit(limits.Omit); err == nil {
+		if err = d.Omit(limits.Omit); err == nil {
 			err = d.deployAgain(ctx, limits)
 		}
 	case unchanged && ahead.waiting():

@@ -50,6 +50,8 @@ type record struct {
 	source *model.Object
 	// packed is the record as stored, from which the chart's templates can be read when they are needed.
 	packed []byte
+	// configChanged is set by an edit. Other values are left as they were written.
+	configChanged bool
 }
 
 // Records holds the private side of the releases in a snapshot: values and manifests, which can contain keys.

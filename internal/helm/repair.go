@@ -71,9 +71,12 @@ func editRecord(holder *unstructured.Unstructured, change func(*record)) error {
 	var infoErr, manifestErr error
 	fields["info"], infoErr = json.Marshal(known.Info)
 	fields["manifest"], manifestErr = json.Marshal(known.Manifest)
+	if known.configChanged {
+		fields["config"], err = json.Marshal(known.Config)
+	}
 	fields["version"] = strconv.AppendInt(nil, int64(known.Version), 10)
-	text, err = json.Marshal(fields)
-	if err := errors.Join(infoErr, manifestErr, err); err != nil {
+	text, wholeErr := json.Marshal(fields)
+	if err := errors.Join(infoErr, manifestErr, wholeErr, err); err != nil {
 		return err
 	}
 	stored = string(pack(text))

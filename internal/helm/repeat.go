@@ -6,10 +6,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
@@ -96,9 +99,7 @@ func (d *Deployment) keepWebhookCertificates() error {
 func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
 	config, _, err := d.configure(ctx, limits, func(r *release.Release) error {
 		r.Manifest, r.Config = d.repeats.manifest, d.Values
-		if d.repeats.returnsTo == "" {
-			r.Info.Description = fmt.Sprintf("Revision %d, amended by meshctl", d.repeats.number)
-		} else {
+		if d.repeats.returnsTo != "" {
 			r.Labels[returnLabel] = d.repeats.returnsTo
 		}
 		return nil
@@ -113,10 +114,34 @@ func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
 	return d.rollBack(config, d.repeats.number, limits)
 }
 
-func (d *Deployment) omit(keys []model.Key) error {
+// Omit takes objects out of the revision that is repeated.
+func (d *Deployment) Omit(keys []model.Key) error {
 	kept, err := d.without(keys, bytes.NewBufferString(d.repeats.manifest))
 	if err == nil {
 		d.repeats.manifest = kept.String()
 	}
 	return err
+}
+
+// Amended reports whether the revision that is repeated has come to differ from the deployed one.
+func (d *Deployment) Amended() bool {
+	objects, _ := d.parse(d.repeats.manifest)
+	same := func(a, b *unstructured.Unstructured) bool { return sameValues(a.Object, b.Object) }
+	return !sameValues(Merge(nil, d.base.Config), d.Values) || !maps.EqualFunc(byKey(objects), d.storedManifests()[0],
+		same)
+}
+
+// Store turns a copy of the deployed revision's record into that of the amended one.
+func (d *Deployment) Store(holder *unstructured.Unstructured, revision int, job string, now time.Time) error {
+	if err := Reissue(holder, revision, now); err != nil {
+		return err
+	}
+	marks := labels.Merge(holder.GetLabels(), labels.Set{jobLabel: fmt.Sprintf("%s.%d", job, revision)})
+	delete(marks, returnLabel)
+	holder.SetLabels(marks)
+	holder.SetAnnotations(nil)
+	return editRecord(holder, func(known *record) {
+		known.Manifest, known.Config, known.configChanged = d.repeats.manifest, d.Values, true
+		known.Info.Description = fmt.Sprintf("Revision %d, amended by meshctl", d.repeats.number)
+	})
 }

@@ -52,6 +52,9 @@ type Revision struct {
 	stored *record
 }
 
+// Value returns one of the revision's values, as text.
+func (r Revision) Value(path string) string { return Text(r.stored.Config, path) }
+
 // ReadRevisions returns all that a release has kept, oldest first.
 func ReadRevisions(ctx context.Context, c *cluster.Client, r *model.Release) ([]Revision, error) {
 	revisions := make([]Revision, len(r.Records))

@@ -29,7 +29,8 @@ type Revision struct {
 	Job, ReturnsTo string
 }
 
-func (r Revision) failed() bool { return r.Status != "deployed" && r.Status != "superseded" }
+// Failed reports whether the revision failed or never ended.
+func (r Revision) Failed() bool { return r.Status != "deployed" && r.Status != "superseded" }
 
 // State is the revision that each release had after one change of the mesh.
 type State struct {
@@ -50,7 +51,7 @@ func (s State) Last() Revision { return s.Changed[len(s.Changed)-1] }
 
 // Failed reports whether a release was left on a revision that failed or never ended.
 func (s State) Failed() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.Releases)), Revision.failed)
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Releases)), Revision.Failed)
 }
 
 // sameSitting is how far apart Helm's own commands can be, and still count as one install or upgrade of the mesh.

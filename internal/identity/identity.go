@@ -2,6 +2,7 @@
 package identity
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -11,6 +12,7 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/util/cert"
@@ -19,41 +21,57 @@ import (
 
 // Pair is a trust anchor and an issuer below it, in PEM.
 type Pair struct {
-	Anchor, AnchorKey, Issuer, IssuerKey string
+	Anchor    string `json:"anchor"`
+	AnchorKey string `json:"-"`
+	Issuer    string `json:"issuer"`
+	IssuerKey string `json:"issuerKey"`
 }
 
 // Generate makes an anchor for ten years and an issuer for one, both ECDSA P-256.
 func Generate(anchorName, issuerName string, now time.Time) (*Pair, error) {
-	anchor, anchorKey, err := authority(anchorName, now, 10, nil, nil)
+	pair, err := NewAnchor(anchorName, now)
 	if err != nil {
 		return nil, err
 	}
-	issuer, issuerKey, err := authority(issuerName, now, 1, anchor, anchorKey)
-	if err != nil {
-		return nil, err
+	return pair, pair.Delegate(issuerName, now, 1)
+}
+
+// NewAnchor makes a pair that has only an anchor, for ten years, and its key.
+func NewAnchor(name string, now time.Time) (*Pair, error) {
+	anchor, key, err := authority(name, now, now.AddDate(10, 0, 0), nil, nil)
+	return &Pair{Anchor: anchor, AnchorKey: key}, err
+}
+
+// Delegate gives the pair a new issuer, signed by the anchor whose key it has. It ends no later than that.
+func (p *Pair) Delegate(name string, now time.Time, years int) error {
+	for _, anchor := range Parse(p.Anchor) {
+		signer, err := tls.X509KeyPair([]byte(Encode(anchor)), []byte(p.AnchorKey))
+		if err == nil {
+			ends := slices.MinFunc([]time.Time{now.AddDate(years, 0, 0), anchor.NotAfter}, time.Time.Compare)
+			p.Issuer, p.IssuerKey, err = authority(name, now, ends, anchor, signer.PrivateKey)
+			return err
+		}
 	}
-	var errs []error
-	text := func(pem []byte, err error) string {
-		errs = append(errs, err)
-		return string(pem)
-	}
-	pair := &Pair{
-		Anchor: text(cert.EncodeCertificates(anchor)), AnchorKey: text(keyutil.MarshalPrivateKeyToPEM(anchorKey)),
-		Issuer: text(cert.EncodeCertificates(issuer)), IssuerKey: text(keyutil.MarshalPrivateKeyToPEM(issuerKey)),
-	}
-	return pair, errors.Join(errs...)
+	return errors.New("the key belongs to none of the trust anchors")
+}
+
+// Encode writes certificates as PEM.
+func Encode(certificates ...*x509.Certificate) string {
+	// Writing to memory cannot fail.
+	text, _ := cert.EncodeCertificates(certificates...)
+	return string(text)
 }
 
 func authority(
-	name string, now time.Time, years int, parent *x509.Certificate, signer *ecdsa.PrivateKey,
-) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+	name string, now, ends time.Time, parent *x509.Certificate, signer crypto.PrivateKey,
+) (certificate, keyText string, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return nil, nil, err
+		return "", "", err
 	}
 	template := &x509.Certificate{
 		// The nodes' clocks may lag.
-		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-10 * time.Minute), NotAfter: now.AddDate(years, 0, 0),
+		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-10 * time.Minute), NotAfter: ends,
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		MaxPathLenZero: parent != nil,
 	}
@@ -61,11 +79,8 @@ func authority(
 		parent, signer = template, key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, signer)
-	if err != nil {
-		return nil, nil, err
-	}
-	certificate, err := x509.ParseCertificate(der)
-	return certificate, key, err
+	encoded, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	return Encode(&x509.Certificate{Raw: der}), string(encoded), errors.Join(err, keyErr)
 }
 
 // Parse returns the certificates in PEM text, or none.
@@ -116,13 +131,13 @@ func CheckAnchors(text string, now time.Time) error {
 	return nil
 }
 
-// CheckIssuer accepts an ECDSA P-256 authority that is in date, with its own key.
-func CheckIssuer(text, key string, now time.Time) error {
+// CheckIssuer accepts an authority that is in date, with its own key. Unless anyKey is set, that is ECDSA P-256.
+func CheckIssuer(text, key string, now time.Time, anyKey bool) error {
 	chain := Parse(text)
 	switch {
 	case len(chain) == 0:
 		return errors.New("it holds no PEM certificate")
-	case !isP256(chain[0]):
+	case !isP256(chain[0]) && !anyKey:
 		return fmt.Errorf("certificate %q uses an unsupported algorithm; an issuer must use ECDSA P-256",
 			chain[0].Subject.CommonName)
 	case !chain[0].IsCA:
@@ -138,4 +153,9 @@ func CheckIssuer(text, key string, now time.Time) error {
 func Matches(text, key string) bool {
 	_, err := tls.X509KeyPair([]byte(text), []byte(key))
 	return err == nil
+}
+
+// Same reports whether two texts hold the same certificates, and any at all.
+func Same(a, b string) bool {
+	return len(Parse(a)) > 0 && slices.EqualFunc(Parse(a), Parse(b), (*x509.Certificate).Equal)
 }

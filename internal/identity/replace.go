@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -8,29 +9,40 @@ import (
 	"strings"
 )
 
-// Replacer returns what turns any text that a chart made from one identity into what it would make from another:
-// the PEM blocks, at whatever depth of YAML or JSON, and the hash of the anchors.
-func Replacer(was, now Pair) func(string) string {
+// Replacer returns what turns any text that a chart made from earlier identities into what it would make from now:
+// the PEM blocks, at whatever depth of YAML or JSON, and the hash of the anchors. A second use changes nothing more.
+func Replacer(now Pair, earlier ...Pair) func(string) string {
 	var swaps []swap
-	for _, texts := range [][2]string{
-		{was.Anchor, now.Anchor}, {was.Issuer, now.Issuer}, {was.IssuerKey, now.IssuerKey},
-	} {
-		old, next := strings.TrimSpace(texts[0]), strings.TrimSpace(texts[1])
-		if old != "" && next != "" && old != next {
-			swaps = append(swaps, newSwap(old, next))
+	var hashes []string
+	for _, was := range append([]Pair{now}, earlier...) {
+		for _, texts := range [][2]string{
+			{was.Anchor, now.Anchor}, {was.Issuer, now.Issuer}, {was.IssuerKey, now.IssuerKey},
+		} {
+			if old, next := strings.TrimSpace(texts[0]), strings.TrimSpace(texts[1]); strings.Contains(old, "\n") &&
+				next != "" {
+				swaps = append(swaps, newSwap(old, next))
+			}
+		}
+		for _, end := range []string{"", "\n"} {
+			hashes = append(hashes, hashOf(was.Anchor, end), hashOf(cmp.Or(now.Anchor, was.Anchor), end))
 		}
 	}
 	// A bundle goes before a certificate that is part of it.
 	slices.SortStableFunc(swaps, func(a, b swap) int { return len(b.pattern.String()) - len(a.pattern.String()) })
-	var hashes []string
-	if old, next := strings.TrimSpace(was.Anchor), strings.TrimSpace(now.Anchor); old != "" && next != "" &&
-		old != next {
-		for _, end := range []string{"", "\n"} {
-			hashes = append(hashes, fmt.Sprintf("%x", sha256.Sum256([]byte(old+end))),
-				fmt.Sprintf("%x", sha256.Sum256([]byte(next+end))))
+	rehash := strings.NewReplacer(hashes...)
+	return func(text string) string {
+		if len(text) < 2*sha256.Size {
+			return text
 		}
+		return rehash.Replace(swapAll(text, swaps))
 	}
-	return func(text string) string { return strings.NewReplacer(hashes...).Replace(swapAll(text, swaps)) }
+}
+
+func hashOf(bundle, end string) string {
+	if bundle == "" {
+		return "(no bundle)"
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.TrimSpace(bundle)+end)))
 }
 
 type swap struct {
@@ -45,7 +57,7 @@ func newSwap(old, next string) swap {
 		lines[i] = regexp.QuoteMeta(strings.TrimSpace(line))
 	}
 	const between = `((?:\s|\\+[rn])+)`
-	return swap{regexp.MustCompile(strings.Join(lines, between) + "()"), strings.FieldsFunc(next, isLineEnd)}
+	return swap{regexp.MustCompile(strings.Join(lines, between)), strings.FieldsFunc(next, isLineEnd)}
 }
 
 func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
@@ -62,4 +74,10 @@ func swapAll(text string, swaps []swap) string {
 		done = at[1]
 	}
 	return out.String() + swapAll(text[done:], swaps[1:])
+}
+
+// HasHash reports whether a pod's hash is that of a bundle. Charts and injectors differ on its last line end.
+func HasHash(bundle, hash string) bool {
+	return hash == hashOf(bundle, "") || hash == hashOf(bundle, "\n") ||
+		hash == fmt.Sprintf("%x", sha256.Sum256([]byte(bundle)))
 }

@@ -25,7 +25,7 @@ func TestReplacerFindsAnIdentityInEveryForm(t *testing.T) {
 		"quoted":   func(p Pair) string { return strconv.Quote(strconv.Quote(p.Anchor)) },
 		"hashed":   func(p Pair) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(p.Anchor))) },
 	} {
-		if Replacer(*was, *now)(form(*was)) != form(*now) {
+		if replace := Replacer(*now, *was); replace(form(*was)) != form(*now) || replace(form(*now)) != form(*now) {
 			t.Errorf("%s: it is not what a chart would make", name)
 		}
 	}

@@ -67,6 +67,9 @@ func (a *Apply) place(now *run.Situation) (deploy.Wanted, []*cleanup.Part, error
 
 // Next implements run.Operation.
 func (a *Apply) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if blocked := now.InProgress(a.File.Mesh, nil); blocked != nil {
+		return blocked, nil
+	}
 	want, unlisted, err := a.place(now)
 	if err != nil {
 		return nil, err

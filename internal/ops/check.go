@@ -11,6 +11,7 @@ import (
 	"github.com/meshctl/meshctl/internal/health"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -37,13 +38,13 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		return result, run.InterruptionOr(ctx, err)
 	}
 	inv := now.Inv
-	var running []*cleanup.Mesh
+	var all, running []*cleanup.Mesh
 	var titles []string
 	for _, profile := range e.Profiles {
-		if c.Mesh != "" && c.Mesh != profile.Name {
+		m := cleanup.FindMesh(inv, profile)
+		if all = append(all, m); c.Mesh != "" && c.Mesh != profile.Name {
 			continue
 		}
-		m := cleanup.FindMesh(inv, profile)
 		result.AddFindings(checks.Unserved(inv, m)...)
 		if len(m.ControlPlanes()) > 0 {
 			running = append(running, m)
@@ -56,7 +57,11 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		return result, context.Cause(ctx)
 	}
 	result.AddFindings(h.Findings...)
+	result.AddFindings(checks.DoubleInjection(inv, all, model.Error)...)
 	result.AddNotes(h.Notes...)
+	for _, m := range running {
+		result.AddNotes(rotation.Census(inv, m)...)
+	}
 	unseen := health.BlindSpots(inv, len(running) > 0)
 	if len(running) == 0 {
 		c.reportNoMesh(result, !unseen.Has(model.Error))

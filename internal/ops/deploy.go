@@ -58,6 +58,9 @@ func (d *Deploy) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	} else if m == nil {
 		return nil, input.Badf("no mesh is installed; use meshctl install MESH")
 	}
+	if blocked := now.InProgress(m.Profile.Name, nil); blocked != nil {
+		return blocked, nil
+	}
 	if refusal := plan.Refuse(now.Inv, m, d.DeployRequest, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -58,7 +59,7 @@ func (d prover) prove(ctx context.Context, t *steps.Task, _ []model.Target) erro
 }
 
 func (d prover) probe(ctx context.Context, t *steps.Task, now observe.View) (proof, error) {
-	m, err := t.FindMesh(now, t.Plan.Subject)
+	m, err := t.FindMesh(now, strings.Fields(t.Plan.Subject)[0])
 	if err != nil {
 		return proof{}, err
 	}

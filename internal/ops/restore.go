@@ -66,6 +66,9 @@ func (*Restore) Look() observe.Look { return observe.Look{} }
 
 // Next implements run.Operation.
 func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if blocked := now.InProgress("", nil); blocked != nil {
+		return blocked, nil
+	}
 	b, err := r.backup.Beside(now.Inv)
 	if err != nil {
 		return nil, input.Badf("%s: %w", r.Path, err)

@@ -98,6 +98,9 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if err != nil {
 		return nil, err
 	}
+	if blocked := now.InProgress(p.mesh.Profile.Name, nil); blocked != nil {
+		return blocked, nil
+	}
 	target, err := r.choose(p.states, now.Earlier[p.mesh.Profile.Name])
 	if err != nil {
 		return nil, input.Badf("%w; see: meshctl history %s", err, p.mesh.Profile.Name)
@@ -125,11 +128,11 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if r.Restart {
 		now.GatherEvidence(ctx, now.Inv, p.mesh, nil, "")
 	}
-	releases, placement, err := deploy.Again(ctx, now.Observer, now.Inv, p.mesh, returning, nil)
+	releases, placement, err := deploy.Again(ctx, now.Observer, now.Inv, p.mesh, returning)
 	if err != nil {
 		return nil, err
 	}
-	want.Placement, placement.Reverse, releases.Notes = placement, true, notes
+	want.Placement, releases.Notes = placement, notes
 	stage := planReleases(ctx, now, want, releases, nil)
 	stage.Plan.Title += fmt.Sprintf(" (state %d)", target.Number)
 	stage.Digest, stage.ChartsDigest = target.ID, strconv.Itoa(r.To)

@@ -32,7 +32,7 @@ func Status(
 		result.AddFindings(checks.UnreadableReleases(now.Inv, func(*model.Release) bool { return false })...)
 		result.AddFindings(checks.Gaps(now.Inv, model.Error, model.TypeSecret, model.TypePod, model.TypeDeployment)...)
 		jobs, err := e.Jobs(ctx)
-		reportJobs(result, now.Inv, e.Profiles, jobs)
+		reportJobs(result, now.Inv, e, jobs)
 		return err
 	})
 	switch {
@@ -64,10 +64,14 @@ func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string)
 	return notes
 }
 
-func reportJobs(result *run.Result, inv *cleanup.Inventory, profiles []*model.Profile, jobs []*store.Record) {
+func reportJobs(result *run.Result, inv *cleanup.Inventory, e *run.Engine, jobs []*store.Record) {
 	for _, job := range jobs {
-		if job.Ledger.Outlived(inv, profiles, job.Subject) {
+		if job.Outlived(inv, e.Profiles) {
 			result.AddFindings(job.StaleFinding())
+			continue
+		}
+		if job.Staged != nil {
+			result.AddFindings(job.InProgress(e.LockNamespace, model.Warning))
 			continue
 		}
 		result.AddNotes(fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. "+

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -39,6 +40,18 @@ func (u *Uninstall) Prepare(_ context.Context, e *run.Engine) error { return kno
 
 // Next implements run.Operation.
 func (u *Uninstall) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	for _, profile := range now.Profiles {
+		isTarget := func(p *cleanup.Part) bool { return p.Release != nil && p.Release.Path() == u.Release }
+		blocked := now.InProgress(profile.Name, nil)
+		if blocked != nil && (u.Release == "" && cmp.Or(u.Mesh, profile.Name) == profile.Name ||
+			slices.ContainsFunc(cleanup.FindMesh(now.Inv, profile).Parts, isTarget)) {
+			return blocked, nil
+		}
+	}
+	return u.stage(ctx, now)
+}
+
+func (u *Uninstall) stage(ctx context.Context, now *run.Situation) (*run.Stage, error) {
 	var namespaces []string
 	if namespace, _, named := strings.Cut(u.Release, "/"); named {
 		namespaces = append(namespaces, namespace)

@@ -37,7 +37,7 @@ type attempt struct {
 func (j *job) begin(stage *Stage) *attempt {
 	now := j.Client.Now()
 	record := cmp.Or(stage.Resumes, &store.Record{Started: now}).Continue(j.op.Command(), stage.Plan)
-	record.Digest, record.ChartsDigest = stage.Digest, stage.ChartsDigest
+	record.Digest, record.ChartsDigest, record.Staged = stage.Digest, stage.ChartsDigest, stage.Staged
 	j.result.Findings = verify.WithoutDryRunDoubts(j.result.Findings, stage.Plan.DryRuns)
 	return &attempt{
 		job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],

@@ -84,15 +84,22 @@ func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*
 		case stage == nil:
 			return result, nil
 		}
-		err = input.AfterWrites((&job{Engine: e, op: op, result: result}).carryOut(ctx, stage))
+		j := &job{Engine: e, op: op, result: result, paused: stage.Pause, begun: map[string]int{}}
+		if !j.paused {
+			err = input.AfterWrites(j.carryOut(ctx, stage))
+		}
 		locked, wasLocked := errors.AsType[*cluster.LockedError](err)
 		switch {
 		case wasLocked && !changed:
 			result.Status = Blocked
 			result.AddFindings(lockedFinding(locked))
 			return result, nil
+		case err == nil && j.paused:
+			result.Status = Paused
+			return result, nil
 		case err == nil:
 			result.Status = Succeeded
+			result.mark("", plan.Done)
 			return result, nil
 		case !errors.Is(err, steps.ErrReplan):
 			return result, err
@@ -140,7 +147,7 @@ func (e *Engine) situation(command string, v observe.View, jobs []*store.Record)
 	for _, record := range jobs {
 		switch {
 		case record.Command != command:
-		case record.Ledger.Outlived(v.Inv, e.Profiles, record.Subject):
+		case record.Outlived(v.Inv, e.Profiles):
 			outlived = append(outlived, record)
 		default:
 			now.Earlier[record.Subject] = record

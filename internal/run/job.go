@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ type job struct {
 	result *Result
 	lock   *cluster.Lock
 	backup *store.BackupWriter
+	paused bool
+	// begun counts the plans of each phase.
+	begun map[string]int
 }
 
 // carryOut takes the lock, and runs a stage and those after it. The first one's steps are the last of the result.
@@ -53,7 +57,7 @@ func (j *job) carryOut(ctx context.Context, first *Stage) (err error) {
 		a, err = j.runStages(ctx, a)
 	}
 	// A first stage that was rolled back leaves nothing to resume.
-	if err != nil && (!a.undone || a.Stage != first) {
+	if j.paused || err != nil && (!a.undone || a.Stage != first) {
 		return err
 	}
 	return errors.Join(err, j.end(ctx, a))
@@ -66,9 +70,15 @@ func (j *job) hasBookkeepingLeft(ctx context.Context, stage *Stage) bool {
 }
 
 // runStages returns the attempt at which the job ended, or stopped.
-func (j *job) runStages(ctx context.Context, a *attempt) (*attempt, error) {
-	reviewed := a.Stage
-	for {
+func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error) {
+	defer func() {
+		stopped := func(stage Progress) bool { return stage.Name == a.Name && stage.State != plan.Done }
+		if err != nil && slices.ContainsFunc(j.result.Stages, stopped) {
+			j.result.mark(a.Name, plan.Failed)
+		}
+	}()
+	for reviewed := a.Stage; ; {
+		j.begun[a.Name+" "+a.Phase]++
 		if err := a.work(ctx); err != nil || len(a.Later) == 0 {
 			return a, err
 		}
@@ -76,7 +86,10 @@ func (j *job) runStages(ctx context.Context, a *attempt) (*attempt, error) {
 		if err != nil {
 			return a, InterruptionOr(ctx, err)
 		}
-		j.result.add(next.Plan)
+		j.result.add(next)
+		if j.paused = next.Pause; j.paused {
+			return a, nil
+		}
 		a = j.begin(next)
 	}
 }
@@ -90,13 +103,19 @@ func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (
 	if err != nil {
 		return nil, err
 	}
-	if len(next.Later) >= len(finished.Later) {
-		return nil, fmt.Errorf("stage %s is done, and yet the cluster calls for stage %s", finished.Name, next.Name)
+	// A phase can be due again, for what arrived while it ran.
+	const mostPlans = 3
+	if !next.Pause && j.begun[next.Name+" "+next.Phase] >= mostPlans {
+		return nil, fmt.Errorf("stage %s has been done %d times, and something keeps undoing it", next.Name, mostPlans)
 	}
 	objections := slices.Concat(next.Plan.Findings, beyond(reviewed.Plan, reviewed.Later, next))
 	if objections.Has(model.Blocker) {
 		j.result.AddFindings(plan.AsErrors(objections)...)
-		return nil, fmt.Errorf("stage %s needs your decision; the same command plans it", next.Name)
+		if len(next.Progress) > 0 {
+			j.result.Stages = next.Progress
+		}
+		return nil, fmt.Errorf("stage %s needs your decision; the same command plans it",
+			cmp.Or(next.Name, finished.Name))
 	}
 	return next, nil
 }

@@ -3,6 +3,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -32,7 +33,15 @@ type Stage struct {
 	steps.Work
 	// Name tells the stages of an operation apart. Most operations have one, and leave this empty.
 	Name string
-	// Later outlines the stages that follow.
+	// Phase tells apart the plans that one stage is carried out by.
+	Phase string
+	// Progress lists all of the operation's stages for the report, with this one still pending.
+	Progress []Progress
+	// Staged goes into the run record.
+	Staged *store.Staged
+	// Pause ends the run here, and keeps its record. The plan is empty.
+	Pause bool
+	// Later outlines the stages that follow, and the rest of this one.
 	Later []store.Outline
 	// Gate, if set, says what must yet happen before the next stage. It is asked until it says nothing.
 	Gate func(observe.View) (pending []string)
@@ -53,6 +62,13 @@ type Stage struct {
 
 	// outlived are the records of this command that began on an installation which has since been replaced.
 	outlived []*store.Record
+}
+
+// Progress is how far one stage has got.
+type Progress struct {
+	Name    string
+	State   plan.State
+	Summary string
 }
 
 // writes reports whether the stage, or one after it, can change the cluster.
@@ -76,6 +92,23 @@ type Situation struct {
 // Stage wraps a plan that was made from this situation.
 func (now *Situation) Stage(p *plan.Plan) *Stage {
 	return &Stage{Work: steps.Work{Plan: p, Before: now.View}, Resumes: now.Earlier[p.Subject]}
+}
+
+// InProgress returns a stage that only blocks, if a staged job other than own is unfinished on a mesh or, for "", on
+// any.
+func (now *Situation) InProgress(mesh string, own *store.Record) *Stage {
+	for _, job := range now.Jobs {
+		if job.Staged != nil && job != own && cmp.Or(mesh, job.Staged.Mesh) == job.Staged.Mesh &&
+			!job.Outlived(now.Inv, now.Profiles) {
+			return now.Refuse("Change "+job.Staged.Mesh, job.InProgress(now.Setting.LockNamespace, model.Blocker))
+		}
+	}
+	return nil
+}
+
+// Refuse returns a stage that only has blockers.
+func (now *Situation) Refuse(title string, blockers ...model.Finding) *Stage {
+	return &Stage{Work: steps.Work{Plan: &plan.Plan{Title: title, Findings: blockers}, Before: now.View}}
 }
 
 // dryRunTime bounds all of a plan's dry runs together, so that a webhook which hangs does not hold up the plan.

@@ -1,6 +1,9 @@
 package run
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -17,6 +20,7 @@ const (
 	Blocked   Status = "blocked"
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
+	Paused    Status = "paused"
 )
 
 // Result is the outcome of an operation, as far as it has got. Its Add methods may be called concurrently.
@@ -25,6 +29,7 @@ type Result struct {
 	Title    string
 	Findings model.Findings
 	Steps    []plan.Step
+	Stages   []Progress
 	Kept     []cleanup.Kept
 	Notes    []string
 	// Backup, PlanFile and AnchorKey name the files that were written.
@@ -64,11 +69,15 @@ func (r *Result) AddFindings(findings ...model.Finding) {
 	r.Findings.Sort()
 }
 
-// AddNotes appends notes.
+// AddNotes appends the notes that are new.
 func (r *Result) AddNotes(notes ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.Notes = append(r.Notes, notes...)
+	for _, note := range notes {
+		if !slices.Contains(r.Notes, note) {
+			r.Notes = append(r.Notes, note)
+		}
+	}
 }
 
 // AddKept appends to what is kept.
@@ -78,17 +87,40 @@ func (r *Result) AddKept(kept ...cleanup.Kept) {
 	r.Kept = append(r.Kept, kept...)
 }
 
-// show puts a plan in place of any earlier one.
-func (r *Result) show(p *plan.Plan) {
-	r.Title = p.Title
-	r.Findings, r.Steps, r.Kept, r.Notes = nil, nil, nil, nil
-	r.add(p)
+// show puts a stage in place of any earlier one.
+func (r *Result) show(stage *Stage) {
+	r.Title = stage.Plan.Title
+	r.Findings, r.Steps, r.Kept, r.Notes, r.Stages = nil, nil, nil, nil, nil
+	r.add(stage)
 }
 
-// add puts a plan behind the earlier ones.
-func (r *Result) add(p *plan.Plan) {
-	r.Steps = append(r.Steps, p.Steps...)
+// add puts a stage behind the earlier ones. A step whose ID one of theirs has gets a number.
+func (r *Result) add(stage *Stage) {
+	p, taken, renamed := stage.Plan, map[string]bool{}, map[string]string{}
+	for _, step := range r.Steps {
+		taken[step.ID] = true
+	}
+	for _, step := range p.Steps {
+		if taken[step.ID] {
+			renamed[step.ID] = fmt.Sprintf("%s#%d", step.ID, len(r.Steps)+1)
+		}
+		step.ID, step.After = cmp.Or(renamed[step.ID], step.ID), slices.Clone(step.After)
+		for i, id := range step.After {
+			step.After[i] = cmp.Or(renamed[id], id)
+		}
+		r.Steps = append(r.Steps, step)
+	}
+	r.Stages = slices.Clone(stage.Progress)
 	r.AddKept(p.Kept...)
 	r.AddNotes(p.Notes...)
 	r.AddFindings(p.Findings...)
+}
+
+// mark gives a stage a state or, for "", all of them.
+func (r *Result) mark(name string, state plan.State) {
+	for i, stage := range r.Stages {
+		if cmp.Or(name, stage.Name) == stage.Name {
+			r.Stages[i].State = state
+		}
+	}
 }

@@ -26,7 +26,7 @@ func (e *Engine) review(ctx context.Context, op Operation, reviewed *store.Plan,
 	if err != nil {
 		return nil, err
 	}
-	result.show(stage.Plan)
+	result.show(stage)
 	if reviewed != nil {
 		result.AddFindings(staleness(reviewed, stage)...)
 	}
@@ -88,7 +88,7 @@ func (e *Engine) confirm(ctx context.Context, op Operation, shown *Stage, result
 	if err != nil {
 		return nil, err
 	}
-	result.show(fresh.Plan)
+	result.show(fresh)
 	result.AddFindings(beyond(shown.Plan, shown.Later, fresh)...)
 	if result.judge() {
 		return nil, nil
@@ -148,11 +148,16 @@ func staleness(saved *store.Plan, fresh *Stage) model.Findings {
 
 // beyond says how a stage, and the outline after it, go beyond a plan and an outline that were reviewed.
 func beyond(reviewed *plan.Plan, outline []store.Outline, fresh *Stage) model.Findings {
-	affected := map[string][]model.Key{}
+	affected, releases := map[string][]model.Key{}, map[string][]string{}
 	for _, stage := range outline {
-		affected[stage.Name] = stage.Affected
+		affected[stage.Name] = append(affected[stage.Name], stage.Affected...)
+		releases[stage.Name] = append(releases[stage.Name], stage.Releases...)
 	}
-	findings := verify.Beyond(reviewed, affected[fresh.Name], fresh.Plan)
+	covered := affected[fresh.Name]
+	if _, outlined := affected[fresh.Name]; outlined {
+		covered = slices.Concat(covered, verify.Covered(fresh.Before.Inv, releases[fresh.Name], fresh.Plan))
+	}
+	findings := verify.Beyond(reviewed, covered, fresh.Plan)
 	for _, stage := range fresh.Later {
 		for _, key := range stage.Affected {
 			if !slices.Contains(affected[stage.Name], key) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -64,7 +63,7 @@ func (d deployment) limits(r *Run) helm.Limits {
 func (r *Run) helmLimits(omit []model.Key, mayPrune func(model.Key) bool) helm.Limits {
 	return helm.Limits{
 		Timeout: r.Timeout, Driver: r.HelmDriver, MaxHistory: r.HelmMaxHistory,
-		Job: strconv.FormatInt(r.Record.Current().Started.UnixMilli(), 10), Omit: omit, MayPrune: mayPrune,
+		Job: r.Record.Current().ID(), Omit: omit, MayPrune: mayPrune,
 		Witness: witness{r},
 	}
 }

@@ -68,6 +68,11 @@ var _ = declare(action[releaseObject]{
 func adopt(ctx context.Context, t *Task, o releaseObject) error {
 	return t.rewrite(ctx, o.Target, func(live *unstructured.Unstructured) error {
 		apiobject.Adopt(live, o.release, helm.FieldManager)
+		if release := t.Releases[o.release]; release.TakesFrom != nil && o.Type() == model.TypeService {
+			// Helm would merge the two releases' selectors into one that no pod matches.
+			selector, _, _ := unstructured.NestedMap(release.Content(o.Key()).Object, "spec", "selector")
+			return unstructured.SetNestedMap(live.Object, selector, "spec", "selector")
+		}
 		return nil
 	})
 }

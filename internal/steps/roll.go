@@ -46,9 +46,13 @@ func roll(ctx context.Context, t *Task, r restart) error {
 		if err := mark(o); err != nil {
 			return err
 		}
-		path := append(apiobject.MarksPath(r.from.Type()), "annotations", restartedAnnotation)
-		return unstructured.SetNestedField(o.Object, t.Started.UTC().Format(time.RFC3339Nano), path...)
+		return markRestarted(t, o)
 	})
+}
+
+func markRestarted(t *Task, o *unstructured.Unstructured) error {
+	path := append(apiobject.MarksPath(apiobject.RefOf(o).Type()), "annotations", restartedAnnotation)
+	return unstructured.SetNestedField(o.Object, t.Started.UTC().Format(time.RFC3339Nano), path...)
 }
 
 func awaitBudgets(ctx context.Context, t *Task, budgets []model.Target) error {
@@ -101,6 +105,9 @@ func awaitRollout(ctx context.Context, t *Task, r rollout) error {
 	}
 	pods := verify.Rollout{Workload: r.workload.Key(), Profile: profile, Goal: r.goal, Before: t.Before.Inv.Snapshot}
 	replaced := cluster.Condition{Of: podsIn(r.workload.Namespace), Pending: pods.Pending}
+	if o := t.Before.Inv.Get(r.workload.Key()); o != nil && o.Workload != nil {
+		replaced.Labels = o.Workload.Selector
+	}
 	return t.Client.Await(ctx, []cluster.Condition{replaced}, t.Progress)
 }
 

@@ -31,6 +31,8 @@ type Outline struct {
 	Name string `json:"name"`
 	// Affected are the objects that the stage may delete or change. They go by name, since some do not exist yet.
 	Affected []model.Key `json:"affected,omitempty"`
+	// Releases, as "namespace/name", stand for all their objects and records.
+	Releases []string `json:"releases,omitempty"`
 }
 
 // ReadPlan reads a saved plan.

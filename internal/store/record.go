@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -39,10 +42,47 @@ type Record struct {
 	AnchorKey    string `json:"anchorKey,omitempty"`
 	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
 	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
+	// Staged is set for a job that can pause, and that other runs must not cut across.
+	Staged *Staged `json:"staged,omitempty"`
+}
+
+// Staged says where a job of several stages stands.
+type Staged struct {
+	// Home is the namespace of the mesh's control plane. The job is void once that has been replaced.
+	Home model.Target `json:"home"`
+	Mesh string       `json:"mesh"`
+	// Stage and Phase are the last that were begun.
+	Stage string `json:"stage"`
+	Phase string `json:"phase"`
+	// Resume holds the words of the command that goes on with it.
+	Resume []string `json:"resume"`
+	// State is the operation's own.
+	State json.RawMessage `json:"state,omitempty"`
+}
+
+// Outlived reports whether the installation that the job began on is gone.
+func (r *Record) Outlived(inv *cleanup.Inventory, profiles []*model.Profile) bool {
+	if r.Staged == nil {
+		return r.Ledger.Outlived(inv, profiles, r.Subject)
+	}
+	home := inv.Get(r.Staged.Home.Key())
+	return inv.Absent(r.Staged.Home.Key()) || home != nil && home.UID != r.Staged.Home.UID
+}
+
+// InProgress says that a staged job is unfinished. lockNamespace is where its record is.
+func (r *Record) InProgress(lockNamespace string, severity model.Severity) model.Finding {
+	return model.Finding{
+		Code: model.JobInProgress, Severity: severity, Object: apiobject.CoreRef("ConfigMap", lockNamespace, r.name()),
+		Message: fmt.Sprintf("%q began at %s, and is paused or was interrupted at stage %s.", r.Job(), r.Started.UTC().
+			Format(time.RFC3339), r.Staged.Stage),
+	}.Advised("Finish it, or add --abort to take it back:", r.Staged.Resume...)
 }
 
 // Job names the work that the record is of.
 func (r *Record) Job() string { return strings.TrimSpace(r.Command + " " + r.Subject) }
+
+// ID tells the job from every other, and stays the same when it is resumed.
+func (r *Record) ID() string { return strconv.FormatInt(r.Started.UnixMilli(), 10) }
 
 func (r *Record) name() string {
 	sum := sha256.Sum256([]byte(r.Job()))

@@ -143,8 +143,9 @@ func (p *progress) draw(frame int) {
 			Harmless(fmt.Sprintf("%c %4s  %s: %s",
 				spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), r.Step.Component, text)))
 	}
-	if p.total > 0 {
-		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d steps done", min(p.done, p.total), p.total)))
+	// The later stages of a job bring steps that its first plan could not count.
+	if p.done < p.total {
+		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d steps done", p.done, p.total)))
 	}
 	p.erase()
 	for _, line := range lines {

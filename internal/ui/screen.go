@@ -95,6 +95,7 @@ func (s *Screen) showPlan(report *lifecycle.Report) {
 	s.line("", s.bold, report.Title+" on "+report.Cluster)
 	s.shown = map[string]bool{}
 	s.showNewFindings(report)
+	s.showStages(report.Stages)
 	s.showSteps(report.Steps)
 	s.showKept(report.Kept)
 	s.keptShown = len(report.Kept)
@@ -139,6 +140,7 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	}
 	if s.shown != nil {
 		s.showNewFindings(report)
+		s.showStages(report.Stages)
 		s.showKept(report.Kept[min(s.keptShown, len(report.Kept)):])
 	} else if report.Title != "" {
 		s.showPlan(report)
@@ -185,6 +187,10 @@ func (s *Screen) showVerdict(report *lifecycle.Report) {
 		s.line("", s.bad, "✗ Not confirmed: nothing was changed. Add --yes to carry out this plan.")
 	case status == lifecycle.Blocked:
 		s.line("", s.bad, "✗ Blocked: nothing was changed.")
+	case status == lifecycle.Paused:
+		s.line("", s.ok, "✓ Paused. The job is unfinished.")
+	case status == lifecycle.Planned && len(report.Stages) > 0:
+		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
 	case report.Command == "check":
 		s.line("", s.ok, "✓ No errors found.")
 	case report.Command == "diff":

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,9 +9,23 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/steps"
+	"github.com/meshctl/meshctl/lifecycle"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
+
+// showStages outlines a staged job. The steps that follow are only those of its next part.
+func (s *Screen) showStages(stages []lifecycle.Stage) {
+	if len(stages) == 0 {
+		return
+	}
+	s.blank()
+	s.line("", s.bold, "Stages")
+	marks := map[plan.State]string{plan.Done: "✓", plan.Failed: "✗"}
+	for _, stage := range stages {
+		s.line("  "+cmp.Or(marks[stage.State], "·")+" ", s.plain, stage.Name+": "+stage.Summary)
+	}
+}
 
 func (s *Screen) showSteps(steps []plan.Step) {
 	if len(steps) == 0 {

@@ -63,7 +63,7 @@ func (u Upgrade) note(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) str
 	advice := "To roll them: meshctl restart " + m.Profile.Name
 	if changed := u.Ledger.ProxySettings; len(changed) > 0 && !u.NewVersion {
 		advice = "They need a restart for the new proxy settings (" + prose.Some(changed, 3) +
-			"), which --restart would have included."
+			"). To roll them: meshctl restart " + m.Profile.Name + " --settings"
 	}
 	if u.Revision != "" && len(m.ControlPlanes()) > 1 {
 		moved := func(w *cleanup.Workload) bool { return m.InjectedBy(w.Pods[0]) == u.Revision }

@@ -99,6 +99,8 @@ func missedGoal(m *cleanup.Mesh, pod *model.Object, goal plan.ProxyGoal) string 
 		return "still has a proxy: something else opts it into the mesh"
 	case !present && goal.Present:
 		return "has no proxy"
+	case present && goal.Revision != "" && m.InjectedBy(pod) != goal.Revision:
+		return "was injected by revision " + m.InjectedBy(pod) + ", not " + goal.Revision
 	case present && goal.Version != "" && !m.RunsVersion(pod, goal.Version):
 		return "runs proxy " + m.ProxyVersion(pod) + ", not " + goal.Version
 	}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -68,4 +69,20 @@ func WrittenWhileUnconverted(
 		}.Advised("Compare it with its copy in the backup."))
 	}
 	return findings
+}
+
+// Covered returns what a later stage may touch although no outline named it: what belongs to an outlined release, and
+// what it changes without destroying it.
+func Covered(inv *cleanup.Inventory, releases []string, fresh *plan.Plan) (keys []model.Key) {
+	for _, step := range fresh.Steps {
+		if step.Action == plan.Roll || step.Action == plan.Edit || step.Action == plan.Adopt {
+			keys = append(keys, step.Object.Key())
+		}
+	}
+	for _, target := range fresh.Affected() {
+		if r := inv.ReleaseOf(inv.Root(inv.ByUID(target.UID))); r != nil && slices.Contains(releases, r.Path()) {
+			keys = append(keys, target.Key())
+		}
+	}
+	return keys
 }

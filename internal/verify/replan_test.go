@@ -1,10 +1,12 @@
 package verify
 
 import (
+	"fmt"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
@@ -57,4 +59,20 @@ func TestOnlyDoubtsAboutDryRunsAreDropped(t *testing.T) {
 		left[0].Related != nil {
 		t.Error(left)
 	}
+}
+
+func TestCovered(t *testing.T) {
+	inv := cleanup.NewInventory(sketch.Snapshot(t, "linkerd"))
+	fresh := &plan.Plan{
+		Steps: []plan.Step{
+			{
+				Action: plan.Roll, Object: model.Ref{
+					APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Name: "rolled",
+				},
+			},
+		},
+	}
+	fresh.Stakes = model.Targets(inv.OfType(model.TypeDeployment)) //nolint:staticcheck // It is no planner's.
+	sketch.Expect(t, fmt.Sprint(Covered(inv, []string{"linkerd/linkerd-control-plane"}, fresh)),
+		"rolled & linkerd-identity & no web & no tap")
 }

@@ -167,8 +167,20 @@ versions:
 certificates:
   - {kind: Secret, name: istio-ca-secret|cacerts}
 issuers:
-  - {secret: cacerts, certificate: ca-cert.pem|tls.crt, chain: cert-chain.pem, anchors: root-cert.pem|ca.crt}
-  - {secret: istio-ca-secret, certificate: ca-cert.pem, anchors: root-cert.pem}
+  - {secret: cacerts, certificate: ca-cert.pem|tls.crt, key: ca-key.pem|tls.key, chain: cert-chain.pem, anchors: root-cert.pem|ca.crt}
+  - {secret: istio-ca-secret, certificate: ca-cert.pem, key: ca-key.pem, anchors: root-cert.pem}
+rotation:
+  signers: istiod|istiod-*
+  issuerYears: 5
+  published: istio-ca-root-cert
+  linked:
+    - {kind: Secret, labels: {istio/multiCluster: "true"}}
+  switches:
+    - {value: pilot.env.ISTIO_MULTIROOT_MESH, variable: ISTIO_MULTIROOT_MESH}
+    - value: meshConfig.defaultConfig.proxyMetadata.PROXY_CONFIG_XDS_AGENT
+      configMap: istio
+      dataKey: mesh
+      path: defaultConfig.proxyMetadata.PROXY_CONFIG_XDS_AGENT
 settings:
   recorded:
     - {configMap: values, dataKey: original-values}

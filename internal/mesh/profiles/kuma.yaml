@@ -70,6 +70,11 @@ strictPolicies:
   - {kind: Mesh.kuma.io, fields: {spec.mtls.enabledBackend: "!", spec.mtls: "!*PERMISSIVE*"}}
   - {kind: MeshTLS.kuma.io, fields: {spec: '*"Strict"*'}}
 
+rotation:
+  refusal: >-
+    A Kuma Mesh has one CA at a time, and no issuer apart from it. Its backend can change only while mTLS is off, so every call
+    would be plaintext meanwhile. From Kuma 2.12, a second MeshIdentity can overlap the first; that is a change to your own policies.
+
 versions:
   maxStep: 2
   crossings:

@@ -190,6 +190,12 @@ certificates:
   - {kind: ConfigMap, name: linkerd-identity-trust-roots}
   - {kind: Secret, name: linkerd-identity-issuer}
 
+rotation:
+  signers: linkerd-identity
+  linked:
+    - {kind: Link.multicluster.linkerd.io}
+    - {kind: Deployment.apps, name: linkerd-gateway, labels: {linkerd.io/extension: *multicluster}}
+
 prerequisites:
   - crd: httproutes.gateway.networking.k8s.io
     versions: edge-*

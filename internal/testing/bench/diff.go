@@ -23,7 +23,7 @@ func (b *bench) diff() {
 		{"linkerd", "linkerd-crds"}, {"linkerd", "linkerd-control-plane", identity}, {"linkerd-viz", "linkerd-viz"},
 	} {
 		pipelines = append(pipelines,
-			fmt.Sprintf("helm template --kube-version 1.34.0 -n %s %s %s%s | kubectl diff -n %[1]s -f -",
+			fmt.Sprintf("helm template --kube-version 1.34.0 -n %s %s %s%s | kubectl diff -f -",
 				release[0], release[1], b.Chart(stage.Linkerd, release[1]), release[2]))
 	}
 	var diffs, applies, baseline samples

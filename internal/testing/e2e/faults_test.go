@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -151,7 +152,11 @@ func killedAt(n int, after bool, seen *int) interruption {
 // With MESHCTL_TEST_FAULTS=all this tries every point, and otherwise a seeded sample.
 func TestKilledAtEachWrite(t *testing.T) {
 	t.Parallel()
-	for name, scenario := range faultScenarios {
+	scenarios := maps.Clone(faultScenarios)
+	if os.Getenv("MESHCTL_TEST_FAULTS") == "all" {
+		maps.Copy(scenarios, stagedScenarios)
+	}
+	for name, scenario := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			points := []int{1 + rand.New(rand.NewPCG(uint64(len(name)), 1)).IntN(8)}

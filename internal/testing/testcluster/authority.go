@@ -27,6 +27,11 @@ func NewAuthority(name string) (*Authority, error) {
 	return (*Authority)(nil).sign(name, true, time.Now().Add(10*year))
 }
 
+// ExpiredAuthority makes a root that ended yesterday.
+func ExpiredAuthority(name string) (*Authority, error) {
+	return (*Authority)(nil).sign(name, true, time.Now().Add(-24*time.Hour))
+}
+
 // Issue makes a serving certificate for a host name or an address.
 func (a *Authority) Issue(host string, notAfter time.Time) (*Authority, error) {
 	return a.sign(host, false, notAfter)

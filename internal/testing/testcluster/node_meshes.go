@@ -55,19 +55,32 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 			}
 		}
 	}
-	if proxy.Name == "" || slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers),
-		func(c corev1.Container) bool { return c.Name == proxy.Name }) {
+	switch present := containerNamed(pod, proxy.Name); {
+	case proxy.Name == "" || present != nil && proxy.Name != "istio-proxy":
 		return nil
-	}
-	if proxy.RestartPolicy != nil {
+	case proxy.Name == "linkerd-proxy" && containerNamed(pod, "istio-proxy") != nil:
+		return nil
+	case present != nil:
+		// A gateway brings its container, and the injector fills it in.
+		present.Image = proxy.Image
+	case proxy.RestartPolicy != nil:
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, proxy)
-	} else {
+	default:
 		pod.Spec.Containers = append(pod.Spec.Containers, proxy)
 	}
 	metadata, _ := json.Marshal(pod.ObjectMeta)
 	spec, _ := json.Marshal(pod.Spec)
 	return fmt.Appendf(nil,
 		`[{"op":"replace","path":"/metadata","value":%s},{"op":"replace","path":"/spec","value":%s}]`, metadata, spec)
+}
+
+func containerNamed(pod *corev1.Pod, name string) *corev1.Container {
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+			return &containers[i]
+		}
+	}
+	return nil
 }
 
 func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version string) corev1.Container {
@@ -81,12 +94,13 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 	}
 	pod.Annotations["linkerd.io/proxy-version"] = version
 	pod.Labels["linkerd.io/control-plane-ns"] = home
+	proxy := corev1.Container{Name: "linkerd-proxy", Image: "cr.l5d.io/linkerd/proxy:" + version}
 	if roots, err := n.cluster.Client.CoreV1().ConfigMaps(home).
 		Get(n.ctx, "linkerd-identity-trust-roots", metav1.GetOptions{}); err == nil {
 		pod.Annotations["linkerd.io/trust-root-sha256"] = fmt.Sprintf("%x",
 			sha256.Sum256([]byte(roots.Data["ca-bundle.crt"])))
+		proxy.Env = []corev1.EnvVar{{Name: linkerdAnchors, Value: roots.Data["ca-bundle.crt"]}}
 	}
-	proxy := corev1.Container{Name: "linkerd-proxy", Image: "cr.l5d.io/linkerd/proxy:" + version}
 	if strings.HasPrefix(version, "edge-") {
 		proxy.RestartPolicy = ptr.To(corev1.ContainerRestartPolicyAlways)
 	}

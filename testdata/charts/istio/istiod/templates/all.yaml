@@ -5,8 +5,10 @@
 {{- $values := .Values | toJson | fromJson }}
 {{- $url := dig "istiodRemote" "injectionURL" "" $values }}
 {{- if not $url }}
+{{- $env := list }}
+{{- range $name, $value := dig "pilot" "env" dict $values }}{{ $env = append $env (dict "name" $name "value" (toString $value)) }}{{ end }}
 {{- include "sample.workload" (dict "root" . "name" $name "role" (printf "istiod-clusterrole%s-%s" $suffix .Release.Namespace) "port" 15017 "container" "discovery"
-  "hub" .Values.global.hub "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
+  "env" $env "hub" .Values.global.hub "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
 {{- include "sample.service" (dict "root" . "name" $name) }}
 {{- end }}
 ---

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/meshctl/meshctl/lifecycle"
+)
+
+const mostParallel = 100
+
+func (s *session) pacing() (lifecycle.Pacing, error) {
+	parallel, err := s.number("max-parallel", mostParallel)
+	if s.IsSet("namespace") {
+		err = errors.New("--namespace has no meaning here; the job covers the whole mesh")
+	}
+	return lifecycle.Pacing{Until: s.String("until"), Abort: s.Bool("abort"), MaxParallel: parallel}, err
+}
+
+func rotate(s *session) (call, error) {
+	pacing, err := s.pacing()
+	req := lifecycle.RotateRequest{
+		Pacing: pacing, What: s.Args().Get(0), Mesh: s.Args().Get(1), AnchorCert: s.String("anchor-cert"),
+		AnchorKey: s.String("anchor-key"), IssuerCert: s.String("issuer-cert"), IssuerKey: s.String("issuer-key"),
+	}
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Rotate(ctx, req) }, err
+}
+
+func canary(s *session, charts lifecycle.Charts) (call, error) {
+	if name := s.firstGiven([]flag{{name: "with"}, adoptFlag, noRollbackFlag}); name != "" {
+		return nil, fmt.Errorf("--%s does not go with --canary, which moves what is installed, and goes back only "+
+			"with --abort", name)
+	}
+	pacing, err := s.pacing()
+	req := lifecycle.CanaryRequest{
+		Pacing: pacing, Mesh: s.Args().First(), Revision: s.String("revision"),
+		Only: commaSeparated(s.StringSlice("only")),
+	}
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+			return r.Canary(ctx, req, charts)
+		},
+		cmp.Or(err, checkName("--revision", req.Revision))
+}

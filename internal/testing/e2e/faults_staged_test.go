@@ -1,0 +1,58 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/meshctl/meshctl/internal/testing/stage"
+)
+
+// stagedScenarios take too long for every run of the tests, so only the full sweep has them.
+var stagedScenarios = map[string]func(*scene, interruption){
+	"rotate": func(s *scene, run interruption) {
+		s.linkerdWithShop()
+		s.keepTrust()
+		anchor, issuer := s.authority("new")
+		// A generated anchor is a new one at each start, so a rerun after the very last write would rotate again.
+		run(s, fmt.Sprintf("rotate anchor --yes --anchor-cert %s --issuer-cert %s --issuer-key %s",
+			s.file("ca", string(anchor.Cert)), s.file("crt", string(issuer.Cert)), s.file("key", string(issuer.Key))))
+		if s.anchors() != strings.TrimSpace(string(anchor.Cert)) {
+			s.t.Fatalf("the anchors are:\n%s", s.anchors())
+		}
+		s.expectSameIdentity(s.issuer())
+		s.meshctl(done, "diff")
+	},
+	"rotate-abort": func(s *scene, run interruption) {
+		s.linkerdWithShop()
+		s.keepTrust()
+		before := s.issuer()
+		s.meshctl(done, "rotate anchor --yes --until switch-issuer")
+		run(s, "rotate anchor --yes --abort")
+		s.expectSameIdentity(before)
+		s.meshctl(done, "diff")
+	},
+	"canary": func(s *scene, run interruption) {
+		s.istioWithShop(stage.IstioOld, false)
+		run(s, "upgrade istio --canary --yes"+s.from(stage.Istio))
+		s.expectOnlyRevision("1-30-3", "istiod-1-30-3")
+	},
+	"canary-abort": func(s *scene, run interruption) {
+		s.istioWithShop(stage.IstioOld, false)
+		s.meshctl(done, "upgrade istio --canary --yes --until move"+s.from(stage.Istio))
+		run(s, "upgrade istio --canary --yes --abort")
+		s.expectOnlyRevision("default", "istiod")
+	},
+}
+
+func (s *scene) expectOnlyRevision(revision, istiod string) {
+	s.t.Helper()
+	s.Apply(deployment("shop/new", ""))
+	s.Settle()
+	s.expectRevision(revision, "shop/web", "shop/new")
+	s.expectField("deployments -n istio-system", ".items[*].metadata.name", istiod)
+	s.expectField("validatingwebhookconfiguration istiod-default-validator", ".webhooks[0].clientConfig.service.name",
+		istiod)
+	for _, command := range []string{"status", "check", "diff"} {
+		s.meshctl(done, command).expectQuiet()
+	}
+}

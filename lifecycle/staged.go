@@ -1,0 +1,62 @@
+package lifecycle
+
+import (
+	"context"
+
+	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// Stage is one of the stages of a rotation or a canary upgrade.
+type Stage struct {
+	Name  string     `json:"name"`
+	State plan.State `json:"state"`
+	// Summary says what it does, and how many workloads it restarts.
+	Summary string `json:"summary"`
+}
+
+// Pacing says how far a staged job goes, and how fast.
+type Pacing struct {
+	// Until names the stage after which the job pauses.
+	Until string
+	// Abort takes an unfinished job back.
+	Abort bool
+	// MaxParallel is how many workloads roll at a time. It defaults to three.
+	MaxParallel int
+}
+
+// RotateRequest asks for a mesh's issuer or trust anchor to be replaced.
+type RotateRequest struct {
+	Pacing
+	Mesh string
+	// What is "issuer" or "anchor".
+	What string
+	// These are the paths of PEM files. What is not given is generated.
+	AnchorCert, AnchorKey, IssuerCert, IssuerKey string
+}
+
+// Rotate begins a rotation, or goes on with the one that is under way.
+func (r *Runner) Rotate(ctx context.Context, req RotateRequest) (*Report, error) {
+	return r.change(ctx, *r.engine, &ops.Rotate{
+		Pacing: ops.Pacing(req.Pacing), Mesh: req.Mesh, What: req.What,
+		AnchorCert: req.AnchorCert, AnchorKey: req.AnchorKey, IssuerCert: req.IssuerCert, IssuerKey: req.IssuerKey,
+	}, nil)
+}
+
+// CanaryRequest asks for a mesh to be upgraded by way of a new revision.
+type CanaryRequest struct {
+	Pacing
+	Mesh string
+	// Revision defaults to the new version, with dashes.
+	Revision string
+	// Only, unless empty, are the namespaces to move before the job pauses.
+	Only []string
+}
+
+// Canary begins such an upgrade, or goes on with the one that is under way.
+func (r *Runner) Canary(ctx context.Context, req CanaryRequest, charts Charts) (*Report, error) {
+	op := &ops.Canary{Pacing: ops.Pacing(req.Pacing), Only: req.Only}
+	op.Mesh, op.Revision, op.Flags = req.Mesh, req.Revision, new(deploy.Flags(charts))
+	return r.change(ctx, *r.engine, op, nil)
+}
