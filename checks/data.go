@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -24,6 +25,13 @@ func CustomResources(r *cleanup.Removal, code model.Code) model.Findings {
 		if len(data.Dependents) > 0 {
 			f.Message += " Garbage collection would also take " + prose.Some(refs(data.Dependents), examples) + "."
 			f.Related = append(f.Related, refs(data.Dependents)...)
+		}
+		for _, o := range data.Instances {
+			for _, finalizer := range o.Finalizers {
+				if effect := r.Scope.Profile().Finalizer(finalizer).Effect; !strings.Contains(f.Message, effect) {
+					f.Message += " " + effect
+				}
+			}
 		}
 		keep := choice("keep the CRDs and their instances", "--crds", "keep")
 		if data.Foreign {

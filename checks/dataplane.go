@@ -33,7 +33,10 @@ type proxySpec struct {
 
 // proxySpecOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
 func proxySpecOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) proxySpec {
-	h := proxySpec{version: plane.Version}
+	var h proxySpec
+	if !m.Profile.Injection.OwnVersions {
+		h.version = plane.Version
+	}
 	for _, o := range meshCertificates(inv, m) {
 		for _, c := range inv.Certificates[o.Key()] {
 			if c.Bundle != "" && o.Namespace == plane.Namespace {

@@ -71,7 +71,7 @@ func Managed(inv *cleanup.Inventory, profile *model.Profile, parts []*cleanup.Pa
 	for _, p := range parts {
 		i := slices.IndexFunc(profile.AddOns, func(a model.AddOn) bool {
 			return a.Release != "" && p.Release != nil && a.Release.Matches(p.Name) ||
-				a.Namespace != "" && a.Namespace.Matches(p.Namespace)
+				a.Namespace != "" && a.Namespace.Matches(p.Namespace) || a.Label != "" && hasLabel(p, a.Label)
 		})
 		if i >= 0 {
 			addOn := profile.AddOns[i]
@@ -84,6 +84,28 @@ func Managed(inv *cleanup.Inventory, profile *model.Profile, parts []*cleanup.Pa
 		}
 	}
 	return findings
+}
+
+func hasLabel(p *cleanup.Part, label model.Pattern) bool {
+	for _, o := range p.Objects {
+		for key, value := range o.Labels {
+			if o.Workload != nil && label.Matches(key+"="+value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// EndOfLife blocks the installation or upgrade of a mesh that has ended.
+func EndOfLife(profile *model.Profile) model.Findings {
+	if profile.EndOfLife == "" {
+		return nil
+	}
+	return model.Findings{model.Finding{
+		Code: model.Retired, Severity: model.Blocker, Object: model.NamespaceRef(profile.ControlPlane().Namespace),
+		Message: profile.EndOfLife,
+	}.Advised("Install another mesh, move the workloads with meshctl migrate, and then uninstall this one.")}
 }
 
 // operatorOf finds what owns one of a part's workloads from outside the part.

@@ -12,7 +12,11 @@ import (
 // NodeState says what a look at the API cannot show about a departing network plugin.
 func NodeState(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	var findings model.Findings
-	for _, o := range Plugins(r) {
+	plugins := Plugins(r)
+	if profile := r.Scope.Profile(); profile != nil && profile.Network != nil && len(plugins) > 0 {
+		findings, plugins = network(inv, profile, plugins[0]), nil
+	}
+	for _, o := range plugins {
 		findings = append(findings, model.Finding{
 			Code: model.NodeState, Severity: model.Warning, Object: o.Ref,
 			Message: "Files on the nodes were not checked. If " + o.Name +
@@ -32,6 +36,23 @@ func NodeState(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 		}
 	}
 	return findings
+}
+
+// network blocks the removal of what connects the cluster's pods, and says what the nodes keep of it.
+func network(inv *cleanup.Inventory, profile *model.Profile, agent *model.Object) model.Findings {
+	findings := model.Findings{model.Finding{
+		Code: model.NodeState, Severity: model.Warning, Object: agent.Ref, Message: profile.Network.Remains,
+	}.Advised(profile.Network.Remedy)}
+	if slices.ContainsFunc(inv.In(agent.Namespace), profile.Network.Chained.Any) {
+		return findings
+	}
+	return append(findings, offer(model.Finding{
+		Code: model.ClusterNetwork, Severity: model.Blocker, Object: agent.Ref,
+		Message: profile.Title +
+			" is this cluster's network, as far as its settings show. Without it no new pod starts, " +
+			"and running ones lose their Services and policies.",
+	}.Advised("Move the nodes to another network plugin first."), model.Allow(model.ClusterNetwork,
+		"remove it regardless")))
 }
 
 // Plugins returns the departing DaemonSets that install a network plugin.

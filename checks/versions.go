@@ -2,6 +2,7 @@ package checks
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -52,6 +53,10 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 	case !lined:
 		f.Severity = model.Warning
 		f.Message = fmt.Sprintf("Whether %s supports going from %q to %q cannot be told.", profile.Title, from, to)
+	case slices.ContainsFunc(profile.Versions.Crossings, func(c model.Crossing) bool {
+		return c.Routine && c.From == lineOf(old.line) && c.To == lineOf(next.line)
+	}):
+		return nil
 	case maxStep > 0 && next.line.Major() > old.line.Major():
 		message, remedy := majorStep(profile, old.line, next.line, from, to)
 		f.Message = message
@@ -66,13 +71,14 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 	return model.Findings{offer(f, model.Allow(model.VersionSkip, "take this step regardless"))}
 }
 
+func lineOf(v *semver.Version) string { return fmt.Sprintf("%d.%d", v.Major(), v.Minor()) }
+
 // majorStep explains the way to a new major version, which no count of minor ones describes.
 func majorStep(profile *model.Profile, old, next *semver.Version, from, to string) (message, remedy string) {
-	line := func(v *semver.Version) string { return fmt.Sprintf("%d.%d", v.Major(), v.Minor()) }
 	for _, c := range profile.Versions.Crossings {
 		switch {
 		case !strings.HasPrefix(c.From, fmt.Sprintf("%d.", old.Major())):
-		case c.From == line(old) && c.To == line(next):
+		case c.From == lineOf(old) && c.To == lineOf(next):
 			return fmt.Sprintf("Going from %s to %s needs manual steps.", from, to), "Take those in " +
 				c.Steps + " first."
 		default:

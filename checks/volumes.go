@@ -42,6 +42,20 @@ func VolumeData(inv *cleanup.Inventory, going []*model.Object) model.Findings {
 	return findings
 }
 
+// StatefulData is VolumeData for a teardown, which can also keep a control plane's claims.
+func StatefulData(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
+	findings := VolumeData(inv, r.Going())
+	for i, f := range findings {
+		if profile := r.Scope.Profile(); profile != nil && profile.Stateful.Any(inv.Get(f.Object.Key())) {
+			f.Message += " The Secrets that open its data go with it, into the backup."
+			findings[i] = offer(f, append([]model.Choice{
+				choice("keep the claims and those Secrets", "--keep-volumes"),
+			}, f.Choices...)...)
+		}
+	}
+	return findings
+}
+
 // VolumeDrivers blocks the removal of software that serves existing volumes.
 func VolumeDrivers(inv *cleanup.Inventory, r *cleanup.Removal) model.Findings {
 	volumes := map[string][]*model.Object{}

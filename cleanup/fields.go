@@ -29,6 +29,9 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 	for _, p := range profiles {
 		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied,
 			p.Federated, p.Related)
+		if p.Network != nil {
+			wanted = append(wanted, p.Network.Chained...)
+		}
 		for _, c := range p.Components {
 			wanted = append(wanted, c.Markers...)
 		}
@@ -39,6 +42,10 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 // InjectorFields is the part of FieldsToRead that it takes to tell which pods should have a proxy.
 func InjectorFields(profiles []*model.Profile) (wanted model.Matches) {
 	for _, p := range profiles {
+		if command := p.Injection.Command; command != nil {
+			wanted = append(wanted, *command)
+			wanted[len(wanted)-1].Fields = map[string]model.Pattern{quirks.InjectorFlagsField: "*"}
+		}
 		if name := model.Pattern(p.Injection.ConfigMap); name != "" {
 			wanted = append(wanted, model.Match{
 				Kind: model.Pattern(model.TypeConfigMap), Name: name + "|" + name + "-*",

@@ -13,7 +13,8 @@ func (m *Mesh) WantsSidecar(inv *Inventory, pod *model.Object) bool {
 		return false
 	}
 	inject, ruled := decide(injection.Rules, pod, inv.Namespace(pod.Namespace))
-	return (inject || !ruled && m.injectsByDefault[pod.Namespace]) && !m.exempted(inv, pod)
+	return (inject || !ruled && m.injectsByDefault[pod.Namespace]) && !m.exempted(inv, pod) &&
+		m.injectorFlags.Serves(pod.Namespace)
 }
 
 // WantsAmbient reports whether a pod should be enrolled without a sidecar.
@@ -84,7 +85,14 @@ func (m *Mesh) PlaneBehind(inv *Inventory, injector Interceptor) *Part {
 // readInjectors notes the settings that make an injector depart from the profile's rules.
 func (m *Mesh) readInjectors(inv *Inventory) {
 	name := m.Profile.Injection.ConfigMap
-	if name == "" || len(m.Injectors(inv)) == 0 {
+	for _, plane := range m.ControlPlanes() {
+		for _, o := range plane.Objects {
+			if command := m.Profile.Injection.Command; command != nil && command.Matches(o) {
+				m.injectorFlags = quirks.ParseInjectorFlags(o.Fields[quirks.InjectorFlagsField])
+			}
+		}
+	}
+	if !m.CanInjectByDefault() || len(m.Injectors(inv)) == 0 {
 		return
 	}
 	m.injectsByDefault, m.injectorPolicies = map[string]bool{}, map[string]quirks.InjectorPolicy{}
@@ -106,6 +114,11 @@ func (m *Mesh) readInjectors(inv *Inventory) {
 			m.injectorPolicies[plane.Revision] = policy
 		}
 	}
+}
+
+// CanInjectByDefault reports whether the injector gives a proxy to a pod without marks, if it is called for one.
+func (m *Mesh) CanInjectByDefault() bool {
+	return m.Profile.Injection.ConfigMap != "" || m.injectorFlags.ByDefault
 }
 
 // exempted reports whether the injector that a pod meets would leave it alone, although its namespace opts in.

@@ -63,6 +63,8 @@ type Mesh struct {
 	formerHomes []string
 	// injectsByDefault holds the namespaces in which an injector is called for a pod with no marks at all.
 	injectsByDefault map[string]bool
+	// injectorFlags is what the injector's command line says.
+	injectorFlags quirks.InjectorFlags
 	// injectorPolicies holds, by revision, what an injector does with the pods that it is called for.
 	injectorPolicies map[string]quirks.InjectorPolicy
 }
@@ -214,7 +216,7 @@ func (m *Mesh) shipsOwnCRD(r *model.Release) bool {
 
 // ownsCRD reports whether the object is a CRD in one of the mesh's own groups.
 func (m *Mesh) ownsCRD(o *model.Object) bool {
-	return o.Type() == model.TypeCRD && slices.Contains(m.Profile.CRDGroups, crdGroup(o.Name))
+	return o.Type() == model.TypeCRD && m.Profile.OwnsCRD(o.Name)
 }
 
 func crdGroup(name string) string {

@@ -19,11 +19,13 @@ const (
 
 // Choices are the operator's answers for a teardown.
 type Choices struct {
-	Foreign       Policy        `json:"foreign,omitempty"`
-	CRDs          Policy        `json:"crds,omitempty"`
-	Workloads     Policy        `json:"workloads,omitempty"`
-	KeepNamespace bool          `json:"keepNamespace,omitempty"`
-	Ignore        model.Matches `json:"ignore,omitempty"`
+	Foreign       Policy `json:"foreign,omitempty"`
+	CRDs          Policy `json:"crds,omitempty"`
+	Workloads     Policy `json:"workloads,omitempty"`
+	KeepNamespace bool   `json:"keepNamespace,omitempty"`
+	// KeepVolumes keeps a control plane's claims, with the Secrets that open their data.
+	KeepVolumes bool          `json:"keepVolumes,omitempty"`
+	Ignore      model.Matches `json:"ignore,omitempty"`
 }
 
 // Removal is everything that a teardown touches. A blocking policy is worked out as if it deleted,
@@ -94,6 +96,7 @@ func (r *Removal) NamespaceGoes(name string) bool {
 }
 
 func (r *Removal) attempt() {
+	r.keepState()
 	for _, p := range r.Scope.Parts {
 		r.takePart(p)
 	}
@@ -135,7 +138,7 @@ func (r *Removal) takeLeftovers() {
 		}
 	}
 	for _, o := range r.Scope.Leftovers {
-		if inUse[o.Namespace] && o.Type() == model.TypeConfigMap {
+		if inUse[o.Namespace] && (o.Type() == model.TypeConfigMap || o.Type() == model.TypeSecret) {
 			r.keep(o, "meshed pods in its namespace may still mount it", false)
 		}
 		if slices.ContainsFunc(r.inv.Parents(o), func(owner *model.Object) bool { return r.pinned[owner] != "" }) {

@@ -68,7 +68,7 @@ func (r *Removal) dependsOnOwn(o *model.Object) bool {
 
 func (r *Removal) meshResource(o *model.Object) bool {
 	profile := r.Scope.Profile()
-	return profile != nil && slices.Contains(profile.CRDGroups, o.Type().Group())
+	return profile != nil && profile.OwnsCRD(r.inv.Resources[o.Type()].Plural+"."+o.Type().Group())
 }
 
 func (r *Removal) dataOf(o *model.Object) *Data { return r.data[o] }
@@ -127,4 +127,25 @@ func (r *Removal) collect(o, owner *model.Object) bool {
 	group.Objects = append(group.Objects, o)
 	group.Owner = owner
 	return true
+}
+
+// keepState keeps all of a control plane's claims and the Secrets that open them, if it keeps any. New volumes with old
+// tokens are as useless as old volumes with new ones.
+func (r *Removal) keepState() {
+	profile := r.Scope.Profile()
+	if profile == nil || len(profile.Stateful) == 0 {
+		return
+	}
+	for _, namespace := range r.Scope.Mesh.Homes() {
+		state := slices.DeleteFunc(slices.Clone(r.inv.In(namespace)), func(o *model.Object) bool {
+			return !profile.Stateful.Any(o)
+		})
+		hasClaim := slices.ContainsFunc(state, func(o *model.Object) bool { return o.Claim != nil })
+		if !hasClaim || !r.Choices.KeepVolumes && !slices.ContainsFunc(state, r.inv.markedKeep) {
+			continue
+		}
+		for _, o := range state {
+			r.keep(o, "the volumes stay together with the Secrets that open them", false)
+		}
+	}
 }

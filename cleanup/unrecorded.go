@@ -98,7 +98,12 @@ func (m *Mesh) markedComponent(o *model.Object) *model.Component {
 
 // claimableMarker leaves out what inherits its labels, and pods, which get mesh labels by injection.
 func (m *Mesh) claimableMarker(o *model.Object) *model.Component {
-	if t := o.Type(); len(o.Owners) > 0 || t == model.TypePod || t == model.TypeEndpoints || t == model.TypeNamespace {
+	if t := o.Type(); len(o.Owners) > 0 || t == model.TypePod || t == model.TypeEndpoints {
+		return nil
+	}
+	if o.Type() == model.TypeNamespace && !slices.ContainsFunc(m.Profile.Names, func(name model.Match) bool {
+		return name.Kind == model.Pattern(model.TypeNamespace) && name.Matches(o)
+	}) {
 		return nil
 	}
 	if m.Profile.UserSupplied.Any(o) {

@@ -118,7 +118,13 @@ func (r *Removal) servesPod(pod *model.Object) bool {
 
 // Proxy returns a pod's sidecar, native or not.
 func (m *Mesh) Proxy(pod *model.Object) (model.Container, bool) {
-	return pod.Pod.Container(m.Profile.Injection.Proxies)
+	injection := &m.Profile.Injection
+	proxy, found := pod.Pod.Container(injection.Proxies)
+	if !found || injection.ProxyLabel != "" && pod.Labels[injection.ProxyLabel] == "" ||
+		injection.ProxyVariable != "" && !proxy.HasVariable(injection.ProxyVariable) {
+		return model.Container{}, false
+	}
+	return proxy, true
 }
 
 // Meshed reports whether a pod has a sidecar or is enrolled without one.

@@ -8,7 +8,7 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-// Stage is one of the stages of a rotation or a canary upgrade.
+// Stage is one of the stages of a rotation, a canary upgrade or a migration.
 type Stage struct {
 	Name  string     `json:"name"`
 	State plan.State `json:"state"`
@@ -59,4 +59,21 @@ func (r *Runner) Canary(ctx context.Context, req CanaryRequest, charts Charts) (
 	op := &ops.Canary{Pacing: ops.Pacing(req.Pacing), Only: req.Only}
 	op.Mesh, op.Revision, op.Flags = req.Mesh, req.Revision, new(deploy.Flags(charts))
 	return r.change(ctx, *r.engine, op, nil)
+}
+
+// MigrateRequest asks for workloads to be moved from one installed mesh to another.
+type MigrateRequest struct {
+	Pacing
+	From, To string
+	// Ambient takes one mesh from its sidecars to its node proxies.
+	Ambient bool
+	// Namespaces move in this order. Without any, all move that have anything of the source.
+	Namespaces []string
+}
+
+// Migrate begins a migration, or goes on with the one that is under way.
+func (r *Runner) Migrate(ctx context.Context, req MigrateRequest) (*Report, error) {
+	return r.change(ctx, *r.engine, &ops.Migrate{
+		Pacing: ops.Pacing(req.Pacing), From: req.From, To: req.To, Ambient: req.Ambient, Namespaces: req.Namespaces,
+	}, nil)
 }

@@ -60,6 +60,8 @@ const (
 	JobInProgress       Code = "job-in-progress"
 	DoubleInjection     Code = "double-injection"
 	LinkedClusters      Code = "linked-clusters"
+	ClusterNetwork      Code = "cluster-network"
+	UntranslatedPolicy  Code = "untranslated-policy"
 	Drift               Code = "drift"
 	GuessedVersion      Code = "guessed-version"
 

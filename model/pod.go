@@ -29,7 +29,9 @@ type Container struct {
 	Name  string
 	Image string
 	// Anchors is the PEM text of the certificates that the container is given in its environment.
-	Anchors        string
+	Anchors string
+	// Variables holds the names in its environment, with spaces between.
+	Variables      string
 	Ports          []NamedPort
 	CPULimitMillis int64
 	Restarts       int32
@@ -41,16 +43,21 @@ type Container struct {
 	LastExit       time.Time
 }
 
+// HasVariable reports whether a name in the container's environment matches.
+func (c Container) HasVariable(name Pattern) bool {
+	return slices.ContainsFunc(strings.Fields(c.Variables), name.Matches)
+}
+
 // NamedPort is a container port that a Service can target by name.
 type NamedPort struct {
 	Name string
 	Port int32
 }
 
-// Container returns the first container with one of the names.
+// Container returns the first container whose name matches one of the patterns.
 func (p *Pod) Container(names []string) (Container, bool) {
 	for _, c := range p.Containers {
-		if slices.Contains(names, c.Name) {
+		if slices.ContainsFunc(names, func(name string) bool { return Pattern(name).Matches(c.Name) }) {
 			return c, true
 		}
 	}

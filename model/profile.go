@@ -1,6 +1,9 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Profile is everything that meshctl knows about one mesh. docs/profiles.md describes each field.
 type Profile struct {
@@ -14,6 +17,8 @@ type Profile struct {
 	Components      []Component  `yaml:"components"`
 	CRDGroups       []string     `yaml:"crdGroups"`
 	SharedCRDGroups []string     `yaml:"sharedCRDGroups"`
+	// OwnCRDs, unless empty, narrows CRDGroups to the CRDs with these names.
+	OwnCRDs Pattern `yaml:"ownCRDs"`
 	// Names are the second sign that a marked object outside the mesh's namespaces needs.
 	Names   Matches `yaml:"names"`
 	Runtime Runtime `yaml:"runtime"`
@@ -42,6 +47,19 @@ type Profile struct {
 	// Related selects what refers to the mesh and may be the user's. A teardown keeps it, and says so.
 	Related           Matches           `yaml:"related"`
 	RetiredRegistries []RetiredRegistry `yaml:"retiredRegistries"`
+	// Implied says when a command that names no mesh means this one.
+	Implied Implied `yaml:"implied"`
+	// EndOfLife, unless empty, says why the mesh is neither installed nor upgraded.
+	EndOfLife string `yaml:"endOfLife"`
+	// Network is set for a mesh that can be the cluster's network.
+	Network *Network `yaml:"network"`
+	// Stateful selects the claims of the control plane, and the Secrets that open their data. They stay or go together.
+	Stateful   Matches     `yaml:"stateful"`
+	Finalizers []Finalizer `yaml:"finalizers"`
+	// Policies say what the mesh's resources are for, and so what stands in their place in another mesh.
+	Policies []Policy `yaml:"policies"`
+	// RefusesPlaintext is set if its proxies accept only each other unless they are told otherwise.
+	RefusesPlaintext bool `yaml:"refusesPlaintext"`
 }
 
 // Issuer says under which data keys a Secret holds a signing certificate, the rest of its chain, and its trust anchors.
@@ -53,12 +71,14 @@ type Issuer struct {
 	Anchors     Pattern `yaml:"anchors"`
 }
 
-// AddOn is a platform's own installation of a mesh, told by its release's name or by its namespace.
+// AddOn is a platform's own installation of a mesh, told by its release's name, its namespace or a label.
 type AddOn struct {
 	Title     string  `yaml:"title"`
 	Release   Pattern `yaml:"release"`
 	Namespace Pattern `yaml:"namespace"`
-	Remedy    string  `yaml:"remedy"`
+	// Label is matched against each "key=value" of its workloads.
+	Label  Pattern `yaml:"label"`
+	Remedy string  `yaml:"remedy"`
 }
 
 // RetiredRegistry is a place that the vendor's images are leaving.
@@ -134,16 +154,25 @@ func (r Runtime) Includes(o *Object, homes []string) bool {
 	return r.Anywhere.Any(o) || slices.Contains(homes, o.Namespace) && r.Home.Any(o)
 }
 
-// HookNeed says that a release's pre-delete hooks fail unless an object is there.
+// HookNeed says when a release's delete hooks must not run. Pre-delete hooks fail unless what they expect is there.
 type HookNeed struct {
 	Hook    Pattern `yaml:"hook"`
 	Expects Match   `yaml:"expects"`
+	// Destroys selects what the hook would delete or overwrite. If any of that is to stay, the hooks are skipped.
+	Destroys Matches `yaml:"destroys"`
 }
 
 // Injection says how pods join the mesh.
 type Injection struct {
-	// Proxies are the names of the proxy container.
+	// Proxies are patterns for the name of the proxy container.
 	Proxies []string `yaml:"proxies"`
+	// ProxyLabel, on the pod, and ProxyVariable, in the container, tell a proxy from others of its name.
+	ProxyLabel    string  `yaml:"proxyLabel"`
+	ProxyVariable Pattern `yaml:"proxyVariable"`
+	// OwnVersions is set if proxies are not numbered like the control plane.
+	OwnVersions bool `yaml:"ownVersions"`
+	// Command selects the workload whose flags, in Consul's format, choose the default and the namespaces.
+	Command *Match `yaml:"command"`
 	// InitContainers are the names of the other containers that the injector adds.
 	InitContainers []string `yaml:"initContainers"`
 	// Webhooks selects the injector's entries by name.
@@ -199,6 +228,10 @@ type Ambient struct {
 	Rules    []InjectionRule `yaml:"rules"`
 	OptIn    Marks           `yaml:"optIn"`
 	Enrolled Match           `yaml:"enrolled"`
+	// SidecarVariable is in each sidecar that can reach enrolled pods securely.
+	SidecarVariable string `yaml:"sidecarVariable"`
+	// Policies say what becomes of resources whose workloads lose their sidecars. The first that matches counts.
+	Policies []Policy `yaml:"policies"`
 }
 
 // Revisions says how several control planes of a mesh run side by side.
@@ -244,6 +277,8 @@ type Crossing struct {
 	From  string `yaml:"from"`
 	To    string `yaml:"to"`
 	Steps string `yaml:"steps"`
+	// Routine is set if this very step needs none.
+	Routine bool `yaml:"routine"`
 }
 
 // Milestone says that dated versions from From on belong to the numbered version Line.
@@ -295,6 +330,12 @@ func (p *Profile) Component(name string) *Component {
 		}
 	}
 	return nil
+}
+
+// OwnsCRD reports whether the CRD of that name is the mesh's.
+func (p *Profile) OwnsCRD(name string) bool {
+	_, group, _ := strings.Cut(name, ".")
+	return slices.Contains(p.CRDGroups, group) && (p.OwnCRDs == "" || p.OwnCRDs.Matches(name))
 }
 
 // ComponentNames lists the components, in the profile's order.

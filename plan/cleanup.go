@@ -13,8 +13,9 @@ import (
 
 // CleanupRequest asks for the whole cluster's orphans to be removed.
 type CleanupRequest struct {
-	CRDs  cleanup.Policy `json:"crds,omitempty"`
-	Force checks.Force   `json:"force,omitzero"`
+	CRDs        cleanup.Policy `json:"crds,omitempty"`
+	Force       checks.Force   `json:"force,omitzero"`
+	KeepVolumes bool           `json:"keepVolumes,omitempty"`
 }
 
 // Cleanup plans the removal of orphaned registrations, stranded objects, and the remnants of meshes that are gone.
@@ -78,7 +79,7 @@ func (r *repair) verifyOrphans(steps []Step, prior after) after {
 func remnants(b *builder, req CleanupRequest) []*cleanup.Removal {
 	var removals []*cleanup.Removal
 	for _, m := range findMeshes(b.inv, b.setting.Profiles) {
-		if !m.Present() || m.Installed() {
+		if !m.Present() || m.Installed() || m.Profile.Implied == model.ImpliedNever {
 			continue
 		}
 		if why := stillAlive(b.inv, m); why != "" {
@@ -88,7 +89,9 @@ func remnants(b *builder, req CleanupRequest) []*cleanup.Removal {
 		}
 		scope := cleanup.MeshScope(m, "", "")
 		scope.KeepNamespaces()
-		r := cleanup.Remove(b.inv, scope, cleanup.Choices{CRDs: req.CRDs, Foreign: cleanup.Keep})
+		r := cleanup.Remove(b.inv, scope, cleanup.Choices{
+			CRDs: req.CRDs, Foreign: cleanup.Keep, KeepVolumes: req.KeepVolumes,
+		})
 		b.report(checks.Remnants(b.inv, r), checks.CustomResources(r, model.OrphanedCRD), checks.Dangling(r))
 		b.report(slices.DeleteFunc(checks.TeardownGaps(b.inv, r), func(f model.Finding) bool {
 			return f.Severity != model.Blocker

@@ -64,7 +64,7 @@ func Deploy(
 	d.title(plane)
 	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity),
 		checks.Abandoned(inv, d.changes), d.gaps())
-	d.report(managed(inv, m, req), d.retired(plane))
+	d.report(checks.EndOfLife(m.Profile), managed(inv, m, req), d.retired(plane))
 	if identity != nil && identity.Generated {
 		d.plan.Notes = append(d.plan.Notes,
 			"No identity was given, so this generates a new root CA (trust anchor) and an issuer. "+
@@ -112,7 +112,7 @@ func (b Baseline) outdatedBy(r *model.Release) bool {
 func Refuse(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, setting Setting) *Plan {
 	b := newBuilder(inv, setting, m.Profile.Name)
 	b.plan.Title = strings.TrimSpace("Change " + m.Profile.Name + " " + m.Version())
-	b.report(managed(inv, m, req))
+	b.report(checks.EndOfLife(m.Profile), managed(inv, m, req))
 	if !b.finish().Blocked() {
 		return nil
 	}

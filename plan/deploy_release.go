@@ -15,7 +15,11 @@ import (
 // needsHelm reports whether a release differs from what is asked for.
 // Regenerated certificates count only if the present ones are ending.
 func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
-	inManifest := func(o model.Rendered) bool { return !o.InCRDFolder }
+	// A Job that is gone has run.
+	inManifest := func(o model.Rendered) bool {
+		return !o.InCRDFolder && (o.Type() != model.TypeJob || d.inv.Get(o.Key()) != nil ||
+			!slices.Contains(c.Stored, o.Ref))
+	}
 	if c.Existing == nil || c.Existing.Status != "deployed" || c.Differs || len(c.Outdated) > 0 ||
 		slices.ContainsFunc(slices.Concat(c.Created, c.Changed), inManifest) ||
 		len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
@@ -60,7 +64,9 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 	}
 	var objects []*model.Object
 	for _, o := range c.Objects {
-		objects = append(objects, cmp.Or(d.inv.Get(o.Key()), o.Object))
+		if live := d.inv.Get(o.Key()); live != nil || o.Type() != model.TypeJob {
+			objects = append(objects, cmp.Or(live, o.Object))
+		}
 	}
 	if len(d.plan.Steps) == steps && !resumed && len(checks.UnreadyWorkloads(d.inv, objects)) == 0 {
 		return prior

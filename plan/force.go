@@ -31,3 +31,30 @@ func (b *builder) forceSteps(o *model.Object, force checks.Force, component stri
 	}
 	return issued
 }
+
+// release removes from an object those of the mesh's finalizers that guard nothing once it is gone.
+func (t *teardown) release(o *model.Object, component string, prior after) after {
+	step := on(RemoveFinalizer, o, component, "nothing would release it once the mesh is gone")
+	step.Names = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool {
+		return !t.r.Scope.Profile().Finalizer(name).Release
+	})
+	if len(step.Names) == 0 {
+		return nil
+	}
+	t.affect(o)
+	return t.add(step, prior)
+}
+
+// releaseStaying frees what stays, once the control plane can no longer put its finalizers back.
+func (t *teardown) releaseStaying(prior after) after {
+	scope, done := t.r.Scope, slices.Clone(prior)
+	if scope.Mesh == nil || len(scope.Profile().Finalizers) == 0 || scope.Partial {
+		return done
+	}
+	for _, o := range t.inv.Objects() {
+		if !t.r.Goes(o) {
+			done = append(done, t.release(o, "finalizers", prior)...)
+		}
+	}
+	return done
+}

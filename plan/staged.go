@@ -66,7 +66,7 @@ func Extend(inv *cleanup.Inventory, m *cleanup.Mesh, p *Plan, phase Phase, setti
 	b.series(phase.Name, phase.Last, b.awaitUsable(phase.Name, phase.Serving, "", prior))
 	b.guardEdits(m, p.Steps[begun:], calls)
 	b.dryRunRolls(m, all)
-	if phase.Injected && len(all) > 0 {
+	if phase.Injected {
 		b.report(slices.DeleteFunc(b.injectionFaults(m), func(f model.Finding) bool {
 			return f.Code == model.Unverified
 		}))

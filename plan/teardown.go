@@ -90,7 +90,7 @@ func (t *teardown) build(prior after) {
 	crds := t.take(func(o *model.Object) bool { return o.CRD != nil })
 	plugins := checks.Plugins(t.r)
 	bundled := t.take(func(o *model.Object) bool { return slices.Contains(plugins, o) }, model.RoleControlPlane)
-	prior = t.components(bundled, prior)
+	prior = t.releaseStaying(t.components(bundled, prior))
 	prior = t.stage("custom resources",
 		"custom resources", "nothing refuses that, or syncs it again", resources, nil, prior)
 	prior = t.sweep(prior)
@@ -129,11 +129,17 @@ func (t *teardown) federated() bool {
 	})
 }
 
+// isNetwork reports whether what goes can be the cluster's network, and so serves every pod to its end.
+func (t *teardown) isNetwork() bool {
+	return t.r.Scope.Mesh != nil && t.r.Scope.Profile().Network != nil
+}
+
 // customResources takes those that go.
 // They do so while their controllers run, so that finalizers are released and not stripped.
 func (t *teardown) customResources() []*model.Object {
 	// While workloads stay meshed, the control plane would only make its own resources again, or refuse to let them go.
 	renewing := t.r.Choices.Workloads == cleanup.Keep && len(t.r.Meshed()) > 0
+	renewing = renewing || t.isNetwork()
 	objects := t.take(func(o *model.Object) bool {
 		return t.inv.Definition(o.Type()) != nil &&
 			(!renewing || len(o.Finalizers) > 0 || !slices.Contains(t.r.Leftovers, o))

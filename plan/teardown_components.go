@@ -142,6 +142,10 @@ func keys(objects []*model.Object) []model.Key {
 }
 
 func (t *teardown) watchNodes(p *cleanup.Part, plugins []*model.Object, prior after) after {
+	if t.isNetwork() {
+		// The nodes are known to go on calling it, and the findings have said so.
+		return prior
+	}
 	step := Step{
 		Action: WatchNodes, Component: p.Name,
 		Reason: "a node that still calls the plugin needs the plugin's credentials",
@@ -174,7 +178,8 @@ func (t *teardown) stage(
 		family, left := t.withDependents(o)
 		released = append(released, left...)
 		for _, member := range family {
-			issued = append(issued, t.forceSteps(member, t.force, component, deleted)...)
+			issued = slices.Concat(issued, t.forceSteps(member, t.force, component, deleted),
+				t.release(member, component, deleted))
 			// Waiting for the garbage collector matters only where something must happen before its object goes.
 			if member == o || member.Pod != nil || len(member.Finalizers) > 0 {
 				wait.Targets = append(wait.Targets, member.Target())

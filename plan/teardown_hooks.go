@@ -42,6 +42,14 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 	if slices.Contains(t.done, clearing.ID) && (t.began.IsZero() || !(Ledger{Began: t.began}).predates(p)) {
 		return prior
 	}
+	if hook, victim := t.destroyedByHooks(p, indexes); victim != nil {
+		t.report(model.Findings{{
+			Code: model.SkippedHook, Severity: model.Info, Object: hook,
+			Message: fmt.Sprintf("The %s hooks of release %s would destroy %s, which stays. The plan does their "+
+				"other work itself.", event, p.Release.Path(), victim.Ref),
+		}})
+		return prior
+	}
 	if hook, why := t.whyHooksCannotRun(p, event, indexes); why != "" {
 		t.report(model.Findings{{
 			Code: model.SkippedHook, Severity: model.Warning, Object: hook,
@@ -63,6 +71,23 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 		clearing.PodsOf = append(clearing.PodsOf, hook.Key())
 	}
 	return t.add(clearing, prior)
+}
+
+// destroyedByHooks finds an object that is to stay, and the hook that would not let it.
+func (t *teardown) destroyedByHooks(p *cleanup.Part, indexes []int) (model.Ref, *model.Object) {
+	profile := t.r.Scope.Profile()
+	if profile == nil || p.Foreign {
+		return model.Ref{}, nil
+	}
+	for _, need := range profile.Hooks {
+		at := slices.IndexFunc(indexes, func(i int) bool { return need.Hook.Matches(p.Release.Hooks[i].Name) })
+		for _, o := range t.inv.Objects() {
+			if at >= 0 && !t.r.Goes(o) && (o.Namespace == "" || o.Namespace == p.Namespace) && need.Destroys.Any(o) {
+				return p.Release.Hooks[indexes[at]].Ref, o
+			}
+		}
+	}
+	return model.Ref{}, nil
 }
 
 func (t *teardown) whyHooksCannotRun(p *cleanup.Part, event string, indexes []int) (model.Ref, string) {

@@ -32,9 +32,9 @@ func (t *teardown) preflight(going []*model.Object) {
 			holds[i].Overdue = false
 		}
 	}
-	t.report(t.operated(), checks.VolumeData(t.inv, going), checks.VolumeDrivers(t.inv, t.r),
+	t.report(t.operated(), checks.StatefulData(t.inv, t.r), checks.VolumeDrivers(t.inv, t.r),
 		checks.GitOps(cleanup.ManagersOf(t.inv, managed, releases)),
-		checks.Finalizers(holds, t.force), checks.Pods(t.inv, t.lingering(going), t.force),
+		checks.TeardownFinalizers(t.r.Scope.Profile(), holds, t.force), checks.Pods(t.inv, t.lingering(going), t.force),
 		checks.SharedCRDs(t.inv, t.r), checks.NodeState(t.inv, t.r))
 	for _, api := range t.inv.BrokenAPIs() {
 		if len(t.r.Namespaces) > 0 && !t.r.Goes(api) {

@@ -44,6 +44,8 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 func (b *builder) remove(scope *cleanup.Scope, req UninstallRequest, prior after) error {
 	inv, setting, ledger := b.inv, b.setting, b.setting.Ledgers[b.plan.Subject]
 	req.Choices.Ignore = spellKinds(inv, req.Choices.Ignore)
+	// A namespace that is kept with all else in it keeps its data, unless its loss is accepted.
+	req.Choices.KeepVolumes = req.Choices.KeepVolumes || req.Choices.KeepNamespace && !b.allows(model.VolumeData)
 	r := cleanup.Remove(inv, scope, req.Choices)
 	if r.NamespaceGoes(setting.LockNamespace) {
 		return fmt.Errorf("the lock cannot live in namespace %s, which this plan deletes; "+
@@ -88,6 +90,11 @@ func uninstallScope(inv *cleanup.Inventory, req UninstallRequest, setting Settin
 	if m == nil {
 		b := newBuilder(inv, setting, "")
 		b.plan.Title, b.plan.Notes = "Uninstall", []string{"No mesh is installed."}
+		if names := namesOf(slices.DeleteFunc(meshes, func(m *cleanup.Mesh) bool {
+			return !m.Installed()
+		})); names != "" {
+			b.plan.Notes = []string{"Only " + names + " is installed, and it goes only if you name it."}
+		}
 		return &cleanup.Scope{}, b, nil
 	}
 	if req.Revision != "" && m.Profile.Revisions == nil {
@@ -158,26 +165,32 @@ func chooseMesh(meshes []*cleanup.Mesh, name string, ledgers map[string]Ledger) 
 		},
 		(*cleanup.Mesh).Present,
 	}
-	if name != "" {
-		tests = []func(*cleanup.Mesh) bool{func(m *cleanup.Mesh) bool { return m.Profile.Name == name }}
+	if i := slices.IndexFunc(meshes, func(m *cleanup.Mesh) bool { return m.Profile.Name == name }); i >= 0 {
+		return meshes[i], nil
+	} else if name != "" {
+		return nil, nil
 	}
-	for _, test := range tests {
-		var names []string
-		var found *cleanup.Mesh
-		for _, m := range meshes {
-			if test(m) {
-				found = m
-				names = append(names, m.Profile.Name)
+	for _, implied := range []model.Implied{"", model.ImpliedLast} {
+		for _, test := range tests {
+			found := slices.DeleteFunc(slices.Clone(meshes), func(m *cleanup.Mesh) bool {
+				return m.Profile.Implied != implied || !test(m)
+			})
+			if len(found) > 1 {
+				return nil, fmt.Errorf("several meshes are installed; name one: %s", namesOf(found))
+			} else if len(found) == 1 {
+				return found[0], nil
 			}
-		}
-		if len(names) > 1 {
-			return nil, fmt.Errorf("several meshes are installed; name one: %s", strings.Join(names, ", "))
-		}
-		if found != nil {
-			return found, nil
 		}
 	}
 	return nil, nil
+}
+
+func namesOf(meshes []*cleanup.Mesh) string {
+	var names []string
+	for _, m := range meshes {
+		names = append(names, m.Profile.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func planeNamespaces(m *cleanup.Mesh) []string {

@@ -66,7 +66,7 @@ func (t *teardown) stopDefaultInjection(prior after) after {
 	m, done := t.r.Scope.Mesh, slices.Clone(prior)
 	entries := map[*model.Object][]string{}
 	for _, injector := range m.Injectors(t.inv) {
-		if m.Profile.Injection.ConfigMap != "" && t.r.Goes(injector.Configuration) && len(t.leaving) > 0 &&
+		if m.CanInjectByDefault() && t.r.Goes(injector.Configuration) && len(t.leaving) > 0 &&
 			cleanup.Selects(injector.Webhook.NamespaceSelector, nil) &&
 			cleanup.Selects(injector.Webhook.ObjectSelector, nil) {
 			entries[injector.Configuration] = append(entries[injector.Configuration], injector.Webhook.Name)

@@ -18,11 +18,16 @@ type command struct {
 	run       func(*session) error
 }
 
+// allFlags lets a command's own flag take the place of a global one of its name.
 func (c *command) allFlags() []flag {
+	global := slices.DeleteFunc(slices.Clone(globalFlags), func(f flag) bool {
+		_, own := findFlag(c.flags, f.name)
+		return own
+	})
 	if c.changes {
-		return slices.Concat(c.flags, changeFlags, globalFlags)
+		return slices.Concat(c.flags, changeFlags, global)
 	}
-	return slices.Concat(c.flags, globalFlags)
+	return slices.Concat(c.flags, global)
 }
 
 func commands() []command {
@@ -78,7 +83,7 @@ func commands() []command {
 		},
 		{
 			name: "cleanup", summary: "Remove orphaned APIServices, webhooks, CRDs and stranded objects",
-			changes: true, flags: slices.Concat([]flag{crdsFlag}, forceFlags), run: operation(cleanUp),
+			changes: true, flags: slices.Concat([]flag{crdsFlag, keepVolumesFlag}, forceFlags), run: operation(cleanUp),
 			examples: []string{"cleanup --plan", "cleanup --crds keep --yes"},
 		},
 		{
@@ -110,6 +115,13 @@ func commands() []command {
 			examples: []string{
 				"rotate anchor --plan", "rotate anchor linkerd --until trust-both",
 				"rotate issuer --anchor-key anchor.pem",
+			},
+		},
+		{
+			name: "migrate", summary: "Move workloads to another mesh, or from sidecars to ambient", changes: true,
+			flags: migrateFlags, run: operation(migrate),
+			examples: []string{
+				"migrate --from linkerd --to istio --plan", "migrate --from istio --to istio --ambient -n shop",
 			},
 		},
 		{

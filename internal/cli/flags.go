@@ -88,6 +88,10 @@ var crdsFlag = flag{
 	usage: "`POLICY` for CRDs that hold your resources: block (default), keep or delete",
 }
 
+var keepVolumesFlag = flag{
+	name: "keep-volumes", usage: "keep the control plane's volumes, and the Secrets that open them",
+}
+
 var uninstallFlags = slices.Concat([]flag{
 	{name: "release", arity: single, usage: "remove the Helm release `NAMESPACE/NAME` instead of a mesh"},
 	{name: "revision", arity: single, usage: "remove only the control plane of revision `NAME`"},
@@ -104,6 +108,7 @@ var removalFlags = []flag{
 		usage: "`POLICY` for meshed workloads: block (default), keep or unmesh",
 	},
 	{name: "purge", usage: "short for --foreign delete --crds delete --workloads unmesh"},
+	keepVolumesFlag,
 	{name: "keep-namespace", usage: "leave the namespaces, and all else in them"},
 	{
 		name: "ignore", arity: repeated,
@@ -176,4 +181,11 @@ var rotateFlags = slices.Concat([]flag{
 	{name: "anchor-key", arity: single, usage: "sign a generated issuer with the anchor's key in `FILE`"},
 	{name: "issuer-cert", arity: single, usage: "take the new issuer from `FILE` (default: generate one)"},
 	{name: "issuer-key", arity: single, usage: "take its key from `FILE`"},
+}, pacingFlags)
+
+var migrateFlags = slices.Concat([]flag{
+	{name: "from", arity: single, usage: "the `MESH` that the workloads leave"},
+	{name: "to", arity: single, usage: "the `MESH` that they join"},
+	{name: "ambient", usage: "leave sidecars for the same mesh's node proxies"},
+	{name: "namespace", aliases: []string{"n"}, arity: repeated, usage: "move only `NAMESPACE` (default: all)"},
 }, pacingFlags)

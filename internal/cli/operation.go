@@ -140,8 +140,19 @@ func (s *session) options() (lifecycle.Options, error) {
 		}
 		options.Allow = append(options.Allow, entry.Code)
 	}
-	return options, errors.Join(checkName("--namespace", s.String("namespace")),
-		checkName("--lock-namespace", options.LockNamespace))
+	err := checkName("--lock-namespace", options.LockNamespace)
+	for _, name := range s.namespaces() {
+		err = cmp.Or(checkName("--namespace", name), err)
+	}
+	return options, err
+}
+
+// namespaces returns what -n says, which only migrate takes more than once.
+func (s *session) namespaces() []string {
+	if s.in.command.name == "migrate" {
+		return commaSeparated(s.StringSlice("namespace"))
+	}
+	return []string{s.String("namespace")}
 }
 
 func commaSeparated(values []string) []string {

@@ -38,7 +38,7 @@ func (s *session) removal() (req plan.UninstallRequest, err error) {
 		Choices: cleanup.Choices{
 			Foreign: s.policy("foreign", cleanup.Delete), CRDs: s.policy("crds", cleanup.Delete),
 			Workloads:     s.policy("workloads", cleanup.Unmesh),
-			KeepNamespace: s.Bool("keep-namespace"),
+			KeepNamespace: s.Bool("keep-namespace"), KeepVolumes: s.Bool("keep-volumes"),
 		},
 	}
 	req.Choices.Ignore, err = s.ignored()
@@ -88,7 +88,9 @@ func repair(s *session) (call, error) {
 }
 
 func cleanUp(s *session) (call, error) {
-	req := plan.CleanupRequest{CRDs: s.policy("crds", cleanup.Delete), Force: s.force()}
+	req := plan.CleanupRequest{
+		CRDs: s.policy("crds", cleanup.Delete), Force: s.force(), KeepVolumes: s.Bool("keep-volumes"),
+	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Cleanup(ctx, req) }, nil
 }
 

@@ -13,7 +13,7 @@ const mostParallel = 100
 
 func (s *session) pacing() (lifecycle.Pacing, error) {
 	parallel, err := s.number("max-parallel", mostParallel)
-	if s.IsSet("namespace") {
+	if s.IsSet("namespace") && s.in.command.name != "migrate" {
 		err = errors.New("--namespace has no meaning here; the job covers the whole mesh")
 	}
 	return lifecycle.Pacing{Until: s.String("until"), Abort: s.Bool("abort"), MaxParallel: parallel}, err
@@ -42,4 +42,16 @@ func canary(s *session, charts lifecycle.Charts) (call, error) {
 			return r.Canary(ctx, req, charts)
 		},
 		cmp.Or(err, checkName("--revision", req.Revision))
+}
+
+func migrate(s *session) (call, error) {
+	pacing, err := s.pacing()
+	req := lifecycle.MigrateRequest{
+		Pacing: pacing, From: s.String("from"), To: s.String("to"), Ambient: s.Bool("ambient"),
+		Namespaces: s.namespaces(),
+	}
+	if req.From == "" || req.To == "" {
+		err = errors.New("name both meshes, with --from and --to")
+	}
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Migrate(ctx, req) }, err
 }

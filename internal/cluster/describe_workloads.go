@@ -152,12 +152,15 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 	if limit, limited := c.Resources.Limits[corev1.ResourceCPU]; limited {
 		container.CPULimitMillis = limit.MilliValue()
 	}
-	for _, variable := range c.Env {
+	names := make([]string, len(c.Env))
+	for i, variable := range c.Env {
+		names[i] = variable.Name
 		if strings.HasPrefix(variable.Value, "-----BEGIN CERTIFICATE") {
 			// Every proxy has the same few kilobytes.
 			container.Anchors = unique.Make(variable.Value).Value()
 		}
 	}
+	container.Variables = unique.Make(strings.Join(names, " ")).Value()
 	for _, port := range c.Ports {
 		container.Ports = append(container.Ports, model.NamedPort{Name: port.Name, Port: port.ContainerPort})
 	}

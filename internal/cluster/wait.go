@@ -81,7 +81,10 @@ func Each(targets []model.Target, pendingOf func(*model.Object) ([]string, error
 				for _, name := range slices.Sorted(maps.Keys(uids)) {
 					i := slices.IndexFunc(objects, func(o *model.Object) bool { return o.Name == name })
 					if i < 0 {
-						pending = append(pending, of.Kind+" "+name+" to exist")
+						// A Job may be removed as soon as it has run.
+						if of.Type() != model.TypeJob {
+							pending = append(pending, of.Kind+" "+name+" to exist")
+						}
 						continue
 					}
 					more, err := pendingOf(objects[i])

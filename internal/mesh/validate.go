@@ -32,6 +32,12 @@ func (d document) validate(p *model.Profile) error {
 		return d.Mistake("components", fmt.Sprintf("more than %d", maxComponents))
 	case p.Revisions != nil && (p.Revisions.Label == "" || p.Revisions.Default == ""):
 		return d.Mistake("revisions", "needs label and default")
+	case !slices.Contains([]model.Implied{"", model.ImpliedLast, model.ImpliedNever}, p.Implied):
+		return d.Mistake("implied", "must be last or never")
+	case slices.ContainsFunc(p.Finalizers, func(f model.Finalizer) bool {
+		return f.Name == "" || f.Name.Matches("kubernetes")
+	}):
+		return d.Mistake("finalizers", "each needs a name that matches only the mesh's own")
 	case p.Injection.Ambient != nil && !narrows(p.Injection.Ambient.Enrolled):
 		return d.Mistake("injection.ambient.enrolled", "would match every pod")
 	}
@@ -41,6 +47,7 @@ func (d document) validate(p *model.Profile) error {
 	}
 	claims := map[string]model.Matches{
 		"runtime.home": p.Runtime.Home, "runtime.anywhere": p.Runtime.Anywhere, "names": p.Names,
+		"stateful": p.Stateful,
 	}
 	for i, c := range p.Components {
 		claims[fmt.Sprintf("components[%d].anchors", i)] = c.Anchors

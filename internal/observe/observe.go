@@ -29,6 +29,8 @@ type Look struct {
 	Namespaces []string
 	// Manifests also keeps the values and manifests of the meshes' releases. NoReleases reads no record at all.
 	Manifests, NoReleases bool
+	// Fields selects more to read than the usual rules need.
+	Fields model.Matches
 }
 
 // Workloads is the look that the rules on health and on proxies need.
@@ -47,6 +49,7 @@ func (o *Observer) Inspect(ctx context.Context, look Look, judge func(View) erro
 	if look.Types != nil {
 		fields = cleanup.InjectorFields(o.Profiles)
 	}
+	fields = append(fields, look.Fields...)
 	s, err := o.Client.Observe(ctx, cluster.Look{Types: look.Types, Namespaces: look.Namespaces, Fields: fields})
 	if err != nil {
 		return err

@@ -148,6 +148,12 @@ func (j Job) Edit(profile *model.Profile, live Live) func(*unstructured.Unstruct
 			return identity.Same(string(content), string(data[key])) ||
 				bytes.Equal(bytes.TrimSpace(content), bytes.TrimSpace(data[key]))
 		})
+		for key, content := range next {
+			// A chart that trims them would otherwise change them again.
+			if held := data[key]; len(held) > 0 && !bytes.HasSuffix(held, []byte("\n")) {
+				next[key] = bytes.TrimSpace(content)
+			}
+		}
 		return apiobject.SetData(o, next)
 	}
 }

@@ -83,6 +83,9 @@ func WhyUnrollable(inv *cleanup.Inventory, m *cleanup.Mesh, w *cleanup.Workload)
 
 // Census counts a mesh's pods by the bundle that they trust, where they show it.
 func Census(inv *cleanup.Inventory, m *cleanup.Mesh) (notes []string) {
+	if m.Profile.Rotation == nil || m.Profile.Rotation.Refusal != "" {
+		return nil
+	}
 	counts, names := map[string]int{}, map[string]string{}
 	for _, w := range cleanup.Workloads(inv, m.Meshed) {
 		for _, pod := range w.Pods {

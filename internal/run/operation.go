@@ -3,7 +3,6 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -98,7 +97,7 @@ func (now *Situation) Stage(p *plan.Plan) *Stage {
 // any.
 func (now *Situation) InProgress(mesh string, own *store.Record) *Stage {
 	for _, job := range now.Jobs {
-		if job.Staged != nil && job != own && cmp.Or(mesh, job.Staged.Mesh) == job.Staged.Mesh &&
+		if job.Staged != nil && job != own && slices.Contains([]string{"", job.Staged.Mesh, job.Staged.Other}, mesh) &&
 			!job.Outlived(now.Inv, now.Profiles) {
 			return now.Refuse("Change "+job.Staged.Mesh, job.InProgress(now.Setting.LockNamespace, model.Blocker))
 		}

@@ -51,6 +51,8 @@ type Staged struct {
 	// Home is the namespace of the mesh's control plane. The job is void once that has been replaced.
 	Home model.Target `json:"home"`
 	Mesh string       `json:"mesh"`
+	// Other is the second mesh of a job between two.
+	Other string `json:"other,omitempty"`
 	// Stage and Phase are the last that were begun.
 	Stage string `json:"stage"`
 	Phase string `json:"phase"`

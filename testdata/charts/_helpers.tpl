@@ -48,6 +48,9 @@ spec:
           {{- with (.root.Values.controllerResources | default dict).memory }}
           resources: {limits: {memory: {{ .limit }}}}
           {{- end }}
+          {{- with .command }}
+          command: {{ toJson . }}
+          {{- end }}
           {{- with .env }}
           env: {{ toJson . }}
           {{- end }}

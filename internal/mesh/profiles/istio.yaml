@@ -144,6 +144,29 @@ injection:
     optIn:
       labels: {istio.io/dataplane-mode: ambient, istio.io/use-waypoint: "*"}
     enrolled: {annotations: {ambient.istio.io/redirection: enabled}}
+    sidecarVariable: ISTIO_META_ENABLE_HBONE
+    policies:
+      # These belong to a waypoint or a gateway already.
+      - match: {kind: "*.istio.io", fields: {spec: '*"targetRef*'}}
+      - match: {kind: VirtualService.networking.istio.io, fields: {spec.gateways: '!*"mesh"*|[]'}}
+      - match: {kind: &authorization AuthorizationPolicy.security.istio.io, fields: {spec.action: CUSTOM|AUDIT}}
+        effect: would be dropped, since ztunnel has no such action. It needs a waypoint
+      - match:
+          kind: *authorization
+          fields:
+            spec.action: DENY
+            spec.rules: &http '*"hosts"*|*"notHosts"*|*"methods"*|*"notMethods"*|*"paths"*|*"notPaths"*|*equestPrincipals"*|*"request.*'
+        effect: would widen, since ztunnel leaves out its HTTP conditions and denies all the rest. It needs a waypoint
+      - match: {kind: *authorization, fields: {spec.rules: *http}}
+        effect: would refuse the calls that its HTTP rules allow, since those never match on ztunnel. It needs a waypoint
+      - match: {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"DISABLE"*'}}
+        effect: would be dropped, since ztunnel cannot turn mutual TLS off
+      - match: {kind: EnvoyFilter.networking.istio.io|Sidecar.networking.istio.io}
+        effect: would be dropped for pods without a sidecar
+      - match: {kind: HTTPRoute.gateway.networking.k8s.io|GRPCRoute.gateway.networking.k8s.io, fields: {spec.parentRefs: '*"Service"*'}}
+        effect: &waypoint needs a waypoint, since ztunnel does not read HTTP
+      - match: {kind: VirtualService.networking.istio.io|DestinationRule.networking.istio.io|RequestAuthentication.security.istio.io|WasmPlugin.extensions.istio.io|Telemetry.telemetry.istio.io}
+        effect: *waypoint
 
 strictPolicies:
   - {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"STRICT"*'}}
@@ -151,6 +174,17 @@ strictPolicies:
 
   # Unlike automatic mTLS, this has no fallback to plaintext.
   - {kind: DestinationRule.networking.istio.io, fields: {spec: '*"ISTIO_MUTUAL"*'}}
+policies:
+  - {purpose: authorization, match: {kind: AuthorizationPolicy.security.istio.io}}
+  - {purpose: mutual TLS, match: {kind: PeerAuthentication.security.istio.io}}
+  - {purpose: tokens, match: {kind: RequestAuthentication.security.istio.io}}
+  - {purpose: routing, match: {kind: VirtualService.networking.istio.io}}
+  - {purpose: routing, match: {kind: HTTPRoute.gateway.networking.k8s.io|GRPCRoute.gateway.networking.k8s.io, fields: {spec.parentRefs: '*"Service"*'}}}
+  - {purpose: resilience, match: {kind: DestinationRule.networking.istio.io}}
+  - {purpose: egress, match: {kind: ServiceEntry.networking.istio.io|Sidecar.networking.istio.io}}
+  - {purpose: telemetry, match: {kind: Telemetry.telemetry.istio.io}}
+  - {purpose: proxy settings, match: {kind: EnvoyFilter.networking.istio.io|WasmPlugin.extensions.istio.io|ProxyConfig.networking.istio.io}}
+
 revisions:
   label: istio.io/rev
   tagLabel: istio.io/tag

@@ -69,6 +69,15 @@ injection:
 strictPolicies:
   - {kind: Mesh.kuma.io, fields: {spec.mtls.enabledBackend: "!", spec.mtls: "!*PERMISSIVE*"}}
   - {kind: MeshTLS.kuma.io, fields: {spec: '*"Strict"*'}}
+policies:
+  - {purpose: authorization, match: {kind: MeshTrafficPermission.kuma.io|TrafficPermission.kuma.io}}
+  - {purpose: mutual TLS, match: {kind: MeshTLS.kuma.io}}
+  - {purpose: routing, match: {kind: MeshHTTPRoute.kuma.io|MeshTCPRoute.kuma.io|TrafficRoute.kuma.io}}
+  - {purpose: routing, match: {kind: HTTPRoute.gateway.networking.k8s.io, fields: {spec.parentRefs: '*"Service"*'}}}
+  - {purpose: resilience, match: {kind: MeshRetry.kuma.io|MeshTimeout.kuma.io|MeshCircuitBreaker.kuma.io|MeshRateLimit.kuma.io|MeshLoadBalancingStrategy.kuma.io}}
+  - {purpose: egress, match: {kind: MeshExternalService.kuma.io|MeshPassthrough.kuma.io}}
+  - {purpose: telemetry, match: {kind: MeshAccessLog.kuma.io|MeshMetric.kuma.io|MeshTrace.kuma.io}}
+  - {purpose: proxy settings, match: {kind: MeshProxyPatch.kuma.io|ContainerPatch.kuma.io}}
 
 rotation:
   refusal: >-

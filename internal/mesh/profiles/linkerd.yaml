@@ -154,6 +154,13 @@ strictPolicies:
   - kind: ConfigMap
     name: linkerd-config
     fields: {data.values: "*defaultInboundPolicy: deny*|*defaultInboundPolicy: all-authenticated*|*defaultInboundPolicy: cluster-authenticated*"}
+policies:
+  - {purpose: authorization, match: {kind: AuthorizationPolicy.policy.linkerd.io|ServerAuthorization.policy.linkerd.io|MeshTLSAuthentication.policy.linkerd.io|NetworkAuthentication.policy.linkerd.io}}
+  - {purpose: mutual TLS, match: {kind: Server.policy.linkerd.io}}
+  - {purpose: routing, match: {kind: HTTPRoute.gateway.networking.k8s.io|GRPCRoute.gateway.networking.k8s.io, fields: {spec.parentRefs: '*"Service"*'}}}
+  - {purpose: routing, match: {kind: HTTPRoute.policy.linkerd.io|ServiceProfile.linkerd.io}}
+  - {purpose: resilience, match: {kind: ServiceProfile.linkerd.io|HTTPLocalRateLimitPolicy.policy.linkerd.io}}
+  - {purpose: egress, match: {kind: EgressNetwork.policy.linkerd.io}}
 
 versions:
   maxStep: 1

@@ -120,7 +120,7 @@ func TestCanaryThatWasBegunByHand(t *testing.T) {
 	s.meshctl(done, canary)
 	s.expectRevision("new", "early/web", "tagged/web", "default/named")
 	s.expectField("namespace tagged", `.metadata.labels.istio\.io/rev`, "prod")
-	s.meshctl(done, "check").expectQuiet()
+	s.meshctl(done, "check").expectCount(model.ProxyOutdated, 0)
 }
 
 // istio/istio#48643: a default tag beside a control plane without a revision injects each pod twice.
@@ -130,7 +130,7 @@ func TestDoubleInjectionIsReported(t *testing.T) {
 	s.meshctl(refused, "upgrade --plan --revision blue --set istiod:revisionTags={default}"+s.from(stage.Istio)).
 		expect(model.Blocker, model.DoubleInjection, "shop")
 	s.InstallLinkerd(stage.Linkerd)
-	s.meshctl(done, "check").expectQuiet()
+	s.meshctl(done, "check").expectCount(model.DoubleInjection, 0)
 	s.Kubectl("annotate namespace shop linkerd.io/inject=enabled")
 	s.meshctl(unhealthy, "check").expect(model.Error, model.DoubleInjection, "shop", "Linkerd", "Istio")
 }

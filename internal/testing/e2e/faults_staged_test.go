@@ -31,6 +31,26 @@ var stagedScenarios = map[string]func(*scene, interruption){
 		s.expectSameIdentity(before)
 		s.meshctl(done, "diff")
 	},
+	"migrate": func(s *scene, run interruption) {
+		s.linkerdBesideIstio()
+		s.keepOneProxy("shop")
+		run(s, toIstio)
+		s.expectProxy("istio-proxy", "shop/web", "shop/twice")
+		s.meshctl(done, "status").expectQuiet()
+		s.meshctl(done, "check").expectQuiet()
+	},
+	"migrate-abort": func(s *scene, run interruption) {
+		s.linkerdBesideIstio()
+		s.keepOneProxy("shop")
+		before := s.marks("shop")
+		s.meshctl(done, toIstio+" --until shop")
+		run(s, toIstio+" --abort")
+		s.expectProxy("linkerd-proxy", "shop/web", "shop/twice")
+		if after := s.marks("shop"); after != before {
+			s.t.Fatalf("the marks are\n%s\nand were\n%s", after, before)
+		}
+		s.meshctl(done, "status").expectQuiet()
+	},
 	"canary": func(s *scene, run interruption) {
 		s.istioWithShop(stage.IstioOld, false)
 		run(s, "upgrade istio --canary --yes"+s.from(stage.Istio))

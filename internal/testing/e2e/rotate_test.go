@@ -314,7 +314,7 @@ func TestIstioAnchorIsRotated(t *testing.T) {
 			if roots := s.istioRoots(); roots == old || strings.Count(roots, "BEGIN") != 1 {
 				t.Fatalf("the roots are:\n%s", roots)
 			}
-			s.meshctl(done, "check").expectQuiet()
+			s.meshctl(done, "check").expectCount(model.ProxyOutdated, 0)
 			s.meshctl(done, "diff")
 			s.meshctl(done, "upgrade --yes"+s.from(stage.Istio))
 			expectContains(t, s.Kubectl("get deployment/istiod configmap/istio -n istio-system -o yaml"),

@@ -209,7 +209,7 @@ func TestNewProxySettingsNeedARestart(t *testing.T) {
 	expectContains(t, s.meshctl(done, upgrade+" --set controllerLogLevel=debug").stdout,
 		"No application needs a restart")
 	res := s.meshctl(done, upgrade+" --set proxy.logLevel=debug").
-		expect(model.Warning, model.ProxyOutdated, "default/web", "kubectl rollout restart")
+		expect(model.Warning, model.ProxyOutdated, "default/web", "restart linkerd --settings")
 	expectContains(t, res.stdout, "1 workload", "proxy.logLevel")
 	expectLacks(t, res.stdout, "No application needs")
 	s.meshctl(done, upgrade+" --set proxy.logLevel=info --restart").

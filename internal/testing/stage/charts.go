@@ -20,6 +20,12 @@ const (
 	IstioOld      = "istio-1.29.6"
 	Istio         = "istio-1.30.3"
 	Kuma          = "kuma-2.14.3"
+	ConsulOld     = "consul-1.9.11"
+	Consul        = "consul-2.0.3"
+	CiliumOld     = "cilium-1.19.6"
+	Cilium        = "cilium-1.20.0"
+	OSM           = "osm-1.2.4"
+	AppMesh       = "appmesh-1.13.3"
 )
 
 // Root returns the folder of the project's source.
@@ -38,12 +44,16 @@ func Charts(folder string) (string, error) {
 	}
 	for _, name := range []string{
 		LinkerdStable, LinkerdOld, Linkerd, IstioOld, Istio, Kuma, "prometheus-adapter", "widget-operator",
-		"gateway-api",
+		"gateway-api", ConsulOld, Consul, CiliumOld, Cilium, OSM, AppMesh,
 	} {
 		source, appVersion, _ := strings.Cut(name, "-")
 		version := strings.NewReplacer("edge-", "20", "stable-", "").Replace(appVersion)
 		if !strings.Contains(appVersion, ".") {
 			source, appVersion, version = name, "1.0.0", "1.0.0"
+		}
+		if name == ConsulOld {
+			// Its chart has numbers of its own.
+			appVersion = "1.22.7"
 		}
 		target := filepath.Join(folder, name)
 		if err := os.CopyFS(target, os.DirFS(filepath.Join(samples, source))); err != nil {

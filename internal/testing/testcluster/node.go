@@ -176,6 +176,7 @@ func (n *Node) start(pod *corev1.Pod, ip string) {
 			}, metav1.CreateOptions{})
 		})
 	}
+	n.enrol(pod)
 	running := &runningPod{pod: pod, certificates: n.mountedCertificates(pod)}
 	n.mu.Lock()
 	n.byIP[ip] = running

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,11 +55,11 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 				RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways),
 			}
 		}
+	default:
+		proxy = otherProxy(server, path, pod, ns)
 	}
 	switch present := containerNamed(pod, proxy.Name); {
 	case proxy.Name == "" || present != nil && proxy.Name != "istio-proxy":
-		return nil
-	case proxy.Name == "linkerd-proxy" && containerNamed(pod, "istio-proxy") != nil:
 		return nil
 	case present != nil:
 		// A gateway brings its container, and the injector fills it in.
@@ -72,6 +73,34 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 	spec, _ := json.Marshal(pod.Spec)
 	return fmt.Appendf(nil,
 		`[{"op":"replace","path":"/metadata","value":%s},{"op":"replace","path":"/spec","value":%s}]`, metadata, spec)
+}
+
+// otherProxy returns the sidecar that the injector of Consul, OSM or App Mesh would add.
+func otherProxy(server *corev1.Pod, path string, pod *corev1.Pod, ns *corev1.Namespace) (proxy corev1.Container) {
+	const (
+		consul  = "consul.hashicorp.com/connect-inject"
+		osm     = "openservicemesh.io/sidecar-injection"
+		appMesh = "appmesh.k8s.aws/sidecarInjectorWebhook"
+	)
+	switch command := strings.Join(server.Spec.Containers[0].Command, " "); {
+	case strings.Contains(server.Name, "connect-injector") && path == "/mutate":
+		if choice := pod.Annotations[consul]; choice == "true" || choice == "" &&
+			strings.Contains(command, "-default-inject=true") {
+			_, version, _ := strings.Cut(server.Spec.Containers[0].Image, ":")
+			return corev1.Container{Name: "consul-dataplane", Image: "hashicorp/consul-dataplane:" + version}
+		}
+	case strings.HasPrefix(server.Name, "osm-injector") &&
+		cmp.Or(pod.Annotations[osm], ns.Annotations[osm]) == "enabled":
+		pod.Labels["osm-proxy-uuid"] = "1"
+		return corev1.Container{Name: "envoy", Image: "envoyproxy/envoy:v1.24.1"}
+	case strings.HasPrefix(server.Name, "appmesh-controller") && cmp.Or(pod.Annotations[appMesh],
+		ns.Labels[appMesh]) == "enabled":
+		return corev1.Container{
+			Name: "envoy", Image: "aws-appmesh-envoy:v1.29",
+			Env: []corev1.EnvVar{{Name: "APPMESH_RESOURCE_ARN", Value: "node"}},
+		}
+	}
+	return proxy
 }
 
 func containerNamed(pod *corev1.Pod, name string) *corev1.Container {
@@ -136,7 +165,7 @@ func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
 	}
 }
 
-// actAsMeshAgents does the two things that Istio's own pods do to the API: filling in CA bundles, and releasing ambient
+// actAsMeshAgents does two things that the meshes' own pods do to the API: filling in CA bundles, and releasing ambient
 // pods.
 func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 	registration := n.cluster.Client.AdmissionregistrationV1()
@@ -168,12 +197,35 @@ func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 }
 
 func (n *Node) fillBundle(config *registrationv1.WebhookClientConfig) bool {
-	bare := len(config.CABundle) == 0 && (config.Service != nil && strings.HasPrefix(config.Service.Name, "istiod") ||
+	bare := len(config.CABundle) == 0 && (config.Service != nil && (strings.HasPrefix(config.Service.Name, "istiod") ||
+		strings.HasSuffix(config.Service.Name, "-connect-injector") || config.Service.Name == "osm-injector") ||
 		strings.HasPrefix(ptr.Deref(config.URL, ""), "https://istiod"))
 	if bare {
 		config.CABundle = n.cluster.CABundle()
 	}
 	return bare
+}
+
+// enrol marks a starting pod as Istio's node agent would, where one runs.
+func (n *Node) enrol(pod *corev1.Pod) {
+	const mode = "istio.io/dataplane-mode"
+	n.mu.Lock()
+	served := slices.ContainsFunc(slices.Collect(maps.Values(n.byIP)), func(r *runningPod) bool {
+		return strings.HasPrefix(r.pod.Name, "ztunnel")
+	})
+	n.mu.Unlock()
+	if !served || containerNamed(pod, "istio-proxy") != nil || pod.Annotations[FaultAnnotation] != "" {
+		return
+	}
+	ns, err := n.cluster.Client.CoreV1().Namespaces().Get(n.ctx, pod.Namespace, metav1.GetOptions{})
+	if err == nil && cmp.Or(pod.Labels[mode], ns.Labels[mode]) == "ambient" {
+		n.persist(func() error {
+			patch := []byte(`{"metadata":{"annotations":{"ambient.istio.io/redirection":"enabled"}}}`)
+			_, err := n.cluster.Client.CoreV1().Pods(pod.Namespace).Patch(n.ctx, pod.Name, types.MergePatchType, patch,
+				metav1.PatchOptions{})
+			return err
+		})
+	}
 }
 
 func (n *Node) releaseAmbientPods(ns *corev1.Namespace) {

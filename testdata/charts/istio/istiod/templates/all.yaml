@@ -34,7 +34,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{- include "sample.metadata" (dict "root" $ "cluster" true "name" (ternary (print "istio-sidecar-injector" $suffix) (print "istio-revision-tag-" $selected) $own) "labels" (ternary dict (dict "istio.io/tag" $selected) $own)) }}
 webhooks:
-{{- include "sample.webhook" (merge (dict "name" "rev.namespace.sidecar-injector.istio.io" "namespaces" (printf "[{key: istio.io/rev, operator: In, values: [%q]}]" $selected)) $hook) }}
+{{- include "sample.webhook" (merge (dict "name" "rev.namespace.sidecar-injector.istio.io" "namespaces" (printf "[{key: istio.io/rev, operator: In, values: [%q]}, {key: istio-injection, operator: DoesNotExist}]" $selected)) $hook) }}
 {{- include "sample.webhook" (merge (dict "name" "rev.object.sidecar-injector.istio.io" "namespaces" $unlabelled
   "objects" (printf `[{key: istio.io/rev, operator: In, values: [%q]}, {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` $selected)) $hook) }}
 {{- if eq $selected "default" }}

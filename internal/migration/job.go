@@ -1,0 +1,72 @@
+package migration
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Job is a migration, as its run record holds it.
+type Job struct {
+	Namespaces []*Namespace `json:"namespaces"`
+	// At is the place of the one that is under way, and Back is set by an abort.
+	At   int  `json:"at"`
+	Back bool `json:"back,omitempty"`
+}
+
+// Namespace holds what it takes to put one back.
+type Namespace struct {
+	Name  string `json:"name"`
+	Begun bool   `json:"begun,omitempty"`
+	// Before holds its earlier marks, and Bridge those that it needs while it has pods of both sides.
+	Before Marks `json:"before,omitempty"`
+	Bridge Marks `json:"bridge,omitempty"`
+	// Templates holds the earlier marks of its workloads, by UID. Outside has those of the ones in neither mesh.
+	Templates map[string]Marks `json:"templates,omitempty"`
+	Outside   map[string]Marks `json:"outside,omitempty"`
+}
+
+// Marking notes that the namespace is about to get some marks.
+func (n *Namespace) Marking(ns *model.Object, marks Marks, bridge bool) {
+	n.Before = marks.In(ns).with(n.Before)
+	if bridge {
+		n.Bridge = n.Bridge.with(marks)
+	}
+}
+
+// Editing notes that a template is about to change.
+func (n *Namespace) Editing(t Template) {
+	earlier := &n.Templates
+	if t.Outside {
+		earlier = &n.Outside
+	}
+	if *earlier == nil {
+		*earlier = map[string]Marks{}
+	}
+	(*earlier)[t.Workload.UID] = t.Marks.In(t.Workload.Workload.Template).with((*earlier)[t.Workload.UID])
+}
+
+// Rolling names the edited workloads whose earlier template can still start pods.
+func (n *Namespace) Rolling(inv *cleanup.Inventory) (pending []string) {
+	for _, o := range inv.In(n.Name) {
+		if (n.Templates[o.UID] != nil || n.Outside[o.UID] != nil) && o.Workload.Unfinished != "" {
+			pending = append(pending, o.String()+": "+o.Workload.Unfinished)
+		}
+	}
+	return pending
+}
+
+// Returning returns the marks that the namespace has while its workloads go back.
+func (n *Namespace) Returning() Marks { return n.Before.with(n.Bridge) }
+
+// Restoring returns the changes that give back some earlier templates, of those that still exist.
+func Restoring(inv *cleanup.Inventory, earlier map[string]Marks) (templates []Template) {
+	for _, uid := range slices.Sorted(maps.Keys(earlier)) {
+		if o := inv.ByUID(uid); o != nil && earlier[uid].Change(o.Workload.Template) {
+			templates = append(templates, Template{Workload: o, Marks: earlier[uid]})
+		}
+	}
+	return templates
+}

@@ -1,0 +1,2 @@
+cni:
+  chainingMode: none

@@ -1,0 +1,4 @@
+apiVersion: v2
+name: consul
+version: 0.0.0
+appVersion: 0.0.0

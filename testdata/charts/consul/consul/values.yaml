@@ -1,0 +1,5 @@
+global:
+  tls: {enabled: false}
+  acls: {manageSystemACLs: false}
+connectInject:
+  default: false
