@@ -3,12 +3,13 @@ K8S ?= 1.34
 kubernetes_1.34 := 1.34.3
 kubernetes_1.30 := 1.30.3
 
-# Set MESHCTL_TEST_BIN to a folder with kube-apiserver, kube-controller-manager, kubectl, helm and helm4
-# to use those; otherwise they are installed from conda-forge into .tools.
+# Set MESHCTL_TEST_BIN to a folder with kube-apiserver, kube-controller-manager, kubectl, helm, helm4, rclone, age,
+# age-keygen, zsh and fish to use those; otherwise they are installed from conda-forge into .tools.
 TOOLS := $(CURDIR)/.tools
 ifndef MESHCTL_TEST_BIN
 MESHCTL_TEST_BIN := $(TOOLS)/bin-$(K8S)
 CLUSTER_TOOLS := $(MESHCTL_TEST_BIN)/.complete
+TEST_TOOLS := $(CLUSTER_TOOLS) $(MESHCTL_TEST_BIN)/.extras
 endif
 export MESHCTL_TEST_BIN
 
@@ -20,18 +21,18 @@ GO_TEST := go test -count=1 -parallel 6 -timeout 60m
 build:
 	go build -o meshctl .
 
-test: $(CLUSTER_TOOLS)
+test: $(TEST_TOOLS)
 	$(GO_TEST) $(TESTFLAGS) ./...
 
 test-unit:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
-PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation settings undo verify)
+PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation self settings undo verify)
 coverage:
 	@go test -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 
-test-upstream: $(CLUSTER_TOOLS)
+test-upstream: $(TEST_TOOLS)
 	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }
 	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" $(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
@@ -42,7 +43,7 @@ SEEDS ?= 50
 test-undo: $(CLUSTER_TOOLS)
 	MESHCTL_TEST_SEEDS=$(SEEDS) $(GO_TEST) -timeout 4h -v -run TestPurgeAndRestoreLoseNothing $(TESTFLAGS) ./internal/testing/e2e
 
-test-lagging: $(CLUSTER_TOOLS)
+test-lagging: $(TEST_TOOLS)
 	MESHCTL_TEST_LAG=1 $(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
 FUZZTIME ?= 2m
@@ -84,6 +85,11 @@ $(TOOLS)/bin-$(K8S)/.complete: $(TOOLS)/kubernetes-server@$(kubernetes_$(K8S)) $
 	mkdir -p $(@D)
 	ln -sf $(word 1,$^)/bin/kube-apiserver $(word 1,$^)/bin/kube-controller-manager $(word 2,$^)/bin/kubectl $(word 3,$^)/bin/helm $(@D)
 	ln -sf $(word 4,$^)/bin/helm $(@D)/helm4
+	touch $@
+
+$(TOOLS)/bin-$(K8S)/.extras: $(TOOLS)/rclone@1.73.3 $(TOOLS)/age@1.3.1 $(TOOLS)/zsh@5.9 $(TOOLS)/fish@4.6.0
+	mkdir -p $(@D)
+	ln -sf $(word 1,$^)/bin/rclone $(word 2,$^)/bin/age $(word 2,$^)/bin/age-keygen $(word 3,$^)/bin/zsh $(word 4,$^)/bin/fish $(@D)
 	touch $@
 
 # Each package gets a folder of its own, named PACKAGE@VERSION.

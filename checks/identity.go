@@ -71,7 +71,7 @@ func Identity(inv *cleanup.Inventory, m *cleanup.Mesh, change *model.IdentityCha
 	}) {
 		// Nothing works now, and this is the cure.
 		f.Severity = model.Warning
-		f.Message = f.Message + " The old anchor has expired anyway."
+		f.Message += " The old anchor has expired anyway."
 		f = f.Advised("Restart every meshed workload afterwards.")
 	}
 	return append(findings,

@@ -47,7 +47,7 @@ func instability(inv *cleanup.Inventory, pod *model.Object, replicas int) (sympt
 		}
 		symptom := fmt.Sprintf("Container %s has had %s", c.Name, prose.Count(int(c.Restarts), "restart"))
 		if c.LastExitReason == "OOMKilled" {
-			symptom = symptom + ", the last for lack of memory (OOMKilled)"
+			symptom += ", the last for lack of memory (OOMKilled)"
 			remedy = advice("Raise its memory limit.")
 			repeatedly = true
 		}

@@ -127,7 +127,7 @@ func judge(inv *cleanup.Inventory, hook cleanup.Interceptor, e evidence) model.F
 		f = advised(f, remedy)
 		if working {
 			f.Severity = model.Warning
-			f.Message = f.Message + " Calls work for now, and will fail once the pods restart."
+			f.Message += " Calls work for now, and will fail once the pods restart."
 		}
 		return model.Findings{f}
 	}

@@ -22,6 +22,9 @@ type MeshState struct {
 
 // History lists a mesh's past states. The mesh may be empty if only one is installed.
 func (r *Runner) History(ctx context.Context, mesh string) (*Report, error) {
+	if r.fleet != nil {
+		return r.everywhere(ctx, "history", func(one *Runner) (*Report, error) { return one.History(ctx, mesh) })
+	}
 	states, result, err := ops.History(ctx, r.engine, mesh)
 	report, err := r.finish("history", result, err)
 	for _, s := range states {

@@ -37,12 +37,20 @@ func (r *Runner) ApplyFile(ctx context.Context, req ApplyRequest) (*Report, erro
 // Diff compares the cluster with a file or, if its path is empty, with the meshes' own releases. It changes nothing.
 // If they differ, the report's status is Failed and no error is returned.
 func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
+	if r.fleet != nil {
+		return r.everywhere(ctx, "diff", func(one *Runner) (*Report, error) { return one.Diff(ctx, file) })
+	}
 	result, err := ops.Diff{Path: file.Path, Source: file.Charts}.Run(ctx, r.engine)
 	return r.finish("diff", result, err)
 }
 
 // Export describes an installed mesh, in the report's Document. If the file has a path, it is saved there instead.
 func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
+	if r.fleet != nil && file.Path != "" {
+		return r.finish("export", &run.Result{}, input.Badf("--out saves the file of one cluster; name it with --context"))
+	} else if r.fleet != nil {
+		return r.everywhere(ctx, "export", func(one *Runner) (*Report, error) { return one.Export(ctx, mesh, file) })
+	}
 	source, err := installation.SourceFor(file.Path, file.Charts)
 	if err != nil {
 		return r.finish("export", &run.Result{}, err)

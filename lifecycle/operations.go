@@ -7,8 +7,6 @@ import (
 
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/mesh"
-	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
@@ -72,18 +70,21 @@ func (r *Runner) RestoreExcept(ctx context.Context, path string, ignore model.Ma
 // Apply carries out a saved plan, with the profiles and consents that it was made with.
 func (r *Runner) Apply(ctx context.Context, path string) (*Report, error) {
 	saved, err := store.ReadPlan(ctx, r.engine.Plans, path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return r.finish("apply", &run.Result{}, input.Bad(err))
+	case r.fleet != nil:
+		outcome, err := r.confirming("apply").Apply(ctx, saved)
+		return fleetReport("apply", outcome, nil, err)
+	case len(saved.Clusters) > 0:
+		return r.finish("apply", &run.Result{}, input.Badf("%s is a plan for a fleet, and not for one context", path))
 	}
-	profiles, profilesErr := mesh.Profiles(saved.Profiles)
+	engine, profilesErr := r.engine.AsSaved(saved)
 	op, err := ops.Load(saved)
 	if err := cmp.Or(profilesErr, err); err != nil {
 		return r.finish("apply", &run.Result{}, input.Badf("%s: %w", path, err))
 	}
-	engine := *r.engine
-	engine.Observer = &observe.Observer{Client: engine.Client, Profiles: profiles}
-	engine.ProfileSources, engine.Allow = saved.Profiles, saved.Allow
-	report, err := r.change(ctx, engine, op, saved)
+	report, err := r.change(ctx, *engine, op, saved)
 	report.Command = "apply"
 	return report, err
 }
@@ -107,6 +108,9 @@ type CheckRequest struct {
 func (r *Runner) Check(ctx context.Context, req CheckRequest) (*Report, error) {
 	if req.Burst < 0 || req.Burst > MaxBurst {
 		return r.finish("check", &run.Result{}, input.Badf("a burst is 1 to %d pods", MaxBurst))
+	}
+	if r.fleet != nil {
+		return r.everywhere(ctx, "check", func(one *Runner) (*Report, error) { return one.Check(ctx, req) })
 	}
 	result, err := ops.Check(req).Run(ctx, r.engine)
 	return r.finish("check", result, err)

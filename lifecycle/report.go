@@ -45,6 +45,9 @@ type Report struct {
 	// AnchorKey is where the key of a newly generated trust anchor was saved.
 	AnchorKey string `json:"anchorKey,omitempty"`
 	Error     string `json:"error,omitempty"`
+	// Clusters holds, for a fleet, the report of each cluster in order of Context. The fleet's status is their worst.
+	Clusters []*Report `json:"clusters,omitempty"`
+	Context  string    `json:"context,omitempty"`
 }
 
 func newReport(command, cluster string, result *run.Result) *Report {

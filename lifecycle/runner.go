@@ -6,12 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/fleet"
 	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -37,8 +39,12 @@ type Options struct {
 	PlanFile string
 	// Confirm sees a plan that is not blocked, and says whether to carry it out.
 	Confirm func(*Report) bool
-	// BackupDir defaults to meshctl/backups in the user's state folder.
+	// BackupDir is a folder, or s3://BUCKET/PREFIX. It defaults to meshctl/backups in the user's state folder.
 	BackupDir string
+	// EncryptTo holds the age recipients of the backups, keys and plans that are written. DecryptWith is the path of
+	// an age key file, for those that are read.
+	EncryptTo   []string
+	DecryptWith string
 	// LockNamespace defaults to "default".
 	LockNamespace string
 	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap".
@@ -57,6 +63,8 @@ type Options struct {
 type Event struct {
 	Step    plan.Step
 	Pending []string
+	// Context is set in a fleet.
+	Context string
 }
 
 // InputError says that a request or a file is wrong. Nothing has been changed.
@@ -65,23 +73,31 @@ type InputError struct{ Err error }
 func (e *InputError) Error() string { return e.Err.Error() }
 func (e *InputError) Unwrap() error { return e.Err }
 
-// Runner carries out operations on one cluster.
+// Runner carries out operations on one cluster or, if NewFleet made it, on several.
 // Each returns a report, also with an error. A refusal is no error: the report's status says so.
 type Runner struct {
 	engine  *run.Engine
 	options Options
+	fleet   *fleet.Fleet
 }
 
 // New checks the options and prepares a connection, without using it yet.
 func New(config *rest.Config, options Options) (*Runner, error) {
-	engine, err := newEngine(config, options)
-	if err != nil {
+	engine, engineErr := newEngine(options)
+	client, err := connect(config, options)
+	if err := cmp.Or(engineErr, err); err != nil {
 		return nil, &InputError{Err: err}
 	}
-	return &Runner{engine: engine, options: options}, nil
+	return &Runner{engine: engine.On(client, cmp.Or(options.ClusterName, config.Host)), options: options}, nil
 }
 
-func newEngine(config *rest.Config, o Options) (*run.Engine, error) {
+func connect(config *rest.Config, o Options) (*cluster.Client, error) {
+	// Retries must be able to outlast a restart of the API server, however short the waits are meant to be.
+	return cluster.New(config, max(cmp.Or(o.Timeout, defaultTimeout), 10*time.Second))
+}
+
+// newEngine returns one that has yet to be put on a cluster.
+func newEngine(o Options) (*run.Engine, error) {
 	if o.PlanFile != "" && !o.PlanOnly {
 		return nil, errors.New("--out saves a plan for review, so it needs --plan")
 	}
@@ -96,28 +112,35 @@ func newEngine(config *rest.Config, o Options) (*run.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	timeout := cmp.Or(o.Timeout, defaultTimeout)
-	// Retries must be able to outlast a restart of the API server, however short the waits are meant to be.
-	client, err := cluster.New(config, max(timeout, 10*time.Second))
+	if err := store.CheckPlace(o.BackupDir); err != nil {
+		return nil, fmt.Errorf("--backup-dir: %w", err)
+	} else if err := store.CheckPlace(o.PlanFile); err != nil {
+		return nil, fmt.Errorf("--out: %w", err)
+	}
+	keys, err := store.ReadKeys(o.EncryptTo, o.DecryptWith)
 	if err != nil {
 		return nil, err
 	}
 	options := run.Options{
 		Settings: steps.Settings{
-			Timeout: timeout, Allow: o.Allow,
+			Timeout: cmp.Or(o.Timeout, defaultTimeout), Allow: o.Allow,
 			HelmDriver: o.HelmDriver, HelmMaxHistory: max(cmp.Or(o.HelmMaxHistory, 10), 0),
 		},
-		ClusterName: cmp.Or(o.ClusterName, config.Host), LockNamespace: cmp.Or(o.LockNamespace, "default"),
+		LockNamespace:  cmp.Or(o.LockNamespace, "default"),
 		ProfileSources: sources, PlanOnly: o.PlanOnly, PlanFile: o.PlanFile,
 	}
 	if o.OnEvent != nil {
 		options.OnEvent = func(step plan.Step, pending []string) { o.OnEvent(Event{Step: step, Pending: pending}) }
 	}
-	return run.New(&observe.Observer{Client: client, Profiles: profiles}, options, o.BackupDir), nil
+	return run.New(&observe.Observer{Profiles: profiles}, options, o.BackupDir, keys), nil
 }
 
 // change runs an operation on a copy of the engine, which knows what to call the report that it asks about.
 func (r *Runner) change(ctx context.Context, engine run.Engine, op run.Operation, saved *store.Plan) (*Report, error) {
+	if r.fleet != nil {
+		outcome, err := r.confirming(op.Command()).Change(ctx, op)
+		return fleetReport(op.Command(), outcome, nil, err)
+	}
 	if confirm := r.options.Confirm; confirm != nil {
 		engine.Confirm = func(shown *run.Result) bool {
 			return confirm(newReport(op.Command(), engine.ClusterName, shown))

@@ -36,6 +36,9 @@ type ComponentStatus struct {
 
 // Status lists the meshes in the cluster.
 func (r *Runner) Status(ctx context.Context) (*Report, error) {
+	if r.fleet != nil {
+		return r.everywhere(ctx, "status", func(one *Runner) (*Report, error) { return one.Status(ctx) })
+	}
 	var meshes []MeshStatus
 	result, err := ops.Status(ctx, r.engine, func(inv *cleanup.Inventory, found []*cleanup.Mesh) {
 		meshes = nil

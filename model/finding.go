@@ -64,6 +64,8 @@ const (
 	UntranslatedPolicy  Code = "untranslated-policy"
 	Drift               Code = "drift"
 	GuessedVersion      Code = "guessed-version"
+	OwnPod              Code = "own-pod"
+	EphemeralBackup     Code = "ephemeral-backup"
 
 	MissingProxy       Code = "missing-proxy"
 	ProxyOutdated      Code = "proxy-outdated"

@@ -62,10 +62,9 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 // injectionFaults blocks a restart past a failing injector, which would take pods out of the mesh.
 func (b *builder) injectionFaults(m *cleanup.Mesh) model.Findings {
 	proof, _ := checks.Injection(b.inv, m)
-	faults := append(proof, slices.DeleteFunc(checks.Webhooks(b.inv, m, m.Injectors(b.inv)),
-		func(f model.Finding) bool {
-			return f.Severity != model.Error
-		})...)
+	webhooks := checks.Webhooks(b.inv, m, m.Injectors(b.inv))
+	isMild := func(f model.Finding) bool { return f.Severity != model.Error }
+	faults := slices.Concat(proof, slices.DeleteFunc(webhooks, isMild))
 	for i, f := range faults {
 		if f.Severity = model.Blocker; f.Code == model.Unverified {
 			f = f.Advised("").Offering(model.Allow(model.Unverified, "restart without that proof"))

@@ -213,9 +213,10 @@ func (in *invocation) canonical() []string {
 	return append(words, in.args...)
 }
 
-func (in *invocation) wantsJSON() bool {
+// wants reports whether the output is to have this format. It works for a command line with mistakes too.
+func (in *invocation) wants(format string) bool {
 	return slices.ContainsFunc(in.settings, func(s setting) bool {
-		return (s.name == "output" || s.name == "o") && s.value == "json"
+		return (s.name == "output" || s.name == "o") && s.value == format
 	})
 }
 

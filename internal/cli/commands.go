@@ -34,7 +34,7 @@ func commands() []command {
 	return []command{
 		{
 			name: "status", summary: "List the installed meshes and their components", run: operation(status),
-			examples: []string{"status", "status -o json"},
+			examples: []string{"status", "status --contexts 'prod-*' -o json"},
 		},
 		{
 			name: "install", summary: "Install a mesh, and prove that it works", argsUsage: "MESH", minArgs: 1,
@@ -46,7 +46,7 @@ func commands() []command {
 			},
 		},
 		{
-			name: "upgrade", summary: "Upgrade every component of a mesh, and roll back on failure",
+			name: "upgrade", summary: "Upgrade a whole mesh, and roll back on failure",
 			argsUsage: "[MESH]", maxArgs: 1, changes: true, run: operation(deploy),
 			flags: slices.Concat(chartFlags, []flag{restartFlag, noRollbackFlag}, canaryFlags),
 			examples: []string{
@@ -56,7 +56,7 @@ func commands() []command {
 			},
 		},
 		{
-			name: "uninstall", summary: "Remove a mesh, or any Helm release, and leave nothing behind",
+			name: "uninstall", summary: "Remove a mesh or a Helm release, and leave nothing behind",
 			argsUsage: "[MESH]", maxArgs: 1,
 			changes: true, flags: slices.Concat(uninstallFlags, forceFlags), run: operation(uninstall),
 			examples: []string{
@@ -66,7 +66,7 @@ func commands() []command {
 			},
 		},
 		{
-			name: "repair-namespace", summary: "Free a namespace that is stuck in Terminating, at its cause",
+			name: "repair-namespace", summary: "Free a namespace that is stuck in Terminating",
 			argsUsage: "NAME...", maxArgs: math.MaxInt,
 			changes: true, run: operation(repair),
 			flags: slices.Concat([]flag{
@@ -82,12 +82,12 @@ func commands() []command {
 			},
 		},
 		{
-			name: "cleanup", summary: "Remove orphaned APIServices, webhooks, CRDs and stranded objects",
+			name: "cleanup", summary: "Remove orphaned APIServices, webhooks, CRDs and objects",
 			changes: true, flags: slices.Concat([]flag{crdsFlag, keepVolumesFlag}, forceFlags), run: operation(cleanUp),
 			examples: []string{"cleanup --plan", "cleanup --crds keep --yes"},
 		},
 		{
-			name: "check", summary: "Prove that injection, webhooks and APIServices work; change nothing",
+			name: "check", summary: "Prove that injection, webhooks and APIServices work",
 			argsUsage: "[MESH]", maxArgs: 1, run: operation(check),
 			flags: []flag{
 				{
@@ -109,7 +109,7 @@ func commands() []command {
 			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
 		},
 		{
-			name: "rotate", summary: "Replace a mesh's issuer or trust anchor, without cutting traffic",
+			name: "rotate", summary: "Replace an issuer or trust anchor without cutting traffic",
 			argsUsage: "issuer|anchor [MESH]", minArgs: 1, maxArgs: 2, changes: true, flags: rotateFlags,
 			run: operation(rotate),
 			examples: []string{
@@ -118,14 +118,14 @@ func commands() []command {
 			},
 		},
 		{
-			name: "migrate", summary: "Move workloads to another mesh, or from sidecars to ambient", changes: true,
+			name: "migrate", summary: "Move workloads to another mesh, or to ambient mode", changes: true,
 			flags: migrateFlags, run: operation(migrate),
 			examples: []string{
 				"migrate --from linkerd --to istio --plan", "migrate --from istio --to istio --ambient -n shop",
 			},
 		},
 		{
-			name: "apply", summary: "Make a mesh equal an installation file, or carry out a saved plan",
+			name: "apply", summary: "Apply an installation file or a saved plan",
 			argsUsage: "FILE",
 			minArgs:   1, maxArgs: 1, changes: true, flags: applyFlags, run: operation(apply),
 			examples: []string{"apply mesh.yaml --plan", "apply mesh.yaml --prune", "apply plan.json --yes"},
@@ -140,17 +140,17 @@ func commands() []command {
 			run: operation(export), examples: []string{"export --out mesh.yaml", "export istio"},
 		},
 		{
-			name: "diff", summary: "Compare the cluster with an installation file, or with its own releases",
+			name: "diff", summary: "Compare the cluster with a file, or with its own releases",
 			argsUsage: "[FILE]", maxArgs: 1, flags: []flag{chartsFlag}, run: operation(diff),
 			examples: []string{"diff mesh.yaml", "diff"},
 		},
 		{
-			name: "template", summary: "Print the manifests of an installation file, with no cluster",
+			name: "template", summary: "Print an installation file's manifests, with no cluster",
 			argsUsage: "FILE",
 			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"template mesh.yaml"},
 		},
 		{
-			name: "images", summary: "List the images that an installation file needs, with no cluster",
+			name: "images", summary: "List an installation file's images, with no cluster",
 			argsUsage: "FILE",
 			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"images mesh.yaml"},
 		},
@@ -172,13 +172,16 @@ func commands() []command {
 		{
 			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1,
 			maxArgs: 1, changes: true, run: operation(restore),
-			flags:    []flag{{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"}},
-			examples: []string{"restore uninstall-20260102-150405-abcd.json --plan"},
+			flags: []flag{{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"}},
+			examples: []string{
+				"restore uninstall-20260102-150405-abcd.json",
+				"restore s3://backups/mesh/uninstall-20260102-150405-abcd.json.age --decrypt-with key.txt --plan",
+			},
 		},
 		{
 			name: "explain", summary: "Say what a finding means and what to do about it", argsUsage: "[CODE]",
 			maxArgs: 1, run: explain,
-			examples: []string{"explain", "explain orphaned-apiservice"},
+			examples: []string{"explain orphaned-apiservice", "explain"},
 		},
 		{
 			name: "completion", summary: "Print the completion script for bash, zsh or fish", argsUsage: "SHELL",

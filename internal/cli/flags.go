@@ -48,6 +48,7 @@ func dashed(name string) string {
 var globalFlags = []flag{
 	{name: "kubeconfig", arity: single, usage: "read the cluster's address and credentials from `FILE`"},
 	{name: "context", aliases: []string{"kube-context"}, arity: single, usage: "use the kubeconfig's context `NAME`"},
+	{name: "contexts", arity: repeated, usage: "run on every context that matches `PATTERN`, which may hold *"},
 	{name: "as", arity: single, usage: "impersonate `USER`"},
 	{name: "as-group", arity: repeated, usage: "impersonate `GROUP`"},
 	{
@@ -55,8 +56,8 @@ var globalFlags = []flag{
 		usage: "the control plane's `NAMESPACE`; for check, where to probe; for restart, whose workloads",
 	},
 	{
-		name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json"},
-		usage: "`FORMAT`: text or json",
+		name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json", "markdown"},
+		usage: "`FORMAT`: text, json, or markdown for a pull request's comment",
 	},
 	{name: "timeout", arity: single, usage: "give each wait this `DURATION` (default 5m)"},
 	{name: "profile", arity: repeated, usage: "add the mesh that `FILE` describes"},
@@ -67,7 +68,13 @@ var changeFlags = []flag{
 	{name: "plan", aliases: []string{"dry-run"}, usage: "show the plan and change nothing"},
 	{name: "out", arity: single, usage: "with --plan, save the plan to `FILE` for meshctl apply"},
 	{name: "yes", aliases: []string{"y"}, usage: "do not ask for confirmation"},
-	{name: "backup-dir", arity: single, usage: "keep the backup in `DIR` (default ~/.local/state/meshctl/backups)"},
+	{
+		name: "backup-dir", arity: single,
+		usage: "keep the backup in `DIR` or in s3://BUCKET/PREFIX (default ~/.local/state/meshctl/backups)",
+	},
+	{name: "encrypt-to", arity: repeated, usage: "encrypt the backup or the saved plan to this age `RECIPIENT`"},
+	{name: "decrypt-with", arity: single, usage: "open an encrypted backup or plan with the age key in `FILE`"},
+	{name: "max-clusters", arity: single, usage: "with --contexts, change `N` clusters at a time (default 1)"},
 	{
 		name: "lock-namespace", arity: single,
 		usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")",

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -25,4 +27,38 @@ func printHelp(_ io.Writer, template string, data any) {
 	var text strings.Builder
 	cli.HelpPrinterCustom(&text, template, data, nil)
 	ui.Help(os.Stdout, text.String())
+}
+
+// jobs groups the commands by what a person has come to do.
+var jobs = []struct {
+	title    string
+	commands []string
+}{
+	{"Look at a cluster", []string{"status", "check", "history"}},
+	{"Install and upgrade", []string{"install", "upgrade", "rollback", "restart"}},
+	{"Keep a mesh in a file", []string{"export", "diff", "apply", "template", "images"}},
+	{"Run a job in stages", []string{"rotate", "migrate"}},
+	{"Remove and repair", []string{"uninstall", "repair-namespace", "cleanup", "restore"}},
+	{"Get help", []string{"explain", "completion", "version"}},
+}
+
+func commandNamed(name string) command {
+	all := commands()
+	return all[slices.IndexFunc(all, func(c command) bool { return c.name == name })]
+}
+
+// overview is the help for the whole program.
+func (s *session) overview() string {
+	var text strings.Builder
+	text.WriteString("meshctl installs, upgrades and removes service meshes safely. Every change is planned, shown, " +
+		"backed up and verified. Add --plan to see it and change nothing.\n\nUsage: {{.Name}} COMMAND [flags]\n")
+	for _, job := range jobs {
+		fmt.Fprintf(&text, "\n%s:\n", job.title)
+		for _, name := range job.commands {
+			c := commandNamed(name)
+			fmt.Fprintf(&text, "  %-18s%s\n%22s{{.Name}} %s\n", c.name, c.summary, "$ ", c.examples[0])
+		}
+	}
+	return text.String() + "\nFlags for every command:\n{{range .VisibleFlags}}  {{.}}\n{{end}}" +
+		"\nEach command has flags and examples of its own: {{.Name}} COMMAND --help\n"
 }

@@ -20,16 +20,20 @@ import (
 
 var errNoCluster = errors.New("no cluster is configured; give --kubeconfig, or set KUBECONFIG")
 
-// connection finds the cluster as kubectl and Helm would, and says what to call it.
-func (s *session) connection() (config *rest.Config, name string, err error) {
+func (s *session) loadingRules() *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.String("kubeconfig")
 	rules.MigrationRules = nil
+	return rules
+}
+
+// connection finds the cluster as kubectl and Helm would, and says what to call it.
+func (s *session) connection() (config *rest.Config, name string, err error) {
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: cmp.Or(s.String("context"), os.Getenv("HELM_KUBECONTEXT"))}
 	overrides.AuthInfo.Token = os.Getenv("HELM_KUBETOKEN")
 	overrides.ClusterInfo.Server = os.Getenv("HELM_KUBEAPISERVER")
 	overrides.ClusterInfo.CertificateAuthority = os.Getenv("HELM_KUBECAFILE")
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(s.loadingRules(), overrides)
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
@@ -43,19 +47,31 @@ func (s *session) connection() (config *rest.Config, name string, err error) {
 	} else if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
-	groups := s.StringSlice("as-group")
-	if fromHelm := os.Getenv("HELM_KUBEASGROUPS"); len(groups) == 0 && fromHelm != "" {
-		groups = strings.Split(fromHelm, ",")
+	identify, err := s.identity()
+	if err != nil {
+		return nil, "", err
 	}
-	if user := cmp.Or(s.String("as"), os.Getenv("HELM_KUBEASUSER")); user != "" {
-		config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
-	} else if len(groups) > 0 {
-		return nil, "", errors.New("--as-group needs --as")
-	}
-	config.UserAgent = "meshctl/" + cmp.Or(s.program.Version, "devel")
 	if overrides.ClusterInfo.Server != "" {
 		// The context no longer says which cluster this is.
 		context = ""
 	}
-	return config, context, nil
+	return identify(config), context, nil
+}
+
+// identity returns a function that makes a connection say who is calling.
+func (s *session) identity() (func(*rest.Config) *rest.Config, error) {
+	user, groups := cmp.Or(s.String("as"), os.Getenv("HELM_KUBEASUSER")), s.StringSlice("as-group")
+	if fromHelm := os.Getenv("HELM_KUBEASGROUPS"); len(groups) == 0 && fromHelm != "" {
+		groups = strings.Split(fromHelm, ",")
+	}
+	if user == "" && len(groups) > 0 {
+		return nil, errors.New("--as-group needs --as")
+	}
+	return func(config *rest.Config) *rest.Config {
+		if user != "" {
+			config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+		}
+		config.UserAgent = "meshctl/" + cmp.Or(s.program.Version, "devel")
+		return config
+	}, nil
 }

@@ -34,18 +34,14 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		if err != nil {
 			return err
 		}
-		config, name, err := s.connection()
-		if err != nil {
-			return err
-		}
 		screen := s.screen()
 		ctx, stop := onInterrupt(screen.Stopping)
 		defer stop()
-		options.ClusterName, options.OnEvent = name, screen.Progress
+		options.OnEvent = screen.Progress
 		options.Confirm = func(report *lifecycle.Report) bool {
 			return screen.Confirm(ctx, s.aimed(report), s.Bool("yes"))
 		}
-		runner, err := lifecycle.New(config, options)
+		runner, err := s.runner(ctx, options)
 		if err != nil {
 			return err
 		}
@@ -56,7 +52,7 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 
 func (s *session) screen() *ui.Screen {
 	return ui.NewScreen(ui.Settings{
-		JSON: s.in.wantsJSON(), Verbose: s.Bool("verbose"), Manual: s.manual,
+		JSON: s.in.wants("json"), Markdown: s.in.wants("markdown"), Verbose: s.Bool("verbose"), Manual: s.manual,
 		Document: slices.Contains([]string{"export", "template", "images"}, s.in.command.name),
 		Command:  func(flags []string) string { return s.in.with(s.name, flags) },
 	})
@@ -65,7 +61,7 @@ func (s *session) screen() *ui.Screen {
 // finish shows how an operation ended, and sets the exit code.
 func (s *session) finish(screen *ui.Screen, report *lifecycle.Report, err error) error {
 	if errors.As(err, new(*lifecycle.InputError)) {
-		return errors.New(s.target().aim(err.Error()))
+		return errors.New(s.target("").aim(err.Error()))
 	}
 	s.exit = exitCode(report, err)
 	if screen.Finish(s.aimed(report)) != nil && s.exit == exitOK {
@@ -113,6 +109,7 @@ func (s *session) options() (lifecycle.Options, error) {
 		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"),
 		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
 		HelmDriver: os.Getenv("HELM_DRIVER"),
+		EncryptTo:  s.StringSlice("encrypt-to"), DecryptWith: s.String("decrypt-with"),
 	}
 	if s.in.command.changes {
 		options.PlanFile = s.String("out")

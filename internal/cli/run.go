@@ -2,7 +2,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -47,6 +45,8 @@ type session struct {
 	name    string
 	manual  ui.Manual
 	exit    int
+	// patterns select the contexts of a fleet.
+	patterns []string
 }
 
 // Run runs a command line and returns the exit code.
@@ -79,9 +79,9 @@ func Run(args []string, program Program) int {
 func (s *session) app() *cli.App {
 	cli.HelpPrinter, cli.FlagStringer = printHelp, describeFlag
 	app := &cli.App{
-		Name: s.name, HelpName: s.name, Usage: "install, upgrade and uninstall service meshes safely",
-		Description: "Every change is planned, shown, backed up and verified. Add --plan to see it and change nothing.",
-		HideVersion: true, HideHelpCommand: true, DisableSliceFlagSeparator: true,
+		Name: s.name, HelpName: s.name,
+		CustomAppHelpTemplate: s.overview(),
+		HideVersion:           true, HideHelpCommand: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*cli.Context, error) {},
 	}
 	for _, f := range globalFlags {
@@ -113,8 +113,10 @@ func (s *session) refuseInput(err error) int {
 		command = s.in.command.name
 	}
 	prefix := strings.TrimSpace(s.name + " " + command)
-	if s.in.wantsJSON() {
-		_ = ui.WriteJSON(os.Stdout, lifecycle.Failure(command, fmt.Errorf("%s: %w", prefix, err)))
+	if failure := lifecycle.Failure(command, fmt.Errorf("%s: %w", prefix, err)); s.in.wants("json") {
+		_ = ui.WriteJSON(os.Stdout, failure)
+	} else if s.in.wants("markdown") {
+		_ = ui.WriteMarkdown(os.Stdout, failure, ui.Settings{})
 	}
 	fmt.Fprintf(os.Stderr, "%s: %s\n", prefix, ui.Harmless(err.Error()))
 	if errors.Is(err, errNoCluster) {
@@ -128,19 +130,14 @@ func (s *session) refuseInput(err error) int {
 
 // answer prints a command's short text, which as JSON is the notes of a report.
 func (s *session) answer(lines ...string) error {
-	if s.in.wantsJSON() {
+	text := strings.Join(lines, "\n") + "\n"
+	if s.in.wants("json") {
 		return ui.WriteJSON(os.Stdout, lifecycle.Answer(s.in.command.name, lines))
+	} else if s.in.wants("markdown") {
+		text = ui.Fenced("text", text)
 	}
-	_, err := fmt.Println(strings.Join(lines, "\n"))
+	_, err := fmt.Print(text)
 	return err
-}
-
-func printVersion(s *session) error {
-	built := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		built = cmp.Or(info.Main.Version, built)
-	}
-	return s.answer("meshctl " + cmp.Or(s.program.Version, built))
 }
 
 func explain(s *session) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/lifecycle"
 	"github.com/meshctl/meshctl/model"
 )
@@ -19,9 +20,12 @@ type target struct {
 	connection []string
 	// profiles are for meshctl alone, and locking for those of its commands that change things.
 	profiles, locking []string
+	// inStep takes the place of connection for a staged job, which must keep to the whole fleet.
+	inStep []string
 }
 
-func (s *session) target() (t target) {
+// target aims at one context of a fleet or, for "", at whatever the command line says.
+func (s *session) target(context string) (t target) {
 	add := func(words *[]string, name string, values ...string) {
 		for _, value := range values {
 			if value != "" {
@@ -30,17 +34,34 @@ func (s *session) target() (t target) {
 		}
 	}
 	add(&t.connection, "kubeconfig", s.String("kubeconfig"))
-	add(&t.connection, "context", cmp.Or(s.String("context"), os.Getenv("HELM_KUBECONTEXT")))
+	if len(s.patterns) == 0 {
+		add(&t.connection, "context", cmp.Or(s.String("context"), os.Getenv("HELM_KUBECONTEXT")))
+	}
 	add(&t.connection, "as", cmp.Or(s.String("as"), os.Getenv("HELM_KUBEASUSER")))
 	add(&t.connection, "as-group", s.StringSlice("as-group")...)
+	if len(s.patterns) > 0 {
+		t.inStep = slices.Clone(t.connection)
+		add(&t.inStep, "contexts", s.patterns...)
+		if add(&t.connection, "context", context); context == "" {
+			t.connection = t.inStep
+		}
+	}
 	add(&t.profiles, "profile", s.StringSlice("profile")...)
 	add(&t.locking, "lock-namespace", s.String("lock-namespace"))
+	add(&t.locking, "encrypt-to", s.StringSlice("encrypt-to")...)
+	if folder := s.String("backup-dir"); store.IsURL(folder) && store.CheckPlace(folder) == nil {
+		add(&t.locking, "backup-dir", folder)
+	}
 	return t
 }
 
 // aimed returns a copy of a report in which every suggested command reaches the same cluster.
 func (s *session) aimed(report *lifecycle.Report) *lifecycle.Report {
-	t, aimed := s.target(), *report
+	t, aimed := s.target(report.Context), *report
+	aimed.Clusters = nil
+	for _, one := range report.Clusters {
+		aimed.Clusters = append(aimed.Clusters, s.aimed(one))
+	}
 	aimed.Error = t.aim(report.Error)
 	aimed.Notes = slices.Clone(report.Notes)
 	aimed.Findings = slices.Clone(report.Findings)
@@ -65,6 +86,8 @@ func (t target) flagsFor(program, verb string) []string {
 		return nil
 	case slices.Contains([]string{"status", "check", "diff", "export", "history"}, verb):
 		return slices.Concat(t.connection, t.profiles)
+	case t.inStep != nil && slices.Contains([]string{"rotate", "migrate", "upgrade"}, verb):
+		return slices.Concat(t.inStep, t.profiles, t.locking)
 	}
 	return slices.Concat(t.connection, t.profiles, t.locking)
 }
@@ -79,7 +102,7 @@ func (t target) aimCommand(words []string) []string {
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
 var mentionedCommand = regexp.MustCompile(
 	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore|history|rollback|` +
-		`rotate)\b`)
+		`rotate|migrate)\b`)
 
 // aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
 // otherwise after its verb.

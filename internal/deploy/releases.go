@@ -53,7 +53,8 @@ func (in *Inputs) Render(
 		if release.Existing == nil && release.Running != "" {
 			release.Installed = in.Installed[target.Component.Chart]
 		}
-		values, err := given[target.Component.Name], error(nil)
+		var err error
+		values := given[target.Component.Name]
 		if in.File != nil {
 			values, err = r.declare(in.File, want, release)
 		} else {

@@ -106,8 +106,8 @@ func Coverage(inv *cleanup.Inventory, meshes []*cleanup.Mesh) string {
 	}
 	parts, workloads := 0, 0
 	for _, m := range meshes {
-		parts = parts + len(m.Parts)
-		workloads = workloads + len(cleanup.MeshedWorkloads(inv, m))
+		parts += len(m.Parts)
+		workloads += len(cleanup.MeshedWorkloads(inv, m))
 	}
 	if len(meshes) > 0 {
 		seen = append(seen, prose.Count(parts, "mesh component"), prose.Count(workloads, "meshed workload"))

@@ -133,8 +133,8 @@ func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 			continue
 		}
 		err = o.EachListItem(func(item runtime.Object) error {
-			objects = append(objects,
-				item.(*unstructured.Unstructured)) //nolint:forcetypeassert // EachListItem makes nothing else.
+			listed := item.(*unstructured.Unstructured) //nolint:forcetypeassert // EachListItem makes nothing else.
+			objects = append(objects, listed)
 			return nil
 		})
 		if err != nil {

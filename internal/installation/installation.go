@@ -75,8 +75,9 @@ type writtenPatch struct {
 	Options *helm.PatchOptions `yaml:"options"`
 }
 
-// envelopeKey is what a plan or a backup has, even if it is cut short, and an installation file has not.
-var envelopeKey = regexp.MustCompile(`"formatVersion"\s*:|"kind"\s*:\s*"(Plan|Backup)"`)
+// envelopeKey is what a plan or a backup has, even if it is cut short or encrypted, and an installation file has not.
+var envelopeKey = regexp.MustCompile(
+	`"formatVersion"\s*:|"kind"\s*:\s*"(Plan|Backup)"|^age-encryption\.org/|^-----BEGIN AGE ENCRYPTED`)
 
 // Is tells an installation file from a saved plan. What cannot be read as text of its size is left to the plan's
 // reader.

@@ -54,6 +54,9 @@ func (o *Observer) Inspect(ctx context.Context, look Look, judge func(View) erro
 	if err != nil {
 		return err
 	}
+	if !look.NoReleases {
+		o.OwnPod().Spare(s)
+	}
 	v, err := o.understand(ctx, s, look)
 	if err != nil {
 		return err

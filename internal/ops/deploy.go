@@ -43,6 +43,8 @@ func (d *Deploy) Prepare(_ context.Context, e *run.Engine) (err error) {
 		if d.Inputs, err = d.Flags.Read(); err != nil {
 			return err
 		}
+		// Standard input can be read only once, and copies of the operation prepare again.
+		d.Flags = nil
 	}
 	return knownMesh(e, d.Mesh)
 }

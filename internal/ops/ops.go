@@ -4,11 +4,13 @@ package ops
 import (
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -18,9 +20,9 @@ import (
 var kinds = map[string]func() run.Operation{}
 
 // register lets a saved plan hold an operation. Its result only lets the call stand at the top level of a file.
-func register(empty func() run.Operation) bool {
+func register(empty func() run.Operation) struct{} {
 	kinds[empty().Kind()] = empty
-	return true
+	return struct{}{}
 }
 
 // pinner is an operation whose request can leave the mesh unnamed.
@@ -64,3 +66,26 @@ func namespaceExists(inv *cleanup.Inventory, name string) error {
 	}
 	return input.Bad(errors.New(prose.Unknown("namespace", name, names)))
 }
+
+// Copy returns an operation with the same request, for another cluster. The original must only have been prepared.
+func Copy(op run.Operation) run.Operation {
+	fresh := kinds[op.Kind()]()
+	reflect.ValueOf(fresh).Elem().Set(reflect.ValueOf(op).Elem())
+	return fresh
+}
+
+// Shared is what the copies of an operation on several clusters must agree on.
+type Shared struct{ rotations rotation.Fleet }
+
+// Join makes an operation one of them. It reports whether all must be planned once, and Settle called, before a plan
+// counts.
+func (s *Shared) Join(op run.Operation) bool {
+	r, rotates := op.(*Rotate)
+	if rotates {
+		r.fleet = &s.rotations
+	}
+	return rotates
+}
+
+// Settle decides among all that have been planned.
+func (s *Shared) Settle() error { return s.rotations.Settle() }

@@ -44,7 +44,7 @@ func (*Restore) Kind() string { return "restore" }
 
 // Prepare reads the backup, so that a bad file is reported whether or not the cluster answers.
 func (r *Restore) Prepare(ctx context.Context, e *run.Engine) (err error) {
-	if r.Path, err = e.Backups.Locate(r.Path); err != nil {
+	if r.Path, err = e.Backups.Locate(ctx, r.Path); err != nil {
 		return input.Bad(err)
 	}
 	if r.backup, err = store.ReadBackup(ctx, e.Backups, r.Path); err != nil {

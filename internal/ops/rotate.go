@@ -42,6 +42,8 @@ type Rotate struct {
 	given identity.Pair
 	// unread says why a file could not be read, which matters only to a job that has yet to begin.
 	unread error
+	// fleet is set if other clusters rotate in step with this one.
+	fleet *rotation.Fleet
 }
 
 const (
@@ -106,6 +108,7 @@ type rotating struct {
 	// stored is set if the Secret holds the job as it is, which it has since the given time.
 	stored bool
 	since  time.Time
+	share  rotation.Share
 }
 
 // Next implements run.Operation.
@@ -187,6 +190,16 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 	if err := v.load(ctx); err != nil {
 		return nil, err
 	}
+	if v.fleet != nil {
+		member := rotation.Member{
+			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What, Live: v.live, Job: v.job,
+			Generates: v.What == rotation.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
+		}
+		var settled bool
+		if v.share, settled = v.fleet.Consult(member); !settled {
+			return nil, errors.New("the rotation could not be agreed on with the other clusters; run the command again")
+		}
+	}
 	switch {
 	case v.stored:
 		if err := v.resume(); err != nil {
@@ -199,6 +212,10 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 			"from the cluster; rotate again, with the earlier certificates if you have them."), nil
 	case v.record != nil && v.record.Staged != nil && v.record.Staged.Phase == lastPhase:
 		return v.over(v.now), nil
+	case v.share.Finished:
+		return v.over(v.now, "This cluster has finished the rotation already."), nil
+	case v.share.Obstacle != nil:
+		return nil, v.share.Obstacle
 	}
 	return v.begin(ctx)
 }
@@ -208,7 +225,8 @@ func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
 	if err := cmp.Or(v.unread, rotation.CheckGiven(profile, v.What, v.given, now)); err != nil {
 		return nil, input.Bad(err)
 	}
-	job, generated, err := rotation.Begin(profile, v.What, v.live, v.given, now)
+	job, generated, err := rotation.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now)
+	job.Peers, generated = v.share.Peers, cmp.Or(generated, v.share.Generated)
 	if errors.Is(err, rotation.ErrNothingToDo) {
 		return v.over(v.now, "The mesh has these certificates already."), nil
 	} else if err != nil {

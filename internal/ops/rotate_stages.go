@@ -300,6 +300,16 @@ func (v *rotating) linked() model.Findings {
 	if at < 0 || len(v.job.Stages()) == 1 || due.Stage == "" {
 		return nil
 	}
+	links := slices.DeleteFunc(slices.Clone(v.now.Inv.Objects()), func(o *model.Object) bool {
+		return o.Workload != nil || !v.mesh.Profile.Rotation.Linked.Any(o)
+	})
+	if v.share.InStep >= max(len(links), 1) {
+		return model.Findings{{
+			Code: model.LinkedClusters, Severity: model.Info, Object: v.now.Inv.Objects()[at].Ref,
+			Message: "This run keeps it in step with " + prose.Count(v.share.InStep, "other cluster") +
+				" of the same anchor. Every linked cluster must be among them.",
+		}}
+	}
 	before := v.job.Stages()[slices.Index(v.job.Stages(), due.Stage)-1]
 	f := model.Finding{
 		Code: model.LinkedClusters, Severity: model.Blocker, Object: v.now.Inv.Objects()[at].Ref,

@@ -48,13 +48,13 @@ func Status(
 
 func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string) {
 	for _, m := range meshes {
-		title := m.Profile.Title
-		if !m.Installed() && m.Profile.Implied == model.ImpliedNever {
+		switch title := m.Profile.Title; {
+		case !m.Installed() && m.Profile.Implied == model.ImpliedNever:
 			notes = append(notes, "Objects of "+title+
 				" are here without a control plane that meshctl knows. The platform may run one.")
-		} else if !m.Installed() {
+		case !m.Installed():
 			notes = append(notes, "To see what is left of "+title+": meshctl cleanup --plan")
-		} else if len(m.ControlPlanes()) == 0 {
+		case len(m.ControlPlanes()) == 0:
 			notes = append(notes, title+" has no control plane. Finish with meshctl install or meshctl uninstall.")
 		}
 	}

@@ -43,7 +43,7 @@ func DefaultsFiles(value func(path string) string) []string {
 const (
 	// GeneratedCAKey marks a CA's Secret as one that the control plane made, and may make again.
 	GeneratedCAKey = "istio-generated"
-	// DeactivatedLabel, which no pod has, is put into an injector's selectors to turn it off, as istioctl does.
+	// DeactivatedLabel is on no pod. It is put into an injector's selectors to turn it off, as istioctl does.
 	DeactivatedLabel = "istio.io/deactivated"
 	// GatewayType is the kind whose revision label chooses a control plane, like a namespace's.
 	GatewayType model.Type = "Gateway.gateway.networking.k8s.io"

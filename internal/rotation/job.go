@@ -40,6 +40,8 @@ type Job struct {
 	// Stage is the one under way. Written is set once the control plane serves it, and only restarts remain.
 	Stage   string `json:"stage"`
 	Written bool   `json:"written,omitempty"`
+	// Peers are the clusters that rotate in step with this one, by ID.
+	Peers map[string]Peer `json:"peers,omitempty"`
 }
 
 // FormatVersion is that of the jobs which this program writes.

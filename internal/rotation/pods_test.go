@@ -11,8 +11,8 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-func trusting(pods model.Pattern, bundle string) sketch.Change {
-	return sketch.Edit(pods, func(o *model.Object) {
+func trusting(bundle string) sketch.Change {
+	return sketch.Edit("Pod shop/*", func(o *model.Object) {
 		for i := range o.Pod.Containers {
 			o.Pod.Containers[i].Anchors = bundle
 		}
@@ -40,9 +40,8 @@ func TestGates(t *testing.T) {
 	sketch.Table{
 		"the old bundle": sketch.Gives(
 			`stale Deployment shop/web () & distrusts Deployment shop/web & pods with "old"`, fresh,
-			trusting("Pod shop/*", a.old.Anchor)),
-		"both": sketch.Gives(`no stale Deployment shop & no distrusts & and "next"`, trusting("Pod shop/*",
-			both)),
+			trusting(a.old.Anchor)),
+		"both":        sketch.Gives(`no stale Deployment shop & no distrusts & and "next"`, trusting(both)),
 		"only a hash": sketch.Gives("no stale Deployment shop & an earlier bundle", hashed),
 		"nothing shown": sketch.Gives("stale Deployment shop/web & does not show & no stale Pod shop/bare ()",
 			sketch.Annotate("Pod shop/*", "linkerd.io/trust-root-sha256", "")),
@@ -50,9 +49,9 @@ func TestGates(t *testing.T) {
 			sketch.Edit("Deployment shop/web", func(o *model.Object) { o.Workload.Template.Annotations = nil })),
 	}.Check(t, "linkerd", at(TrustBoth))
 	sketch.Table{
-		"a leaf of the old issuer": sketch.Gives("stale Deployment shop/web", trusting("Pod shop/*", both)),
-		"restarted since":          sketch.Gives("no stale", fresh, trusting("Pod shop/*", both)),
+		"a leaf of the old issuer": sketch.Gives("stale Deployment shop/web", trusting(both)),
+		"restarted since":          sketch.Gives("no stale", fresh, trusting(both)),
 	}.Check(t, "linkerd", at(SwitchIssuer))
-	sketch.Table{"still both": sketch.Gives("stale Deployment shop/web", fresh, trusting("Pod shop/*", both))}.Check(t,
+	sketch.Table{"still both": sketch.Gives("stale Deployment shop/web", fresh, trusting(both))}.Check(t,
 		"linkerd", at(DropOld))
 }

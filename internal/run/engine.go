@@ -28,6 +28,8 @@ type Options struct {
 	Confirm func(*Result) bool
 	// OnEvent hears of each change of a step's state, and of what a running step waits for. Calls never overlap.
 	OnEvent func(step plan.Step, pending []string)
+	// Hold, if set, pauses a job ahead of a stage that other clusters are not ready for.
+	Hold func(*Stage) bool
 }
 
 // Engine carries out operations on one cluster.
@@ -38,13 +40,33 @@ type Engine struct {
 	Backups        store.Backups
 }
 
-// New returns an engine that keeps plans and backups on this machine, and run records in the cluster.
-func New(observer *observe.Observer, options Options, backupDir string) *Engine {
+// New returns an engine that keeps run records in the cluster, and plans and backups where their names say.
+func New(observer *observe.Observer, options Options, backupDir string, keys store.Keys) *Engine {
+	buckets := store.NewBuckets()
+	backups := store.Anywhere{Files: store.Files{MakeFolders: true}, Buckets: buckets}
 	return &Engine{
-		Observer: observer, Options: options, Plans: store.Files{},
+		Observer: observer, Options: options,
+		Plans:   store.Encrypted{Store: store.Anywhere{Buckets: buckets}, Keys: keys},
 		Records: store.ConfigMaps{Client: observer.Client, Namespace: options.LockNamespace},
-		Backups: store.Backups{Store: store.Files{MakeFolders: true}, Dir: backupDir},
+		Backups: store.Backups{Encrypted: store.Encrypted{Store: backups, Keys: keys}, Dir: backupDir},
 	}
+}
+
+// On returns a copy of the engine for another cluster.
+func (e *Engine) On(client *cluster.Client, name string) *Engine {
+	other := *e
+	other.Observer, other.ClusterName = &observe.Observer{Client: client, Profiles: e.Profiles}, name
+	other.Records = store.ConfigMaps{Client: client, Namespace: e.LockNamespace}
+	return &other
+}
+
+// AsSaved returns a copy of the engine with the profiles and consents that a plan was made with.
+func (e *Engine) AsSaved(saved *store.Plan) (*Engine, error) {
+	profiles, err := mesh.Profiles(saved.Profiles)
+	other := *e
+	other.Observer = &observe.Observer{Client: e.Client, Profiles: profiles}
+	other.ProfileSources, other.Allow = saved.Profiles, saved.Allow
+	return &other, err
 }
 
 var errInterrupted = errors.New("interrupted; the same command finishes the job")
@@ -85,6 +107,9 @@ func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*
 			return result, nil
 		}
 		j := &job{Engine: e, op: op, result: result, paused: stage.Pause, begun: map[string]int{}}
+		if j.holds(stage) {
+			result.Steps = earlierSteps
+		}
 		if !j.paused {
 			err = input.AfterWrites(j.carryOut(ctx, stage))
 		}
@@ -126,6 +151,7 @@ func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err er
 			return err
 		}
 		stage.outlived = outlived
+		stage.Plan.Findings = append(stage.Plan.Findings, e.inPod(stage)...)
 		for _, record := range outlived {
 			stage.Plan.Findings = append(stage.Plan.Findings, record.StaleFinding())
 		}
@@ -137,7 +163,8 @@ func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err er
 // situation sets aside the records that began on another installation, so that no run resumes them.
 func (e *Engine) situation(command string, v observe.View, jobs []*store.Record) (*Situation, []*store.Record) {
 	now := &Situation{
-		Observer: e.Observer, View: v, Settings: e.Settings, Jobs: jobs, Earlier: map[string]*store.Record{},
+		Observer: e.Observer, View: v, Settings: e.Settings, ClusterName: e.ClusterName,
+		Jobs: jobs, Earlier: map[string]*store.Record{},
 		Setting: plan.Setting{
 			Profiles: e.Profiles, LockNamespace: e.LockNamespace, Allow: e.Allow,
 			RecordKind: helm.RecordKind(e.HelmDriver), Ledgers: map[string]plan.Ledger{},

@@ -86,12 +86,24 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 		if err != nil {
 			return a, InterruptionOr(ctx, err)
 		}
+		if j.holds(next) {
+			return a, nil
+		}
 		j.result.add(next)
 		if j.paused = next.Pause; j.paused {
 			return a, nil
 		}
 		a = j.begin(next)
 	}
+}
+
+// holds pauses the job ahead of a stage, if the engine's caller wants that.
+func (j *job) holds(stage *Stage) bool {
+	if j.Hold == nil || stage.Pause || !j.Hold(stage) {
+		return false
+	}
+	j.paused, j.result.Held, j.result.Stages = true, true, stage.Progress
+	return true
 }
 
 // advance waits at a stage's gate, and plans the next one. The confirmation covers it only within the outline.

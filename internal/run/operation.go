@@ -82,7 +82,8 @@ type Situation struct {
 	*observe.Observer
 	observe.View
 	steps.Settings
-	Setting plan.Setting
+	Setting     plan.Setting
+	ClusterName string
 	// Jobs are the records of all unfinished runs, and Earlier those of this command, by subject.
 	Jobs    []*store.Record
 	Earlier map[string]*store.Record

@@ -36,6 +36,8 @@ type Result struct {
 	Backup, PlanFile, AnchorKey string
 	// Refusal says why a result is Blocked or Failed although no error came with it.
 	Refusal string
+	// Held is set if the job is Paused only so that other clusters can catch up.
+	Held bool
 
 	mu sync.Mutex
 }
@@ -94,13 +96,35 @@ func (r *Result) show(stage *Stage) {
 	r.add(stage)
 }
 
-// add puts a stage behind the earlier ones. A step whose ID one of theirs has gets a number.
+// add puts a stage behind the earlier ones.
 func (r *Result) add(stage *Stage) {
-	p, taken, renamed := stage.Plan, map[string]bool{}, map[string]string{}
+	r.addSteps(stage.Plan.Steps)
+	r.Stages = slices.Clone(stage.Progress)
+	r.AddKept(stage.Plan.Kept...)
+	r.AddNotes(stage.Plan.Notes...)
+	r.AddFindings(stage.Plan.Findings...)
+}
+
+// Extend adds the result of the run that went on with this one's job.
+func (r *Result) Extend(next *Result) {
+	r.addSteps(next.Steps)
+	r.AddKept(next.Kept...)
+	r.AddNotes(next.Notes...)
+	r.AddFindings(next.Findings...)
+	r.Status, r.Refusal, r.Held = next.Status, next.Refusal, next.Held
+	r.Backup, r.AnchorKey = cmp.Or(next.Backup, r.Backup), cmp.Or(next.AnchorKey, r.AnchorKey)
+	if len(next.Stages) > 0 {
+		r.Stages = next.Stages
+	}
+}
+
+// addSteps gives a number to a step whose ID an earlier one has.
+func (r *Result) addSteps(steps []plan.Step) {
+	taken, renamed := map[string]bool{}, map[string]string{}
 	for _, step := range r.Steps {
 		taken[step.ID] = true
 	}
-	for _, step := range p.Steps {
+	for _, step := range steps {
 		if taken[step.ID] {
 			renamed[step.ID] = fmt.Sprintf("%s#%d", step.ID, len(r.Steps)+1)
 		}
@@ -110,10 +134,6 @@ func (r *Result) add(stage *Stage) {
 		}
 		r.Steps = append(r.Steps, step)
 	}
-	r.Stages = slices.Clone(stage.Progress)
-	r.AddKept(p.Kept...)
-	r.AddNotes(p.Notes...)
-	r.AddFindings(p.Findings...)
 }
 
 // mark gives a stage a state or, for "", all of them.

@@ -11,17 +11,57 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/health"
+	"github.com/meshctl/meshctl/internal/self"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
+// NotConfirmed is the refusal of a plan that nobody agreed to.
+const NotConfirmed = "not confirmed; review the plan, then add --yes"
+
 // freshFor is how long a look stays good enough to act on. A person at the prompt takes longer.
 const freshFor = time.Second
 
 // review plans, and returns the stage to carry out. Without one, the result's status says why.
 func (e *Engine) review(ctx context.Context, op Operation, reviewed *store.Plan, result *Result) (*Stage, error) {
+	stage, err := e.propose(ctx, op, reviewed, result)
+	switch {
+	case err != nil:
+		return nil, err
+	case e.PlanOnly:
+		return nil, e.savePlan(ctx, op, stage, result)
+	case result.Status == Blocked:
+		return nil, nil
+	case !stage.writes():
+		return stage, nil
+	}
+	return e.confirm(ctx, op, stage, result)
+}
+
+// Preview is what a run would ask consent for. It holds nothing of the look at the cluster.
+type Preview struct {
+	Plan   *store.Plan
+	Writes bool
+}
+
+// Preview plans as Run does, with all its blockers, and stops there. It returns a result also with an error.
+func (e *Engine) Preview(ctx context.Context, op Operation, reviewed *store.Plan) (*Result, Preview, error) {
+	result := &Result{}
+	if err := op.Prepare(ctx, e); err != nil {
+		return result, Preview{}, err
+	}
+	stage, err := e.propose(ctx, op, reviewed, result)
+	if err != nil {
+		return result, Preview{}, InterruptionOr(ctx, err)
+	}
+	saved, err := e.saved(op, stage)
+	return result, Preview{Plan: saved, Writes: stage.writes()}, err
+}
+
+// propose puts the next stage, and all that stands in its way, into the result.
+func (e *Engine) propose(ctx context.Context, op Operation, reviewed *store.Plan, result *Result) (*Stage, error) {
 	stage, err := e.examine(ctx, op)
 	if err != nil {
 		return nil, err
@@ -36,15 +76,8 @@ func (e *Engine) review(ctx context.Context, op Operation, reviewed *store.Plan,
 			result.AddFindings(lockedFinding(locked))
 		}
 	}
-	switch blocked := result.judge(); {
-	case e.PlanOnly:
-		return nil, e.savePlan(ctx, op, stage, result)
-	case blocked:
-		return nil, nil
-	case !stage.writes():
-		return stage, nil
-	}
-	return e.confirm(ctx, op, stage, result)
+	result.judge()
+	return stage, nil
 }
 
 // judge sets the status of a result that has changed nothing yet, and reports whether it is blocked.
@@ -78,7 +111,7 @@ func (e *Engine) confirm(ctx context.Context, op Operation, shown *Stage, result
 	asked := time.Now()
 	if e.Confirm == nil || !e.Confirm(result) {
 		result.Status = Blocked
-		result.Refusal = "not confirmed; review the plan, then add --yes"
+		result.Refusal = NotConfirmed
 		return nil, nil
 	}
 	if time.Since(asked) < freshFor {
@@ -103,24 +136,27 @@ func lockedFinding(locked *cluster.LockedError) model.Finding {
 	}.Advised("Wait for it. If it has died, its Lease expires within 30 seconds.")
 }
 
+func (e *Engine) saved(op Operation, stage *Stage) (*store.Plan, error) {
+	request, err := json.Marshal(op)
+	return &store.Plan{
+		Origin:  store.OriginOf(stage.Before.Inv.Snapshot, e.ClusterName),
+		Request: map[string]json.RawMessage{op.Kind(): request},
+		Allow:   e.Allow, Profiles: e.ProfileSources, Plan: *stage.Plan, Later: stage.Later,
+	}, err
+}
+
 func (e *Engine) savePlan(ctx context.Context, op Operation, stage *Stage, result *Result) error {
 	if e.PlanFile == "" {
 		return nil
 	}
-	request, err := json.Marshal(op)
-	if err != nil {
-		return err
+	saved, err := e.saved(op, stage)
+	if err == nil {
+		err = saved.Write(ctx, e.Plans, e.PlanFile)
 	}
-	saved := &store.Plan{
-		Origin:  store.OriginOf(stage.Before.Inv.Snapshot, e.ClusterName),
-		Request: map[string]json.RawMessage{op.Kind(): request},
-		Allow:   e.Allow, Profiles: e.ProfileSources, Plan: *stage.Plan, Later: stage.Later,
+	if err == nil {
+		result.PlanFile = e.PlanFile
 	}
-	if err := saved.Write(ctx, e.Plans, e.PlanFile); err != nil {
-		return err
-	}
-	result.PlanFile = e.PlanFile
-	return nil
+	return err
 }
 
 // staleness says why a saved plan cannot be applied to the cluster as it is now.
@@ -165,6 +201,18 @@ func beyond(reviewed *plan.Plan, outline []store.Outline, fresh *Stage) model.Fi
 				findings = append(findings, plan.StaleFinding(model.Ref{}, message))
 			}
 		}
+	}
+	return findings
+}
+
+// inPod says what follows from meshctl itself running in a pod.
+func (e *Engine) inPod(stage *Stage) model.Findings {
+	if !stage.writes() {
+		return nil
+	}
+	findings := self.Harmed(stage.Before.Inv, e.OwnPod(), stage.Plan)
+	if e.Client.InCluster() && e.Backups.Dir == "" {
+		findings = append(findings, self.BackupEndsWithPod())
 	}
 	return findings
 }

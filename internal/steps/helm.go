@@ -32,10 +32,10 @@ func keysOf(targets []model.Target) (keys []model.Key) {
 	return keys
 }
 
-var _, _ = declareDeployment(plan.Install), declareDeployment(plan.Upgrade)
+var _, _ = declare(deploying(plan.Install)), declare(deploying(plan.Upgrade))
 
-func declareDeployment(name plan.Action) bool {
-	return declare(action[deployment]{
+func deploying(name plan.Action) action[deployment] {
+	return action[deployment]{
 		traits: traits{
 			name: name, rights: needs("create", "update"), once: true,
 			wording: Wording{Clause: reason, Slow: true},
@@ -53,7 +53,7 @@ func declareDeployment(name plan.Action) bool {
 		ahead: func(ctx context.Context, r *Run, d deployment) func() {
 			return r.Releases[d.release].HeadStart(ctx, d.limits(r))
 		},
-	})
+	}
 }
 
 func (d deployment) limits(r *Run) helm.Limits {

@@ -121,7 +121,7 @@ func keepState(ctx context.Context, t *Task, s jobState) error {
 	case cluster.IgnoreGone(err) != nil:
 		return err
 	case data == nil && err != nil:
-		return nil
+		return cluster.IgnoreGone(err)
 	case data == nil:
 		_, err := t.Client.Delete(ctx, apiobject.TargetOf(live), "")
 		return err

@@ -2,12 +2,8 @@ package store
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"slices"
 
@@ -50,6 +46,9 @@ type Backup struct {
 	// release.
 	Written   map[string]*SavedObject `json:"written,omitempty"`
 	Revisions map[string]int          `json:"revisions,omitempty"`
+
+	// Part counts from 2 in the files that reruns have put beside a backup which they could not read.
+	Part int `json:"part,omitempty"`
 
 	// first leads from a UID to its first entry in Objects.
 	first map[string]int
@@ -121,10 +120,9 @@ type addition struct {
 	Deleted     string       `json:"deleted,omitempty"`
 	Release     string       `json:"release,omitempty"`
 	Revision    int          `json:"revision,omitempty"`
+	// Pieces is the only line of a journal that cannot be appended to. It says how the names of its pieces start.
+	Pieces string `json:"pieces,omitempty"`
 }
-
-// JournalOf names the journal of a backup.
-func JournalOf(path string) string { return path + ".journal" }
 
 // apply gives the same result if a line is applied twice.
 func (b *Backup) apply(a addition) {
@@ -183,32 +181,4 @@ func (b *Backup) find(uid string) *SavedObject {
 		return b.Objects[i]
 	}
 	return nil
-}
-
-// ReadBackup reads a backup, with the journal that a killed run has left beside it.
-func ReadBackup(ctx context.Context, from Store, name string) (*Backup, error) {
-	b, err := readSealed[Backup](ctx, from, "Backup", name, maxBackup)
-	if err != nil {
-		return nil, err
-	}
-	if err := b.index(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	journal, err := from.Read(ctx, JournalOf(name), maxBackup)
-	if errors.Is(err, fs.ErrNotExist) {
-		b.LacksJournal = b.Unfinished
-		return b, nil
-	} else if err != nil {
-		return nil, err
-	}
-	for decoder := json.NewDecoder(bytes.NewReader(journal)); ; {
-		var a addition
-		// Nothing relied on a last line that a kill cut short.
-		if err := decoder.Decode(&a); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return b, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s is damaged: %w", JournalOf(name), err)
-		}
-		b.apply(a)
-	}
 }

@@ -115,3 +115,17 @@ func (b *Backup) markVanished(saved []plan.Saved, inv *cleanup.Inventory) {
 		b.Vanished[uid] = true
 	}
 }
+
+// addEdits records the steps that are new.
+func (b *Backup) addEdits(edits []plan.Step) {
+	recorded := map[string]bool{}
+	for _, edit := range b.Edits {
+		recorded[edit.ID+edit.UID] = true
+	}
+	for _, edit := range edits {
+		if !recorded[edit.ID+edit.UID] {
+			edit.After, edit.Needs = nil, nil
+			b.Edits = append(b.Edits, edit)
+		}
+	}
+}

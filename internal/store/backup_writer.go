@@ -24,12 +24,13 @@ type BackupWriter struct {
 	mu sync.Mutex
 	// ctx outlasts an interrupt, since what was saved must still be written.
 	ctx context.Context
-	to  Store
-	// Path is the backup's name in its store.
-	Path    string
-	pointer string
-	content *Backup
-	isOpen  bool
+	to  Encrypted
+	// Path is the backup's name in its store, and file that of the part which this run writes.
+	Path, file string
+	journal    journal
+	pointer    string
+	content    *Backup
+	isOpen     bool
 	// versions holds, by UID, the newest version that has been seen to need no saving.
 	versions map[string]string
 	// unwritten holds, for objects that the run is about to change and has not yet, when it or Helm last wrote to them.
@@ -157,7 +158,7 @@ func (f *BackupWriter) append(durable bool, additions ...addition) (err error) {
 		err = errors.Join(err, json.NewEncoder(&lines).Encode(a))
 	}
 	if err == nil {
-		err = f.to.Append(f.ctx, JournalOf(f.Path), lines.Bytes(), durable)
+		err = f.journal.add(f.ctx, lines.Bytes(), durable)
 	}
 	if err != nil {
 		return fmt.Errorf("add to the backup: %w", err)
@@ -184,30 +185,27 @@ func (f *BackupWriter) Fill(objects []*SavedObject, edits []plan.Step, inv *clea
 		}
 		f.versions[o.UID] = o.version
 	}
-	recorded := map[string]bool{}
-	for _, edit := range f.content.Edits {
-		recorded[edit.ID+edit.UID] = true
-	}
-	for _, edit := range edits {
-		if !recorded[edit.ID+edit.UID] {
-			edit.After, edit.Needs = nil, nil
-			f.content.Edits = append(f.content.Edits, edit)
-		}
-	}
+	f.content.addEdits(edits)
 	return f.open()
 }
 
 // open writes the backup, and empties its journal. At no moment is an unfinished backup without one.
 func (f *BackupWriter) open() error {
-	if err := f.to.Append(f.ctx, JournalOf(f.Path), nil, false); err != nil {
-		return err
+	hasJournal := f.content.Unfinished
+	if !hasJournal {
+		if err := f.journal.reset(f.ctx); err != nil {
+			return err
+		}
 	}
 	f.content.Unfinished = true
 	if err := f.write(); err != nil {
+		f.content.Unfinished = hasJournal
 		return err
 	}
-	f.isOpen = true
-	return f.to.Write(f.ctx, JournalOf(f.Path), nil)
+	if f.isOpen = true; hasJournal {
+		return f.journal.reset(f.ctx)
+	}
+	return nil
 }
 
 func (f *BackupWriter) write() error {
@@ -215,7 +213,7 @@ func (f *BackupWriter) write() error {
 	if err != nil {
 		return err
 	}
-	return f.to.Write(f.ctx, f.Path, data)
+	return f.to.Write(f.ctx, f.file, data)
 }
 
 // Close merges the journal into the backup. The receiver may be nil.
@@ -227,8 +225,8 @@ func (f *BackupWriter) Close() error {
 	defer f.mu.Unlock()
 	f.content.Unfinished = false
 	if err := f.write(); err != nil {
-		return fmt.Errorf("the backup is whole only together with %s: %w", JournalOf(f.Path), err)
+		return fmt.Errorf("the backup is whole only together with %s: %w", f.journal.name, err)
 	}
 	f.isOpen = false
-	return f.to.Delete(f.ctx, JournalOf(f.Path))
+	return f.journal.remove(f.ctx)
 }

@@ -23,10 +23,11 @@ func settingsAt(t *testing.T, version, value, metadata string) *unstructured.Uns
 func newWriter(t *testing.T, edits ...plan.Step) *BackupWriter {
 	t.Helper()
 	f := &BackupWriter{
-		ctx: t.Context(), to: Files{},
+		ctx: t.Context(), to: Encrypted{Store: Files{}},
 		Path: filepath.Join(t.TempDir(), "backup.json"), content: &Backup{Name: "backup.json", Edits: edits},
 		versions: map[string]string{}, unwritten: map[string]time.Time{},
 	}
+	f.file, f.journal = f.Path, journal{to: f.to, name: JournalOf(f.Path)}
 	if err := f.content.index(); err != nil {
 		t.Fatal(err)
 	}
@@ -115,13 +116,13 @@ func TestJournalThatAKillCutShortIsRead(t *testing.T) {
 	if err := f.Save(settingsAt(t, "1", "a", "")); err != nil {
 		t.Fatal(err)
 	}
-	if err := f.to.Append(t.Context(), JournalOf(f.Path), []byte(`{"object":{"apiVer`), false); err != nil {
+	if err := f.journal.add(t.Context(), []byte(`{"object":{"apiVer`), false); err != nil {
 		t.Fatal(err)
 	}
 	if got := savedValues(t, f.Path); got != "a" {
 		t.Errorf("got %q", got)
 	}
-	if err := f.to.Append(t.Context(), JournalOf(f.Path), []byte("\n}"), false); err != nil {
+	if err := f.journal.add(t.Context(), []byte("\n}"), false); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadBackup(t.Context(), f.to, f.Path); err == nil ||

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -18,13 +19,15 @@ import (
 
 // Backups is the place for backups, and for the keys that a run generates.
 type Backups struct {
-	Store
-	// Dir defaults to meshctl/backups in the user's state folder.
+	Encrypted
+	// Dir is a path or a URL. It defaults to meshctl/backups in the user's state folder.
 	Dir string
 }
 
 func (b Backups) folder() (string, error) {
-	if b.Dir != "" {
+	if IsURL(b.Dir) {
+		return b.Dir, nil
+	} else if b.Dir != "" {
 		return filepath.Abs(b.Dir)
 	}
 	state := os.Getenv("XDG_STATE_HOME")
@@ -39,14 +42,22 @@ func (b Backups) folder() (string, error) {
 }
 
 // Locate returns a backup's full name. A bare one may be that of a file in the backup folder.
-func (b Backups) Locate(path string) (string, error) {
+func (b Backups) Locate(ctx context.Context, path string) (string, error) {
+	if IsURL(path) {
+		return path, CheckPlace(path)
+	}
 	if _, err := os.Stat(path); err != nil && filepath.Base(path) == path {
 		folder, _ := b.folder()
-		if _, err := os.Stat(filepath.Join(folder, path)); err == nil {
-			path = filepath.Join(folder, path)
+		if found, err := b.has(ctx, within(folder, path)); found || err != nil && IsURL(folder) {
+			return within(folder, path), err
 		}
 	}
 	return filepath.Abs(path)
+}
+
+func (b Backups) has(ctx context.Context, name string) (bool, error) {
+	documents, err := b.List(ctx, name)
+	return len(documents) > 0 && documents[0].Name == name, err
 }
 
 // Job describes the run that a backup is for.
@@ -68,29 +79,76 @@ func (b Backups) Open(ctx context.Context, job Job) (w *BackupWriter, unreachabl
 	}
 	sum := sha256.Sum256([]byte(job.ClusterID + job.Record.Job()))
 	w = &BackupWriter{
-		ctx: context.WithoutCancel(ctx), to: b.Store, Path: job.Record.Backup,
-		pointer:  filepath.Join(folder, fmt.Sprintf(".unfinished-%x", sum[:6])),
+		ctx: context.WithoutCancel(ctx), to: b.Encrypted, Path: job.Record.Backup,
+		pointer:  within(folder, fmt.Sprintf(".unfinished-%x", sum[:6])),
 		versions: map[string]string{}, unwritten: map[string]time.Time{},
 	}
-	if pointed, err := b.Read(ctx, w.pointer, files.MiB); err == nil && w.Path == "" && !job.Afresh {
+	if w.Path == "" && !job.Afresh {
+		pointed, _ := b.Read(ctx, w.pointer, files.MiB)
 		w.Path = string(pointed)
 	}
-	if w.Path != "" {
-		w.content, err = ReadBackup(ctx, b.Store, w.Path)
-		if err == nil && w.content.ClusterID == job.ClusterID && !w.content.LacksJournal {
-			return w, "", nil
+	if strings.HasSuffix(w.Path, ageSuffix) && !b.Keys.encrypt() {
+		return nil, "", errWouldBePlain
+	}
+	if mayContinue(w.Path, folder) {
+		if err := b.resume(ctx, w, job); err != nil {
+			return nil, "", err
 		}
 	}
-	w.content = newBackup(job, w.Path)
-	w.Path = filepath.Join(folder, w.content.Name)
-	return w, w.content.Continues, w.content.index()
+	if w.content == nil {
+		w.content, unreachable = newBackup(job), w.Path
+		if w.content.Continues = unreachable; b.Keys.encrypt() {
+			w.content.Name += ageSuffix
+		}
+		w.Path = within(folder, w.content.Name)
+	}
+	w.file = cmp.Or(w.file, w.Path)
+	w.journal = journal{to: b.Encrypted, name: JournalOf(w.file), inPieces: IsURL(w.file) || b.Keys.encrypt()}
+	return w, unreachable, w.content.index()
 }
 
-func newBackup(job Job, continues string) *Backup {
+var errWouldBePlain = errors.New("this job's backup is encrypted, and the rest of it must be too; give --encrypt-to")
+
+// mayContinue keeps a run record, which others can write, from sending a backup to a bucket that nobody chose.
+func mayContinue(earlier, folder string) bool {
+	if IsURL(earlier) || IsURL(folder) {
+		name, inside := strings.CutPrefix(earlier, within(folder, ""))
+		return IsURL(folder) && inside && !strings.Contains(name, "/")
+	}
+	return earlier != ""
+}
+
+// resume gives the writer the earlier backup, or its next part. It leaves the writer empty if that is not here.
+func (b Backups) resume(ctx context.Context, w *BackupWriter, job Job) error {
+	found, err := b.has(ctx, w.Path)
+	if err != nil && IsURL(w.Path) {
+		return err
+	} else if !found {
+		return nil
+	}
+	last, err := lastPart(ctx, b, w.Path)
+	switch {
+	case err != nil:
+		return err
+	case b.Keys.encrypt():
+		w.content, w.file = newBackup(job), partName(w.Path, last+1)
+		w.content.Name, w.content.Part = filepath.Base(w.Path), last+1
+		return nil
+	case last > 1:
+		return errWouldBePlain
+	}
+	if earlier, err := ReadBackup(ctx, b, w.Path); err == nil && earlier.ClusterID == job.ClusterID &&
+		!earlier.LacksJournal {
+		w.content = earlier
+	}
+	return nil
+}
+
+func newBackup(job Job) *Backup {
 	stamp, tag := job.Started.UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4])
 	b := &Backup{
 		Origin: job.Origin, Command: job.Record.Command, Title: job.Title, Objects: []*SavedObject{},
-		Continues: continues, Name: fmt.Sprintf("%s-%s-%s.json", job.Record.Command, stamp, tag),
+		Name: fmt.Sprintf("%s-%s-%s.json", job.Record.Command, stamp, tag),
 	}
 	baselines := job.Record.Ledger.Baselines
 	for _, release := range slices.Sorted(maps.Keys(baselines)) {
@@ -101,16 +159,20 @@ func newBackup(job Job, continues string) *Backup {
 	return b
 }
 
-// LeavePointer leads a rerun to this backup for as long as no run record does.
-func (f *BackupWriter) LeavePointer() error { return f.to.Write(f.ctx, f.pointer, []byte(f.Path)) }
+// LeavePointer leads a rerun to this backup for as long as no run record does. It holds only the name, in the clear.
+func (f *BackupWriter) LeavePointer() error {
+	return f.to.Store.Write(f.ctx, f.pointer, []byte(f.Path))
+}
 
 // DropPointer undoes LeavePointer. Only tidiness depends on it.
 func (f *BackupWriter) DropPointer() { _ = f.to.Delete(f.ctx, f.pointer) }
 
 // SaveAnchorKey keeps a trust anchor's key beside the backup, and returns its name.
 func (f *BackupWriter) SaveAnchorKey(pem string, now time.Time) (string, error) {
-	stem := strings.TrimSuffix(f.Path, filepath.Ext(f.Path))
-	name := stem + "-trust-anchor-" + now.UTC().Format("150405.000") + ".key"
+	name := stemOf(f.Path) + "-trust-anchor-" + now.UTC().Format("150405.000") + ".key"
+	if f.to.Keys.encrypt() {
+		name += ageSuffix
+	}
 	if err := f.to.Write(f.ctx, name, []byte(pem)); err != nil {
 		return "", fmt.Errorf("save the trust anchor's key: %w", err)
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -20,28 +19,25 @@ type ConfigMaps struct {
 
 // Read implements Store.
 func (c ConfigMaps) Read(ctx context.Context, name string, limit int64) ([]byte, error) {
-	documents, err := c.List(ctx, name, limit)
-	if err != nil {
+	stored, err := c.Client.Records(ctx, c.Namespace)
+	record, exists := stored[name]
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if len(documents) == 0 || documents[0].Name != name {
+	case !exists:
 		return nil, fmt.Errorf("ConfigMap %s/%s: %w", c.Namespace, name, fs.ErrNotExist)
+	case int64(len(record.Content)) > limit:
+		return nil, fmt.Errorf("ConfigMap %s/%s is larger than the limit", c.Namespace, name)
 	}
-	return documents[0].Data, nil
+	return record.Content, nil
 }
 
 // List implements Store.
-func (c ConfigMaps) List(ctx context.Context, prefix string, limit int64) ([]Document, error) {
+func (c ConfigMaps) List(ctx context.Context, prefix string) (documents []Document, err error) {
 	stored, err := c.Client.Records(ctx, c.Namespace)
-	var documents []Document
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
-		record := stored[name]
-		switch {
-		case !strings.HasPrefix(name, prefix):
-		case int64(len(record.Content)) > limit:
-			return nil, fmt.Errorf("ConfigMap %s/%s is larger than the limit", c.Namespace, name)
-		default:
-			documents = append(documents, Document{Name: name, Data: record.Content, Created: record.Created})
+		if strings.HasPrefix(name, prefix) {
+			documents = append(documents, Document{Name: name, Created: stored[name].Created})
 		}
 	}
 	return documents, err
@@ -50,15 +46,6 @@ func (c ConfigMaps) List(ctx context.Context, prefix string, limit int64) ([]Doc
 // Write implements Store.
 func (c ConfigMaps) Write(ctx context.Context, name string, data []byte) error {
 	return c.Client.PutRecord(ctx, c.Namespace, name, data)
-}
-
-// Append implements Store. The lock makes the caller the only writer.
-func (c ConfigMaps) Append(ctx context.Context, name string, data []byte, _ bool) error {
-	earlier, err := c.Read(ctx, name, maxRecord)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return c.Write(ctx, name, append(earlier, data...))
 }
 
 // Delete implements Store.

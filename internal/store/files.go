@@ -24,40 +24,28 @@ func (Files) Read(_ context.Context, path string, limit int64) ([]byte, error) {
 }
 
 // List implements Store.
-func (Files) List(_ context.Context, prefix string, limit int64) ([]Document, error) {
+func (Files) List(_ context.Context, prefix string) (documents []Document, err error) {
 	folder, start := filepath.Split(prefix)
 	entries, err := os.ReadDir(cmp.Or(folder, "."))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var documents []Document
 	for _, entry := range entries {
-		if entry.IsDir() || !strings.HasPrefix(entry.Name(), start) {
-			continue
+		if !entry.IsDir() && strings.HasPrefix(entry.Name(), start) {
+			documents = append(documents, Document{Name: folder + entry.Name()})
 		}
-		data, err := files.Read(folder+entry.Name(), limit)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, Document{Name: folder + entry.Name(), Data: data})
 	}
 	return documents, nil
 }
 
 // Write implements Store.
 func (f Files) Write(_ context.Context, path string, data []byte) error {
-	if err := f.makeFolder(path); err != nil {
-		return err
+	if f.MakeFolders {
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
 	}
 	return files.WritePrivate(path, data)
-}
-
-// Append implements Store.
-func (f Files) Append(_ context.Context, path string, data []byte, durable bool) error {
-	if err := f.makeFolder(path); err != nil {
-		return err
-	}
-	return files.AppendPrivate(path, data, durable)
 }
 
 // Delete implements Store.
@@ -66,11 +54,4 @@ func (Files) Delete(_ context.Context, path string) error {
 		return err
 	}
 	return nil
-}
-
-func (f Files) makeFolder(path string) error {
-	if !f.MakeFolders {
-		return nil
-	}
-	return os.MkdirAll(filepath.Dir(path), 0o700)
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"reflect"
 
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/input"
@@ -24,6 +26,32 @@ type Plan struct {
 	Plan     plan.Plan                  `json:"plan"`
 	// Later are the stages after the one that Plan holds.
 	Later []Outline `json:"later,omitempty"`
+	// Clusters, in a plan for several, takes the place of all the above.
+	Clusters []ClusterPlan `json:"clusters,omitempty"`
+}
+
+// ClusterPlan is one cluster's share of a plan for several.
+type ClusterPlan struct {
+	Context string `json:"context"`
+	Plan    *Plan  `json:"plan"`
+	// RequestOf, in the file, names an earlier context whose request, with its charts, this one has too.
+	RequestOf string `json:"requestOf,omitempty"`
+}
+
+// PlanFor joins the plans of several clusters, and stores each request once.
+func PlanFor(clusters []ClusterPlan) *Plan {
+	joined := &Plan{}
+	for _, c := range clusters {
+		for _, earlier := range joined.Clusters {
+			if earlier.RequestOf == "" && reflect.DeepEqual(earlier.Plan.Request, c.Plan.Request) {
+				c.Plan, c.RequestOf = new(*c.Plan), earlier.Context
+				c.Plan.Request = nil
+				break
+			}
+		}
+		joined.Clusters = append(joined.Clusters, c)
+	}
+	return joined
 }
 
 // Outline is what a reviewer sees of a stage before it is planned.
@@ -37,7 +65,20 @@ type Outline struct {
 
 // ReadPlan reads a saved plan.
 func ReadPlan(ctx context.Context, from Store, name string) (*Plan, error) {
-	return readSealed[Plan](ctx, from, "Plan", name, maxPlan)
+	saved, err := readSealed[Plan](ctx, from, "Plan", name, maxPlan)
+	if err != nil {
+		return nil, err
+	}
+	requests := map[string]map[string]json.RawMessage{}
+	for _, c := range saved.Clusters {
+		if c.Plan == nil {
+			return nil, fmt.Errorf("%s: the plan is malformed: a cluster has none", name)
+		} else if c.RequestOf != "" {
+			c.Plan.Request = requests[c.RequestOf]
+		}
+		requests[c.Context] = c.Plan.Request
+	}
+	return saved, nil
 }
 
 // Write saves the plan. A place that refuses it is the caller's mistake.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -121,17 +122,25 @@ func (r Record) clone() Record {
 
 // ReadRecords returns the records of the runs that are under way or were interrupted.
 // place starts the name of a record in a message.
-func ReadRecords(ctx context.Context, from Store, place string) ([]*Record, error) {
-	documents, err := from.List(ctx, recordPrefix, maxRecord)
+func ReadRecords(ctx context.Context, from Store, place string) (records []*Record, err error) {
+	documents, err := from.List(ctx, recordPrefix)
 	if err != nil {
 		return nil, err
 	}
-	records := make([]*Record, len(documents))
-	for i, document := range documents {
-		if records[i], err = parseRecord(document.Data); err != nil {
+	for _, document := range documents {
+		data, err := from.Read(ctx, document.Name, maxRecord)
+		if errors.Is(err, fs.ErrNotExist) {
+			// Its run has ended meanwhile.
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		record, err := parseRecord(data)
+		if err != nil {
 			return nil, fmt.Errorf("the run record in %s%s %w", place, document.Name, err)
 		}
-		records[i].Ledger.Began = document.Created
+		record.Ledger.Began = document.Created
+		records = append(records, record)
 	}
 	return records, nil
 }

@@ -13,11 +13,9 @@ type Store interface {
 	// Read returns a document of at most limit bytes. The error for a missing one is fs.ErrNotExist.
 	Read(ctx context.Context, name string, limit int64) ([]byte, error)
 	// List returns the documents whose names start with prefix, in order of name.
-	List(ctx context.Context, prefix string, limit int64) ([]Document, error)
-	// Write replaces a document, wholly or not at all.
+	List(ctx context.Context, prefix string) ([]Document, error)
+	// Write replaces a document, wholly or not at all. Once it returns, the document outlasts this machine's power.
 	Write(ctx context.Context, name string, data []byte) error
-	// Append adds to a document, which need not exist. Unless durable is set, a power cut may lose the addition.
-	Append(ctx context.Context, name string, data []byte, durable bool) error
 	// Delete removes a document, which need not exist.
 	Delete(ctx context.Context, name string) error
 }
@@ -25,7 +23,6 @@ type Store interface {
 // Document is one thing that a store keeps.
 type Document struct {
 	Name string
-	Data []byte
 	// Created is by the store's own clock. It is zero if the store does not know.
 	Created time.Time
 }

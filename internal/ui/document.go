@@ -10,11 +10,12 @@ import (
 // showDocument writes a file or a list to standard output as it is, and all else to standard error.
 func (s *Screen) showDocument(report *lifecycle.Report) error {
 	s.showFindings(report.Findings)
+	s.showByCluster(report.Clusters, func(one *lifecycle.Report) {
+		s.showFindings(one.Findings)
+		s.showNotes(one)
+	})
 	s.showNotes(report)
-	text := report.Document
-	for _, image := range report.Images {
-		text += image + "\n"
-	}
+	text := documentOf(report)
 	out := newPage(os.Stdout)
 	if !isTerminal(os.Stdout) {
 		out.write(text)
@@ -24,4 +25,17 @@ func (s *Screen) showDocument(report *lifecycle.Report) error {
 		out.write(Harmless(strings.TrimSuffix(line, "\n")) + "\n")
 	}
 	return out.err
+}
+
+func documentOf(report *lifecycle.Report) string {
+	text := report.Document
+	for _, image := range report.Images {
+		text += image + "\n"
+	}
+	for _, one := range report.Clusters {
+		if one.Document != "" {
+			text += "---\n# Context: " + Harmless(one.Context) + "\n" + one.Document
+		}
+	}
+	return text
 }

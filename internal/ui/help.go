@@ -17,6 +17,8 @@ func (p *page) help(text string) {
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
 		body := strings.TrimLeft(line, " ")
 		switch entry := helpEntry.FindStringSubmatch(line); {
+		case strings.HasPrefix(body, "$ ") && p.width() > 0 && len(line) > p.width():
+			p.verbatim(indent, p.plain, body)
 		case entry == nil && strings.Contains(body, " --") && !strings.HasSuffix(body, "."):
 			// An example must survive being pasted.
 			p.verbatim("", p.plain, line)

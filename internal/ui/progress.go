@@ -61,9 +61,14 @@ func (p *progress) update(event lifecycle.Event) {
 		p.quit = make(chan struct{})
 		go p.tick(p.quit)
 	}
+	if event.Context != "" {
+		event.Step.Component = event.Context + ": " + event.Step.Component
+	}
 	step := event.Step
 	label := step.Component + ": " + steps.Describe(step)
-	i := slices.IndexFunc(p.running, func(r *runningStep) bool { return r.Step.ID == step.ID })
+	i := slices.IndexFunc(p.running, func(r *runningStep) bool {
+		return r.Step.ID == step.ID && r.Context == event.Context
+	})
 	switch {
 	case step.State == plan.Running && i >= 0:
 		p.running[i].Event = event
@@ -75,7 +80,7 @@ func (p *progress) update(event lifecycle.Event) {
 	case i >= 0:
 		took := time.Since(p.running[i].since)
 		p.running = slices.Delete(p.running, i, i+1)
-		p.done = p.done + 1
+		p.done++
 		p.finished(step, label, took)
 	}
 }

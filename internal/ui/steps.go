@@ -53,7 +53,9 @@ func (s *Screen) showComponents(all []plan.Step) {
 			if s.Verbose {
 				s.line("       ", s.dim, steps.Describe(step))
 			}
-			s.showChanges(step.Changes)
+			if !s.foldsDiffs {
+				s.showChanges(step.Changes)
+			}
 		}
 	}
 }

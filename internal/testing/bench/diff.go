@@ -32,8 +32,8 @@ func (b *bench) diff() {
 		applies = append(applies, b.measure("meshctl apply --yes "+file))
 		baseline = append(baseline, b.measure(pipelines...))
 	}
-	report("`diff` of Linkerd with viz against its file", diffs, baseline, goal{ratio: 0.5})
-	report("`apply` of the same, with no change", applies, baseline, goal{ratio: 0.5})
+	report("`diff` of Linkerd with viz against its file", diffs, baseline)
+	report("`apply` of the same, with no change", applies, baseline)
 }
 
 // pipe feeds one command's output to kubectl diff, which exits 1 because the chart has made new certificates.

@@ -13,7 +13,7 @@ import (
 func main() {
 	runs := flag.Int("runs", 3, "how often to run each side")
 	only := flag.String("only", "",
-		"a pattern for the suites to run: uninstall, deploy, repair, diff, scale, releases, undo")
+		"a pattern for the suites to run: uninstall, deploy, repair, diff, scale, releases, undo, fleet")
 	flag.Parse()
 	chosen := regexp.MustCompile(*only)
 	fmt.Println(heading)
@@ -23,6 +23,7 @@ func main() {
 	}{
 		{"uninstall", (*bench).uninstall}, {"deploy", (*bench).deploy}, {"repair", (*bench).repair},
 		{"diff", (*bench).diff}, {"scale", (*bench).scale}, {"releases", (*bench).releases}, {"undo", (*bench).undo},
+		{"fleet", (*bench).fleet},
 	} {
 		if chosen.MatchString(suite.name) {
 			stage.Play(func(s *stage.Stage) {

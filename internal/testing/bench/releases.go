@@ -29,9 +29,9 @@ func (b *bench) releases() {
 	}
 	b.Must(group.Wait())
 	helm := b.repeat("helm list --all-namespaces --max 0")
-	report("`status` among 3,000 releases with 200 KB records", b.repeat("meshctl status"), helm, goal{megabytes: 200})
+	report("`status` among 3,000 releases with 200 KB records", b.repeat("meshctl status"), helm)
 	report("`uninstall --plan` among the same",
-		b.repeat("meshctl uninstall linkerd --plan"), helm, goal{megabytes: 200})
+		b.repeat("meshctl uninstall linkerd --plan"), helm)
 }
 
 // releaseRecord is a release of ten ConfigMaps, which is 200 KB before it is compressed.

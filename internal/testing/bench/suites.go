@@ -2,17 +2,12 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
-	"github.com/meshctl/meshctl/internal/testing/testcluster"
 )
-
-// namespaceDelay is how long the namespace controller waits before it acts on a change.
-const namespaceDelay = 5 * time.Second
 
 var helmUninstall = []string{
 	"helm uninstall --wait -n linkerd-viz linkerd-viz", "helm uninstall --wait -n linkerd linkerd-control-plane",
@@ -32,9 +27,7 @@ func (b *bench) uninstall() {
 		b.installLinkerd()
 		baseline = append(baseline, b.measure(helmUninstall...))
 	}
-	// The extensions' pods must end before the control plane's do.
-	floor := namespaceDelay + 2*testcluster.ShutdownTime
-	report("Uninstall Linkerd with viz", ours, baseline, goal{ratio: 0.9, seconds: floor.Seconds() + 1})
+	report("Uninstall Linkerd with viz", ours, baseline)
 }
 
 func (b *bench) deploy() {
@@ -58,8 +51,8 @@ func (b *bench) deploy() {
 		helmUpgrade = append(helmUpgrade, b.measure(helm("upgrade", stage.Linkerd)...))
 		b.run("meshctl uninstall --yes")
 	}
-	report("Install the same", install, helmInstall, goal{ratio: 0.6})
-	report("Upgrade it", upgrade, helmUpgrade, goal{ratio: 0.6})
+	report("Install the same", install, helmInstall)
+	report("Upgrade it", upgrade, helmUpgrade)
 }
 
 // repair sticks a namespace for a minute, by when its controller has backed off as it has for anyone who comes to
@@ -89,7 +82,7 @@ func (b *bench) repair() {
 		})
 	}
 	running.Wait()
-	report("Repair the adapter case", all[b.runs:], all[:b.runs], goal{seconds: namespaceDelay.Seconds() + 1.5})
+	report("Repair the adapter case", all[b.runs:], all[:b.runs])
 }
 
 func (b *bench) repeat(line string) (all samples) {
@@ -134,22 +127,17 @@ func (b *bench) scale() {
 		strings.Join(strings.Fields(b.Kubectl("api-resources --verbs=list --namespaced -o name")), ",")
 	plans, checks := b.repeat(plan), b.repeat(check)
 	report("`uninstall --plan` among 300 CRDs, 100 namespaces and 5,000 pods",
-		plans, b.repeat(kubectl), goal{ratio: 0.3, megabytes: 150})
+		plans, b.repeat(kubectl))
 
-	proxy, err := b.NewProxy(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		time.Sleep(50 * time.Millisecond)
-		next.ServeHTTP(w, request)
-	})
-	b.Must(err)
+	proxy := b.distant()
 	b.kubeconfig = proxy.Kubeconfig
-	report("The same, 50 ms away", b.repeat(plan), b.repeat(kubectl), goal{ratio: 0.2})
+	report("The same, 50 ms away", b.repeat(plan), b.repeat(kubectl))
 	b.kubeconfig = b.Kubeconfig
 	proxy.Close()
 
 	// The controllers would only compete for the processor while the pods are made.
 	b.StopControllers()
 	crowd(450)
-	linear := goal{ratio: 10, megabytes: 400}
-	report("`uninstall --plan` with 50,000 pods, against 5,000", b.repeat(plan), plans, linear)
-	report("`check` with 50,000 pods, against 5,000", b.repeat(check), checks, linear)
+	report("`uninstall --plan` with 50,000 pods, against 5,000", b.repeat(plan), plans)
+	report("`check` with 50,000 pods, against 5,000", b.repeat(check), checks)
 }

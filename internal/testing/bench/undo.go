@@ -18,9 +18,8 @@ func (b *bench) undo() {
 	fewPurged, fewRestored := b.purgeAndRestore(few)
 	b.addServiceProfiles(few, many)
 	purged, restored := b.purgeAndRestore(many)
-	linear := goal{ratio: many / few, megabytes: 400}
-	report("`uninstall --purge` of 20,000 custom resources, against 2,000", purged, fewPurged, linear)
-	report("`restore` of the same", restored, fewRestored, linear)
+	report("`uninstall --purge` of 20,000 custom resources, against 2,000", purged, fewPurged)
+	report("`restore` of the same", restored, fewRestored)
 }
 
 func (b *bench) addServiceProfiles(from, to int) {

@@ -54,7 +54,8 @@ func (s *scene) start(line string, more ...string) *running {
 	if slices.Contains(more, "json") && !strings.Contains(line, "--timeout") {
 		more = append(more, "--timeout=90s")
 	}
-	r := &running{Cmd: exec.Command(binary, append(strings.Fields(line), more...)...), scene: s}
+	words := slices.Concat(s.launcher, []string{binary}, strings.Fields(line), more)
+	r := &running{Cmd: exec.Command(words[0], words[1:]...), scene: s}
 	r.Env = slices.Concat(s.Environment(s.Kubeconfig), []string{"XDG_STATE_HOME=" + s.backups}, s.env)
 	r.Stdout, r.Stderr = &r.stdout, &r.stderr
 	r.audited = s.MarkAudit()
@@ -127,6 +128,9 @@ func (res *result) String() string {
 			continue
 		}
 		fmt.Fprintf(&text, "%s %s %s: %s | %s\n", f.Severity, f.Code, f.Object, f.Message, f.Remedy)
+	}
+	for _, one := range res.Clusters {
+		fmt.Fprintf(&text, "── %s\n%s", one.Context, &result{Report: *one})
 	}
 	return fmt.Sprintf("%s%s\nnotes: %q\nerror: %s\n%s",
 		text.String(), res.Status, res.Notes, res.Error, res.stderr[max(0, len(res.stderr)-800):])

@@ -27,6 +27,8 @@ type scene struct {
 	// env is added to meshctl's environment.
 	env     []string
 	backups string
+	// launcher, if set, is the command that starts meshctl.
+	launcher []string
 	// before is what the cluster should equal once everything is removed.
 	before map[string]string
 }

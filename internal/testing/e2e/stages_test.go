@@ -65,7 +65,7 @@ func (twoStages) Next(_ context.Context, now *run.Situation) (*run.Stage, error)
 
 func deleting(objects []*model.Object) *plan.Plan {
 	targets := model.Targets(objects)
-	p := &plan.Plan{Title: "Two stages", Backup: targets, Stakes: targets} //nolint:staticcheck // It is no planner's.
+	p := &plan.Plan{Title: "Two stages", Backup: targets, Stakes: targets}
 	for _, o := range objects {
 		p.Steps = append(p.Steps, plan.Step{ID: o.Name, Action: plan.Delete, Object: o.Ref, UID: o.UID})
 	}
@@ -90,7 +90,7 @@ func runTwoStages() error {
 				_ = os.WriteFile(filepath.Join(os.Getenv("HOME"), "waiting"), nil, 0o600)
 			}
 		},
-	}, "")
+	}, "", store.Keys{})
 	result, err := engine.Run(context.Background(), twoStages{}, nil)
 	return errors.Join(err, json.NewEncoder(os.Stdout).Encode(result))
 }
@@ -196,11 +196,13 @@ func TestStoresKeepTheirContract(t *testing.T) {
 			t.Errorf("%T: a missing document gives %v", place, err)
 		}
 		s.Must(place.Write(ctx, a, []byte("old")))
-		s.Must(place.Write(ctx, a, []byte("1")))
-		s.Must(place.Append(ctx, a, []byte("2"), true))
-		s.Must(place.Append(ctx, b, []byte("3"), false))
-		listed, err := place.List(ctx, prefix, 9)
-		if err != nil || len(listed) != 2 || string(listed[0].Data) != "12" || listed[1].Name != b {
+		s.Must(place.Write(ctx, a, []byte("12")))
+		s.Must(place.Write(ctx, b, []byte("3")))
+		if data, err := place.Read(ctx, a, 9); err != nil || string(data) != "12" {
+			t.Errorf("%T: read %q, %v", place, data, err)
+		}
+		listed, err := place.List(ctx, prefix)
+		if err != nil || len(listed) != 2 || listed[0].Name != a || listed[1].Name != b {
 			t.Errorf("%T: listed %+v, %v", place, listed, err)
 		}
 		if _, err := place.Read(ctx, a, 1); err == nil || errors.Is(err, fs.ErrNotExist) {

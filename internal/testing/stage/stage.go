@@ -32,10 +32,13 @@ func (s *Stage) Must(err error) {
 
 // Environment is that of a program run against the cluster, cut off from the user's own configuration.
 func (s *Stage) Environment(kubeconfig string) []string {
-	return []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir, "TMPDIR=" + s.Dir, "PATH=" + os.Getenv("PATH")}
+	return []string{
+		"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir, "TMPDIR=" + s.Dir, "PATH=" + os.Getenv("PATH"),
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
 }
 
-// Try runs helm, helm4 or kubectl as the staff. Leading arguments of the form NAME=VALUE go into the environment.
+// Try runs a tool such as helm as the staff. Leading arguments of the form NAME=VALUE go into the environment.
 func (s *Stage) Try(stdin, tool string, args ...string) (string, error) {
 	path, err := testcluster.Tool(tool)
 	s.Must(err)

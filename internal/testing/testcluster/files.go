@@ -71,3 +71,17 @@ func (c *Cluster) writeKubeconfig(path, server, token string) error {
 		Contexts:  map[string]*clientcmdapi.Context{ContextName: {Cluster: ContextName, AuthInfo: ContextName}},
 	}, path)
 }
+
+// JoinKubeconfigs writes one kubeconfig from those of several clusters, which are given by the contexts' new names.
+func JoinKubeconfigs(path string, kubeconfigs map[string]string) error {
+	joined := clientcmdapi.NewConfig()
+	for name, file := range kubeconfigs {
+		one, err := clientcmd.LoadFromFile(file)
+		if err != nil {
+			return err
+		}
+		joined.Clusters[name], joined.AuthInfos[name] = one.Clusters[ContextName], one.AuthInfos[ContextName]
+		joined.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	}
+	return clientcmd.WriteToFile(*joined, path)
+}

@@ -1,0 +1,171 @@
+package rotation
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/model"
+)
+
+// Peer is what a job remembers of another cluster, so that a rerun on any machine treats it as the first run would.
+type Peer struct {
+	// Old is a hash of the certificates that it was to replace.
+	Old string `json:"old"`
+	// Next holds the shared new anchor, and an issuer for the peer. Without it, a rerun would need the anchor's key.
+	Next identity.Pair `json:"next,omitzero"`
+}
+
+// Member is one cluster, as a first look shows it.
+type Member struct {
+	ID, Name string
+	Profile  *model.Profile
+	What     string
+	Live     Live
+	// Job has no format version if none is under way.
+	Job Job
+	// Generates is set if the request leaves a new anchor to meshctl.
+	Generates bool
+	Now       time.Time
+}
+
+func (m Member) begun() bool { return m.Job.FormatVersion != 0 }
+
+func (m Member) old() identity.Pair {
+	if m.begun() {
+		return m.Job.Old
+	}
+	return m.Live.Pair
+}
+
+func (m Member) hashOfOld() string {
+	text := m.old().Issuer
+	if m.What == Anchor {
+		text = m.old().Anchor
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(identity.Encode(identity.Parse(text)...))))
+}
+
+// Share is what the others mean for one cluster.
+type Share struct {
+	// Next, unless empty, stands in for given files. Generated is its anchor with the key, if this run made that.
+	Next      identity.Pair
+	Generated *identity.Pair
+	Peers     map[string]Peer
+	// InStep counts the other clusters that have an anchor in common with it.
+	InStep int
+	// Finished is set if it ended its part of the job that the others are still ending.
+	Finished bool
+	Obstacle error
+}
+
+// Fleet lets the rotations of several clusters agree. Its methods may be called concurrently.
+type Fleet struct {
+	mu      sync.Mutex
+	members map[string]Member
+	shares  map[string]Share
+}
+
+// Consult notes a member until the fleet is settled, and from then on returns its share.
+func (f *Fleet) Consult(m Member) (share Share, settled bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.members == nil {
+		f.members = map[string]Member{}
+	}
+	f.members[m.ID] = m
+	share, settled = f.shares[m.ID]
+	return share, settled
+}
+
+// Settle gives the clusters that have an anchor in common the same new one, and each an issuer of its own.
+func (f *Fleet) Settle() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	members := slices.SortedFunc(maps.Values(f.members), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	remembered, ending := map[string]Peer{}, true
+	for _, m := range members {
+		if !m.begun() || m.Job.Back || m.Job.What != m.What {
+			continue
+		}
+		ending = ending && m.Job.Written && m.Job.Advanced().Stage == ""
+		for id, peer := range m.Job.Peers {
+			remembered[id] = Peer{Old: peer.Old, Next: cmp.Or(remembered[id].Next, peer.Next)}
+		}
+	}
+	f.shares = map[string]Share{}
+	for _, group := range groupByAnchor(members) {
+		shares, err := shareOut(group, remembered, ending)
+		if err != nil {
+			return err
+		}
+		peers := map[string]Peer{}
+		for _, m := range members {
+			peers[m.ID] = Peer{Old: cmp.Or(remembered[m.ID].Old, m.hashOfOld()), Next: shares[m.ID].Next}
+		}
+		for id, share := range shares {
+			share.Peers = peers
+			f.shares[id] = share
+		}
+	}
+	return nil
+}
+
+func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[string]Share, error) {
+	shares := map[string]Share{}
+	var anchor *identity.Pair
+	ahead := slices.IndexFunc(group, Member.begun)
+	for _, m := range group {
+		share, owned := Share{InStep: len(group) - 1}, m.Live.AnchorOwner+m.Live.IssuerOwner != ""
+		switch peer, known := remembered[m.ID]; {
+		case m.begun():
+		case known && ending && peer.Old != m.hashOfOld() && (m.What == Anchor || !owned):
+			share.Finished = true
+		case !m.Generates || owned:
+		case peer.Next != identity.Pair{}:
+			share.Next = peer.Next
+		case ahead >= 0:
+			share.Obstacle = invalid(m.Live, "Cluster "+group[ahead].Name+" has the same trust anchor, and has begun a "+
+				"rotation without this one.", "Give its new anchor with --anchor-cert and --anchor-key. A generated one "+
+				"is saved beside its backup.")
+		default:
+			var err error
+			anchorName, issuerName := names(m.Profile)
+			if anchor == nil {
+				if anchor, err = identity.NewAnchor(anchorName, m.Now); err != nil {
+					return nil, err
+				}
+			}
+			share.Next, share.Generated = *anchor, anchor
+			if err := share.Next.Delegate(issuerName, m.Now, max(m.Profile.Rotation.IssuerYears, 1)); err != nil {
+				return nil, err
+			}
+			share.Next.AnchorKey = ""
+		}
+		shares[m.ID] = share
+	}
+	return shares, nil
+}
+
+// groupByAnchor puts clusters together that trust a common anchor, or are joined by others that do.
+func groupByAnchor(members []Member) (groups [][]Member) {
+	for _, m := range members {
+		anchors, joined := identity.Parse(m.old().Anchor), []Member{m}
+		groups = slices.DeleteFunc(groups, func(group []Member) bool {
+			related := slices.ContainsFunc(group, func(other Member) bool {
+				return len(without(anchors, identity.Parse(other.old().Anchor))) < len(anchors)
+			})
+			if related {
+				joined = append(joined, group...)
+			}
+			return related
+		})
+		groups = append(groups, joined)
+	}
+	return groups
+}
