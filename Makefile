@@ -16,7 +16,7 @@ export MESHCTL_TEST_BIN
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel 6 -timeout 60m
 
-.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo bench dist
+.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo playground reference bench dist test-dist
 
 build:
 	go build -o meshctl .
@@ -74,12 +74,25 @@ api-release: api
 demo: build $(CLUSTER_TOOLS)
 	go run ./internal/testing/demo $(CURDIR)/meshctl
 
+playground: build $(CLUSTER_TOOLS)
+	@go run ./internal/testing/playground $(CURDIR)/.playground $(CURDIR)
+
+reference:
+	go test ./internal/cli -run TestReferenceIsCurrent -update
+
 bench: build $(CLUSTER_TOOLS)
 	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" go run ./internal/testing/bench $(BENCHFLAGS) $(CURDIR)/meshctl
 
-dist: $(TOOLS)/goreleaser@2.11.2
+dist: $(TOOLS)/goreleaser@2.11.2 $(TOOLS)/syft@1.44.0
 	$</bin/goreleaser check
-	$</bin/goreleaser release --snapshot --clean $(DISTFLAGS)
+	PATH="$(word 2,$^)/bin:$$PATH" $</bin/goreleaser release --snapshot --clean $(DISTFLAGS)
+	go run ./internal/release/image dist/meshctl_image.oci.tar $(foreach arch,amd64 arm64,$(arch)="$$(echo dist/meshctl_linux_$(arch)*/meshctl)")
+	cd dist && shasum -a 256 meshctl_image.oci.tar >> checksums.txt
+
+# Run this after make dist.
+test-dist: $(TEST_TOOLS)
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && tar xzf dist/meshctl_*_$$(go env GOOS)_$$(go env GOARCH).tar.gz -C "$$folder" && \
+		MESHCTL_TEST_PROGRAM="$$folder/meshctl" $(GO_TEST) -run 'TestTranscripts|TestManual|TestCompletion' ./internal/testing/e2e
 
 $(TOOLS)/bin-$(K8S)/.complete: $(TOOLS)/kubernetes-server@$(kubernetes_$(K8S)) $(TOOLS)/kubernetes-client@1.34.3 $(TOOLS)/kubernetes-helm@3.19.0 $(TOOLS)/kubernetes-helm@4.2.0
 	mkdir -p $(@D)

@@ -26,6 +26,7 @@ rules:
       - autoscaling
       - batch
       - coordination.k8s.io
+      - discovery.k8s.io
       - networking.k8s.io
       - policy
       - rbac.authorization.k8s.io

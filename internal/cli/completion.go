@@ -56,6 +56,10 @@ func (s *session) valueWords(f flag) []string {
 	switch f.name {
 	case "allow":
 		return s.codes()
+	case "from", "to":
+		if strings.Contains(f.usage, "MESH") {
+			return s.argumentWords(command{argsUsage: "MESH"})
+		}
 	case "with":
 		profiles, _ := mesh.Profiles(nil)
 		var names []string

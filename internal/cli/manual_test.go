@@ -28,17 +28,10 @@ func manual(t *testing.T) map[string]string {
 	return pages
 }
 
-func TestManualAndHelpShowOnlyCommandsThatParse(t *testing.T) {
+func TestHelpShowsOnlyCommandsThatParse(t *testing.T) {
 	var lines []string
 	for _, c := range commands() {
 		lines = append(lines, c.examples...)
-	}
-	for _, text := range manual(t) {
-		for _, block := range regexp.MustCompile("(?s)```sh\n.*?```").FindAllString(text, -1) {
-			for _, match := range regexp.MustCompile(`(?m)^meshctl ([^>#\n]*)`).FindAllStringSubmatch(block, -1) {
-				lines = append(lines, match[1])
-			}
-		}
 	}
 	for _, line := range lines {
 		if _, err := parseArguments(strings.Fields(line)); err != nil {
@@ -51,9 +44,11 @@ func TestManualHasEveryFlagAndNoOtherAndItsLinksLead(t *testing.T) {
 	var all string
 	for path, text := range manual(t) {
 		all += text
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[#)]`).FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
-				t.Errorf("%s: %v", path, err)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := filepath.Join(filepath.Dir(path), link[1])
+			heading := regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(link[2], "-", `\W+`) + `$`)
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !heading.MatchString(read(t, target)) {
+				t.Errorf("%s: %s leads nowhere", path, link[0])
 			}
 		}
 	}

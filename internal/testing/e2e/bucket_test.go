@@ -39,7 +39,7 @@ func (s *scene) startBucket() *bucket {
 	s.Must(os.Mkdir(b.folder, 0o700))
 	path, err := testcluster.Tool("rclone")
 	s.Must(err)
-	server := exec.CommandContext(s.t.Context(), path, "serve", "s3", root, "--addr=127.0.0.1:0", "--auth-key=id,secret")
+	server := exec.CommandContext(s.t.Context(), path, "serve", "s3", root, "--addr=127.0.0.1:0", "--auth-key=test-account,test-password")
 	server.Env = []string{"HOME=" + s.t.TempDir()}
 	log, err := server.StderrPipe()
 	s.Must(err)
@@ -59,7 +59,7 @@ func (s *scene) startBucket() *bucket {
 	}))
 	s.t.Cleanup(proxy.Close)
 	b.env = []string{
-		"AWS_ENDPOINT_URL=" + proxy.URL, "AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=secret", "AWS_MAX_ATTEMPTS=1",
+		"AWS_ENDPOINT_URL=" + proxy.URL, "AWS_ACCESS_KEY_ID=test-account", "AWS_SECRET_ACCESS_KEY=test-password", "AWS_MAX_ATTEMPTS=1",
 	}
 	s.env = append(s.env, b.env...)
 	return b
@@ -138,8 +138,9 @@ func TestEncryptedFilesOpenOnlyWholeAndWithTheirKey(t *testing.T) {
 	wrong, _ := s.ageKey()
 	sealing, saved := " --encrypt-to "+recipient+" --encrypt-to "+spareRecipient, filepath.Join(t.TempDir(), "plan")
 
-	secret := strings.TrimSpace(s.Run("", "age-keygen"))
-	secret = secret[strings.Index(secret, "AGE-SECRET"):]
+	text, err := os.ReadFile(key)
+	s.Must(err)
+	secret := regexp.MustCompile(`AGE-SECRET\S+`).FindString(string(text))
 	expectLacks(t, s.text(badUsage, "cleanup --encrypt-to "+secret)+s.text(badUsage, "cleanup --decrypt-with "+secret), secret)
 
 	s.meshctl(done, "install linkerd --plan --out "+saved+sealing+s.from(stage.Linkerd))

@@ -44,8 +44,11 @@ func runTests(m *testing.M) (int, error) {
 	defer func() { _ = os.RemoveAll(folder) }()
 	binary = filepath.Join(folder, "meshctl")
 	samples = filepath.Join(folder, "charts")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root()).
-		CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, stage.Root())
+	if released := os.Getenv("MESHCTL_TEST_PROGRAM"); released != "" {
+		build = exec.Command("cp", released, binary)
+	}
+	if out, err := build.CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build: %w\n%s", err, out)
 	}
 	if charts, err = stage.Charts(samples); err != nil {

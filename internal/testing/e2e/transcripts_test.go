@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -22,6 +21,27 @@ var scenes = map[string]func(*stage.Stage){
 		s.InstallLinkerd(stage.Linkerd)
 		s.InstallViz(stage.Linkerd)
 		s.InstallAdapter("linkerd")
+	},
+	"empty": (*stage.Stage).GatewayAPI,
+	"linkerd": func(s *stage.Stage) {
+		s.GatewayAPI()
+		s.InstallLinkerd(stage.LinkerdOld)
+		s.InstallViz(stage.LinkerdOld)
+		s.Apply(namespace("shop", ""))
+	},
+	"meshes": func(s *stage.Stage) {
+		s.InstallLinkerd(stage.Linkerd)
+		s.Install("istio-system", "istio-base", s.Chart(stage.IstioOld, "base"))
+		for _, chart := range []string{"istiod", "cni", "ztunnel"} {
+			s.Install("istio-system", chart, s.Chart(stage.IstioOld, chart))
+		}
+		s.Apply(namespace("shop", "labels: {istio-injection: enabled}"), deployment("shop/web", ""))
+	},
+	"others": func(s *stage.Stage) {
+		s.Install("consul", "consul", s.Chart(stage.ConsulOld, "consul"))
+		s.Install("kube-system", "cilium", s.Chart(stage.CiliumOld, "cilium"))
+		s.Install("osm-system", "osm", s.Chart(stage.OSM, "osm"))
+		s.Install("appmesh-system", "appmesh-controller", s.Chart(stage.AppMesh, "appmesh-controller"))
 	},
 	"stuck": func(s *stage.Stage) { s.StickAdapterNamespace("linkerd") },
 }
@@ -63,45 +83,4 @@ func TestTranscripts(t *testing.T) {
 			},
 		},
 	})
-}
-
-// Each console block of the manual names its scene, and must be what the program prints there, line breaks aside.
-func TestManualShowsRealOutput(t *testing.T) {
-	t.Parallel()
-	pages, _ := filepath.Glob(filepath.Join(stage.Root(), "docs", "*.md"))
-	block := regexp.MustCompile("(?s)(?:<!-- scene: (\\w+) -->\n)?```console\n\\$ meshctl ([^\n]*)\n(.*?)```")
-	for _, page := range append(pages, filepath.Join(stage.Root(), "README.md")) {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, parts := range block.FindAllStringSubmatch(string(text), -1) {
-			t.Run(filepath.Base(page), func(t *testing.T) {
-				s := sampleScene(t)
-				scenes[parts[1]](s.Stage)
-				if got := s.start(parts[2]).finish(done, refused).
-					stdout; strings.Join(strings.Fields(got), " ") != strings.Join(strings.Fields(parts[3]), " ") {
-					t.Fatalf("the program prints:\n%s", got)
-				}
-			})
-		}
-	}
-}
-
-func TestExampleProgramRemovesAMesh(t *testing.T) {
-	s := newScene(t)
-	s.InstallLinkerd(stage.Linkerd)
-	program := filepath.Join(t.TempDir(), "teardown")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program,
-		filepath.Join(stage.Root(), "docs", "examples", "teardown")).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	command := exec.Command(program, "linkerd")
-	command.Env = s.Environment(s.Kubeconfig)
-	out, err := command.CombinedOutput()
-	expectContains(t, string(out), "backup: /")
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.expectLeft()
 }

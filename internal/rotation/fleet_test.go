@@ -1,0 +1,60 @@
+package rotation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
+)
+
+func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
+	now := time.Now()
+	generate := func() identity.Pair {
+		pair, err := identity.Generate("root", "issuer", now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return *pair
+	}
+	member := func(id string, pair identity.Pair) Member {
+		return Member{ID: id, Name: id, Profile: sketch.Profile(t, "linkerd"), What: Anchor, Live: Live{Pair: pair}, Generates: true, Now: now}
+	}
+	settle := func(members ...Member) (shares []Share) {
+		var f Fleet
+		for _, m := range members {
+			f.Consult(m)
+		}
+		if err := f.Settle(); err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range members {
+			share, _ := f.Consult(m)
+			shares = append(shares, share)
+		}
+		return shares
+	}
+	common := generate()
+	a, b, alone := member("a", common), member("b", common), member("c", generate())
+	first := settle(a, b, alone)
+	if first[0].Next.Anchor != first[1].Next.Anchor || first[0].Next.Issuer == first[1].Next.Issuer ||
+		first[2].Next.Anchor == first[0].Next.Anchor || first[0].InStep != 1 || first[2].InStep != 0 {
+		t.Error("a and b should share an anchor but no issuer, and c neither")
+	}
+	if first[0].Peers["b"].Next.AnchorKey != "" {
+		t.Error("the anchor's key would enter the cluster")
+	}
+
+	a.Job = Job{FormatVersion: FormatVersion, What: Anchor, Old: common, New: first[0].Next, Stage: TrustBoth}
+	if settle(a, b)[1].Obstacle == nil {
+		t.Error("b may not get an anchor of its own once a has begun without it")
+	}
+	a.Job.Peers = first[0].Peers
+	if settle(a, b)[1].Next != first[1].Next {
+		t.Error("a rerun should give b what the first run meant for it")
+	}
+	a.Job.Stage, a.Job.Written, b.Live.Pair = DropOld, true, first[1].Next
+	if !settle(a, b)[1].Finished {
+		t.Error("b has ended its part, and should not rotate again")
+	}
+}
