@@ -14,7 +14,8 @@ endif
 export MESHCTL_TEST_BIN
 
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
-GO_TEST := go test -count=1 -parallel 6 -timeout 60m
+# make lint runs all of go vet.
+GO_TEST := go test -vet=off -count=1 -parallel 6 -timeout 60m
 
 .PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo playground reference bench dist test-dist
 
@@ -30,7 +31,7 @@ test-unit:
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
 PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation self settings undo verify)
 coverage:
-	@go test -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
+	@go test -vet=off -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 
 test-upstream: $(TEST_TOOLS)
 	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }

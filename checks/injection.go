@@ -55,6 +55,16 @@ func probeFor(
 	return model.Probe{}, cleanup.Interceptor{}, false
 }
 
+// handedOver reports whether another revision serves the pods of a control plane that has none.
+func handedOver(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) bool {
+	rules := m.Profile.Revisions
+	return rules != nil && plane.Revision == rules.Default &&
+		slices.ContainsFunc(m.Injectors(inv), func(i cleanup.Interceptor) bool {
+			other := m.PlaneBehind(inv, i)
+			return i.Configuration.Labels[rules.TagLabel] == rules.Default && other != nil && other != plane
+		})
+}
+
 // Injection reports whether each control plane was proved to inject, with a note for each proof.
 func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings, notes []string) {
 	if m.Profile.Injection.Webhooks == "" {
@@ -63,7 +73,9 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 	for _, plane := range m.ControlPlanes() {
 		p, injector, probed := probeFor(inv, m, plane, model.ProbeInjection)
 		f := model.Finding{Code: model.Unverified, Severity: model.Info, Object: model.NamespaceRef(plane.Namespace)}
-		if !probed {
+		if !probed && handedOver(inv, m, plane) {
+			continue
+		} else if !probed {
 			f.Message = "Injection by " + plane.Name + " is unverified: no namespace lets a pod ask for its proxy."
 			f = f.Advised("Opt a namespace in, then run:", "meshctl", "check", m.Profile.Name)
 			if _, unread := inv.Unread(model.TypeMutatingWebhooks, ""); !unread && len(m.Injectors(inv)) == 0 &&
@@ -89,7 +101,7 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 			}
 		case injected > 0:
 			notes = append(notes,
-				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. Replicas are only sampled.",
+				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy.",
 					plane.Name, injected, p.Count, p.Object.Namespace))
 			continue
 		case injector.Webhook.Backend == nil &&

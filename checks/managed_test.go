@@ -64,3 +64,9 @@ func TestOperated(t *testing.T) {
 			})),
 	}.CheckFindings(t, "kuma", onRemoval(t, "kuma", "", purge, Operated))
 }
+
+func TestEndedMeshIsNotDeployed(t *testing.T) {
+	for mesh, want := range map[string]string{"osm": "blocker retired", "appmesh": "blocker retired", "consul": ""} {
+		sketch.ExpectFindings(t, EndOfLife(sketch.Profile(t, mesh)), want)
+	}
+}

@@ -68,7 +68,8 @@ func lossFinding(c *cleanup.Changeset, loss model.Loss, changes []string) model.
 		f.Message = fmt.Sprintf("%s has settings that the release's values do not give it, as after a post-renderer "+
 			"or with an edited chart: %s.", loss.Object, list)
 	}
-	f = f.Advised(fmt.Sprintf("To keep a setting, give it as a value of component %s.", c.Component.Name))
+	f = f.Advised(fmt.Sprintf("To keep a setting, find its value in chart %s, and give that with "+
+		"--set %s:KEY=VALUE or in your installation file.", c.Component.Chart, c.Component.Name))
 	return offer(f, model.Allow(f.Code, "back up the objects and overwrite these fields"))
 }
 

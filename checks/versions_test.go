@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -52,5 +53,11 @@ func TestMajorVersionIsCrossedAsTheProfileSays(t *testing.T) {
 			!strings.Contains(f[0].Remedy, test[2]) {
 			t.Errorf("%s to %s: %+v", test[0], test[1], f)
 		}
+	}
+}
+
+func TestRoutineCrossingNeedsNoManualSteps(t *testing.T) {
+	for from, want := range map[string]string{"1.22.7": "", "1.20.1": "blocker version-skip"} {
+		sketch.ExpectFindings(t, VersionStep(sketch.Profile(t, "consul"), model.Ref{}, from, "2.0.3", 2), want)
 	}
 }

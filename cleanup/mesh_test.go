@@ -84,3 +84,21 @@ func TestFindMesh(t *testing.T) {
 			"ConfigMap default/istio-ca-root-cert"),
 	}.Check(t, "istio", describeMesh(t, "istio"))
 }
+
+func TestContainerNamedEnvoyNeedsASecondSign(t *testing.T) {
+	pod := func(metadata, container string) sketch.Change {
+		return sketch.Add("v1", "Pod", "default/p", "metadata: {"+metadata+"}, spec: {containers: [{name: envoy, "+container+"}]}")
+	}
+	sketch.Table{
+		"anybody's":  sketch.Gives("", pod("", "")),
+		"OSM's":      sketch.Gives("osm & no appmesh", pod("labels: {osm-proxy-uuid: x}", "")),
+		"App Mesh's": sketch.Gives("appmesh & no osm", pod("", "env: [{name: APPMESH_RESOURCE_ARN, value: x}]")),
+	}.Check(t, "empty", func(s *model.Snapshot) (meshes string) {
+		for _, name := range []string{"osm", "appmesh"} {
+			if inv, m := meshIn(t, s, name); m.Meshed(inv.OfType(model.TypePod)[0]) {
+				meshes += name
+			}
+		}
+		return meshes
+	})
+}

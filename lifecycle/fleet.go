@@ -111,6 +111,9 @@ func fleetReport(command string, outcome fleet.Outcome, ready map[string]*Report
 		whole.Status, whole.Refusal = run.Blocked, outcome.Refusal
 	} else if len(failed) > 0 {
 		whole.Refusal = fmt.Sprintf("%d of %s failed: %s", len(failed), count, prose.Some(failed, 10))
+		if outcome.Withheld {
+			whole.Refusal += ". Nothing was changed on any cluster; mend that, or name only the others"
+		}
 	}
 	report, err := finish(command, count, whole, cmp.Or(err, fleetError(outcome.Clusters, whole.Refusal)))
 	report.Clusters = rows

@@ -47,7 +47,7 @@ func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
 // Export describes an installed mesh, in the report's Document. If the file has a path, it is saved there instead.
 func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
 	if r.fleet != nil && file.Path != "" {
-		return r.finish("export", &run.Result{}, input.Badf("--out saves the file of one cluster; name it with --context"))
+		return r.finish("export", &run.Result{}, input.Badf("--out is for one cluster; name it with --context"))
 	} else if r.fleet != nil {
 		return r.everywhere(ctx, "export", func(one *Runner) (*Report, error) { return one.Export(ctx, mesh, file) })
 	}

@@ -77,7 +77,8 @@ func (r *Runner) Apply(ctx context.Context, path string) (*Report, error) {
 		outcome, err := r.confirming("apply").Apply(ctx, saved)
 		return fleetReport("apply", outcome, nil, err)
 	case len(saved.Clusters) > 0:
-		return r.finish("apply", &run.Result{}, input.Badf("%s is a plan for a fleet, and not for one context", path))
+		return r.finish("apply", &run.Result{},
+			input.Badf("%s is a plan for a fleet; name its clusters with --contexts", path))
 	}
 	engine, profilesErr := r.engine.AsSaved(saved)
 	op, err := ops.Load(saved)

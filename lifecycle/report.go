@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -53,7 +54,10 @@ type Report struct {
 func newReport(command, cluster string, result *run.Result) *Report {
 	var stages []Stage
 	for _, stage := range result.Stages {
-		stages = append(stages, Stage(stage))
+		if stage.Restarts > 0 {
+			stage.Summary += "; restart " + prose.Count(stage.Restarts, "workload")
+		}
+		stages = append(stages, Stage{Name: stage.Name, State: stage.State, Summary: stage.Summary})
 	}
 	return &Report{
 		Stages: stages, APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status),

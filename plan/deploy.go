@@ -111,7 +111,7 @@ func (b Baseline) outdatedBy(r *model.Release) bool {
 // Refuse plans nothing, for a request that findings block before any chart is read. It is nil if they do not.
 func Refuse(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest, setting Setting) *Plan {
 	b := newBuilder(inv, setting, m.Profile.Name)
-	b.plan.Title = strings.TrimSpace("Change " + m.Profile.Name + " " + m.Version())
+	b.plan.Title = strings.TrimSpace("Make a change to " + m.Profile.Name + " " + m.Version())
 	b.report(checks.EndOfLife(m.Profile), managed(inv, m, req))
 	if !b.finish().Blocked() {
 		return nil

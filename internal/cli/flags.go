@@ -70,7 +70,7 @@ var changeFlags = []flag{
 	{name: "yes", aliases: []string{"y"}, usage: "do not ask for confirmation"},
 	{
 		name: "backup-dir", arity: single,
-		usage: "keep the backup in `DIR` or in s3://BUCKET/PREFIX (default ~/.local/state/meshctl/backups)",
+		usage: "keep the backup in `DIR` or in s3://BUCKET/PREFIX (default: meshctl/backups in your state folder)",
 	},
 	{name: "encrypt-to", arity: repeated, usage: "encrypt the backup or the saved plan to this age `RECIPIENT`"},
 	{name: "decrypt-with", arity: single, usage: "open an encrypted backup or plan with the age key in `FILE`"},

@@ -46,8 +46,10 @@ func (s *session) runner(ctx context.Context, options lifecycle.Options) (*lifec
 // contextsOfPlan returns none for a plan of one cluster, and leaves any fault of the file for the operation to report.
 func contextsOfPlan(ctx context.Context, name, keyFile string) (contexts []string) {
 	// A pipe can be read only once.
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return nil
+	for _, path := range []string{name, keyFile} {
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return nil
+		}
 	}
 	keys, _ := store.ReadKeys(nil, keyFile)
 	plans := store.Encrypted{Store: store.Anywhere{Buckets: store.NewBuckets()}, Keys: keys}

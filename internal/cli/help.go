@@ -59,6 +59,29 @@ func (s *session) overview() string {
 			fmt.Fprintf(&text, "  %-18s%s\n%22s{{.Name}} %s\n", c.name, c.summary, "$ ", c.examples[0])
 		}
 	}
-	return text.String() + "\nFlags for every command:\n{{range .VisibleFlags}}  {{.}}\n{{end}}" +
+	return text.String() + describeFlags("Flags for every command", globalFlags) +
 		"\nEach command has flags and examples of its own: {{.Name}} COMMAND --help\n"
+}
+
+// helpOf is the help for one command.
+func (s *session) helpOf(c command) string {
+	text := c.summary + ".\n\nUsage: " + strings.Join(strings.Fields(s.name+" "+c.name+" "+c.argsUsage), " ") +
+		" [flags]\n\nExamples:\n  " + s.name + " " + strings.Join(c.examples, "\n  "+s.name+" ") + "\n" +
+		describeFlags("Flags", c.flags)
+	shared := c.allFlags()[len(c.flags):]
+	if c.changes {
+		text += describeFlags("Flags for commands that change things", changeFlags)
+		shared = shared[len(changeFlags):]
+	}
+	return text + describeFlags("Flags for every command", shared)
+}
+
+func describeFlags(title string, flags []flag) (text string) {
+	for _, f := range flags {
+		text += "  " + describeFlag(f.forUrfave()) + "\n"
+	}
+	if text == "" {
+		return ""
+	}
+	return "\n" + title + ":\n" + text
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/lifecycle"
 )
 
@@ -36,7 +37,7 @@ func (s *session) firstGiven(flags []flag) string {
 func apply(s *session) (call, error) {
 	if path := s.Args().First(); !installation.Is(path) {
 		name := s.firstGiven(append([]flag{{name: "allow"}, {name: "profile"}, {name: "namespace"}}, applyFlags...))
-		if _, err := os.Stat(path); name != "" && !errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(path); name != "" && (store.IsURL(path) || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, fmt.Errorf("--%s belongs to the command that makes the plan; a saved plan is carried out as "+
 				"it is", name)
 		}

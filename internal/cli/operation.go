@@ -45,6 +45,7 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		if err != nil {
 			return err
 		}
+		defer screen.Looking()()
 		report, err := act(ctx, runner)
 		return s.finish(screen, report, err)
 	}

@@ -90,9 +90,8 @@ func (s *session) app() *cli.App {
 	for _, c := range commands() {
 		command := &cli.Command{
 			Name: c.name, Usage: c.summary, HideHelpCommand: true,
-			UsageText:    strings.Join(strings.Fields(s.name+" "+c.name+" "+c.argsUsage+" [flags]"), " "),
-			Description:  "Examples:\n  " + s.name + " " + strings.Join(c.examples, "\n  "+s.name+" "),
-			OnUsageError: func(_ *cli.Context, err error, _ bool) error { return err },
+			CustomHelpTemplate: s.helpOf(c),
+			OnUsageError:       func(_ *cli.Context, err error, _ bool) error { return err },
 			Action: func(context *cli.Context) error {
 				s.Context = context
 				return c.run(s)
@@ -118,7 +117,7 @@ func (s *session) refuseInput(err error) int {
 	} else if s.in.wants("markdown") {
 		_ = ui.WriteMarkdown(os.Stdout, failure, ui.Settings{})
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", prefix, ui.Harmless(err.Error()))
+	_ = ui.Say(os.Stderr, prefix+": "+err.Error())
 	if errors.Is(err, errNoCluster) {
 		return exitFailed
 	}
@@ -147,6 +146,8 @@ func explain(s *session) error {
 	entry, err := s.manual.Lookup(s.Args().First())
 	if err != nil {
 		return err
+	} else if !s.in.wants("json") && !s.in.wants("markdown") {
+		return ui.Explain(os.Stdout, entry)
 	}
 	return s.answer(string(entry.Code)+": "+entry.Title, "", entry.Text)
 }

@@ -22,6 +22,8 @@ type target struct {
 	profiles, locking []string
 	// inStep takes the place of connection for a staged job, which must keep to the whole fleet.
 	inStep []string
+	// charts are for the later stages of a canary.
+	charts []string
 }
 
 // target aims at one context of a fleet or, for "", at whatever the command line says.
@@ -45,6 +47,9 @@ func (s *session) target(context string) (t target) {
 		if add(&t.connection, "context", context); context == "" {
 			t.connection = t.inStep
 		}
+	}
+	if source := s.String("charts"); !strings.Contains(source, "@") {
+		add(&t.charts, "charts", source)
 	}
 	add(&t.profiles, "profile", s.StringSlice("profile")...)
 	add(&t.locking, "lock-namespace", s.String("lock-namespace"))
@@ -78,7 +83,7 @@ func (s *session) aimed(report *lifecycle.Report) *lifecycle.Report {
 }
 
 // flagsFor returns the flags that a program needs to reach the cluster for one of its commands.
-func (t target) flagsFor(program, verb string) []string {
+func (t target) flagsFor(program, verb string, canary bool) []string {
 	switch {
 	case program == "kubectl" || program == "flux":
 		return t.connection
@@ -86,7 +91,10 @@ func (t target) flagsFor(program, verb string) []string {
 		return nil
 	case slices.Contains([]string{"status", "check", "diff", "export", "history"}, verb):
 		return slices.Concat(t.connection, t.profiles)
-	case t.inStep != nil && slices.Contains([]string{"rotate", "migrate", "upgrade"}, verb):
+	case canary:
+		t.locking = slices.Concat(t.locking, t.charts)
+	}
+	if t.inStep != nil && (verb == "rotate" || verb == "migrate" || canary) {
 		return slices.Concat(t.inStep, t.profiles, t.locking)
 	}
 	return slices.Concat(t.connection, t.profiles, t.locking)
@@ -96,7 +104,7 @@ func (t target) aimCommand(words []string) []string {
 	if len(words) < 2 {
 		return words
 	}
-	return slices.Concat(words, t.flagsFor(words[0], words[1]))
+	return slices.Concat(words, t.flagsFor(words[0], words[1], slices.Contains(words, "--canary")))
 }
 
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
@@ -114,7 +122,9 @@ func (t target) aim(text string) string {
 		if i == len(matches)-1 && strings.HasSuffix(before, ":") && !strings.HasSuffix(text, ".") {
 			at = len(text)
 		}
-		if flags := t.flagsFor("meshctl", text[match[2]:match[3]]); len(flags) > 0 {
+		verb := text[match[2]:match[3]]
+		canary := verb == "upgrade" && strings.Contains(text, "--canary")
+		if flags := t.flagsFor("meshctl", verb, canary); len(flags) > 0 {
 			text = text[:at] + " " + prose.Command(flags...) + text[at:]
 		}
 	}

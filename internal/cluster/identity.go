@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +28,7 @@ func (c *Client) ID(ctx context.Context) (string, error) {
 	if apierrors.IsForbidden(err) || err == nil && len(list.Items) == 0 {
 		return c.config.Host, nil
 	} else if err != nil {
-		return "", fmt.Errorf("reach the cluster: %w", err)
+		return "", c.explain(err)
 	}
 	return string(list.Items[0].UID), nil
 }

@@ -69,7 +69,9 @@ func ReplaceIdentity(rules *model.Identity, release *helm.Deployment, now identi
 				"brought back; " +
 				"restore it first, or give one to meshctl upgrade")
 		default:
-			err = errors.Join(err, helm.SetText(values, key, texts[1]))
+			// A chart may hash the value whole, and the manifest's hashes keep the form that they had.
+			_, end, _ := strings.Cut(texts[0], was)
+			err = errors.Join(err, helm.SetText(values, key, next+end))
 		}
 	}
 	release.Values = helm.Merge(release.Values, release.Chart.Nest(values))

@@ -21,6 +21,8 @@ type Outcome struct {
 	Clusters []*Cluster
 	// Refusal is set if the plans were not confirmed, and PlanFile if they were saved.
 	Refusal, PlanFile string
+	// Withheld is set if a cluster that could not be planned has kept all from being changed.
+	Withheld bool
 }
 
 // change is one command that changes the fleet.
@@ -40,7 +42,9 @@ func (f *Fleet) Change(ctx context.Context, op run.Operation) (Outcome, error) {
 	if err := op.Prepare(ctx, f.Engine); err != nil {
 		return Outcome{}, err
 	}
-	ch := &change{Fleet: f, request: func(*Cluster) (run.Operation, *store.Plan, error) { return ops.Copy(op), nil, nil }}
+	ch := &change{Fleet: f, request: func(*Cluster) (run.Operation, *store.Plan, error) {
+		return ops.Copy(op), nil, nil
+	}}
 	clusters, err := ch.plan(ctx)
 	if err != nil {
 		return Outcome{Clusters: clusters}, err
@@ -135,6 +139,7 @@ func (ch *change) conclude(ctx context.Context, clusters []*Cluster) (Outcome, e
 		}
 		outcome.PlanFile = ch.Engine.PlanFile
 	case ch.Engine.PlanOnly || worst != run.Planned:
+		outcome.Withheld = worst == run.Failed && !ch.Engine.PlanOnly
 	case writes && (ch.Confirm == nil || !ch.Confirm(clusters)):
 		outcome.Refusal = run.NotConfirmed
 	default:
@@ -213,10 +218,11 @@ func pendingStages(c *Cluster) (names []string) {
 // mergeOrders returns each name once, in an order that keeps that of every list wherever the lists agree.
 func mergeOrders(lists [][]string) (merged []string) {
 	lists = slices.Clone(lists)
+	isMerged := func(name string) bool { return slices.Contains(merged, name) }
 	for {
 		var heads []string
 		for i, list := range lists {
-			lists[i] = slices.DeleteFunc(slices.Clone(list), func(name string) bool { return slices.Contains(merged, name) })
+			lists[i] = slices.DeleteFunc(slices.Clone(list), isMerged)
 			heads = append(heads, lists[i][:min(len(lists[i]), 1)]...)
 		}
 		if len(heads) == 0 {

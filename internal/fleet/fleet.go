@@ -4,9 +4,11 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -60,7 +62,9 @@ type Fleet struct {
 // cluster, the first stands for all.
 func (f *Fleet) Read(ctx context.Context, look func(*Cluster, *run.Engine)) []*Cluster {
 	clusters := make([]*Cluster, len(f.Contexts))
-	contexts := slices.SortedFunc(slices.Values(f.Contexts), func(a, b Context) int { return cmp.Compare(a.Name, b.Name) })
+	contexts := slices.SortedFunc(slices.Values(f.Contexts), func(a, b Context) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 	greeting, looking := make(chan struct{}, greetings), make(chan struct{}, sideBySide)
 	var noting sync.Mutex
 	firsts := map[string]int{}
@@ -103,8 +107,23 @@ func (f *Fleet) greet(ctx context.Context, c *Cluster, target Context) error {
 	if f.OnEvent != nil {
 		c.engine.OnEvent = func(step plan.Step, pending []string) { f.OnEvent(target.Name, step, pending) }
 	}
-	c.id, err = client.ID(ctx)
-	return err
+	// A credential plugin that waits for a login heeds no context.
+	var id string
+	answered := make(chan error, 1)
+	go func() {
+		var err error
+		id, err = client.ID(ctx)
+		answered <- err
+	}()
+	select {
+	case err := <-answered:
+		c.id = id
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(max(f.Engine.Timeout, time.Minute)):
+		return errors.New("neither the cluster nor its credential plugin has answered")
+	}
 }
 
 func withoutAliases(clusters []*Cluster) []*Cluster {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -51,6 +52,9 @@ type repository struct {
 	index *repo.IndexFile
 }
 
+// indexCache keeps the clusters of a fleet from reading an index while another rewrites it.
+var indexCache sync.Mutex
+
 func openRepository(location string) (*repository, error) {
 	settings := cli.New()
 	sum := sha256.Sum256([]byte(location))
@@ -61,6 +65,8 @@ func openRepository(location string) (*repository, error) {
 		return nil, fetchError(entry.URL, err)
 	}
 	remote.CachePath = settings.RepositoryCache
+	indexCache.Lock()
+	defer indexCache.Unlock()
 	path, err := remote.DownloadIndexFile()
 	if err != nil {
 		return nil, fetchError(entry.URL, err)

@@ -168,7 +168,8 @@ func Choose(states []State, number int) (State, error) {
 }
 
 // ErrNoEarlierState says that there is nothing to go back to.
-var ErrNoEarlierState = errors.New("the releases' records hold no earlier state")
+var ErrNoEarlierState = errors.New("the releases' records hold no earlier state. A release that has been " +
+	"uninstalled, as a canary's old revision is, takes its states along; upgrade to the version that you want instead")
 
 // Describe says what a state changed.
 func (s State) Describe(states []State) string {

@@ -52,7 +52,8 @@ func (p *Pair) Delegate(name string, now time.Time, years int) error {
 			return err
 		}
 	}
-	return errors.New("the key belongs to none of the trust anchors")
+	return errors.New("the key belongs to none of the trust anchors; give the key of one that the mesh trusts now, " +
+		"or replace the anchor too")
 }
 
 // Encode writes certificates as PEM.

@@ -3,6 +3,7 @@ package migration
 import (
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -97,4 +98,19 @@ func (m Marks) Apply(o *unstructured.Unstructured) (err error) {
 		}
 	}
 	return err
+}
+
+// Describe words what the marks would do to an object.
+func (m Marks) Describe(o *model.Object) string {
+	var changes []string
+	held := m.In(o)
+	for _, path := range slices.Sorted(maps.Keys(m)) {
+		name := strings.Replace(path, "s/", " ", 1)
+		if m[path] == "" && held[path] != "" {
+			changes = append(changes, "loses the "+name)
+		} else if m[path] != held[path] {
+			changes = append(changes, "gets the "+name+"="+m[path])
+		}
+	}
+	return o.String() + " " + strings.Join(changes, ", and ") + "."
 }

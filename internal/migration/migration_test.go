@@ -168,3 +168,9 @@ func TestMarksGoOntoATemplate(t *testing.T) {
 	}
 	sketch.Expect(t, fmt.Sprint(o.Object["spec"]), "metadata:map[annotations:map[f/g:h] labels:map[d:e]]")
 }
+
+func TestMarksAreWorded(t *testing.T) {
+	ns := &model.Object{Ref: model.NamespaceRef("shop"), Labels: map[string]string{"a": "1", "same": "2"}}
+	sketch.Expect(t, Marks{"labels/a": "", "labels/same": "2", "annotations/b": "3"}.Describe(ns),
+		"Namespace shop gets the annotation b=3, and loses the label a.")
+}

@@ -13,7 +13,6 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
@@ -262,8 +261,8 @@ func (v *moving) markProgress(due string) {
 	}
 }
 
-func (v *moving) restartCount() string {
-	return prose.Count(len(cleanup.Workloads(v.now.Inv, v.job.Stale(v.now.Inv, v.mesh, nil))), "workload")
+func (v *moving) restartCount() int {
+	return len(cleanup.Workloads(v.now.Inv, v.job.Stale(v.now.Inv, v.mesh, nil)))
 }
 
 // deploy plans some rendered releases, with a phase's edits after them. It returns nil if all is written and ready.
@@ -298,7 +297,16 @@ func (v *moving) deploy(ctx context.Context, want deploy.Wanted, releases *deplo
 func (v *moving) remove(ctx context.Context, revision string) (*run.Stage, error) {
 	uninstall := &Uninstall{UninstallRequest: plan.UninstallRequest{Mesh: v.mesh.Profile.Name, Revision: revision}}
 	uninstall.Choices.KeepNamespace = true
-	return uninstall.stage(ctx, v.now)
+	stage, err := uninstall.stage(ctx, v.now)
+	if err != nil {
+		return nil, err
+	}
+	for i, kept := range stage.Plan.Kept {
+		if kept.Object.Type() == model.TypeNamespace {
+			stage.Plan.Kept[i].Reason = "the other revision runs there"
+		}
+	}
+	return stage, nil
 }
 
 // leftBy names what a revision has made at run time, which goes with it.

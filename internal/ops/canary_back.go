@@ -26,7 +26,7 @@ func (v *moving) back(ctx context.Context) (*run.Stage, error) {
 	v.title = fmt.Sprintf("Take back the canary of %s, from revision %s to %s", v.mesh.Profile.Name, v.job.To,
 		v.job.From)
 	v.progress = []run.Progress{
-		{Name: undoMove, Summary: "move everything back to revision " + v.job.From + "; restart " + v.restartCount()},
+		{Name: undoMove, Summary: "move everything back to revision " + v.job.From, Restarts: v.restartCount()},
 		{Name: undoInstall, Summary: "remove revision " + v.job.To + ", and keep the CRDs"},
 	}
 	v.outline.Affected = v.leftBy(v.job.To)

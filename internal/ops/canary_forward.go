@@ -24,8 +24,8 @@ func (v *moving) forward(ctx context.Context) (*run.Stage, error) {
 	v.progress = []run.Progress{
 		{Name: canary.Install, Summary: "install revision " + v.job.To + " beside " + v.job.From},
 		{
-			Name: canary.Move, Summary: "move node agents, tags, namespaces and gateways to it; restart " +
-				v.restartCount(),
+			Name: canary.Move, Summary: "move node agents, tags, namespaces and gateways to it",
+			Restarts: v.restartCount(),
 		},
 		{Name: canary.Retire, Summary: "remove revision " + v.job.From},
 	}

@@ -184,7 +184,7 @@ func (v *migrating) forward(ctx context.Context) (*run.Stage, error) {
 	for i, n := range v.job.Namespaces {
 		v.progress = append(v.progress, run.Progress{
 			Name: n.Name, State: stateOf(i < v.job.At),
-			Summary: "exchange its opt-ins; restart " + prose.Count(counts[n.Name], "workload"),
+			Summary: "exchange its opt-ins", Restarts: counts[n.Name],
 		})
 	}
 	// The last round goes over all of them again, and so is the proof.

@@ -24,6 +24,7 @@ func (v *migrating) advance(ctx context.Context, n *migration.Namespace) (*run.S
 		err := p.edit(ctx, reason, marks.Apply, ns)
 		stage := p.stage(ctx)
 		stage.Plan.Findings = append(stage.Plan.Findings, steps.Obstacles...)
+		stage.Plan.Notes = append(stage.Plan.Notes, marks.Describe(ns))
 		return stage, phase, err
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
@@ -75,14 +76,23 @@ func Copy(op run.Operation) run.Operation {
 }
 
 // Shared is what the copies of an operation on several clusters must agree on.
-type Shared struct{ rotations rotation.Fleet }
+type Shared struct {
+	rotations rotation.Fleet
+	mu        sync.Mutex
+	files     givenFiles
+}
 
 // Join makes an operation one of them. It reports whether all must be planned once, and Settle called, before a plan
 // counts.
 func (s *Shared) Join(op run.Operation) bool {
 	r, rotates := op.(*Rotate)
 	if rotates {
-		r.fleet = &s.rotations
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if r.wereRead {
+			s.files = r.givenFiles
+		}
+		r.fleet, r.givenFiles = &s.rotations, s.files
 	}
 	return rotates
 }

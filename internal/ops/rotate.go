@@ -39,11 +39,17 @@ type Rotate struct {
 	IssuerKey  string `json:"issuerKey,omitempty"`
 	Digest     string `json:"digest,omitempty"`
 
-	given identity.Pair
-	// unread says why a file could not be read, which matters only to a job that has yet to begin.
-	unread error
+	givenFiles
 	// fleet is set if other clusters rotate in step with this one.
 	fleet *rotation.Fleet
+}
+
+// givenFiles are read once, since a pipe may stand for one.
+type givenFiles struct {
+	wereRead bool
+	given    identity.Pair
+	// unread says why a file could not be read, which matters only to a job that has yet to begin.
+	unread error
 }
 
 const (
@@ -71,6 +77,20 @@ func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
 	if r.What != rotation.Issuer && r.What != rotation.Anchor {
 		return input.Badf("%s", prose.Unknown("thing to rotate", r.What, []string{rotation.Issuer, rotation.Anchor}))
 	}
+	if !r.wereRead {
+		r.readFiles()
+	}
+	if r.unread == nil {
+		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(r.given.Anchor+r.given.Issuer)))
+		if r.Digest = cmp.Or(r.Digest, digest); r.Digest != digest {
+			return input.Badf("the certificates' files have changed since the plan was made")
+		}
+	}
+	return cmp.Or(r.check(rotation.Job{What: r.What}.Stages()...), knownMesh(e, r.Mesh))
+}
+
+func (r *Rotate) readFiles() {
+	r.wereRead = true
 	read := func(path *string) string {
 		if *path == "" {
 			return ""
@@ -87,13 +107,6 @@ func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
 		Anchor: read(&r.AnchorCert), AnchorKey: read(&r.AnchorKey), Issuer: read(&r.IssuerCert),
 		IssuerKey: read(&r.IssuerKey),
 	}
-	if r.unread == nil {
-		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(r.given.Anchor+r.given.Issuer)))
-		if r.Digest = cmp.Or(r.Digest, digest); r.Digest != digest {
-			return input.Badf("the certificates' files have changed since the plan was made")
-		}
-	}
-	return cmp.Or(r.check(rotation.Job{What: r.What}.Stages()...), knownMesh(e, r.Mesh))
 }
 
 // rotating is one look at a rotation.
@@ -190,9 +203,11 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 	if err := v.load(ctx); err != nil {
 		return nil, err
 	}
+	closing := !v.stored && v.record != nil && v.record.Staged != nil && v.record.Staged.Phase == lastPhase
 	if v.fleet != nil {
 		member := rotation.Member{
-			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What, Live: v.live, Job: v.job,
+			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What,
+			Live: v.live, Job: v.job, Given: v.given.Anchor, Closing: closing,
 			Generates: v.What == rotation.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
 		}
 		var settled bool
@@ -210,7 +225,7 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 		return v.over(v.now, "No rotation is under way. A finished one has no way back, since the old issuer's key "+
 			"is gone "+
 			"from the cluster; rotate again, with the earlier certificates if you have them."), nil
-	case v.record != nil && v.record.Staged != nil && v.record.Staged.Phase == lastPhase:
+	case closing:
 		return v.over(v.now), nil
 	case v.share.Finished:
 		return v.over(v.now, "This cluster has finished the rotation already."), nil

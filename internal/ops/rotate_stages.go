@@ -88,7 +88,7 @@ func (v *rotating) outlineStages() {
 		})
 		v.progress = append(v.progress, run.Progress{
 			Name: v.job.Name(stage), State: stateOf(v.job.Passed(stage)),
-			Summary: summaries[stage] + "; restart " + prose.Count(len(restarts), "workload"),
+			Summary: summaries[stage], Restarts: len(restarts),
 		})
 	}
 	v.outline.Affected = []model.Key{v.live.IssuerRef.Key()}
@@ -238,7 +238,7 @@ func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 	v.awaitPublished(p)
 	written := v.job
 	written.Written = true
-	p.Last = append(p.Last, v.keep(p, &written, "note the time"))
+	p.Last = append(p.Last, v.keep(p, &written, "record that this stage is in force"))
 	stage := v.judged(p.stage(ctx), "write")
 	stage.Plan.Findings = append(stage.Plan.Findings, v.job.Awaited(v.live)...)
 	return stage, nil
@@ -365,6 +365,7 @@ func (v *rotating) finish(ctx context.Context) *run.Stage {
 	p.First = []plan.Step{{Action: plan.Probe, Reason: "the identity in force must be the one that was meant"}}
 	p.Last = []plan.Step{v.keep(p, nil, "delete Secret "+v.secret().Path())}
 	stage := v.fit(p.stage(ctx), name, lastPhase, true)
+	stage.DisownsKey = v.job.Back
 	stage.ClosingLook = func(ctx context.Context, t *steps.Task, _ []model.Target) error {
 		live, err := readLive(ctx, t.Client, v.mesh.Profile, v.home)
 		if err != nil {

@@ -3,6 +3,7 @@ package rotation
 import (
 	"cmp"
 	"crypto/sha256"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,7 +32,11 @@ type Member struct {
 	Job Job
 	// Generates is set if the request leaves a new anchor to meshctl.
 	Generates bool
-	Now       time.Time
+	// Given is the new anchor, if the request has one.
+	Given string
+	// Closing is set if only the run record of its job is left.
+	Closing bool
+	Now     time.Time
 }
 
 func (m Member) begun() bool { return m.Job.FormatVersion != 0 }
@@ -57,7 +62,7 @@ type Share struct {
 	Next      identity.Pair
 	Generated *identity.Pair
 	Peers     map[string]Peer
-	// InStep counts the other clusters that have an anchor in common with it.
+	// InStep counts the other clusters that have an anchor in common with it, and will again.
 	InStep int
 	// Finished is set if it ended its part of the job that the others are still ending.
 	Finished bool
@@ -120,19 +125,21 @@ func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[stri
 	shares := map[string]Share{}
 	var anchor *identity.Pair
 	ahead := slices.IndexFunc(group, Member.begun)
+	// They have the anchor that this one's job has ended with, so they must not move on without it.
+	closing := slices.ContainsFunc(group, func(m Member) bool { return m.Closing })
 	for _, m := range group {
-		share, owned := Share{InStep: len(group) - 1}, m.Live.AnchorOwner+m.Live.IssuerOwner != ""
+		share, owned := Share{}, m.Live.AnchorOwner+m.Live.IssuerOwner != ""
 		switch peer, known := remembered[m.ID]; {
 		case m.begun():
-		case known && ending && peer.Old != m.hashOfOld() && (m.What == Anchor || !owned):
+		case ahead < 0 && closing, known && ending && peer.Old != m.hashOfOld() && (m.What == Anchor || !owned):
 			share.Finished = true
 		case !m.Generates || owned:
 		case peer.Next != identity.Pair{}:
 			share.Next = peer.Next
 		case ahead >= 0:
-			share.Obstacle = invalid(m.Live, "Cluster "+group[ahead].Name+" has the same trust anchor, and has begun a "+
-				"rotation without this one.", "Give its new anchor with --anchor-cert and --anchor-key. A generated one "+
-				"is saved beside its backup.")
+			share.Obstacle = invalid(m.Live,
+				"Cluster "+group[ahead].Name+" has the same trust anchor, and has begun a rotation without this one.",
+				"Give its new anchor with --anchor-cert and --anchor-key. A generated one is saved beside its backup.")
 		default:
 			var err error
 			anchorName, issuerName := names(m.Profile)
@@ -149,7 +156,26 @@ func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[stri
 		}
 		shares[m.ID] = share
 	}
+	countInStep(group, shares)
 	return shares, nil
+}
+
+// countInStep leaves out the clusters that are known to be on their way to another anchor.
+func countInStep(group []Member, shares map[string]Share) {
+	coming := func(m Member) []*x509.Certificate {
+		next := cmp.Or(m.Job.New.Anchor, m.Given, shares[m.ID].Next.Anchor)
+		return without(identity.Parse(next), identity.Parse(m.old().Anchor))
+	}
+	for _, m := range group {
+		share, own := shares[m.ID], coming(m)
+		for _, other := range group {
+			theirs := coming(other)
+			if other.ID != m.ID && (len(own) == 0 || len(theirs) == 0 || len(without(own, theirs)) < len(own)) {
+				share.InStep++
+			}
+		}
+		shares[m.ID] = share
+	}
 }
 
 // groupByAnchor puts clusters together that trust a common anchor, or are joined by others that do.

@@ -49,6 +49,15 @@ func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
 	if settle(a, b)[1].Obstacle == nil {
 		t.Error("b may not get an anchor of its own once a has begun without it")
 	}
+	astray := b
+	astray.Job = Job{FormatVersion: FormatVersion, What: Anchor, Old: common, New: generate(), Stage: TrustBoth}
+	if shares := settle(a, astray); shares[0].InStep+shares[1].InStep > 0 {
+		t.Error("clusters that have begun with different anchors are not in step")
+	}
+	closing := member("a", common)
+	if closing.Closing = true; !settle(closing, b)[1].Finished {
+		t.Error("b may not begin anew while a only removes its record")
+	}
 	a.Job.Peers = first[0].Peers
 	if settle(a, b)[1].Next != first[1].Next {
 		t.Error("a rerun should give b what the first run meant for it")

@@ -102,7 +102,8 @@ func (j *job) holds(stage *Stage) bool {
 	if j.Hold == nil || stage.Pause || !j.Hold(stage) {
 		return false
 	}
-	j.paused, j.result.Held, j.result.Stages = true, true, stage.Progress
+	j.paused, j.result.Held = true, true
+	j.result.setStages(stage.Progress)
 	return true
 }
 
@@ -124,7 +125,7 @@ func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (
 	if objections.Has(model.Blocker) {
 		j.result.AddFindings(plan.AsErrors(objections)...)
 		if len(next.Progress) > 0 {
-			j.result.Stages = next.Progress
+			j.result.setStages(next.Progress)
 		}
 		return nil, fmt.Errorf("stage %s needs your decision; the same command plans it",
 			cmp.Or(next.Name, finished.Name))
@@ -136,6 +137,9 @@ func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (
 func (j *job) end(ctx context.Context, last *attempt) error {
 	if err := j.backup.Close(); err != nil {
 		return err
+	}
+	if last.DisownsKey {
+		j.result.AnchorKey = ""
 	}
 	ctx, cancel := afterwards(ctx, time.Minute)
 	defer cancel()

@@ -47,6 +47,8 @@ type Stage struct {
 
 	// Resumes is the record that an interrupted attempt or an earlier stage has left, or nil.
 	Resumes *store.Record
+	// DisownsKey is set if an anchor that the job generated is no longer in use, so that nobody should keep its key.
+	DisownsKey bool
 	// Ends are the records of other jobs that are over once this one is.
 	Ends []*store.Record
 	// Digest and ChartsDigest go into the run record.
@@ -68,6 +70,8 @@ type Progress struct {
 	Name    string
 	State   plan.State
 	Summary string
+	// Restarts counts the workloads that it rolls.
+	Restarts int
 }
 
 // writes reports whether the stage, or one after it, can change the cluster.
@@ -100,7 +104,8 @@ func (now *Situation) InProgress(mesh string, own *store.Record) *Stage {
 	for _, job := range now.Jobs {
 		if job.Staged != nil && job != own && slices.Contains([]string{"", job.Staged.Mesh, job.Staged.Other}, mesh) &&
 			!job.Outlived(now.Inv, now.Profiles) {
-			return now.Refuse("Change "+job.Staged.Mesh, job.InProgress(now.Setting.LockNamespace, model.Blocker))
+			return now.Refuse("Make a change to "+job.Staged.Mesh,
+				job.InProgress(now.Setting.LockNamespace, model.Blocker))
 		}
 	}
 	return nil

@@ -99,7 +99,7 @@ func (r *Result) show(stage *Stage) {
 // add puts a stage behind the earlier ones.
 func (r *Result) add(stage *Stage) {
 	r.addSteps(stage.Plan.Steps)
-	r.Stages = slices.Clone(stage.Progress)
+	r.setStages(stage.Progress)
 	r.AddKept(stage.Plan.Kept...)
 	r.AddNotes(stage.Plan.Notes...)
 	r.AddFindings(stage.Plan.Findings...)
@@ -112,10 +112,26 @@ func (r *Result) Extend(next *Result) {
 	r.AddNotes(next.Notes...)
 	r.AddFindings(next.Findings...)
 	r.Status, r.Refusal, r.Held = next.Status, next.Refusal, next.Held
-	r.Backup, r.AnchorKey = cmp.Or(next.Backup, r.Backup), cmp.Or(next.AnchorKey, r.AnchorKey)
-	if len(next.Stages) > 0 {
-		r.Stages = next.Stages
+	// A run that wrote a backup has read the job's record, and so knows whether its key still counts.
+	if next.Backup != "" {
+		r.Backup, r.AnchorKey = next.Backup, next.AnchorKey
 	}
+	if len(next.Stages) > 0 {
+		r.setStages(next.Stages)
+	}
+}
+
+// setStages keeps the restarts that this run first counted for each, since a later look finds none left to do.
+func (r *Result) setStages(stages []Progress) {
+	stages = slices.Clone(stages)
+	for i, stage := range stages {
+		if at := slices.IndexFunc(r.Stages, func(p Progress) bool { return p.Name == stage.Name }); at >= 0 {
+			stages[i].Restarts = r.Stages[at].Restarts
+		} else if stage.State == plan.Done {
+			stages[i].Restarts = 0
+		}
+	}
+	r.Stages = stages
 }
 
 // addSteps gives a number to a step whose ID an earlier one has.

@@ -35,7 +35,9 @@ func FromToken(token, hostname string) Pod {
 		return Pod{}
 	}
 	k := claims.Kubernetes
-	return Pod{Namespace: k.Namespace, Name: cmp.Or(k.Pod.Name, hostname), UID: k.Pod.UID, Account: k.ServiceAccount.Name}
+	return Pod{
+		Namespace: k.Namespace, Name: cmp.Or(k.Pod.Name, hostname), UID: k.Pod.UID, Account: k.ServiceAccount.Name,
+	}
 }
 
 // find returns nil if the pod is not in this cluster.
@@ -87,7 +89,8 @@ func Harmed(inv *cleanup.Inventory, own Pod, p *plan.Plan) model.Findings {
 			if step.Writes() && slices.Contains(vital, ref.Key()) {
 				return model.Findings{model.Finding{
 					Code: model.OwnPod, Severity: model.Blocker, Object: ref,
-					Message: fmt.Sprintf("This run is in %s, and would end itself by deleting or restarting %s.", pod.Ref, ref),
+					Message: fmt.Sprintf("This run is in %s, and would end itself by deleting or restarting %s.",
+						pod.Ref, ref),
 				}.Advised("Run it from a namespace that is no part of the mesh.")}
 			}
 		}

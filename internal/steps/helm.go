@@ -157,6 +157,10 @@ func rollBack(ctx context.Context, t *Task, back retreat) error {
 			limits.DataFrom = append(limits.DataFrom, saved)
 		}
 	}
+	if len(limits.DataFrom) > 0 && t.Backup.LacksBeginning() {
+		t.Report.AddNotes("The certificates are as this attempt found them. If the interrupted one replaced them, " +
+			"its backup has the earlier ones.")
+	}
 	moved, err := release.Rollback(ctx, back.revision, limits, func(revision int) error {
 		return beginRevision(ctx, t, release, revision)
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -20,7 +21,12 @@ const shortPause = 50 * time.Millisecond
 var _ = declare(action[[]model.Target]{
 	traits: traits{
 		name: plan.WaitReady, rights: readOnly,
-		wording: Wording{Clause: says("wait until usable")},
+		wording: Wording{Clause: says("wait until usable"), Line: func(s plan.Step) string {
+			if len(s.Targets) == 0 {
+				return "wait until usable"
+			}
+			return "wait until usable: " + prose.Some(s.Targets, 1)
+		}},
 	},
 	args: targets,
 	do:   awaitUsable,

@@ -21,7 +21,7 @@ import (
 var _ = declare(action[model.Target]{
 	traits: traits{
 		name: plan.Nudge, rights: needs("patch"),
-		wording: Wording{Verb: "prompt the controller of"},
+		wording: Wording{Verb: "have Kubernetes look again at"},
 	},
 	args: target,
 	do:   nudge,

@@ -44,6 +44,9 @@ func (f *BackupWriter) Version(uid string) string {
 	return f.versions[uid]
 }
 
+// LacksBeginning reports whether an earlier attempt has saved objects where this one cannot read them.
+func (f *BackupWriter) LacksBeginning() bool { return f.content.Part > 0 || f.content.Continues != "" }
+
 // Find returns the saved copy of an object, or nil.
 func (f *BackupWriter) Find(uid string) *unstructured.Unstructured {
 	f.mu.Lock()

@@ -137,8 +137,10 @@ func (b Backups) resume(ctx context.Context, w *BackupWriter, job Job) error {
 	case last > 1:
 		return errWouldBePlain
 	}
-	if earlier, err := ReadBackup(ctx, b, w.Path); err == nil && earlier.ClusterID == job.ClusterID &&
-		!earlier.LacksJournal {
+	earlier, err := ReadBackup(ctx, b, w.Path)
+	if err != nil && IsURL(w.Path) {
+		return fmt.Errorf("continue the earlier backup: %w", err)
+	} else if err == nil && earlier.ClusterID == job.ClusterID && !earlier.LacksJournal {
 		w.content = earlier
 	}
 	return nil

@@ -65,7 +65,7 @@ func splitURL(name string) (bucket, key string, err error) {
 		return "", "", fmt.Errorf("meshctl cannot use this %s: URL; give a path, or s3://BUCKET/PREFIX", scheme)
 	}
 	if bucket, key, _ = strings.Cut(rest, "/"); !bucketName.MatchString(bucket) || strings.Contains(key, "?") {
-		return "", "", errors.New("the URL is not s3://BUCKET/PREFIX; credentials and the server go into AWS_* variables")
+		return "", "", errors.New("the URL is not s3://BUCKET/PREFIX; credentials and servers go into AWS_* variables")
 	}
 	return bucket, key, nil
 }

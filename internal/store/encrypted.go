@@ -100,6 +100,8 @@ func (e Encrypted) Read(ctx context.Context, name string, limit int64) ([]byte, 
 		return nil, err
 	case bytes.HasPrefix(data, []byte(armor.Header)):
 		sealed = armor.NewReader(sealed)
+	case len(data) < len(ageHeader) && strings.Contains(name, ".json"+ageSuffix):
+		return nil, fmt.Errorf("%s is truncated", name)
 	case !bytes.HasPrefix(data, []byte(ageHeader)):
 		return data, nil
 	}

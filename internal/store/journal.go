@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -57,6 +58,8 @@ func (j *journal) add(ctx context.Context, lines []byte, durable bool) error {
 	return j.broken
 }
 
+var isPiece = regexp.MustCompile(`\.journal\.\w+-\d+$`)
+
 func pieceName(journal, series string, number int) string {
 	return fmt.Sprintf("%s%s%06d", journal, series, number)
 }
@@ -80,6 +83,10 @@ func (b *Backup) replay(ctx context.Context, from Store, name string) error {
 	text, err := from.Read(ctx, name, maxBackup)
 	if err != nil {
 		return err
+	}
+	// A piece is written whole.
+	if isPiece.MatchString(name) && !bytes.HasSuffix(text, []byte("\n")) {
+		return fmt.Errorf("%s is truncated", name)
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var a addition

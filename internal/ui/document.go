@@ -15,6 +15,10 @@ func (s *Screen) showDocument(report *lifecycle.Report) error {
 		s.showNotes(one)
 	})
 	s.showNotes(report)
+	return writeDocument(report)
+}
+
+func writeDocument(report *lifecycle.Report) error {
 	text := documentOf(report)
 	out := newPage(os.Stdout)
 	if !isTerminal(os.Stdout) {

@@ -62,7 +62,10 @@ func (s *Screen) showClusters(report *lifecycle.Report) {
 		}
 		own := s.clusters[one.Context]
 		own.showNews(one)
-		own.showNotes(one)
+		// The table says that a cluster has no mesh.
+		if one.Command != "status" || len(one.Meshes) > 0 {
+			own.showNotes(one)
+		}
 		if one.Status == lifecycle.Failed {
 			own.showUnfinished(one)
 		}
@@ -105,7 +108,8 @@ func summariseCluster(report *lifecycle.Report) string {
 }
 
 var quietSummaries = map[string]string{
-	"status": "no mesh", "check": "no errors", "diff": "no differences", "history": "listed above", "export": "exported",
+	"status": "no mesh", "check": "no errors", "diff": "no differences", "history": "listed above",
+	"export": "exported",
 }
 
 func summariseMesh(m lifecycle.MeshStatus) string {

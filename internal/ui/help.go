@@ -32,3 +32,21 @@ func (p *page) help(text string) {
 		}
 	}
 }
+
+// Say writes paragraphs, each fitted to the window if there is one.
+func Say(f *os.File, paragraphs ...string) error {
+	p := newPage(f)
+	for _, text := range paragraphs {
+		p.line("", p.plain, text)
+	}
+	return p.err
+}
+
+// Explain writes an entry of the manual, whose line breaks are not meant for a window.
+func Explain(f *os.File, entry Entry) error {
+	text := regexp.MustCompile(`(\S)\n([^\s|-])`).ReplaceAllString(entry.Text, "$1 $2")
+	if !isTerminal(f) {
+		text = entry.Text
+	}
+	return Say(f, append([]string{string(entry.Code) + ": " + entry.Title, ""}, strings.Split(text, "\n")...)...)
+}

@@ -46,17 +46,24 @@ func (s *Screen) showHistory(states []lifecycle.MeshState) {
 	s.showTable(rows)
 }
 
+// showTable wraps the last column if the window is too narrow, and leaves room for that.
 func (s *Screen) showTable(rows [][]string) {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	last := len(rows[0]) - 1
 	for _, cells := range rows {
 		for i, cell := range cells {
 			cells[i] = cmp.Or(Harmless(cell), "-")
 		}
-		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
+		_, _ = fmt.Fprintln(columns, strings.Join(cells[:last], "\t")+"\t")
 	}
 	_ = columns.Flush()
-	for line := range strings.Lines(table.String()) {
-		s.verbatim("  ", s.plain, strings.TrimSuffix(line, "\n"))
+	starts := strings.Split(table.String(), "\n")
+	indent := "  "
+	if width := s.width(); width > 0 && len(indent+starts[0]+rows[0][last]) > width {
+		indent = ""
+	}
+	for i, cells := range rows {
+		s.line(indent+starts[i], s.plain, cells[last])
 	}
 }

@@ -73,7 +73,8 @@ func wrap(text string, width int) string {
 	column := 0
 	for i, word := range strings.Split(text, " ") {
 		size := ansi.StringWidth(word)
-		if i > 0 && column+1+size > width {
+		// A number keeps its unit.
+		if i > 0 && column+1+size > width-2*strings.Count(word, "(") {
 			out.WriteByte('\n')
 			column = 0
 		} else if i > 0 {

@@ -34,6 +34,8 @@ type progress struct {
 	total   int
 	drawn   int
 	quit    chan struct{}
+	// announced is set while the cursor stands behind an announcement.
+	announced bool
 }
 
 type runningStep struct {
@@ -144,13 +146,18 @@ func (p *progress) draw(frame int) {
 		if len(r.Pending) > 0 {
 			text = "waiting for " + prose.Some(r.Pending, 2)
 		}
+		// What is awaited matters more than its component's name.
+		if whole := r.Step.Component + ": " + text; len(r.Pending) == 0 || len(whole) < p.width()-8 {
+			text = whole
+		} else if r.Context != "" {
+			text = r.Context + ": " + text
+		}
 		lines = append(lines,
-			Harmless(fmt.Sprintf("%c %4s  %s: %s",
-				spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), r.Step.Component, text)))
+			Harmless(fmt.Sprintf("%c %4s  %s", spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), text)))
 	}
 	// The later stages of a job bring steps that its first plan could not count.
 	if p.done < p.total {
-		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d steps done", p.done, p.total)))
+		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d actions done", p.done, p.total)))
 	}
 	p.erase()
 	for _, line := range lines {
@@ -160,7 +167,20 @@ func (p *progress) draw(frame int) {
 	p.drawn = len(lines)
 }
 
+// announce writes a line that the next output replaces. It is never redrawn, so a login prompt can follow it.
+func (p *progress) announce(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.announced = p.live; p.live {
+		p.write(p.dim.Render(text) + " ")
+	}
+}
+
 func (p *progress) erase() {
+	if p.announced {
+		p.write("\r" + ansi.EraseLineRight)
+		p.announced = false
+	}
 	if p.drawn > 0 {
 		p.write(ansi.CursorUp(p.drawn) + "\r" + ansi.EraseScreenBelow)
 		p.drawn = 0

@@ -58,6 +58,12 @@ func NewScreen(settings Settings) *Screen {
 // Progress shows a step's change of state.
 func (s *Screen) Progress(event lifecycle.Event) { s.progress.update(event) }
 
+// Looking says that the first look has begun. The function that it returns clears that, if nothing else has.
+func (s *Screen) Looking() (stop func()) {
+	s.progress.announce("Looking…")
+	return s.progress.stop
+}
+
 // Stopping acknowledges an interrupt. It may be called at any time.
 func (s *Screen) Stopping() { s.progress.say("Stopping. Interrupt again to exit at once.") }
 
@@ -162,6 +168,10 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	}
 	if s.Document && report.Status == lifecycle.Succeeded {
 		return s.showDocument(report)
+	}
+	if s.Document {
+		// Some clusters of a fleet may have answered.
+		s.err = writeDocument(report)
 	}
 	if s.shown != nil {
 		s.showNews(report)

@@ -77,7 +77,7 @@ func (u Upgrade) note(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) str
 	case outdated > 0:
 		return "Still on the old proxy: " + prose.Count(outdated, "workload") + ". " + advice
 	case len(u.Ledger.Rolling) > 0:
-		return "No application but those that this run rolls needs a restart for its proxy."
+		return "No other workload needs a restart for its proxy."
 	}
 	return "No application needs a restart for its proxy."
 }

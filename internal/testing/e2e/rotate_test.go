@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,6 +97,10 @@ func TestLinkerdAnchorIsRotatedInStagesFromSeveralMachines(t *testing.T) {
 	} {
 		s.meshctl(refused, line).expect(model.Blocker, model.JobInProgress)
 	}
+	file := filepath.Join(t.TempDir(), "mesh.yaml")
+	s.meshctl(done, "export --out "+file+s.from(stage.Linkerd))
+	s.meshctl(done, "diff "+file)
+	expectContains(t, s.Helm("get values -n linkerd linkerd-control-plane"), "identityTrustAnchorsPEM: |\n")
 	s.meshctl(done, "restart --yes")
 	expectContains(t, strings.Join(s.meshctl(done, "check").Notes, "\n"), "Trust in linkerd", ") and ")
 
@@ -108,7 +113,7 @@ func TestLinkerdAnchorIsRotatedInStagesFromSeveralMachines(t *testing.T) {
 		t.Fatalf("the anchors are:\n%s", s.anchors())
 	}
 	s.meshctl(done, "check").expectQuiet()
-	s.meshctl(done, "diff")
+	s.meshctl(done, "diff "+file)
 	expectContains(t, strings.Join(s.meshctl(done, "rotate anchor --abort --yes").Notes, ""), "no way back")
 	s.meshctl(done, "upgrade --yes"+s.from(stage.Linkerd))
 	s.Helm("upgrade --reuse-values -n linkerd linkerd-control-plane", s.Chart(stage.Linkerd, "linkerd-control-plane"))
