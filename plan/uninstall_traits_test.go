@@ -53,12 +53,14 @@ func TestVolumesStayOrGoWithTheirTokens(t *testing.T) {
 }
 
 func TestHookThatWouldDestroySharedCRDsIsSkipped(t *testing.T) {
-	osm := sketch.All(sketch.Add("v1", "Namespace", "osm-system", ""), func(s *sketch.Scene) {
+	osm := sketch.All(sketch.Add("v1", "Namespace", "osm-system", ""), sketch.Add("v1", "Secret", "osm-system/record", ""), func(s *sketch.Scene) {
 		s.Releases = append(s.Releases, &model.Release{
-			Namespace: "osm-system", Name: "osm", Chart: "osm", Status: "deployed", Revision: 1,
+			Namespace: "osm-system", Name: "osm", Chart: "osm", Status: "deployed", Revision: 1, Records: s.Named("Secret osm-system/record"),
+			Objects: []model.Declared{{Ref: model.Ref{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "osm-system", Name: "osm-controller"},
+				Labels: map[string]string{"app.kubernetes.io/name": "openservicemesh.io"}}},
 			Hooks: []model.Hook{{Ref: model.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: "osm-system", Name: "osm-cleanup"}, Events: []string{"post-delete"}}},
 		})
-	}, planeOf("Deployment", "osm-system/osm-controller", "app.kubernetes.io/name: openservicemesh.io"), sketch.Shipped("Deployment osm-system/*", "osm"),
+	}, planeOf("Deployment", "osm-system/osm-controller", "app.kubernetes.io/name: openservicemesh.io"),
 		sketch.Annotate("Deployment *", model.ReleaseNameAnnotation, "osm"), sketch.Annotate("Deployment *", model.ReleaseNamespaceAnnotation, "osm-system"))
 	sketch.Table{
 		"nothing shared": sketch.Gives("run-hook & no skipped-hook", osm),

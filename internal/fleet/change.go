@@ -89,10 +89,10 @@ func (f *Fleet) Apply(ctx context.Context, saved *store.Plan) (Outcome, error) {
 // plan only reads.
 func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 	var again atomic.Bool
-	look := func(c *Cluster) bool {
+	look := func(c *Cluster) {
 		op, reviewed, err := ch.request(c)
 		if c.Err = err; err != nil {
-			return true
+			return
 		}
 		if ch.shared.Join(op) {
 			again.Store(true)
@@ -100,7 +100,6 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 		if c.Result, c.preview, c.Err = c.engine.Preview(ctx, op, reviewed); c.Err == nil {
 			ch.share(c.preview.Plan)
 		}
-		return true
 	}
 	clusters := ch.Read(ctx, func(c *Cluster, _ *run.Engine) { look(c) })
 	if !again.Load() {
@@ -109,7 +108,11 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 	if err := ch.shared.Settle(); err != nil {
 		return clusters, err
 	}
-	each(slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.id == "" }), sideBySide, look)
+	reached := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.id == "" })
+	each(reached, sideBySide, func(c *Cluster) bool {
+		look(c)
+		return true
+	})
 	return clusters, nil
 }
 

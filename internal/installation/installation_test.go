@@ -36,7 +36,7 @@ func TestWhatAFileMeans(t *testing.T) {
 		"components: {istiod: {values: &v {a: 1}}, cni: {values: {<<: *v, b: 2}}}": `{"a":1,"b":2}`,
 		"components: {edge: {component: gateway}}":                                 `"release":"edge"`,
 		"components: {istiod: {patches: [{path: more.yaml}]}}":                     `"patch":"a: {b: 1, c: 1}\n"`,
-		"regisrty: a":                                                       `line 5 & did you mean "registry"`,
+		"regstri: a":                                                        `line 5 & did you mean "registry"`,
 		"components:\n  istod: {}":                                          `line 6 & did you mean "istiod"`,
 		"components:\n  a:\n    component: gatway":                          `line 7 & did you mean "gateway"`,
 		"components:\n  cni:\n    value: {}":                                `line 7 & did you mean "values"`,

@@ -21,9 +21,10 @@ import (
 var kinds = map[string]func() run.Operation{}
 
 // register lets a saved plan hold an operation. Its result only lets the call stand at the top level of a file.
-func register(empty func() run.Operation) struct{} {
-	kinds[empty().Kind()] = empty
-	return struct{}{}
+func register(empty func() run.Operation) (kind string) {
+	kind = empty().Kind()
+	kinds[kind] = empty
+	return kind
 }
 
 // pinner is an operation whose request can leave the mesh unnamed.
