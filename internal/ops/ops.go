@@ -20,11 +20,12 @@ import (
 // kinds holds, by the key that a saved plan files a request under, what makes an empty one.
 var kinds = map[string]func() run.Operation{}
 
-// register lets a saved plan hold an operation. Its result only lets the call stand at the top level of a file.
-func register(empty func() run.Operation) (kind string) {
-	kind = empty().Kind()
-	kinds[kind] = empty
-	return kind
+// register lets a saved plan hold an operation.
+//
+//nolint:unparam // The result lets the call stand at the top level of a file.
+func register(empty func() run.Operation) struct{} {
+	kinds[empty().Kind()] = empty
+	return struct{}{}
 }
 
 // pinner is an operation whose request can leave the mesh unnamed.
