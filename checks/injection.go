@@ -101,7 +101,8 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 			}
 		case injected > 0:
 			notes = append(notes,
-				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy.",
+				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. "+
+					"Copies of the injector are only sampled.",
 					plane.Name, injected, p.Count, p.Object.Namespace))
 			continue
 		case injector.Webhook.Backend == nil &&

@@ -18,12 +18,22 @@ func (v *migrating) advance(ctx context.Context, n *migration.Namespace) (*run.S
 	if ns == nil || ns.Terminating() {
 		return nil, "", nil
 	}
-	steps, p := v.move.Steps(ns), v.phase(n.Name, v.move.To)
+	steps := v.move.Steps(ns)
+	stage, name, err := v.nextOf(ctx, n, ns, steps)
+	if stage != nil {
+		stage.Plan.Findings = append(stage.Plan.Findings, steps.Obstacles...)
+	}
+	return stage, name, err
+}
+
+func (v *migrating) nextOf(
+	ctx context.Context, n *migration.Namespace, ns *model.Object, steps migration.Steps,
+) (*run.Stage, string, error) {
+	p := v.phase(n.Name, v.move.To)
 	mark := func(phase, reason string, marks migration.Marks) (*run.Stage, string, error) {
 		n.Marking(ns, marks, phase != "swap")
 		err := p.edit(ctx, reason, marks.Apply, ns)
 		stage := p.stage(ctx)
-		stage.Plan.Findings = append(stage.Plan.Findings, steps.Obstacles...)
 		stage.Plan.Notes = append(stage.Plan.Notes, marks.Describe(ns))
 		return stage, phase, err
 	}
@@ -35,9 +45,7 @@ func (v *migrating) advance(ctx context.Context, n *migration.Namespace) (*run.S
 			n.Editing(t)
 		}
 		v.editTemplates(p, steps.Templates, "its template must get one proxy, before and after the namespace moves")
-		stage := p.stage(ctx)
-		stage.Plan.Findings = append(stage.Plan.Findings, steps.Obstacles...)
-		return stage, "templates", nil
+		return p.stage(ctx), "templates", nil
 	case len(n.Rolling(v.now.Inv)) > 0 && steps.Swap.Change(ns):
 		return v.awaitRolling(ctx, p, n), "rolling", nil
 	case steps.Joining.Change(ns):

@@ -222,7 +222,13 @@ func TestWhatCannotBeRolledHoldsTheGate(t *testing.T) {
 	res := s.meshctl(failed, "rotate anchor --yes --until trust-both --timeout 20s").
 		expectStages(lifecycle.Failed, "trust-both failed, switch-issuer pending, drop-old pending")
 	expectContains(t, res.Error, "shop/bare", "shop/manual")
-	s.Kubectl("delete pod -n shop bare manual-0")
+	// kubectl would take the StatefulSet's next pod for the old one, and wait for it to go.
+	manual := s.pods("shop", "manual")[0].UID
+	s.Kubectl("delete pod -n shop bare manual-0 --wait=false")
+	s.Eventually("both are replaced", func() bool {
+		pods := s.pods("shop", "manual")
+		return len(pods) == 1 && pods[0].UID != manual && !s.exists("pod -n shop bare")
+	})
 	s.meshctl(done, "rotate anchor --yes --until trust-both")
 	s.meshctl(refused, "rotate anchor --yes --until switch-issuer").expect(model.Blocker, model.LinkedClusters)
 	s.meshctl(done, "rotate anchor --plan --until switch-issuer --allow linked-clusters")

@@ -43,7 +43,10 @@ func (s *Stage) Try(stdin, tool string, args ...string) (string, error) {
 	path, err := testcluster.Tool(tool)
 	s.Must(err)
 	first := slices.IndexFunc(args, func(arg string) bool { return !strings.Contains(arg, "=") })
-	command := exec.Command(path, args[first:]...)
+	// A tool that hangs should fail one test, and not outlast them all.
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	defer cancel()
+	command := exec.CommandContext(ctx, path, args[first:]...)
 	var stdout, stderr bytes.Buffer
 	command.Env = slices.Concat(s.Environment(s.StaffKubeconfig), []string{"GOGC=400"}, args[:first])
 	command.Stdin = strings.NewReader(stdin)

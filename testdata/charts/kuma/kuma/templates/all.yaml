@@ -21,6 +21,9 @@ kind: MutatingWebhookConfiguration
 webhooks:
 {{- include "sample.webhook" (merge (dict "name" "namespace-kuma-injector.kuma.io" "resource" "pods" "path" "/inject-sidecar"
   "namespaces" `[{key: kuma.io/sidecar-injection, operator: In, values: [enabled, "true"]}]`) $hook) }}
+{{- include "sample.webhook" (merge (dict "name" "pods-kuma-injector.kuma.io" "resource" "pods" "path" "/inject-sidecar"
+  "namespaces" `[{key: kuma.io/sidecar-injection, operator: Exists}]`
+  "objects" `[{key: kuma.io/sidecar-injection, operator: In, values: [enabled, "true"]}]`) $hook) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
