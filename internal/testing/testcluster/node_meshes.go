@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -165,6 +166,9 @@ func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
 	}
 }
 
+// fillDelay keeps an update clear of the API server's first reading of a webhook, which it could otherwise keep cached.
+const fillDelay = 100 * time.Millisecond
+
 // actAsMeshAgents does two things that the meshes' own pods do to the API: filling in CA bundles, and releasing ambient
 // pods.
 func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
@@ -177,6 +181,7 @@ func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
 				}
 				if filled {
+					time.Sleep(fillDelay)
 					_, _ = registration.MutatingWebhookConfigurations().
 						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
 				}
@@ -188,6 +193,7 @@ func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
 				}
 				if filled {
+					time.Sleep(fillDelay)
 					_, _ = registration.ValidatingWebhookConfigurations().
 						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
 				}
