@@ -20,7 +20,7 @@ GO_TEST := go test -vet=off -count=1 -parallel 6 -timeout 60m
 .PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo playground reference bench dist test-dist
 
 build:
-	go build -o meshctl .
+	go build -buildvcs=auto -o meshctl .
 
 test: $(TEST_TOOLS)
 	$(GO_TEST) $(TESTFLAGS) ./...
