@@ -18,6 +18,7 @@ func (b *bench) fleet() {
 		c, err := testcluster.Start()
 		b.Must(err)
 		defer c.Stop()
+		b.members = append(b.members, c)
 		member := &bench{Stage: &stage.Stage{Cluster: c, Charts: b.Charts, Fail: b.Fail}}
 		member.installLinkerd()
 		member.Settle()

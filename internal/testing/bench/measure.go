@@ -20,6 +20,8 @@ type bench struct {
 	meshctl    string
 	runs       int
 	kubeconfig string
+	// members are further clusters whose requests count.
+	members []*testcluster.Cluster
 }
 
 // sample is one timed run.
@@ -34,16 +36,21 @@ type samples []sample
 // measure runs command lines one after another, each starting with meshctl, helm or kubectl.
 func (b *bench) measure(lines ...string) sample {
 	time.Sleep(quietTime)
-	mark := b.MarkAudit()
+	marks := map[*testcluster.Cluster]testcluster.AuditMark{b.Cluster: b.MarkAudit()}
+	for _, member := range b.members {
+		marks[member] = member.MarkAudit()
+	}
 	var s sample
 	began := time.Now()
 	for _, line := range lines {
 		s.peakMB = max(s.peakMB, b.run(line))
 	}
 	s.took = time.Since(began)
-	requests, err := b.RequestsSince(mark)
-	b.Must(err)
-	s.requests = len(requests)
+	for c, mark := range marks {
+		requests, err := c.RequestsSince(mark)
+		b.Must(err)
+		s.requests += len(requests)
+	}
 	return s
 }
 
