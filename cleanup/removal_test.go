@@ -66,7 +66,7 @@ func TestWhatAPurgeTakes(t *testing.T) {
 		"a kept dependent saves its owner": sketch.Gives("kept CustomResourceDefinition serviceprofiles & no goes "+
 			"ConfigMap shop/note",
 			note, sketch.Owned("ConfigMap shop/note", profile), keep("ConfigMap shop/note")),
-		"a dependent with another owner": sketch.Gives("no goes ConfigMap shop/note",
+		"a dependent with another owner": sketch.Gives("goes ServiceProfile shop/web & no goes ConfigMap shop/note",
 			note, sketch.Owned("ConfigMap shop/note", profile), sketch.Owned("ConfigMap shop/note",
 				"Deployment shop/web")),
 		"an owned namespace": sketch.Gives("no goes Namespace shop & it owns Namespace shop",

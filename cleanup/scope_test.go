@@ -43,7 +43,7 @@ func TestOneReleaseGoesAlone(t *testing.T) {
 		"linkerd/" +
 			plane: "workloads leave true & meshed Deployment shop/web & meshed Deployment linkerd-viz/tap",
 		"linkerd/linkerd-crds": "workloads leave true & data ServiceProfile",
-		"linkerd/absent":       "no goes",
+		"linkerd/absent":       "workloads leave false & no goes",
 	} {
 		namespace, name, _ := strings.Cut(release, "/")
 		sketch.Expect(t, removingRelease(t, "linkerd", namespace, name)(sketch.Snapshot(t, "linkerd")), want)

@@ -74,7 +74,7 @@ func TestWhyAWorkloadCannotBeRolled(t *testing.T) {
 			o.Workload.Frozen = "it is paused"
 		})),
 		"injected by hand":     sketch.Gives("web: the proxy is written", withProxy("proxy:1")),
-		"it asks the injector": sketch.Gives("no web", withProxy("auto")),
+		"it asks the injector": sketch.Gives("Pod shop/bare & no web", withProxy("auto")),
 	}.Check(t, "linkerd", func(s *model.Snapshot) (text string) {
 		inv, m := meshIn(t, s, "linkerd")
 		for _, w := range Workloads(inv, m.Meshed) {

@@ -32,7 +32,7 @@ func TestPrune(t *testing.T) {
 		"linkerd", pruning("linkerd", nil, "linkerd-viz"))
 	sketch.Table{"in a namespace that is needed": sketch.Gives("step delete:Deployment & no Namespace/")}.Check(t,
 		"linkerd", pruning("linkerd", []string{"linkerd-viz"}, "linkerd-viz"))
-	sketch.Table{"nothing": sketch.Gives("no verify")}.Check(t, "linkerd", pruning("linkerd", nil))
+	sketch.Table{"nothing": sketch.Gives("step probe & no verify")}.Check(t, "linkerd", pruning("linkerd", nil))
 	sketch.Table{
 		"a plugin in use": sketch.Gives("blocker meshed-workload & istio-cni-node & ingress/ingress & no removal#2"),
 	}.Check(t, "istio", pruning("istio", nil, "istio-cni", "ingress"))

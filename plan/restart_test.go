@@ -22,7 +22,7 @@ func TestRestart(t *testing.T) {
 		}
 	}
 	sketch.Table{
-		"all are current": sketch.Gives("no step & no blocker"),
+		"all are current": sketch.Gives("Restart the workloads of linkerd & no step & no blocker"),
 		"some are not": sketch.Gives("step roll:Deployment.apps/shop/web & warning proxy-outdated Pod shop/bare & "+
 			"no roll:Pod & "+
 			"blocker unverified & --allow unverified", old),
@@ -33,7 +33,7 @@ func TestRestart(t *testing.T) {
 			sketch.Unready("linkerd/linkerd-proxy-injector")),
 		"an interrupted roll": sketch.Gives("step wait-rollout & no step roll", rolling),
 	}.Check(t, "linkerd", restarting(RestartRequest{}))
-	sketch.Table{"in another namespace": sketch.Gives("no step", old)}.Check(t, "linkerd",
+	sketch.Table{"in another namespace": sketch.Gives("Restart the workloads of linkerd & no step", old)}.Check(t, "linkerd",
 		restarting(RestartRequest{Namespace: "default"}))
 	sketch.Table{"no mesh": sketch.Gives("No such control plane")}.Check(t, "empty", restarting(RestartRequest{}))
 }

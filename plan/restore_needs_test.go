@@ -32,7 +32,9 @@ func TestUndoingAnUnmeshing(t *testing.T) {
 		"it is paused": sketch.Gives("stay outside the mesh & no step roll", unmeshed,
 			sketch.Edit("Deployment shop/web", func(o *model.Object) { o.Workload.Frozen = "it is paused" })),
 	}.Check(t, "linkerd", restoring(false))
-	sketch.Table{"it has opted out since": sketch.Gives("no step roll", unmeshed)}.Check(t, "linkerd", restoring(true))
+	sketch.Table{
+		"it has opted out since": sketch.Gives("warning not-restorable Namespace shop & no step roll", unmeshed),
+	}.Check(t, "linkerd", restoring(true))
 }
 
 func TestAnOlderSchemaNeedsConsentToPrune(t *testing.T) {

@@ -36,14 +36,14 @@ func TestUndoingAnUpgrade(t *testing.T) {
 		}
 	}
 	sketch.Table{
-		"nothing since": sketch.Gives("no add-revision"),
+		"nothing since": sketch.Gives("Restore what & no add-revision"),
 		"the run's revision": sketch.Gives("step add-revision:Secret/linkerd/sh.helm.release.v1.adapter.v3 & no "+
 			"blocker", upgraded),
 		"with an object": sketch.Gives("step delete:ConfigMap/linkerd/new", upgraded, brought("ConfigMap")),
 		"with data": sketch.Gives("may hold data & no step delete", upgraded,
 			brought("PersistentVolumeClaim")),
-		"restored already": sketch.Gives("no add-revision", upgraded, sketch.Annotate(second, restoredAnnotation,
-			saved.UID)),
+		"restored already": sketch.Gives("Restore what & no add-revision", upgraded,
+			sketch.Annotate(second, restoredAnnotation, saved.UID)),
 	}.Check(t, "linkerd", restoring(2))
 	sketch.Table{"somebody else's": sketch.Gives("blocker restore-conflict & later revision", upgraded)}.Check(t,
 		"linkerd", restoring(1))

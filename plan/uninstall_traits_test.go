@@ -48,7 +48,7 @@ func TestVolumesStayOrGoWithTheirTokens(t *testing.T) {
 	}.Check(t, "empty", uninstalling(t, UninstallRequest{Mesh: "consul"}))
 	sketch.Table{
 		"kept":     sketch.Gives(together+" & no blocker", consul, token, claim),
-		"no claim": sketch.Gives("no "+together, consul, token),
+		"no claim": sketch.Gives("step delete:Secret/consul/token & no "+together, consul, token),
 	}.Check(t, "empty", uninstalling(t, UninstallRequest{Mesh: "consul", Choices: cleanup.Choices{KeepVolumes: true}}))
 }
 

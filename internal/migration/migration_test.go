@@ -82,7 +82,7 @@ func TestWhatHasYetToMove(t *testing.T) {
 		"as installed": sketch.Gives("namespaces [early shop] & stale web"),
 		"asks with no pods": sketch.Gives("namespaces [default early shop]", sketch.Add("apps/v1", "Deployment", "default/idle",
 			`spec: {template: {metadata: {labels: {sidecar.istio.io/inject: "true"}}, spec: {containers: [{name: a}]}}}`)),
-		"no pods": sketch.Gives("no stale", sketch.Without("Pod shop/*")),
+		"no pods": sketch.Gives("namespaces [early shop] & no stale", sketch.Without("Pod shop/*")),
 	}.Check(t, "istio", func(s *model.Snapshot) string {
 		m := toLinkerd(t, s)
 		text := fmt.Sprintln("namespaces", slices.DeleteFunc(m.Namespaces(), func(name string) bool { return name == "ingress" }))
@@ -117,16 +117,16 @@ func TestPoliciesAreListedAndNotTranslated(t *testing.T) {
 		}
 	}
 	sketch.Table{
-		"none":              sketch.Gives("no strict-policy & no shop/", sketch.Without("PeerAuthentication *")),
+		"none":              sketch.Gives("", sketch.Without("PeerAuthentication *")),
 		"with a successor":  sketch.Gives("shop/a stops applying & For authorization, Linkerd has", authorization("shop/a")),
 		"mesh-wide":         sketch.Gives("istio-system/a stops applying", authorization("istio-system/a")),
-		"another namespace": sketch.Gives("no early/a", authorization("early/a")),
+		"another namespace": sketch.Gives("shop/strict stops applying & no early/a", authorization("early/a")),
 		"no successor":      sketch.Gives("equivalent in Linkerd is known", policy("Novelty", "networking.istio.io", "shop/n")),
-		"another's kind":    sketch.Gives("no shop/w", policy("Widget", "example.com", "shop/w")),
+		"another's kind":    sketch.Gives("shop/strict stops applying & no shop/w", policy("Widget", "example.com", "shop/w")),
 		"strict":            sketch.Gives("blocker strict-policy PeerAuthentication shop/strict"),
 	}.Check(t, "istio", judge(toLinkerd))
 	sketch.Table{
-		"by identity": sketch.Gives("no shop/a", authorization("shop/a", "spec.rules", `[{"from":[]}]`)),
+		"by identity": sketch.Gives("warning proxy-outdated & no shop/a", authorization("shop/a", "spec.rules", `[{"from":[]}]`)),
 		"denies a path": sketch.Gives("shop/a would widen",
 			authorization("shop/a", "spec.action", "DENY", "spec.rules", `[{"to":[{"operation":{"paths":["/a"]}}]}]`)),
 		"old sidecars": sketch.Gives("warning proxy-outdated & no strict-policy"),

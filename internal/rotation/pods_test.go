@@ -50,7 +50,7 @@ func TestGates(t *testing.T) {
 	}.Check(t, "linkerd", at(TrustBoth))
 	sketch.Table{
 		"a leaf of the old issuer": sketch.Gives("stale Deployment shop/web", trusting(both)),
-		"restarted since":          sketch.Gives("no stale", fresh, trusting(both)),
+		"restarted since":          sketch.Gives(`2 pods with "old" & and "next" & no stale`, fresh, trusting(both)),
 	}.Check(t, "linkerd", at(SwitchIssuer))
 	sketch.Table{"still both": sketch.Gives("stale Deployment shop/web", fresh, trusting(both))}.Check(t,
 		"linkerd", at(DropOld))

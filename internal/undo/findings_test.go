@@ -25,10 +25,10 @@ func text(t *testing.T, o *unstructured.Unstructured) string {
 
 func TestPrepare(t *testing.T) {
 	for saved, want := range map[string]string{
-		"apps/v1, kind: Deployment, status: {}, metadata: {uid: u}":                                        "no uid & no status",
-		"apps/v1, kind: DaemonSet, metadata: {annotations: {deprecated.daemonset.template.generation: a}}": "no generation",
-		"v1, kind: Pod, spec: {nodeName: a}":                                                               "no nodeName",
-		"batch/v1, kind: Job, spec: {selector: {}}":                                                        "no selector",
+		"apps/v1, kind: Deployment, status: {}, metadata: {uid: u}":                                        "kind:Deployment,metadata:{} & no uid & no status",
+		"apps/v1, kind: DaemonSet, metadata: {annotations: {deprecated.daemonset.template.generation: a}}": "annotations:{} & no generation",
+		"v1, kind: Pod, spec: {nodeName: a}":                                                               "kind:Pod,spec:{} & no nodeName",
+		"batch/v1, kind: Job, spec: {selector: {}}":                                                        "kind:Job,spec:{} & no selector",
 		"v1, kind: PersistentVolume, spec: {claimRef: {name: a, uid: u}}":                                  "claimRef:{name:a}",
 		"v1, kind: Secret, type: kubernetes.io/service-account-token, data: {token: a}":                    "with a new token & no data",
 		"v1, kind: Secret, metadata: {deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: [f]}":         "without the finalizers f & no finalizers:",

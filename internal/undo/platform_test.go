@@ -20,6 +20,6 @@ func TestAdditionsToAPlatformsObject(t *testing.T) {
 			t.Errorf("%s is misjudged", saved)
 		}
 		MergeAdditions(live, was)
-		sketch.Expect(t, text(t, live), cmp.Or(want, "no olm & no dockercfg"))
+		sketch.Expect(t, text(t, live), cmp.Or(want, "[{name:theirs}] & no olm & no dockercfg"))
 	}
 }

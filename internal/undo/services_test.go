@@ -18,7 +18,7 @@ func TestAServiceGivesUpOnlyWhatIsTaken(t *testing.T) {
 		had := GiveUpTaken(o, refusal)
 		sketch.Expect(t, fmt.Sprint(had, text(t, o)), want)
 	}
-	sketch.Expect(t, text(t, ForDryRun(sketch.Manifest(t, saved), false)), "no clusterIP & no nodePort")
+	sketch.Expect(t, text(t, ForDryRun(sketch.Manifest(t, saved), false)), "spec:{ports:[{}]} & no clusterIP & no nodePort")
 	live := sketch.Manifest(t, "{apiVersion: v1, kind: Service, metadata: {uid: new}, spec: {clusterIP: 10.0.0.2, "+
 		"ports: [{}]}}")
 	o, err := Overwritten(live, sketch.Manifest(t, saved), false)

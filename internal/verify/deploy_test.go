@@ -56,10 +56,11 @@ func TestLosses(t *testing.T) {
 
 func TestOnlyOwnWebhooksAreAwaited(t *testing.T) {
 	const injector = "linkerd/linkerd-proxy-injector"
+	const unprobed = "info unverified MutatingWebhookConfiguration linkerd-proxy-injector"
 	sketch.Table{
-		"they answer":      sketch.Gives("no error"),
+		"they answer":      sketch.Gives(unprobed + " & no error"),
 		"its own does not": sketch.Gives("webhook-no-endpoints", sketch.Unready(injector)),
-		"another does not": sketch.Gives("no webhook-no-endpoints", sketch.Unready("linkerd/linkerd-sp-validator")),
+		"another does not": sketch.Gives(unprobed+" & no webhook-no-endpoints", sketch.Unready("linkerd/linkerd-sp-validator")),
 	}.Check(t, "linkerd", func(s *model.Snapshot) string {
 		inv, own := cleanup.NewInventory(s), map[model.Key]bool{}
 		for _, o := range s.Objects() {

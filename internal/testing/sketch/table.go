@@ -2,6 +2,7 @@ package sketch
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +19,7 @@ type Case struct {
 type Table map[string]Case
 
 // Gives makes a case. want is "" for no answer at all, or else phrases joined by " & ". The answer must have each,
-// but for those that start with "no ", whose rest it must lack.
+// but for those that start with "no ", whose rest it must lack. At least one must be of the first sort.
 func Gives(want string, changes ...Change) Case { return Case{want, changes} }
 
 // Check runs a rule on each case of a scene.
@@ -40,12 +41,20 @@ func (table Table) CheckFindings(t *testing.T, scene string, rule func(*model.Sn
 // Expect compares an answer with what Gives describes.
 func Expect(tb testing.TB, answer, want string) {
 	tb.Helper()
-	for phrase := range strings.SplitSeq(want, " & ") {
+	phrases := strings.Split(want, " & ")
+	if want != "" && !slices.ContainsFunc(phrases, isPositive) {
+		tb.Errorf("%q would pass on an empty answer; add a phrase that this one has:\n%s", want, answer)
+	}
+	for _, phrase := range phrases {
 		rest, lacks := strings.CutPrefix(phrase, "no ")
 		if strings.Contains(answer, rest) == lacks || want == "" && answer != "" {
 			tb.Errorf("want %q, got:\n%s", phrase, answer)
 		}
 	}
+}
+
+func isPositive(phrase string) bool {
+	return strings.TrimSpace(phrase) != "" && !strings.HasPrefix(phrase, "no ")
 }
 
 // ExpectFindings is Expect for findings.
