@@ -64,6 +64,17 @@ func TestWhatAFileMeans(t *testing.T) {
 	}
 }
 
+func TestAFileThatAReleaseExportedOpens(t *testing.T) {
+	file, err := Read("../../testdata/formats/installation-v1-exported.yaml", sketch.Profiles(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := json.Marshal(file)
+	sketch.Expect(t, string(got), `"mesh":"istio","version":"1.29.6" & "registry":"mirror.example.com/k8s" & `+
+		`"key":"base" & {"meshConfig":{"trustDomain":"corp.example"}} & /spec/minReadySeconds & `+
+		`"target":{"kind":"Deployment","name":"istiod"} & "namespace":"ingress","release":"ingress"`)
+}
+
 func TestAFileReadsBackAsItWasWritten(t *testing.T) {
 	file, err := Read(sample, sketch.Profiles(t))
 	if err != nil || !Is(sample) || Is("../../testdata/formats/plan-v1-install.json") {

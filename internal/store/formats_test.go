@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/internal/undo"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -54,7 +56,9 @@ func contentOf(t *testing.T, name string) []byte {
 }
 
 func TestStoredFilesOpenWhole(t *testing.T) {
-	for _, name := range []string{"plan-v1-uninstall.json", "plan-v1-install.json"} {
+	for _, name := range []string{
+		"plan-v1-uninstall.json", "plan-v1-install.json", "plan-v1-installation.json", "plan-v1-upgrade.json",
+	} {
 		saved, err := ReadPlan(t.Context(), Files{}, formats+name)
 		if err != nil || len(saved.Request) != 1 {
 			t.Fatal(name, err)
@@ -78,6 +82,24 @@ func TestStoredFilesOpenWhole(t *testing.T) {
 		}
 		expectWhole(t, sample(t, name), record)
 	}
+}
+
+func TestStoredFleetPlanOpensWhole(t *testing.T) {
+	saved, err := ReadPlan(t.Context(), Files{}, formats+"plan-v1-fleet.json")
+	if err != nil || len(saved.Clusters) != 2 {
+		t.Fatalf("%+v, %v", saved, err)
+	}
+	for i, context := range []string{"prod-a", "prod-b"} {
+		c := saved.Clusters[i]
+		sketch.Expect(t, fmt.Sprintf("%s: %s %s %v", c.Context, c.Plan.Plan.Title, c.Plan.Request["rotate"], c.Plan.Later),
+			context+`: Rotate the anchor of linkerd & "until": "trust-both" & {switch-issuer & {drop-old`)
+	}
+	if saved.Clusters[0].Plan.ClusterID == saved.Clusters[1].Plan.ClusterID {
+		t.Error("both plans are for one cluster")
+	}
+	// The file holds a shared request only once.
+	saved.Clusters[1].Plan.Request = nil
+	expectWhole(t, contentOf(t, "plan-v1-fleet.json"), saved)
 }
 
 func TestDamagedFilesSayWhy(t *testing.T) {
