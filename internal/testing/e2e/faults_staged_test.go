@@ -7,7 +7,7 @@ import (
 	"github.com/meshctl/meshctl/internal/testing/stage"
 )
 
-// stagedScenarios take too long for every run of the tests, so only the full sweep has them.
+// stagedScenarios are like faultScenarios, but take too long to run through a rough API server as well.
 var stagedScenarios = map[string]func(*scene, interruption){
 	"rotate": func(s *scene, run interruption) {
 		s.linkerdWithShop()

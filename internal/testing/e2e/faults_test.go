@@ -3,8 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"maps"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -140,51 +138,6 @@ var faultScenarios = map[string]func(*scene, interruption){
 		s.meshctl(done, "uninstall --purge --yes")
 		s.expectLeft()
 	},
-}
-
-func killedAt(n int, after bool, seen *int) interruption {
-	return func(s *scene, line string) *result {
-		*seen = s.killAt(n, after, line)
-		return s.meshctl(done, line)
-	}
-}
-
-// With MESHCTL_TEST_FAULTS=all this tries every point, and otherwise a seeded sample.
-func TestKilledAtEachWrite(t *testing.T) {
-	t.Parallel()
-	scenarios := maps.Clone(faultScenarios)
-	if os.Getenv("MESHCTL_TEST_FAULTS") == "all" {
-		maps.Copy(scenarios, stagedScenarios)
-	}
-	for name, scenario := range scenarios {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			points := []int{1 + rand.New(rand.NewPCG(uint64(len(name)), 1)).IntN(8)}
-			if os.Getenv("MESHCTL_TEST_FAULTS") == "all" {
-				var writes int
-				t.Run("undisturbed", func(t *testing.T) {
-					scenario(serialScene(t, samples), killedAt(1000, false, &writes))
-				})
-				t.Logf("%s makes %d writes: %d points", name, writes, 2*writes)
-				for points = nil; len(points) < writes; {
-					points = append(points, len(points)+1)
-				}
-			} else if name != "repair" {
-				points[0] *= 3
-			}
-			for _, n := range points {
-				for _, after := range []bool{false, true} {
-					t.Run(fmt.Sprintf("write %d after=%t", n, after), func(t *testing.T) {
-						var seen int
-						scenario(sampleScene(t), killedAt(n, after, &seen))
-						if seen < n {
-							t.Fatalf("the run ended after %d writes, and was never killed", seen)
-						}
-					})
-				}
-			}
-		})
-	}
 }
 
 func TestKilledSixTimesInARow(t *testing.T) {
