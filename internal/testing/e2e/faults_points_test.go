@@ -34,11 +34,12 @@ func TestKilledAtEachWrite(t *testing.T) {
 	for name, scenario := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if mostWrites[name] == 0 {
+			switch {
+			case mostWrites[name] == 0:
 				t.Fatal("mostWrites lacks this job")
-			} else if all {
+			case all:
 				killAtEveryPoint(t, scenario, mostWrites[name])
-			} else {
+			default:
 				killAtOnePoint(t, scenario, mostWrites[name], seed+" "+name)
 			}
 		})
