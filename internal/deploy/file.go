@@ -131,7 +131,7 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	if err != nil {
 		return nil, input.Badf("profile %s: %w", profile.Name, err)
 	}
-	given, patches, missing := release.CarryOver(listed.Values, listed.Patches)
+	given, patches, missing := release.CarryOver(withTidyKeys(listed.Values), listed.Patches)
 	if len(missing) > 0 {
 		return nil, input.Badf("component %s leaves %s to the cluster, but release %s has no such value; give it, "+
 			"as in a values file that you do not commit",

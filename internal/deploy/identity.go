@@ -73,7 +73,7 @@ func chooseIdentity(
 	next := identity.Pair{
 		Anchor:    cmp.Or(flags.Anchor, strings.TrimSpace(live.Anchor), earlier.Anchor),
 		Issuer:    cmp.Or(flags.Issuer, live.Issuer, earlier.Issuer),
-		IssuerKey: cmp.Or(flags.IssuerKey, live.IssuerKey, earlier.IssuerKey),
+		IssuerKey: cmp.Or(identity.KeyAlone(flags.IssuerKey), live.IssuerKey, identity.KeyAlone(earlier.IssuerKey)),
 	}
 	change := &model.IdentityChange{
 		Holder: held.anchorRef, LiveBundle: live.Anchor,
@@ -149,8 +149,9 @@ func checkGiven(rules *model.Identity, flags, live, next identity.Pair, now time
 		return given != "" && strings.TrimSpace(given) != strings.TrimSpace(inUse)
 	}
 	newAnchor := isNew(flags.Anchor, live.Anchor)
-	newIssuer := isNew(flags.Issuer, live.Issuer) || isNew(flags.IssuerKey, live.IssuerKey)
-	if err := identity.CheckAnchors(next.Anchor, now); err != nil && newAnchor {
+	newIssuer := isNew(flags.Issuer, live.Issuer) ||
+		isNew(identity.KeyAlone(flags.IssuerKey), identity.KeyAlone(live.IssuerKey))
+	if err := identity.CheckAnchors(next.Anchor, now, false); err != nil && newAnchor {
 		return fmt.Errorf("%s: %w", rules.AnchorValue, err)
 	}
 	if err := identity.CheckIssuer(next.Issuer, next.IssuerKey, now, false); err != nil && newIssuer {

@@ -8,6 +8,8 @@ import (
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
 func TestChooseIdentity(t *testing.T) {
@@ -67,5 +69,35 @@ func TestChooseIdentity(t *testing.T) {
 			}
 			sketch.Expect(t, got, c.want)
 		})
+	}
+}
+
+func TestKeysReachAChartAsTheMeshReadsThem(t *testing.T) {
+	const curve = "-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n"
+	profile, now := sketch.Profile(t, "linkerd"), time.Now()
+	rules := profile.Identity
+	pair, err := identity.Generate("root", "issuer", now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	in := Inputs{Values: []valueInput{
+		{Flag: "--set-file", Name: rules.AnchorValue, Text: pair.Anchor},
+		{Flag: "--set-file", Name: rules.IssuerValue, Text: pair.Issuer},
+		{Flag: "--set-file", Name: rules.IssuerKeyValue, Text: curve + pair.Issuer + pair.IssuerKey},
+		{Flag: "--values", Text: fmt.Sprintf("proxyInjector: {keyPEM: %q}", curve+pair.IssuerKey)},
+	}}
+	given, err := in.Given(profile, &plan.Placement{Releases: []model.Rendering{{Component: profile.ControlPlane()}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := given[profile.ControlPlane().Name]
+	if helm.Text(values, "proxyInjector.keyPEM") != pair.IssuerKey {
+		t.Error("a webhook's key kept its curve")
+	}
+	for name, flags := range map[string]helm.Values{"given now": values, "given earlier": {}} {
+		choice, err := chooseIdentity(rules, heldIdentity{}, flags, values, now)
+		if err != nil || helm.Text(choice.values, rules.IssuerKeyValue) != pair.IssuerKey {
+			t.Errorf("%s: the issuer's key is not alone: %v", name, err)
+		}
 	}
 }

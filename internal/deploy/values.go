@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -37,7 +38,26 @@ func (in *Inputs) Given(profile *model.Profile, placement *plan.Placement) (map[
 			return nil, fmt.Errorf("%s %w", value.Flag, err)
 		}
 	}
+	for name, values := range given {
+		given[name] = withTidyKeys(values)
+	}
 	return given, nil
+}
+
+// withTidyKeys covers every value, since a mesh reads its webhooks' keys as it does its issuer's.
+func withTidyKeys(values helm.Values) helm.Values {
+	tidy := helm.Values{}
+	for key, value := range values {
+		switch value := value.(type) {
+		case helm.Values:
+			tidy[key] = withTidyKeys(value)
+		case string:
+			tidy[key] = identity.WithoutParameters(value)
+		default:
+			tidy[key] = value
+		}
+	}
+	return tidy
 }
 
 // impliedValues returns what the profile sets on a release because of where it goes and what comes with it.

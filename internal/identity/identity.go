@@ -106,8 +106,9 @@ func checkDates(c *x509.Certificate, now time.Time) error {
 	return nil
 }
 
-// CheckAnchors accepts a bundle of ECDSA P-256 or RSA 2048 or 4096 roots, of which at least one is in date.
-func CheckAnchors(text string, now time.Time) error {
+// CheckAnchors accepts a bundle of roots, of which at least one is in date. Unless anyKey is set, they are ECDSA P-256
+// or RSA 2048 or 4096.
+func CheckAnchors(text string, now time.Time, anyKey bool) error {
 	anchors := Parse(text)
 	if len(anchors) == 0 {
 		return errors.New("it holds no PEM certificate")
@@ -117,8 +118,10 @@ func CheckAnchors(text string, now time.Time) error {
 	}
 	var outOfDate []error
 	for _, c := range anchors {
-		if key, isRSA := c.PublicKey.(*rsa.PublicKey); !isP256(c) &&
-			(!isRSA || key.N.BitLen() != 2048 && key.N.BitLen() != 4096) {
+		key, isRSA := c.PublicKey.(*rsa.PublicKey)
+		if anyKey && isRSA && key.N.BitLen() < 2048 {
+			return fmt.Errorf("certificate %q has an RSA key of fewer than 2048 bits", c.Subject.CommonName)
+		} else if !anyKey && !isP256(c) && (!isRSA || key.N.BitLen() != 2048 && key.N.BitLen() != 4096) {
 			return fmt.Errorf("certificate %q uses an unsupported algorithm; use ECDSA P-256, or RSA 2048 or 4096",
 				c.Subject.CommonName)
 		}

@@ -105,7 +105,7 @@ func (r *Rotate) readFiles() {
 	}
 	r.given = identity.Pair{
 		Anchor: read(&r.AnchorCert), AnchorKey: read(&r.AnchorKey), Issuer: read(&r.IssuerCert),
-		IssuerKey: read(&r.IssuerKey),
+		IssuerKey: identity.KeyAlone(read(&r.IssuerKey)),
 	}
 }
 

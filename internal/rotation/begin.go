@@ -39,11 +39,11 @@ func CheckGiven(profile *model.Profile, what string, given identity.Pair, now ti
 	case given.Issuer != "" && given.AnchorKey != "":
 		return errors.New("--anchor-key is only for signing a new issuer; leave it out with --issuer-cert")
 	}
-	if err := identity.CheckAnchors(given.Anchor, now); err != nil && given.Anchor != "" {
+	anyKey := profile.Identity == nil
+	if err := identity.CheckAnchors(given.Anchor, now, anyKey); err != nil && given.Anchor != "" {
 		return fmt.Errorf("--anchor-cert: %w", err)
 	}
-	if err := identity.CheckIssuer(given.Issuer, given.IssuerKey, now, profile.Identity == nil); err != nil &&
-		given.Issuer != "" {
+	if err := identity.CheckIssuer(given.Issuer, given.IssuerKey, now, anyKey); err != nil && given.Issuer != "" {
 		return fmt.Errorf("--issuer-cert: %w", err)
 	}
 	if given.Anchor != "" && given.Issuer != "" && !checks.SignedBy(identity.Parse(given.Issuer),

@@ -65,6 +65,8 @@ func (j Job) Name(stage string) string {
 }
 
 func (j Job) ends() (from, to identity.Pair) {
+	// A stored job can hold the key's file as it was given.
+	j.New.IssuerKey = identity.KeyAlone(j.New.IssuerKey)
 	if j.Back {
 		return j.New, j.Old
 	}
