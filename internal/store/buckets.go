@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,12 +15,9 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 
 	"github.com/meshctl/meshctl/internal/files"
 )
@@ -34,26 +29,14 @@ const (
 )
 
 // Buckets keeps documents in S3, or in a server that speaks its protocol. A document's name is its URL.
-type Buckets struct{ connect func() (*s3.Client, error) }
+type Buckets struct {
+	connect func() (*s3.Client, error)
+	// regional holds, by bucket, the client for one that is outside the configured region.
+	regional sync.Map
+}
 
 // NewBuckets reads the usual AWS settings once a bucket is first used.
 func NewBuckets() *Buckets { return &Buckets{connect: sync.OnceValues(newS3Client)} }
-
-func newS3Client() (*s3.Client, error) {
-	impatient := awshttp.NewBuildableClient().
-		WithTransportOptions(func(t *http.Transport) { t.ResponseHeaderTimeout = answerTime }).
-		WithDialerOptions(func(d *net.Dialer) { d.Timeout = answerTime })
-	settings, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(impatient),
-		config.WithDefaultRegion("us-east-1"), config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, fmt.Errorf("read the AWS settings: %w", err)
-	}
-	return s3.NewFromConfig(settings, func(o *s3.Options) {
-		// Other servers seldom have a host name for each bucket, or AWS's newer checksums.
-		o.UsePathStyle = o.BaseEndpoint != nil
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-	}), nil
-}
 
 var bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
@@ -83,11 +66,24 @@ func (b *Buckets) call(ctx context.Context, verb, name string, do bucketCall) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTime)
 	defer cancel()
+	known, _ := b.regional.Load(bucket)
+	if regional, found := known.(*s3.Client); found {
+		client = regional
+	}
 	err = do(ctx, client, &bucket, &key)
+	if region := regionNamedBy(err); region != "" && region != client.Options().Region {
+		client = s3.New(client.Options(), func(o *s3.Options) { o.Region = region })
+		b.regional.Store(bucket, client)
+		err = do(ctx, client, &bucket, &key)
+	}
 	if errors.As(err, new(*types.NoSuchKey)) {
 		return fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	} else if answer, answered := errors.AsType[smithy.APIError](err); answered {
-		return fmt.Errorf("%s %s: %s: %s", verb, name, answer.ErrorCode(), answer.ErrorMessage())
+		advice := ""
+		if answer.ErrorCode() == "PermanentRedirect" {
+			advice = " Set AWS_REGION to the bucket's region."
+		}
+		return fmt.Errorf("%s %s: %s: %s%s", verb, name, answer.ErrorCode(), answer.ErrorMessage(), advice)
 	} else if err != nil {
 		return fmt.Errorf("%s %s: %w", verb, name, err)
 	}
