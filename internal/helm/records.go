@@ -175,8 +175,8 @@ func readRelease(
 // pack applies Helm's gzip and base64.
 func pack(text []byte) []byte {
 	var zipped bytes.Buffer
-	zip := gzip.NewWriter(&zipped)
-	// Writing to memory cannot fail.
+	// Any lower level could take past a Secret's limit what Helm had fitted. Writing to memory cannot fail.
+	zip, _ := gzip.NewWriterLevel(&zipped, gzip.BestCompression)
 	_, _ = zip.Write(text)
 	_ = zip.Close()
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes())

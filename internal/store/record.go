@@ -16,7 +16,6 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -24,8 +23,6 @@ import (
 const (
 	recordVersion = 1
 	recordPrefix  = "meshctl-run-"
-	// maxRecord is what a ConfigMap can hold.
-	maxRecord = files.MiB
 )
 
 // Record says, inside the cluster, what a run is doing. It holds no secret, and is removed last.
@@ -128,10 +125,12 @@ func ReadRecords(ctx context.Context, from Store, place string) (records []*Reco
 		return nil, err
 	}
 	for _, document := range documents {
-		data, err := from.Read(ctx, document.Name, maxRecord)
+		data, err := readRecord(ctx, from, document.Name)
 		if errors.Is(err, fs.ErrNotExist) {
 			// Its run has ended meanwhile.
 			continue
+		} else if errors.Is(err, errDamaged) {
+			return nil, fmt.Errorf("the run record in %s%s %w", place, document.Name, err)
 		} else if err != nil {
 			return nil, err
 		}
@@ -148,7 +147,7 @@ func ReadRecords(ctx context.Context, from Store, place string) (records []*Reco
 func parseRecord(data []byte) (*Record, error) {
 	record := &Record{}
 	if err := json.Unmarshal(data, record); err != nil {
-		return nil, fmt.Errorf("is damaged; delete it to start afresh: %w", err)
+		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	if record.FormatVersion > recordVersion {
 		return nil, fmt.Errorf("has format version %d; finish that run with the newer meshctl that began it",
@@ -160,7 +159,7 @@ func parseRecord(data []byte) (*Record, error) {
 // DeleteRecords removes the records of jobs that are over.
 func DeleteRecords(ctx context.Context, from Store, records ...*Record) (err error) {
 	for _, record := range records {
-		err = errors.Join(err, from.Delete(ctx, record.name()))
+		err = errors.Join(err, deleteRecord(ctx, from, record.name()))
 	}
 	return err
 }
@@ -193,5 +192,5 @@ func (w *RecordWriter) Update(ctx context.Context, change func(*Record)) error {
 	if err != nil {
 		return err
 	}
-	return w.to.Write(ctx, w.record.name(), data)
+	return writeRecord(ctx, w.to, w.record.name(), data)
 }
