@@ -20,6 +20,7 @@ func TestFinalizersThatAProfileKnows(t *testing.T) {
 		"its controller runs":    {"appmesh", aws, true, Force{}, "warning stuck-finalizer & AWS resources"},
 		"its controller is gone": {"appmesh", aws, false, Force{}, "blocker stuck-finalizer & --remove-finalizer"},
 		"named":                  {"appmesh", aws, false, Force{Finalizers: []string{aws}}, "warning stuck-finalizer & will be removed"},
+		"a registration":         {"consul", "registration.finalizers.consul.hashicorp.com", true, Force{}, "warning stuck-finalizer & deregisters its service"},
 		"guards nothing":         {"consul", "gateway-finalizer.consul.hashicorp.com", false, Force{}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -57,7 +57,10 @@ func TestMajorVersionIsCrossedAsTheProfileSays(t *testing.T) {
 }
 
 func TestRoutineCrossingNeedsNoManualSteps(t *testing.T) {
-	for from, want := range map[string]string{"1.22.7": "", "1.20.1": "blocker version-skip"} {
+	for from, want := range map[string]string{
+		"1.22.7": "", "1.20.1": "blocker version-skip & skips versions",
+		"1.21.5": "blocker version-skip & manual steps & no skips versions",
+	} {
 		sketch.ExpectFindings(t, VersionStep(sketch.Profile(t, "consul"), model.Ref{}, from, "2.0.3", 2), want)
 	}
 }

@@ -45,8 +45,8 @@ func (t *teardown) hooks(p *cleanup.Part, event string, prior after) after {
 	if hook, victim := t.destroyedByHooks(p, indexes); victim != nil {
 		t.report(model.Findings{{
 			Code: model.SkippedHook, Severity: model.Info, Object: hook,
-			Message: fmt.Sprintf("The %s hooks of release %s would destroy %s, which stays. The plan does their "+
-				"other work itself.", event, p.Release.Path(), victim.Ref),
+			Message: fmt.Sprintf("The %s hooks of release %s would delete or overwrite %s, which stays. "+
+				"The plan does their other work itself.", event, p.Release.Path(), victim.Ref),
 		}})
 		return prior
 	}

@@ -64,6 +64,6 @@ func TestHookThatWouldDestroySharedCRDsIsSkipped(t *testing.T) {
 		sketch.Annotate("Deployment *", model.ReleaseNameAnnotation, "osm"), sketch.Annotate("Deployment *", model.ReleaseNamespaceAnnotation, "osm-system"))
 	sketch.Table{
 		"nothing shared": sketch.Gives("run-hook & no skipped-hook", osm),
-		"SMI":            sketch.Gives("info skipped-hook & no run-hook", osm, sketch.AddCRD("TrafficSplit", "split.smi-spec.io")),
+		"SMI":            sketch.Gives("info skipped-hook & or overwrite & no run-hook", osm, sketch.AddCRD("TrafficSplit", "split.smi-spec.io")),
 	}.Check(t, "empty", uninstalling(t, UninstallRequest{Mesh: "osm"}))
 }

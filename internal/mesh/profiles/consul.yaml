@@ -45,6 +45,7 @@ hooks:
 finalizers:
   - {name: gateway-*finalizer.consul.hashicorp.com, release: true}
   - {name: finalizers.consul.hashicorp.com, effect: Deleting such an object deletes its entry in Consul's servers.}
+  - {name: registration.finalizers.consul.hashicorp.com, effect: Deleting such an object deregisters its service from Consul's catalog.}
 
 injection:
   proxies: [consul-dataplane, consul-dataplane-*]
@@ -74,6 +75,8 @@ policies:
 versions:
   maxStep: 2
   crossings:
+    # Consul Enterprise needs 1.21.7 and a new licence first. No chart tells the edition, or names more than 1.21.5.
+    - {from: "1.21", to: "2.0", steps: "https://developer.hashicorp.com/consul/docs/upgrade/instructions/upgrade-to-2-0-x"}
     - {from: "1.22", to: "2.0", routine: true, steps: "https://developer.hashicorp.com/consul/docs/upgrade/instructions"}
 
 certificates:

@@ -38,6 +38,7 @@ related:
   - {kind: CustomResourceDefinition.apiextensions.k8s.io, name: "*.smi-spec.io", labels: *osm}
 
 hooks:
+  # It deletes no CRD, but overwrites each with its own copy.
   - hook: "*-cleanup"
     destroys: [{kind: CustomResourceDefinition.apiextensions.k8s.io, name: "*.smi-spec.io|*.openservicemesh.io"}]
 
