@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
+	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -86,7 +87,10 @@ func ReplaceText(o *unstructured.Unstructured, replace func(string) string) {
 // SetInDocument sets a field of the YAML under a key of a ConfigMap. Text that has it already stays as it is.
 func SetInDocument(o *unstructured.Unstructured, dataKey string, path []string, value string) error {
 	document := map[string]any{}
-	if err := yaml.Unmarshal(Data(o)[dataKey], &document); err != nil {
+	held := Data(o)[dataKey]
+	if err := files.CheckAliases(string(held)); err != nil {
+		return fmt.Errorf("%s of %s: %w", dataKey, RefOf(o), err)
+	} else if yaml.Unmarshal(held, &document) != nil {
 		return fmt.Errorf("%s of %s is not YAML", dataKey, RefOf(o))
 	}
 	if held, _, _ := unstructured.NestedFieldNoCopy(document, path...); fmt.Sprint(held) == value {

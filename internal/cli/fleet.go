@@ -70,7 +70,10 @@ func (s *session) fleet() (fleet lifecycle.Fleet, err error) {
 			return fleet, fmt.Errorf("%s is meant for one cluster; unset it to use several contexts", name)
 		}
 	}
-	rules := s.loadingRules()
+	rules, err := s.loadingRules()
+	if err != nil {
+		return fleet, err
+	}
 	raw, err := rules.Load()
 	if err != nil {
 		return fleet, fmt.Errorf("kubeconfig: %w", err)

@@ -15,16 +15,20 @@ import (
 	// Registers the OIDC provider that kubeconfigs can name.
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc"
 
+	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/prose"
 )
 
 var errNoCluster = errors.New("no cluster is configured; give --kubeconfig, or set KUBECONFIG")
 
-func (s *session) loadingRules() *clientcmd.ClientConfigLoadingRules {
+func (s *session) loadingRules() (*clientcmd.ClientConfigLoadingRules, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.String("kubeconfig")
 	rules.MigrationRules = nil
-	return rules
+	if err := files.CheckSettings(rules.GetLoadingPrecedence()...); err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return rules, nil
 }
 
 // connection finds the cluster as kubectl and Helm would, and says what to call it.
@@ -33,7 +37,11 @@ func (s *session) connection() (config *rest.Config, name string, err error) {
 	overrides.AuthInfo.Token = os.Getenv("HELM_KUBETOKEN")
 	overrides.ClusterInfo.Server = os.Getenv("HELM_KUBEAPISERVER")
 	overrides.ClusterInfo.CertificateAuthority = os.Getenv("HELM_KUBECAFILE")
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(s.loadingRules(), overrides)
+	rules, err := s.loadingRules()
+	if err != nil {
+		return nil, "", err
+	}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)

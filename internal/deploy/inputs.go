@@ -179,5 +179,8 @@ func (in valueInput) apply(values helm.Values) error {
 	for key, value := range helm.Merge(values, parsed) {
 		values[key] = value
 	}
+	if err := new(files.Budget).Decoded(values); err != nil {
+		return fmt.Errorf("%s, with the files before it: %w", in.Name, err)
+	}
 	return nil
 }

@@ -46,6 +46,15 @@ func ReadText(path string, limit int64) ([]byte, error) {
 	return text, nil
 }
 
+// ReadRegular is Read for a file that a library reads next. It returns nothing for one that is missing, or is a pipe,
+// which could be read only once.
+func ReadRegular(path string, limit int64) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		return Read(path, limit)
+	}
+	return nil, nil
+}
+
 func cause(err error) error {
 	var onPath *fs.PathError
 	if errors.As(err, &onPath) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
 )
 
 var (
@@ -23,6 +25,24 @@ func faultAt(pattern *regexp.Regexp, text, fault string) error {
 // CheckYAML refuses what a YAML parser would accept, and read as something other than it looks.
 func CheckYAML(text string) error {
 	return faultAt(noBreakSpace, text, "a no-break space, which YAML takes for text; use a plain one")
+}
+
+// CheckKeys refuses a repeated key. The decoder does too, but with a message for each pair of them.
+func CheckKeys(node *yamlv3.Node) error {
+	lines := map[string]int{}
+	for i, child := range node.Content {
+		if node.Kind == yamlv3.MappingNode && i%2 == 0 {
+			key := fmt.Sprint(child.Kind, " ", child.Value)
+			if first, repeated := lines[key]; repeated {
+				return fmt.Errorf("line %d: key %.60q is given twice, first in line %d", child.Line, child.Value, first)
+			}
+			lines[key] = child.Line
+		}
+		if err := CheckKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ExplainYAML names the cause of a parser's error where the parser does not, and otherwise returns nil.

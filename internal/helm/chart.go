@@ -15,13 +15,11 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
+	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/prose"
 )
-
-// maxChart is the limit on a chart, unpacked. Helm's loader holds archives to the same, and each file to 5 MiB.
-const maxChart = 100 * files.MiB
 
 // Chart is a chart's files, which a saved plan carries with it.
 type Chart struct {
@@ -59,6 +57,14 @@ func (c *Chart) load() (*chart.Chart, error) {
 // Open checks the chart, and must come before any other use of it.
 // A wrapper has the same name as the chart that it depends on.
 func (c *Chart) Open() error {
+	var budget chartBudget
+	for _, file := range c.Files {
+		if file == nil {
+			continue
+		} else if err := budget.file(file.Name, file.Data, 0); err != nil {
+			return fmt.Errorf("chart %s: %w", c.Origin, err)
+		}
+	}
 	loaded, err := c.load()
 	if err != nil {
 		return err
@@ -146,6 +152,9 @@ func chartOf(origin string, loaded *chart.Chart, err error) (*Chart, error) {
 }
 
 func fromArchive(origin string, archive []byte) (*Chart, error) {
+	if err := new(chartBudget).archive(archive, 0); err != nil {
+		return chartOf(origin, nil, err)
+	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	return chartOf(origin, loaded, err)
 }
@@ -160,15 +169,37 @@ func fromPath(path string) (*Chart, error) {
 			size += info.Size()
 		}
 		if size > maxChart {
-			return fmt.Errorf("larger than the limit of %d MiB", maxChart/files.MiB)
+			return errChartSize
 		}
 		return nil
 	})
 	if err != nil {
 		return chartOf(path, nil, err)
 	}
-	loaded, err := loader.Load(path)
+	loaded, err := loadPath(path)
 	return chartOf(path, loaded, err)
+}
+
+func loadPath(path string) (*chart.Chart, error) {
+	if err := new(chartBudget).onDisk(path, 0); err != nil {
+		return nil, err
+	}
+	return loader.Load(path)
+}
+
+func loadMetadata(path string) (*chart.Metadata, error) {
+	text, err := files.Read(path, maxChartFile)
+	if err != nil {
+		return nil, err
+	}
+	metadata := &chart.Metadata{}
+	if err = new(files.Budget).Text(string(text)); err == nil {
+		err = yaml.Unmarshal(text, metadata)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return metadata, nil
 }
 
 // folder offers the charts in a folder and up to three levels below it, unpacked or as archives.
@@ -192,12 +223,12 @@ func (f *folder) scan(path string, depth int) {
 	var metadata *chart.Metadata
 	var err error
 	if manifest := filepath.Join(path, chartutil.ChartfileName); exists(manifest) {
-		if metadata, err = chartutil.LoadChartfile(manifest); err != nil {
-			f.broken = fmt.Errorf("%s: %w", manifest, err)
+		if metadata, err = loadMetadata(manifest); err != nil {
+			f.broken = err
 			return
 		}
 	} else if strings.HasSuffix(path, ".tgz") || strings.HasSuffix(path, ".tar.gz") {
-		loaded, err := loader.Load(path)
+		loaded, err := loadPath(path)
 		if err != nil {
 			f.broken = fmt.Errorf("%s: %w", path, err)
 			return

@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
@@ -55,13 +55,16 @@ func (p Patch) aimed() Patch {
 	return p
 }
 
-// kustomizing guards the library's global schema.
+// kustomizing guards the libraries' globals: the schema, and the limit on copies.
 var kustomizing sync.Mutex
 
 // kustomize applies patches in order, and numbers from 1 those that select nothing.
 func kustomize(
 	objects []*unstructured.Unstructured, patches []Patch,
 ) (_ []*unstructured.Unstructured, unused []int, err error) {
+	if err := CheckPatches(patches); err != nil {
+		return nil, nil, fmt.Errorf("its patches cannot be applied: %w", err)
+	}
 	kustomizing.Lock()
 	defer kustomizing.Unlock()
 	var text []byte
@@ -74,13 +77,16 @@ func kustomize(
 	}
 	// A later patch may select by what an earlier one adds, so a patch is unused only if it selects nothing at either
 	// end.
-	before, beforeErr := build(text, nil)
+	before, err := build(text, nil)
 	aimed := make([]Patch, len(patches))
 	for i, p := range patches {
 		aimed[i] = p.aimed()
 	}
-	after, err := build(text, aimed)
-	if err := cmp.Or(beforeErr, err); err != nil {
+	var after resmap.ResMap
+	if err == nil {
+		after, err = buildWithinLimits(text, before, aimed)
+	}
+	if err != nil {
 		// The library's longer messages quote a patch or an object.
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		if strings.HasPrefix(cause, "trouble configuring") {
@@ -90,7 +96,7 @@ func kustomize(
 		return nil, nil, fmt.Errorf("its patches cannot be applied: %.300s", cause)
 	}
 	for i, p := range aimed {
-		if p.Target != nil && !p.Target.selects(before) && !p.Target.selects(after) {
+		if p.Target != nil && p.Target.count(before)+p.Target.count(after) == 0 {
 			unused = append(unused, i+1)
 		}
 	}
@@ -101,12 +107,25 @@ func kustomize(
 	return objects, unused, err
 }
 
-func (t *PatchTarget) selects(objects resmap.ResMap) bool {
+func (t *PatchTarget) count(objects resmap.ResMap) int {
 	selector := types.Selector{LabelSelector: t.LabelSelector, AnnotationSelector: t.AnnotationSelector}
 	selector.Group, selector.Version, selector.Kind = t.Group, t.Version, t.Kind
 	selector.Name, selector.Namespace = t.Name, t.Namespace
 	selected, _ := objects.Select(selector)
-	return len(selected) > 0
+	return len(selected)
+}
+
+func buildWithinLimits(resources []byte, unpatched resmap.ResMap, patches []Patch) (resmap.ResMap, error) {
+	share, err := copyShare(unpatched, patches)
+	if err != nil {
+		return nil, err
+	}
+	jsonpatch.AccumulatedCopySizeLimit = share
+	patched, err := build(resources, patches)
+	if errors.As(err, new(*jsonpatch.AccumulatedCopySizeError)) {
+		return nil, errCopies
+	}
+	return patched, err
 }
 
 func build(resources []byte, patches []Patch) (_ resmap.ResMap, err error) {

@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 )
+
+// maxObjectLevels leaves room for the deepest values, at the deepest place of a template.
+const maxObjectLevels = 2 * files.MaxLevels
 
 // documents splits a YAML stream at its separators.
 func documents(manifest string) []string {
@@ -25,6 +31,27 @@ func documents(manifest string) []string {
 		offset += len(line)
 	}
 	return append(docs, manifest[start:])
+}
+
+// checkAliases goes document by document, since one that does not parse must not hide the next.
+func checkAliases(budget *files.Budget, manifest string) error {
+	for _, doc := range documents(manifest) {
+		if err := budget.Aliases(doc); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRendered comes before Helm parses what templates gave, in which a value's text can have become YAML.
+func checkRendered(rendered map[string]string) error {
+	var budget files.Budget
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		if err := checkAliases(&budget, rendered[name]); err != nil {
+			return fmt.Errorf("%s, as rendered: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // header is what a document says about its object's identity.
@@ -81,6 +108,9 @@ func sourceChart(doc string) string {
 // declare lists the objects of a manifest.
 func declare(s *model.Snapshot, namespace, manifest string) ([]model.Declared, error) {
 	var declared []model.Declared
+	if err := checkAliases(new(files.Budget), manifest); err != nil {
+		return nil, fmt.Errorf("has a manifest past the limits: %w", err)
+	}
 	for _, doc := range documents(manifest) {
 		h, err := parseHeader(doc)
 		if err != nil {
@@ -115,6 +145,9 @@ func placed(s *model.Snapshot, ref model.Ref, namespace string) model.Ref {
 // parseObjects decodes a manifest in full.
 func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
+	if err := checkAliases(new(files.Budget), manifest); err != nil {
+		return nil, err
+	}
 	for _, doc := range documents(manifest) {
 		encoded, err := yaml.YAMLToJSON([]byte(doc))
 		if err != nil {
@@ -122,6 +155,8 @@ func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 		}
 		if string(encoded) == "null" {
 			continue
+		} else if files.MeasureJSON(encoded).Levels > maxObjectLevels {
+			return nil, fmt.Errorf("an object is nested more than %d levels deep", maxObjectLevels)
 		}
 		o := &unstructured.Unstructured{}
 		if o.UnmarshalJSON(encoded) != nil {

@@ -19,6 +19,7 @@ import (
 	"helm.sh/helm/v3/pkg/registry"
 	"helm.sh/helm/v3/pkg/repo"
 
+	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -26,7 +27,11 @@ const fetchTimeout = 2 * time.Minute
 
 // configuredRepository finds a repository in Helm's own list, by name or address, for the sake of its credentials.
 func configuredRepository(location string) *repo.Entry {
-	if file, err := repo.LoadFile(cli.New().RepositoryConfig); err == nil {
+	path := cli.New().RepositoryConfig
+	if files.CheckSettings(path) != nil {
+		return nil
+	}
+	if file, err := repo.LoadFile(path); err == nil {
 		for _, entry := range file.Repositories {
 			if entry.Name == location || strings.TrimSuffix(entry.URL, "/") == strings.TrimSuffix(location, "/") {
 				return entry
@@ -57,6 +62,9 @@ var indexCache sync.Mutex
 
 func openRepository(location string) (*repository, error) {
 	settings := cli.New()
+	if err := files.CheckSettings(settings.RepositoryConfig); err != nil {
+		return nil, err
+	}
 	sum := sha256.Sum256([]byte(location))
 	entry := cmp.Or(configuredRepository(location),
 		&repo.Entry{Name: fmt.Sprintf("meshctl-%x", sum[:6]), URL: location})
@@ -67,7 +75,9 @@ func openRepository(location string) (*repository, error) {
 	remote.CachePath = settings.RepositoryCache
 	indexCache.Lock()
 	defer indexCache.Unlock()
-	path, err := remote.DownloadIndexFile()
+	checked := *remote
+	checked.Client = checkedIndex{remote.Client}
+	path, err := checked.DownloadIndexFile()
 	if err != nil {
 		return nil, fetchError(entry.URL, err)
 	}

@@ -141,6 +141,9 @@ func (d *Deployment) renderChart(
 		return nil, err
 	}
 	maps.DeleteFunc(rendered, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
+	if err := checkRendered(rendered); err != nil {
+		return nil, err
+	}
 	hooks, manifests, err := releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
 	if err != nil {
 		return nil, err

@@ -149,7 +149,7 @@ func (d *Deployment) CarryOver(given Values, patches []Patch) (_ Values, _ []Pat
 
 func (p Patch) isSecret() bool {
 	var content any
-	found := yaml.Unmarshal([]byte(p.Patch), &content) != nil
+	found := CheckPatches([]Patch{p}) != nil || yaml.Unmarshal([]byte(p.Patch), &content) != nil
 	replaceScalars(content, nil, "", "", func(_, name string, value, _ any) any {
 		text, _ := value.(string)
 		// A JSON patch names its field in a path.

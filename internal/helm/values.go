@@ -60,7 +60,12 @@ func ParseValues(text string) (Values, error) {
 	if content == nil {
 		return Values{}, nil
 	}
-	// This decoding refuses repeated keys and runaway aliases; the result comes from Helm's own.
+	if err := new(files.Budget).Node(content); err != nil {
+		return nil, err
+	} else if err := files.CheckKeys(content); err != nil {
+		return nil, err
+	}
+	// This decoding is the stricter; the result comes from Helm's own.
 	if err := content.Decode(new(Values)); err != nil {
 		return nil, withoutQuotes(err)
 	}
@@ -91,17 +96,35 @@ func withoutQuotes(err error) error {
 
 // Set applies a --set expression.
 func Set(values Values, expression string) error {
-	return setError(expression, strvals.ParseInto(expression, values))
+	return set(values, expression, strvals.ParseInto)
 }
 
 // SetString applies a --set-string expression.
 func SetString(values Values, expression string) error {
-	return setError(expression, strvals.ParseIntoString(expression, values))
+	return set(values, expression, strvals.ParseIntoString)
 }
 
 // SetText sets one key to text, whatever that holds.
 func SetText(values Values, key, text string) error {
-	return setError(key+"=", strvals.ParseIntoFile(key+"=-", values, func([]rune) (any, error) { return text, nil }))
+	return set(values, key+"=-", func(expression string, values Values) error {
+		return strvals.ParseIntoFile(expression, values, func([]rune) (any, error) { return text, nil })
+	})
+}
+
+// set holds an expression to the limits, together with the values that earlier ones gave.
+func set(values Values, expression string, parse func(string, Values) error) error {
+	err := checkKeys(expression)
+	if err == nil {
+		if err := setError(expression, parse(expression, values)); err != nil {
+			return err
+		}
+		err = new(files.Budget).Decoded(values)
+	}
+	if err != nil {
+		key, _, _ := strings.Cut(expression, "=")
+		return fmt.Errorf("%.60q: %w", key, err)
+	}
+	return nil
 }
 
 // setError names only the first key, since the parser's own message can quote part of a value.

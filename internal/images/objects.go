@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/quirks"
 	"github.com/meshctl/meshctl/model"
 )
@@ -93,7 +94,8 @@ func injectedImage(o *unstructured.Unstructured, rule model.InjectedImage) strin
 	var document map[string]any
 	var image strings.Builder
 	parsed, err := Template(rule)
-	if err != nil || yaml.Unmarshal([]byte(text), &document) != nil || parsed.Execute(&image, document) != nil {
+	if err != nil || files.CheckAliases(text) != nil || yaml.Unmarshal([]byte(text), &document) != nil ||
+		parsed.Execute(&image, document) != nil {
 		return ""
 	}
 	return image.String()

@@ -2,6 +2,9 @@
 package installation
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -43,6 +46,23 @@ type Component struct {
 	ChartVersion string       `json:"chartVersion,omitempty"`
 	Values       helm.Values  `json:"values,omitempty"`
 	Patches      []helm.Patch `json:"patches,omitempty"`
+}
+
+// UnmarshalJSON holds the file in a saved plan to the limits.
+func (f *File) UnmarshalJSON(text []byte) error {
+	type plain File
+	if err := json.Unmarshal(text, (*plain)(f)); err != nil {
+		return err
+	} else if len(f.Components) > maxItems {
+		return fmt.Errorf("more than %d components", maxItems)
+	}
+	var budget files.Budget
+	for _, c := range f.Components {
+		if err := cmp.Or(budget.Decoded(c.Values), helm.CheckPatches(c.Patches)); err != nil {
+			return fmt.Errorf("component %.60s: %w", c.Key, err)
+		}
+	}
+	return nil
 }
 
 // written is the file as people write it.

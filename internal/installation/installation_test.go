@@ -131,3 +131,39 @@ func FuzzInstallation(f *testing.F) {
 		}
 	})
 }
+
+func TestAFileSharesItsLimitsWithThoseThatItNames(t *testing.T) {
+	folder := t.TempDir()
+	aliases := "{t: &t " + strings.Repeat("x", 500_000) + ", l: [" + strings.Repeat("*t,", 20_000) + "]}"
+	for name, text := range map[string]string{
+		"aliases": aliases, "long": "a: [" + strings.Repeat("1,", 60_000) + "]",
+		"deep": strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000),
+	} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for components, want := range map[string]string{
+		"istiod: {valuesFiles: [long]}":                             "<nil>",
+		"istiod: {valuesFiles: [long]}, cni: {valuesFiles: [long]}": "100,000 values & shares the limits",
+		"istiod: {valuesFiles: [long], patches: [{path: long}]}":    "patches[0] & 100,000 values",
+		"istiod: {valuesFiles: [deep]}":                             "deep: line 1 & 100 levels",
+		"istiod: {patches: [{path: aliases}]}":                      "patches[0] & 16 MiB",
+		"istiod: {patches: [{patch: 'a: &a [*a]'}]}":                "patches[0] & 100 levels",
+		"istiod: {values: " + aliases + "}":                         "line 5 & 16 MiB",
+	} {
+		_, err := parse([]byte(header+"components: {"+components+"}"), folder, sketch.Profiles(t))
+		sketch.Expect(t, fmt.Sprint(err), want)
+	}
+}
+
+func TestAFileInASavedPlanHasTheLimitsToo(t *testing.T) {
+	for component, want := range map[string]string{
+		`{"values": {"a": 1}}`:                                                        "<nil>",
+		`{"patches": [{"patch": "&a [*a]"}]}`:                                         "patch 1 & 100 levels",
+		strings.Repeat("{},", maxItems) + "{}":                                        "100 components",
+		`{"values": ` + strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 102): "100 levels",
+	} {
+		sketch.Expect(t, fmt.Sprint(json.Unmarshal([]byte(`{"components": [`+component+"]}"), new(File))), want)
+	}
+}

@@ -28,6 +28,9 @@ type reader struct {
 	profile *model.Profile
 }
 
+// shared explains why a small file can be the one that passes a limit.
+const shared = "; an installation file shares the limits with its values files and patches"
+
 var registryName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 
 func parse(text []byte, folder string, profiles []*model.Profile) (*File, error) {
@@ -134,6 +137,9 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 		}
 		c.Patches = append(c.Patches, patch)
 	}
+	if err := helm.CheckPatches(c.Patches); err != nil {
+		return c, r.Mistake(at+".patches", err.Error())
+	}
 	return c, nil
 }
 
@@ -143,6 +149,9 @@ func (r reader) values(at string, w writtenComponent) (helm.Values, error) {
 		text, err := files.ReadText(r.path(name), maxValues)
 		if err != nil {
 			return nil, r.Mistake(fmt.Sprintf("%s.valuesFiles[%d]", at, i), err.Error())
+		}
+		if err := r.Budget.Text(string(text)); err != nil {
+			return nil, fmt.Errorf("%s: %w%s", name, err, shared)
 		}
 		parsed, err := helm.ParseValues(string(text))
 		if err != nil {
@@ -192,6 +201,9 @@ func (r reader) patch(w writtenPatch) (helm.Patch, error) {
 			return p, err
 		}
 		p.Patch = string(text)
+	}
+	if err := r.Budget.Text(p.Patch); err != nil {
+		return p, fmt.Errorf("in the patch, %w%s", err, shared)
 	}
 	return p, files.CheckYAML(p.Patch)
 }

@@ -100,5 +100,8 @@ func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inven
 			}
 		}
 	}
+	if err := helm.CheckPatches(release.Overlay.Patches); err != nil {
+		return input.Badf("release %s: %w", release.Path(), err)
+	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/meshctl/meshctl/internal/files"
 )
 
 // InjectorPolicyField is where the ConfigMap that a profile's injection.configMap names keeps the policy.
@@ -23,7 +25,7 @@ type InjectorPolicy struct {
 
 // ParseInjectorPolicy reads a policy, and reports whether it leaves any pod out.
 func ParseInjectorPolicy(text string) (policy InjectorPolicy, restricts bool) {
-	if yaml.Unmarshal([]byte(text), &policy) != nil {
+	if files.CheckAliases(text) != nil || yaml.Unmarshal([]byte(text), &policy) != nil {
 		return InjectorPolicy{}, false
 	}
 	return policy, policy.Policy == "disabled" || len(policy.Never) > 0

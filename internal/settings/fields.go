@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/meshctl/meshctl/internal/files"
 )
 
 // Fields holds an object's scalar values by path, such as "spec.template.spec.containers[main].image".
@@ -239,7 +241,8 @@ func claimsOn(item any, claims []claim) (below []claim) {
 // Its comments count as fields too.
 func (w *walker) walkDocument(path, text string) bool {
 	var document map[string]any
-	if !strings.Contains(text, ":") || yaml.Unmarshal([]byte(text), &document) != nil {
+	if !strings.Contains(text, ":") || files.CheckAliases(text) != nil ||
+		yaml.Unmarshal([]byte(text), &document) != nil {
 		return false
 	}
 	inner := &walker{fields: w.fields}

@@ -21,9 +21,6 @@ import (
 // APIVersion is that of the files which people write.
 const APIVersion = "meshctl/v1"
 
-// maxNodes bounds what aliases can expand to.
-const maxNodes = 100_000
-
 // Decode fills in a struct from a file of one document. A field of type yaml.Node takes anything, without aliases.
 func Decode[T any](text []byte, into *T) (*Document, error) {
 	root, err := onlyDocument(text)
@@ -31,6 +28,9 @@ func Decode[T any](text []byte, into *T) (*Document, error) {
 		return nil, err
 	}
 	d := &Document{lines: map[string]int{"": root.Line}}
+	if err := d.Budget.Node(root); err != nil {
+		return nil, err
+	}
 	if version := valueOf(root, "apiVersion"); version != nil && version.Value != APIVersion {
 		return nil, fmt.Errorf("line %d: apiVersion: this meshctl reads %s, not %.60q", version.Line, APIVersion,
 			version.Value)
@@ -76,8 +76,9 @@ func valueOf(mapping *yamlv3.Node, key string) *yamlv3.Node {
 
 // Document remembers the line of each field, so that a mistake can be pointed at.
 type Document struct {
-	lines map[string]int
-	nodes int
+	// Budget has spent the file itself. The files that it names share the rest.
+	Budget files.Budget
+	lines  map[string]int
 }
 
 // Mistake blames a field, or the nearest enclosing one that the file has.
@@ -95,12 +96,8 @@ func (d *Document) Mistake(path, problem string) error {
 // checkShape compares the YAML with the Go type, since the decoder's own errors name neither the field nor its
 // alternatives.
 func (d *Document) checkShape(node *yamlv3.Node, t reflect.Type, path string) error {
-	d.nodes++
-	if d.nodes > maxNodes {
-		return d.Mistake(path, fmt.Sprintf("more than %d values, counting aliases", maxNodes))
-	}
 	if t == reflect.TypeFor[yamlv3.Node]() {
-		return d.expand(node, path, 0)
+		return expand(node, path)
 	}
 	if node.Kind == yamlv3.AliasNode {
 		node = node.Alias
@@ -170,18 +167,14 @@ func (d *Document) checkFields(node *yamlv3.Node, t reflect.Type, path string) e
 func (d *Document) Line(path string) int { return d.lines[path] }
 
 // expand puts in place of each alias what it stands for, and refuses repeated keys.
-func (d *Document) expand(node *yamlv3.Node, path string, depth int) error {
-	const deepest = 100
-	if d.nodes++; d.nodes > maxNodes || depth > deepest {
-		return d.Mistake(path, fmt.Sprintf("more than %d values or %d levels, counting aliases", maxNodes, deepest))
-	}
+func expand(node *yamlv3.Node, path string) error {
 	if node.Kind == yamlv3.AliasNode {
 		*node = *node.Alias
 	}
 	node.Anchor = ""
 	keys := map[string]bool{}
 	for i, child := range node.Content {
-		if err := d.expand(child, path, depth+1); err != nil {
+		if err := expand(child, path); err != nil {
 			return err
 		}
 		if node.Kind == yamlv3.MappingNode && i%2 == 0 {

@@ -37,9 +37,27 @@ func checksum(content []byte) (string, error) {
 	return hex.EncodeToString(sum[:]), nil
 }
 
+// checkExtent refuses content that would take far more memory decoded than it takes as text. A backup holds whatever
+// the API server did, so only its lists are bounded, beyond what any object can have.
+func checkExtent(kind string, content []byte) error {
+	const longestList, planItems, planLevels = 1_000_000, 2_000_000, 2 * files.MaxLevels
+	switch extent, isPlan := files.MeasureJSON(content), kind == "Plan"; {
+	case extent.LongestList > longestList:
+		return fmt.Errorf("the %s has a list of more than 1,000,000 items", strings.ToLower(kind))
+	case isPlan && extent.Items > planItems:
+		return errors.New("the plan's lists have more than 2,000,000 items in all")
+	case isPlan && extent.Levels > planLevels:
+		return fmt.Errorf("the plan is nested more than %d levels deep", planLevels)
+	}
+	return nil
+}
+
 func seal[T any](kind string, content T, limit int) ([]byte, error) {
 	encoded, err := json.Marshal(content)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkExtent(kind, encoded); err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256(encoded)
@@ -79,6 +97,9 @@ func unseal[T any](kind string, data []byte) (*T, error) {
 	if sum, sumErr := checksum(wrapped.Content); err != nil || sumErr != nil || sum != wrapped.SHA256 ||
 		wrapped.FormatVersion < 1 {
 		return nil, fmt.Errorf("the %s was altered: its checksum does not match", name)
+	}
+	if err := checkExtent(kind, wrapped.Content); err != nil {
+		return nil, err
 	}
 	content := new(T)
 	if err := json.Unmarshal(wrapped.Content, content); err != nil {
