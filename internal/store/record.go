@@ -126,12 +126,13 @@ func ReadRecords(ctx context.Context, from Store, place string) (records []*Reco
 	}
 	for _, document := range documents {
 		data, err := readRecord(ctx, from, document.Name)
-		if errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			// Its run has ended meanwhile.
 			continue
-		} else if errors.Is(err, errDamaged) {
+		case errors.Is(err, errDamaged):
 			return nil, fmt.Errorf("the run record in %s%s %w", place, document.Name, err)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		record, err := parseRecord(data)
