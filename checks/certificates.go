@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -124,7 +125,7 @@ func renderedAnew(inv *cleanup.Inventory, objects ...*model.Object) string {
 		"have it ignore differences in both objects, or use cert-manager.", managers[0].Tool, managers[0].Ref)
 }
 
-// Expiry reports trust anchors, issuers and webhook certificates that are at or near their end. The mesh may be nil.
+// Expiry reports the certificates of a mesh and of some webhooks that are at or near their end. The mesh may be nil.
 func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor) model.Findings {
 	var findings model.Findings
 	var seen []*x509.Certificate
@@ -168,5 +169,46 @@ func Expiry(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Interceptor
 			}), false)
 		}
 	}
+	for _, key := range CertificateHolders(inv, m) {
+		for _, c := range inUse(inv.Certificates[key]) {
+			report(inv.Get(key), c, false)
+		}
+	}
 	return findings
+}
+
+// CertificateHolders names the Secrets and ConfigMaps, beyond those that its profile lists, that a mesh's releases
+// have or that its pods mount. The mesh may be nil.
+func CertificateHolders(inv *cleanup.Inventory, m *cleanup.Mesh) (keys []model.Key) {
+	for _, p := range cmp.Or(m, &cleanup.Mesh{}).Parts {
+		for _, o := range p.Objects {
+			keys = append(keys, o.Key())
+			if o.Workload == nil {
+				continue
+			}
+			for _, name := range o.Workload.Template.Pod.Secrets {
+				keys = append(keys, model.Key{Type: model.TypeSecret, Namespace: o.Namespace, Name: name})
+			}
+		}
+	}
+	slices.SortFunc(keys, model.Key.Compare)
+	return slices.DeleteFunc(slices.Compact(keys), func(key model.Key) bool {
+		return key.Type != model.TypeSecret && key.Type != model.TypeConfigMap || inv.Get(key) == nil ||
+			m.Profile.Certificates.Any(inv.Get(key))
+	})
+}
+
+// inUse returns, for each data key, the certificate whose end matters: the first of a chain, or the last to end of a
+// bundle of authorities.
+func inUse(held []model.Certificate) (certificates []*x509.Certificate) {
+	for i, c := range held {
+		last := len(certificates) - 1
+		if i == 0 || held[i-1].DataKey != c.DataKey {
+			certificates = append(certificates, c.Certificate)
+		} else if chosen := certificates[last]; chosen.IsCA && chosen.CheckSignatureFrom(c.Certificate) != nil &&
+			c.NotAfter.After(chosen.NotAfter) {
+			certificates[last] = c.Certificate
+		}
+	}
+	return certificates
 }

@@ -29,11 +29,16 @@ type proxySpec struct {
 	version string
 	trust   []string
 	since   time.Time
+	// otherSettings are the times at which it gave out other settings.
+	otherSettings []model.Period
 }
 
 // proxySpecOf prefers what a dry run showed to the control plane's version, since values can choose another proxy.
 func proxySpecOf(inv *cleanup.Inventory, m *cleanup.Mesh, plane *cleanup.Part) proxySpec {
 	var h proxySpec
+	if plane.Release != nil {
+		h.otherSettings = plane.Release.OtherProxySettings
+	}
 	if !m.Profile.Injection.OwnVersions {
 		h.version = plane.Version
 	}
@@ -172,7 +177,8 @@ func podDrift(
 		return model.ProxyOutdated, fmt.Sprintf("it runs %s, and new pods get %s", m.ProxyVersion(pod), h.version)
 	case trust != "" && len(h.trust) > 0 && !slices.Contains(h.trust, trust):
 		return model.ProxyOutdated, "it holds an old trust bundle"
-	case !h.since.IsZero() && !pod.Created.After(h.since):
+	case !h.since.IsZero() && !pod.Created.After(h.since),
+		slices.ContainsFunc(h.otherSettings, func(p model.Period) bool { return p.Includes(pod.Created) }):
 		return model.ProxyOutdated, earlierSettings
 	}
 	return "", ""

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,10 +22,36 @@ func wasInjected(m *cleanup.Mesh, a model.Answer) bool {
 		return found
 	}
 	injection := m.Profile.Injection
-	return !strings.Contains(a.Error, "failed calling webhook") &&
+	return !strings.Contains(a.Error, "failed calling webhook") && !brokenBy(m, a.Error) &&
 		slices.ContainsFunc(slices.Concat(injection.Proxies, injection.InitContainers), func(name string) bool {
 			return containsAny(a.Error, `"`+name+`"`, ": "+name, ","+name)
 		})
+}
+
+var denial = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+
+// brokenBy reports whether the answer to a valid pod proves the mesh's injector broken: it has denied the pod, or made
+// of it one that the API server does not accept.
+func brokenBy(m *cleanup.Mesh, answer string) bool {
+	if m == nil {
+		return false
+	}
+	injection := m.Profile.Injection
+	if match := denial.FindStringSubmatch(answer); match != nil {
+		return injection.Webhooks.Matches(match[1]) &&
+			(injection.ProbeDenials == "" || !injection.ProbeDenials.Matches(answer))
+	}
+	return strings.HasPrefix(answer, `Pod "`) && strings.Contains(answer, `" is invalid: `)
+}
+
+// denied returns how many pods of a probe the injector has broken, and one of the answers.
+func denied(m *cleanup.Mesh, p model.Probe) (count int, answer string) {
+	for _, a := range p.Answers {
+		if brokenBy(m, a.Error) {
+			count, answer = count+1, a.Error
+		}
+	}
+	return count, answer
 }
 
 func tally(m *cleanup.Mesh, p model.Probe) (injected, leaked int, refusal string) {
@@ -89,7 +116,13 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 			continue
 		}
 		f.Object = injector.Configuration.Ref
+		broken, answer := denied(m, p)
 		switch injected, leaked, refusal := tally(m, p); {
+		case broken > 0:
+			f.Code, f.Severity = model.AdmissionRefused, model.Error
+			f.Message = fmt.Sprintf("The injector of %s keeps meshed pods from starting. The answer to %d of %d "+
+				"dry-run pods in namespace %s: %s", plane.Name, broken, p.Count, p.Object.Namespace, answer)
+			f = f.Advised("Correct the injector's settings, and restart no workload until then.")
 		case leaked > 0:
 			f.Code, f.Severity = model.WebhookFailsOpen, model.Error
 			f.Message = fmt.Sprintf("%d of %d dry-run pods in namespace %s asked for a proxy and were admitted "+
@@ -99,6 +132,10 @@ func Injection(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Findings
 				f.Message += " Its pods are ready and no fault shows in its certificate, so it answers with an " +
 					"error or declines to inject; its log will say which."
 			}
+		case injected > 0 && !slices.ContainsFunc(p.Answers, func(a model.Answer) bool { return a.Pod != nil }):
+			notes = append(notes, fmt.Sprintf("%s injects: admission in namespace %s refuses the dry-run pods for "+
+				"the sake of what it adds.", plane.Name, p.Object.Namespace))
+			continue
 		case injected > 0:
 			notes = append(notes,
 				fmt.Sprintf("%s injects: %d of %d dry-run pods in namespace %s got a proxy. "+
@@ -140,8 +177,8 @@ func Burst(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 			"%d failed, and %d went through uninjected.",
 			prose.Count(p.Count, "dry-run pod"), percentile(50), percentile(95), percentile(99), percentile(100), limit,
 			p.Count-injected-leaked, leaked)
-		switch {
-		case leaked > 0 || strings.Contains(refusal, "failed calling webhook") || networkFault(refusal) != "":
+		switch broken, _ := denied(m, p); {
+		case leaked+broken > 0 || strings.Contains(refusal, "failed calling webhook") || networkFault(refusal) != "":
 			f.Severity = model.Error
 			f = f.Advised("Give the injector more replicas or CPU.")
 		case injected == 0:

@@ -21,6 +21,17 @@ func TestInjectionAndBurst(t *testing.T) {
 		"for what it injected": {
 			answer: `violates PodSecurity: container "linkerd-init"`, burst: "info webhook-overloaded",
 		},
+		"it denies the pod": {
+			answer:    `admission webhook "linkerd-proxy-injector.linkerd.io" denied the request: "linkerd-proxy" is broken`,
+			injection: "error admission-refused & 5 of 5", burst: "error webhook-overloaded",
+		},
+		"it breaks the pod": {
+			answer:    `Pod "meshctl-probe-a" is invalid: spec.containers[1].image: Required value`,
+			injection: "error admission-refused & Required value", burst: "error webhook-overloaded",
+		},
+		"another webhook denies it": {
+			answer: `admission webhook "policy.example" denied the request`, injection: "info unverified", burst: "info unverified",
+		},
 		"no probe": {injection: "info unverified & meshctl check linkerd"},
 		"no injector": {
 			injection: "error webhook-fails-open & meshctl upgrade linkerd",

@@ -2,9 +2,12 @@ package checks
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
@@ -13,6 +16,9 @@ import (
 // samples is how many pods an injection probe sends at once.
 // The API server reuses connections, so one would meet one replica.
 const samples = 5
+
+// otherWebhooksTime is what the other webhooks on pods may take.
+const otherWebhooksTime = 20 * time.Second
 
 // callTime is how long the API server may take over a webhook, and a little more.
 func callTime(w model.Webhook) time.Duration { return time.Duration(w.TimeoutSeconds+2) * time.Second }
@@ -91,9 +97,7 @@ func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, b
 	for _, t := range append(types, model.TypeDeployment, model.TypeService) {
 		resource := inv.Resources[t]
 		bare := &model.Object{Ref: model.Ref{APIVersion: resource.APIVersion, Kind: t.Kind()}}
-		if w.ObjectSelector != nil {
-			bare.Labels = w.ObjectSelector.MatchLabels
-		}
+		bare.Labels = labelsFor(w.ObjectSelector)
 		if inv.Intercepts(anywhere, cleanup.Call{Operation: "UPDATE", Object: bare}) && t != model.TypeSecret {
 			for _, o := range anyOfType(inv, t) {
 				if call := (cleanup.Call{Operation: "UPDATE", Object: o}); inv.Intercepts(w, call) {
@@ -115,6 +119,21 @@ func safeCall(inv *cleanup.Inventory, hook cleanup.Interceptor) (cleanup.Call, b
 		}
 	}
 	return cleanup.Call{}, false
+}
+
+// labelsFor returns labels that give a selector what it asks for. The selector may be nil.
+func labelsFor(selector *metav1.LabelSelector) map[string]string {
+	if selector == nil {
+		return nil
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, selector.MatchLabels)
+	for _, e := range selector.MatchExpressions {
+		if e.Operator == metav1.LabelSelectorOpIn && len(e.Values) > 0 {
+			labels[e.Key] = e.Values[0]
+		}
+	}
+	return labels
 }
 
 // anyOfType is for a rule that needs only examples, and so can do without a type that the look left out.
@@ -139,8 +158,7 @@ func InjectionProbes(inv *cleanup.Inventory, m *cleanup.Mesh, preferredNamespace
 	for _, plane := range m.ControlPlanes() {
 		if pod, injector, found := probePod(inv, m, plane, preferredNamespace); found {
 			probe := probeOf(model.ProbeInjection, injector)
-			// Other webhooks on pods take their own time.
-			probe.Object, probe.Count, probe.Timeout = pod, samples, probe.Timeout+20*time.Second
+			probe.Object, probe.Count, probe.Timeout = pod, samples, probe.Timeout+otherWebhooksTime
 			probes = append(probes, probe)
 		}
 	}
@@ -164,10 +182,14 @@ func probePod(
 		variants = append(variants, maps.Clone(asking))
 		variants[1][revisions.Label] = plane.Revision
 	}
+	selected := probeSelectors(inv, m.Profile)
 	// A pinned namespace would not show which proxy the control plane hands out, so it is the last choice.
 	for _, mayBePinned := range []bool{false, true} {
-		for _, ns := range liveNamespaces(inv, preferredNamespace, "default") {
+		preferred := slices.Concat([]string{preferredNamespace}, slices.Sorted(maps.Keys(selected)), []string{"default"})
+		for _, ns := range liveNamespaces(inv, preferred...) {
 			for _, labels := range variants {
+				labels = maps.Clone(labels)
+				maps.Copy(labels, selected[ns.Name])
 				pod := &model.Object{
 					Ref:    model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: ns.Name},
 					Labels: labels, Annotations: literal(m.Profile.Injection.Probe.Annotations), Pod: &model.Pod{},
@@ -183,6 +205,22 @@ func probePod(
 		}
 	}
 	return nil, cleanup.Interceptor{}, false
+}
+
+// probeSelectors returns, by namespace, labels with which a pod matches one of the resources that the injector demands.
+func probeSelectors(inv *cleanup.Inventory, profile *model.Profile) map[string]map[string]string {
+	selected := map[string]map[string]string{}
+	for _, match := range profile.Injection.ProbeSelectors {
+		for _, o := range anyOfType(inv, model.Type(match.Kind)) {
+			for path := range match.Fields {
+				var selector metav1.LabelSelector
+				if json.Unmarshal([]byte(o.Fields[path]), &selector) == nil {
+					selected[o.Namespace] = labelsFor(&selector)
+				}
+			}
+		}
+	}
+	return selected
 }
 
 // CertificateSources names the Secrets and ConfigMaps whose certificates the rules read. The mesh may be nil.

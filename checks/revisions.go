@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -125,4 +126,64 @@ func IgnoredRevisions(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		}
 	}
 	return findings
+}
+
+// DroppedRevisions blocks a deployment that takes away a revision, or a tag, that namespaces or proxies rely on.
+func DroppedRevisions(inv *cleanup.Inventory, m *cleanup.Mesh, changes []*cleanup.Changeset) (findings model.Findings) {
+	rules := m.Profile.Revisions
+	if rules == nil {
+		return nil
+	}
+	nameOf := func(o *model.Object) string {
+		return cmp.Or(o.Labels[rules.TagLabel], o.Labels[rules.Label], rules.Default)
+	}
+	var dropped []*model.Object
+	coming := map[string]bool{}
+	for _, c := range changes {
+		dropped = append(dropped, c.Deleted...)
+		for _, o := range c.Objects {
+			coming[nameOf(o.Object)] = coming[nameOf(o.Object)] || o.Type() == model.TypeMutatingWebhooks
+		}
+	}
+	for _, o := range dropped {
+		name, tagged := nameOf(o), o.Labels[rules.TagLabel] != ""
+		servedElsewhere := coming[name] || slices.ContainsFunc(m.Injectors(inv), func(i cleanup.Interceptor) bool {
+			return nameOf(i.Configuration) == name && !slices.Contains(dropped, i.Configuration)
+		})
+		if o.Type() != model.TypeMutatingWebhooks || servedElsewhere && tagged {
+			continue
+		}
+		if users := usersOf(inv, m, o, servedElsewhere); len(users) > 0 {
+			findings = append(findings, model.Finding{
+				Code: model.RevisionInUse, Severity: model.Blocker, Object: o.Ref, Related: users,
+				Message: fmt.Sprintf("This would drop revision or tag %s, which these rely on for their proxies: %s.",
+					name, prose.Some(users, examples)),
+			}.Advised(fmt.Sprintf("Keep it in the values %s and %s, or move them first. To change the revision:",
+				rules.Value, rules.TagsValue), "meshctl", "upgrade", m.Profile.Name, "--canary"))
+		}
+	}
+	return findings
+}
+
+// usersOf returns the namespaces and workloads that an injector's configuration serves or, if it is a revision's own,
+// has served. With replaced, another takes over the new pods.
+func usersOf(inv *cleanup.Inventory, m *cleanup.Mesh, configuration *model.Object, replaced bool) (users []model.Ref) {
+	rules := m.Profile.Revisions
+	serves := func(i cleanup.Interceptor, found bool) bool {
+		return found && !replaced && i.Configuration == configuration
+	}
+	for _, ns := range inv.OfType(model.TypeNamespace) {
+		if serves(injectorIn(inv, m, ns)) {
+			users = append(users, ns.Ref)
+		}
+	}
+	revision := cmp.Or(configuration.Labels[rules.Label], rules.Default)
+	for _, w := range cleanup.Workloads(inv, func(pod *model.Object) bool {
+		_, proxied := m.Proxy(pod)
+		return proxied && (serves(m.InjectorOf(inv, pod)) ||
+			configuration.Labels[rules.TagLabel] == "" && m.InjectedBy(pod) == revision)
+	}) {
+		users = append(users, w.Ref)
+	}
+	return users
 }

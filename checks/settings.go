@@ -86,3 +86,36 @@ func wrapperSwapped(c *cleanup.Changeset) model.Finding {
 	}
 	return offer(f, model.Allow(model.SettingLost, "swap the charts, and lose those settings"))
 }
+
+// Withdrawn reports the switches that a deployment turns off under a component that needs them, and that stays.
+// It blocks if that component carries pods.
+func Withdrawn(
+	inv *cleanup.Inventory, m *cleanup.Mesh, c *cleanup.Changeset, departing []*cleanup.Part,
+) (findings model.Findings) {
+	for _, p := range m.Parts {
+		losses := c.Withdrawn[p.Component.Name]
+		if len(losses) == 0 || !p.Installed() || slices.Contains(departing, p) {
+			continue
+		}
+		var carried []model.Ref
+		for _, w := range cleanup.MeshedWorkloads(inv, m) {
+			if p.Role() != model.RoleNodeProxy || !w.HasSidecar(m) {
+				carried = append(carried, w.Ref)
+			}
+		}
+		f := model.Finding{
+			Code: model.SettingLost, Severity: blockUnless(len(carried) == 0), Object: losses[0].Object, Related: carried,
+			Message: fmt.Sprintf("Component %s stays, and needs what this would turn off in %s: %s.",
+				p.Component.Name, losses[0].Object, losses[0].Change),
+		}.Advised("Keep that setting, or remove the component first.")
+		if len(carried) > 0 {
+			f.Message += " It carries " + prose.Some(carried, examples) + "."
+		}
+		if p.Release != nil {
+			f = f.Advised("Keep that setting, or remove the component first:", "meshctl", "uninstall", "--release",
+				p.Release.Path())
+		}
+		findings = append(findings, offer(f, model.Allow(model.SettingLost, "turn it off, and cut those pods off")))
+	}
+	return findings
+}

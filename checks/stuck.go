@@ -41,8 +41,9 @@ func Finalizers(holds []cleanup.Hold, force Force) model.Findings {
 				"--remove-finalizer", h.Finalizer))
 		case h.Overdue:
 			f.Severity = model.Warning
-			f.Message = f.Message + " " + controllerState(h)
-			f = f.Advised("If it does not let go, read its log:", kubectl("logs", *h.Controller)...)
+			f.Message = f.Message + " " + controllerState(h) + " " + leak(h.Finalizer)
+			f = f.Advised("If it does not let go, read its log:", kubectl("logs", *h.Controller)...).
+				Offering(choice("back the objects up and remove this finalizer alone", "--remove-finalizer", h.Finalizer))
 		case h.Running:
 			continue
 		default:

@@ -1,12 +1,14 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -117,4 +119,33 @@ func CompareVersions(a, b string) int {
 		return -1
 	}
 	return 0
+}
+
+// ReleaseStep judges the way from the version that a control plane runs to those that a chart brings: the one that its
+// pods would run and, where values pin that, the chart's own, which the rest of the release follows.
+func ReleaseStep(
+	inv *cleanup.Inventory, profile *model.Profile, from *cleanup.Part, to *cleanup.Changeset, maxStep int,
+) model.Findings {
+	subject, running := model.NamespaceRef(to.Namespace), from.InForce(inv)
+	findings := VersionStep(profile, subject, running, to.WouldRun(), maxStep)
+	if own := cmp.Or(to.AppVersion, to.ChartVersion); len(findings) == 0 && own != to.WouldRun() &&
+		own != from.Deployed() {
+		// Pods that are pinned ahead of their chart make it no downgrade for the chart to follow.
+		if len(VersionStep(profile, subject, from.Deployed(), running, 0)) == 0 {
+			running = from.Deployed()
+		}
+		findings = VersionStep(profile, subject, running, own, maxStep)
+	}
+	// Charts with numbers of their own can differ by years, and carry the same version of the mesh.
+	if r := to.Existing; len(findings) == 0 && r != nil && to.Wraps == to.Wrapped &&
+		numberedAlike(from.Deployed(), to.AppVersion) && IsDowngrade(r.DeployedChart, to.ChartVersion) {
+		findings = VersionStep(profile, subject, r.DeployedChart, to.ChartVersion, 0)
+	}
+	return findings
+}
+
+// numberedAlike is false across a change of channel, with which a chart's numbers begin anew.
+func numberedAlike(a, b string) bool {
+	prefix := func(version string) string { return version[:max(strings.IndexAny(version, "0123456789"), 0)] }
+	return prefix(a) == prefix(b)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/util/cert"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
@@ -54,10 +56,10 @@ func gather(inv *cleanup.Inventory, m *cleanup.Mesh, hook cleanup.Interceptor) e
 				}
 			case blamed && (own || strings.Contains(cause, "//"+b.Name+"."+b.Namespace+".svc")):
 				e.failure = cause
-			case !own || p.Kind == model.ProbeBurst:
+			case !own || p.Kind == model.ProbeBurst || p.Kind == model.ProbeStart:
 			case p.Kind == model.ProbeInjection:
 				injected := wasInjected(m, a)
-				e.proved, e.leaked = e.proved || injected, e.leaked || !injected && a.Error == ""
+				e.proved, e.leaked = e.proved || injected || brokenBy(m, a.Error), e.leaked || !injected && a.Error == ""
 				if !injected && a.Error == "" && a.Elapsed.Seconds() >= float64(hook.Webhook.TimeoutSeconds) &&
 					e.unreachable == "" {
 					e.unreachable = "timed out"
@@ -93,9 +95,39 @@ func Webhooks(inv *cleanup.Inventory, m *cleanup.Mesh, hooks []cleanup.Intercept
 				hook, e = other, more
 			}
 		}
-		findings = append(findings, judge(inv, hook, e)...)
+		judged := judge(inv, hook, e)
+		if !judged.Has(model.Error, model.Warning) {
+			if stray := strayBundle(inv, m, group); stray != nil {
+				judged = stray
+			}
+		}
+		findings = append(findings, judged...)
 	}
 	return findings
+}
+
+// strayBundle judges the entries that no safe request reaches, such as those for a label that no namespace has yet.
+// One is wrong if its caBundle shares no authority with that of an entry which has reached the same backend.
+func strayBundle(inv *cleanup.Inventory, m *cleanup.Mesh, group []cleanup.Interceptor) model.Findings {
+	for _, working := range Hooks(inv) {
+		if !sameBackend(backendOf(working), backendOf(group[0])) || !gather(inv, m, working).proved {
+			continue
+		}
+		trusted, _ := cert.ParseCertsPEM(working.Webhook.Backend.CABundle)
+		for _, hook := range group {
+			roots, _ := cert.ParseCertsPEM(hook.Webhook.Backend.CABundle)
+			if len(trusted) == 0 || shareRoot(roots, trusted) || gather(inv, m, hook).proved {
+				continue
+			}
+			return model.Findings{model.Finding{
+				Code: model.WebhookCertificate, Severity: model.Error, Object: hook.Configuration.Ref,
+				Message: fmt.Sprintf("Webhook %s in %s: its caBundle has no authority in common with that of %s in %s, "+
+					"which reaches the same pods.", hook.Webhook.Name, hook.Configuration.Ref, working.Webhook.Name,
+					working.Configuration.Ref),
+			}.Advised("Give it the same caBundle.")}
+		}
+	}
+	return nil
 }
 
 func judge(inv *cleanup.Inventory, hook cleanup.Interceptor, e evidence) model.Findings {

@@ -38,8 +38,8 @@ func (p *Part) Role() model.ComponentRole {
 	return p.Component.Role
 }
 
-// Running is the version that runs, going by the last good revision and not by a failed one or a wrapper's own.
-func (p *Part) Running() string {
+// Deployed is the version of the last good revision, and not that of a failed one or a wrapper's own.
+func (p *Part) Deployed() string {
 	if r := p.Release; r != nil && r.DeployedVersion != "" && !p.Wrapped {
 		return r.DeployedVersion
 	}

@@ -24,7 +24,7 @@ func describeMesh(t *testing.T, name string) func(*model.Snapshot) string {
 		text := fmt.Sprintf("installed %t at %s\n", m.Installed(), m.Version()) +
 			sketch.Lines("home", m.Homes()) + sketch.Lines("leftover", m.Leftovers)
 		for _, p := range m.Parts {
-			text += fmt.Sprintf("%s runs %s, wrapped %t with others %t\n", p.Name, p.Running(), p.Wrapped,
+			text += fmt.Sprintf("%s runs %s, wrapped %t with others %t\n", p.Name, p.Deployed(), p.Wrapped,
 				p.WrapsOthers())
 			text += sketch.Lines(p.Name+" has", p.Objects)
 		}

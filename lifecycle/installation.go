@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"os"
 
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/input"
@@ -45,6 +46,7 @@ func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
 }
 
 // Export describes an installed mesh, in the report's Document. If the file has a path, it is saved there instead.
+// A file that is there already, with other content, is replaced only if Options.Confirm agrees.
 func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
 	if r.fleet != nil && file.Path != "" {
 		return r.finish("export", &run.Result{}, input.Badf("--out is for one cluster; name it with --context"))
@@ -55,16 +57,35 @@ func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, e
 	if err != nil {
 		return r.finish("export", &run.Result{}, err)
 	}
-	text, result, err := ops.Export(ctx, r.engine, mesh, source)
+	text, result, err := ops.Export{Mesh: mesh, Source: file.Charts, Named: source}.Run(ctx, r.engine)
 	if err == nil && file.Path != "" {
-		if err = input.Bad(files.WritePrivate(file.Path, []byte(text))); err == nil {
-			result.AddNotes("Saved: " + file.Path)
-		}
-		text = ""
+		err, text = r.save(file.Path, text, result), ""
 	}
 	report, err := r.finish("export", result, err)
 	report.Document = text
 	return report, err
+}
+
+func (r *Runner) save(path, text string, result *run.Result) error {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		// One that is longer, or cannot be read, differs.
+		if held, _ := files.Read(path, int64(len(text))); string(held) == text {
+			result.AddNotes("Unchanged: " + path)
+			return nil
+		}
+		asking := newReport("export", r.engine.ClusterName, result)
+		asking.Status = Planned
+		asking.Notes = append(asking.Notes, "This replaces "+path+", which has other content, comments and all.")
+		if r.options.Confirm == nil || !r.options.Confirm(asking) {
+			result.Status, result.Refusal = run.Blocked, path+" has other content; add --yes to replace it"
+			return nil
+		}
+	}
+	if err := files.WritePrivate(path, []byte(text)); err != nil {
+		return input.Bad(err)
+	}
+	result.AddNotes("Saved: " + path)
+	return nil
 }
 
 // Template renders a file without a cluster, for a version of Kubernetes such as "1.34.0". The report's Document has

@@ -20,7 +20,7 @@ type Charts struct {
 	// Source is a folder, a repository's URL or name, or an OCI registry. It defaults to the profile's repository.
 	Source string
 	// Version is the mesh's or the control-plane chart's.
-	// It defaults to the newest, or for a repeated install the installed one.
+	// It defaults to the newest. A repeated install, and an upgrade that gives values, keep the installed one.
 	Version string
 	// ChartVersions, each "component:version", choose the charts that have numbers of their own.
 	ChartVersions []string

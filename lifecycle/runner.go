@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -45,6 +46,8 @@ type Options struct {
 	// an age key file, for those that are read.
 	EncryptTo   []string
 	DecryptWith string
+	// NoEncrypt accepts plain text in a bucket, which is refused without it.
+	NoEncrypt bool
 	// LockNamespace defaults to "default".
 	LockNamespace string
 	// HelmDriver says where new releases are recorded: "secret", which is the default, or "configmap".
@@ -117,6 +120,14 @@ func newEngine(o Options) (*run.Engine, error) {
 	} else if err := store.CheckPlace(o.PlanFile); err != nil {
 		return nil, fmt.Errorf("--out: %w", err)
 	}
+	safekeeping := store.Safekeeping{Dir: o.BackupDir, EncryptTo: o.EncryptTo, NoEncrypt: o.NoEncrypt}
+	if o.NoEncrypt && len(o.EncryptTo) > 0 {
+		return nil, errors.New("give --encrypt-to or --no-encrypt, and not both")
+	} else if o.BackupDir != "" && !store.IsURL(o.BackupDir) {
+		if safekeeping.Dir, err = filepath.Abs(o.BackupDir); err != nil {
+			return nil, fmt.Errorf("--backup-dir: %w", err)
+		}
+	}
 	keys, err := store.ReadKeys(o.EncryptTo, o.DecryptWith)
 	if err != nil {
 		return nil, err
@@ -127,16 +138,19 @@ func newEngine(o Options) (*run.Engine, error) {
 			HelmDriver: o.HelmDriver, HelmMaxHistory: max(cmp.Or(o.HelmMaxHistory, 10), 0),
 		},
 		LockNamespace:  cmp.Or(o.LockNamespace, "default"),
-		ProfileSources: sources, PlanOnly: o.PlanOnly, PlanFile: o.PlanFile,
+		ProfileSources: sources, PlanOnly: o.PlanOnly, PlanFile: o.PlanFile, Safekeeping: safekeeping,
 	}
 	if o.OnEvent != nil {
 		options.OnEvent = func(step plan.Step, pending []string) { o.OnEvent(Event{Step: step, Pending: pending}) }
 	}
-	return run.New(&observe.Observer{Profiles: profiles}, options, o.BackupDir, keys), nil
+	return run.New(&observe.Observer{Profiles: profiles}, options, keys), nil
 }
 
 // change runs an operation on a copy of the engine, which knows what to call the report that it asks about.
 func (r *Runner) change(ctx context.Context, engine run.Engine, op run.Operation, saved *store.Plan) (*Report, error) {
+	if err := engine.Safekeeping.Check(engine.PlanFile); err != nil {
+		return r.finish(op.Command(), &run.Result{}, err)
+	}
 	if r.fleet != nil {
 		outcome, err := r.confirming(op.Command()).Change(ctx, op)
 		return fleetReport(op.Command(), outcome, nil, err)

@@ -28,7 +28,8 @@ type ComponentStatus struct {
 	Release   string `json:"release,omitempty"`
 	Revision  string `json:"revision,omitempty"`
 	Version   string `json:"version,omitempty"`
-	// State is Helm's status, "no-record" for an install made without Helm, or "remnants".
+	// State is Helm's status, "no-record" for an install made without Helm, "remnants", or "unknown" where
+	// Helm's records cannot be read.
 	State string `json:"state"`
 	// Ready is set if the component is installed, and each of its workloads has a ready pod.
 	Ready bool `json:"ready"`
@@ -53,7 +54,7 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 
 func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 	status := MeshStatus{
-		Name: m.Profile.Name, Version: m.Version(), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0,
+		Name: m.Profile.Name, Version: m.InForce(inv), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0,
 		Components: []ComponentStatus{},
 	}
 	for _, w := range cleanup.MeshedWorkloads(inv, m) {
@@ -65,12 +66,16 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 				continue
 			}
 			component := ComponentStatus{
-				Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.Version, State: "remnants",
+				Name: c.Name, Namespace: p.Namespace, Revision: p.Revision, Version: p.InForce(inv),
+				State: "remnants",
 			}
 			if p.Release != nil {
 				component.Release, component.State = p.Release.Name, p.Release.Status
 			} else if p.Installed() || p.Role() == model.RoleCRDs && len(m.ControlPlanes()) > 0 {
 				component.State = "no-record"
+				if _, unread := inv.Unread(model.TypeSecret, p.Namespace); unread {
+					component.State = "unknown"
+				}
 			}
 			if component.State != "remnants" {
 				component.Ready = health.Ready(inv, p)

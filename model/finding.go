@@ -67,6 +67,8 @@ const (
 	OwnPod              Code = "own-pod"
 	EphemeralBackup     Code = "ephemeral-backup"
 
+	NotInForce         Code = "not-in-force"
+	SplitTrust         Code = "split-trust"
 	MissingProxy       Code = "missing-proxy"
 	ProxyOutdated      Code = "proxy-outdated"
 	ProxyPinned        Code = "proxy-pinned"

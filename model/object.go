@@ -12,7 +12,7 @@ type Object struct {
 	Owners      []Owner
 	Finalizers  []string
 	Created     time.Time
-	// Written is when a Secret's data last changed, as far as the API server recorded it.
+	// Written is when a Secret's or a ConfigMap's data last changed, as far as the API server recorded it.
 	Written time.Time
 	// Deleted is the deletion timestamp. For a pod it lies at the end of the grace period.
 	Deleted time.Time

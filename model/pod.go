@@ -20,6 +20,9 @@ type Pod struct {
 	ConfigMaps []string
 	Secrets    []string
 	Claims     []string
+	// Environment names the ConfigMaps and Secrets that its containers take whole as their variables.
+	// They lie in its own namespace, which the keys leave out.
+	Environment []Key
 	// Unschedulable holds the scheduler's reason, if it found no node.
 	Unschedulable string
 }
@@ -81,6 +84,8 @@ type Workload struct {
 	Selector string
 	// Frozen says why a change of template would not replace the pods.
 	Frozen string
+	// HeldBack counts the pods that Frozen keeps on an earlier template.
+	HeldBack int32
 	// Unfinished says what the rollout still waits for.
 	Unfinished string
 	// Failed is set once waiting longer is pointless.

@@ -31,6 +31,8 @@ const (
 	ProbeInjection ProbeKind = "injection"
 	// ProbeBurst does the same with many pods at once.
 	ProbeBurst ProbeKind = "burst"
+	// ProbeStart creates one like a namespace's own, to see whether admission there accepts it with its proxy.
+	ProbeStart ProbeKind = "start"
 	// ProbeAdmission makes a dry-run write that a webhook matches.
 	ProbeAdmission ProbeKind = "admission"
 	// ProbeReach asks the API server to connect to a webhook's Service. It ignores certificates.

@@ -132,8 +132,16 @@ type Component struct {
 	HomeValue string `yaml:"homeValue"`
 	// Anchors select the workloads that prove the component to be installed in their namespace.
 	Anchors Matches `yaml:"anchors"`
+	// Program is the container whose image has the mesh's version, which values can pin at another than the chart's.
+	Program *Program `yaml:"program"`
 	// Markers select the component's objects when no Helm record lists them.
 	Markers Matches `yaml:"markers"`
+}
+
+// Program names a container of some workloads. A pod that has no other container is taken to have this one.
+type Program struct {
+	Workload  Pattern `yaml:"workload"`
+	Container string  `yaml:"container"`
 }
 
 // ChartVersion says which version of a chart belongs to some versions of the mesh.
@@ -187,6 +195,10 @@ type Injection struct {
 	// Probe holds the marks that ask for a proxy on a dry-run pod.
 	Probe   Marks    `yaml:"probe"`
 	Ambient *Ambient `yaml:"ambient"`
+	// ProbeSelectors selects the resources, with one field of labels, that a pod must match to be given a proxy.
+	ProbeSelectors Matches `yaml:"probeSelectors"`
+	// ProbeDenials matches the denials that blame a bare dry-run pod, and say nothing against the injector.
+	ProbeDenials Pattern `yaml:"probeDenials"`
 	// ConfigMap holds the injector's own policy and selectors, in Istio's format.
 	// A revision's has its name as a suffix.
 	ConfigMap string `yaml:"configMap"`

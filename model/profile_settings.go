@@ -6,6 +6,10 @@ type Settings struct {
 	Vital []FieldMatch `yaml:"vital"`
 	// Proxy fields reach a proxy only when its pod is replaced.
 	Proxy []FieldMatch `yaml:"proxy"`
+	// Needed fields are switches that must stay "true" for as long as another component is installed.
+	Needed []NeededField `yaml:"needed"`
+	// AtStart are the ConfigMaps that some workloads read only when they start.
+	AtStart []ReadAtStart `yaml:"atStart"`
 	// Inert fields are notes, which nothing reads.
 	Inert []FieldMatch `yaml:"inert"`
 	// Recorded says where the control plane's settings can be read when Helm has no record of them.
@@ -17,6 +21,20 @@ type FieldMatch struct {
 	Kind  Pattern `yaml:"kind"`
 	Name  Pattern `yaml:"name"`
 	Field Pattern `yaml:"field"`
+}
+
+// NeededField is a field of one component's objects that the component By depends on.
+type NeededField struct {
+	By    string  `yaml:"by"`
+	Kind  Pattern `yaml:"kind"`
+	Name  Pattern `yaml:"name"`
+	Field Pattern `yaml:"field"`
+}
+
+// ReadAtStart pairs a ConfigMap with the workloads, in its namespace, that do not see it change.
+type ReadAtStart struct {
+	ConfigMap Pattern `yaml:"configMap"`
+	Workloads Pattern `yaml:"workloads"`
 }
 
 // RecordedValues is a document in a ConfigMap, whose name ends in the revision if that is not the default one.
@@ -39,6 +57,9 @@ type Rotation struct {
 	Linked Matches `yaml:"linked"`
 	// Published names the ConfigMap through which the control plane gives each namespace the anchors.
 	Published string `yaml:"published"`
+	// Republished selects what stands in for that under some settings: ConfigMaps that proxies mount, and objects of
+	// the whole cluster.
+	Republished Matches `yaml:"republished"`
 	// Switches must be "true" before a second anchor counts.
 	Switches []Switch `yaml:"switches"`
 }

@@ -22,8 +22,9 @@ type Release struct {
 	Revision  int
 	// DeployedRevision is the newest revision that was deployed successfully, or 0.
 	DeployedRevision int
-	// DeployedVersion is that revision's app version.
+	// DeployedVersion is that revision's app version, and DeployedChart its chart's, without any build suffix.
 	DeployedVersion string
+	DeployedChart   string
 	Status          string
 	Updated         time.Time
 	Chart           string
@@ -44,9 +45,18 @@ type Release struct {
 	Hooks   []Hook
 	// Records are the Secrets or ConfigMaps that store the revisions, oldest first.
 	Records []*Object
+	// OtherProxySettings are the times at which a control plane gave proxies other settings than it does now.
+	// They are known only to a look that has read the release's earlier revisions.
+	OtherProxySettings []Period
 	// Unreadable says why a record could not be decoded.
 	Unreadable string
 }
+
+// Period lasts from one time until just before another.
+type Period struct{ From, Until time.Time }
+
+// Includes reports whether a time lies in the period.
+func (p Period) Includes(t time.Time) bool { return !t.Before(p.From) && t.Before(p.Until) }
 
 // Path is "namespace/name".
 func (r *Release) Path() string { return r.Namespace + "/" + r.Name }

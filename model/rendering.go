@@ -41,6 +41,10 @@ type Rendering struct {
 	Losses []Loss
 	// ProxySettings are the changed fields that reach a proxy only when its pod is replaced.
 	ProxySettings []string
+	// Withdrawn are the switches that would be turned off, by the name of the component that needs them.
+	Withdrawn map[string][]Loss
+	// NewData are the live ConfigMaps and Secrets whose data would change.
+	NewData []Key
 	// Pruned holds the fields of live custom resources that the schemas of its CRDs have no place for.
 	Pruned map[Key][]string
 }

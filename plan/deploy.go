@@ -2,12 +2,10 @@ package plan
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -63,7 +61,7 @@ func Deploy(
 	}
 	d.title(plane)
 	d.report(checks.Prerequisites(inv, m, d.changes), checks.Identity(inv, m, identity),
-		checks.Abandoned(inv, d.changes), d.gaps())
+		checks.Abandoned(inv, d.changes), checks.DroppedRevisions(inv, m, d.changes), d.gaps())
 	d.report(checks.EndOfLife(m.Profile), managed(inv, m, req), d.retired(plane))
 	if identity != nil && identity.Generated {
 		d.plan.Notes = append(d.plan.Notes,
@@ -73,14 +71,13 @@ func Deploy(
 
 	ready := map[string]after{}
 	var all after
+	if placement.Reverse {
+		d.changes = gatewaysLast(d.changes)
+	}
 	for _, c := range d.changes {
 		var prior after
 		for _, other := range d.changes {
-			dependent, needed := c.Component.Name, other.Component.Name
-			if placement.Reverse {
-				dependent, needed = needed, dependent
-			}
-			if m.Profile.DependsOn(dependent, needed) {
+			if d.follows(c.Component, other.Component) {
 				prior = append(prior, ready[other.Component.Name]...)
 			}
 		}
@@ -97,10 +94,25 @@ func Deploy(
 		}, all)
 		d.rollbacks()
 	}
-	if req.Restart && placement.Beside == nil {
-		d.restart(plane, identity, all)
-	}
+	d.restart(plane, identity, d.reload(all))
 	return d.finish()
+}
+
+// follows reports whether one component waits for another. Going back, dependents are first, but for gateways: their
+// pods get their program from the injector, and would come back with the one that is being left.
+func (d *deployment) follows(c, other *model.Component) bool {
+	if d.placement.Reverse && c.Role != model.RoleGateway {
+		return other.Role != model.RoleGateway && d.mesh.Profile.DependsOn(other.Name, c.Name)
+	}
+	return d.mesh.Profile.DependsOn(c.Name, other.Name)
+}
+
+func gatewaysLast(changes []*cleanup.Changeset) []*cleanup.Changeset {
+	isGateway := func(c *cleanup.Changeset) bool { return c.Component.Role == model.RoleGateway }
+	others := slices.DeleteFunc(slices.Clone(changes), isGateway)
+	return append(others, slices.DeleteFunc(slices.Clone(changes), func(c *cleanup.Changeset) bool {
+		return !isGateway(c)
+	})...)
 }
 
 // outdatedBy reports whether a release has been removed, or changed by somebody else, since an interrupted run.
@@ -139,14 +151,11 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 		return
 	case p.Beside != nil:
 		d.plan.Title = fmt.Sprintf("Install %s %s as revision %s, beside %s",
-			profile.Name, version, d.req.Revision, p.Beside.Version)
-		d.report(checks.VersionStep(profile, subject, p.Beside.Version, version, profile.Versions.MaxRevisionStep))
-	case p.Plane != nil && (d.req.Upgrade || d.runningVersion() != version):
-		d.plan.Title = fmt.Sprintf("Upgrade %s from %s to %s", profile.Name, d.runningVersion(), version)
-		if d.runningVersion() == version {
-			d.plan.Title = fmt.Sprintf("Upgrade %s, staying at %s", profile.Name, version)
-		}
-		d.report(checks.VersionStep(profile, subject, d.runningVersion(), version, profile.Versions.MaxStep))
+			profile.Name, version, d.req.Revision, p.Beside.InForce(d.inv))
+		d.report(checks.ReleaseStep(d.inv, profile, p.Beside, plane, profile.Versions.MaxRevisionStep))
+	case p.Plane != nil && (d.req.Upgrade || p.Plane.Deployed() != version):
+		d.plan.Title = upgradeTitle(profile.Name, p.Plane.Deployed(), p.Plane.InForce(d.inv), version, plane.WouldRun())
+		d.report(checks.ReleaseStep(d.inv, profile, p.Plane, plane, profile.Versions.MaxStep))
 	default:
 		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)
 	}
@@ -161,6 +170,17 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 			d.report(checks.VersionStep(profile, subject, r.ChartVersion, c.ChartVersion, 0))
 		}
 	}
+}
+
+// upgradeTitle names the step of the pods, or that of the chart if they take none.
+func upgradeTitle(mesh, deployed, running, chart, wouldRun string) string {
+	switch {
+	case running != wouldRun:
+		return fmt.Sprintf("Upgrade %s from %s to %s", mesh, running, wouldRun)
+	case deployed != chart:
+		return fmt.Sprintf("Upgrade %s from %s to %s", mesh, deployed, chart)
+	}
+	return fmt.Sprintf("Upgrade %s, staying at %s", mesh, running)
 }
 
 // retired reports the components that the new version lacks, and the registries that are closing.
@@ -180,7 +200,7 @@ func (d *deployment) retired(plane *cleanup.Changeset) model.Findings {
 		}
 		findings = append(findings, f)
 	}
-	if d.placement.Plane != nil && d.runningVersion() == plane.AppVersion {
+	if d.placement.Plane != nil && d.placement.Plane.Deployed() == plane.AppVersion {
 		findings = append(findings, checks.RetiredRegistries(d.inv, d.mesh.Profile)...)
 	}
 	return findings
@@ -206,8 +226,6 @@ func (d *deployment) doubleInjection() model.Findings {
 	}
 	return findings
 }
-
-func (d *deployment) runningVersion() string { return d.placement.Plane.Running() }
 
 func (d *deployment) gaps() model.Findings {
 	vital := []model.Type{model.TypeSecret, model.TypeConfigMap, model.TypeNamespace, model.TypeCRD}
@@ -260,57 +278,4 @@ func (d *deployment) guardWrites() {
 	d.dryRunWrites(replaced)
 	d.report(checks.Refusers(d.inv, slices.DeleteFunc(d.inv.Refusers(calls), handled)),
 		checks.GitOps(cleanup.ManagersOf(d.inv, managed, releases)))
-}
-
-// rollbacks undo the job in reverse order.
-// The waits come last, so that one release's trouble does not keep another from going back.
-func (d *deployment) rollbacks() {
-	var prior after
-	var awaited []model.Ref
-	for _, c := range slices.Backward(d.touched) {
-		baseline := d.plan.Ledger.Baselines[c.Path()]
-		if baseline.Deployed == 0 || d.req.NoRollback {
-			continue
-		}
-		prior = d.add(Step{
-			Action: Rollback, Component: "only on failure", ID: string(Rollback) + ":" + c.Path(), When: OnFailure,
-			Release: c.Path(), Index: baseline.Deployed,
-			Object: c.Existing.Records[0].Ref, Reason: fmt.Sprintf("roll %s back to revision %d",
-				c.Release, baseline.Deployed),
-			Targets: model.Targets(slices.Concat(c.Unowned, c.Inherited, c.Omitted)),
-		}, prior)
-		awaited = append(awaited, c.Stored...)
-	}
-	if len(prior) > 0 {
-		d.awaitReplaced("only on failure", awaited, OnFailure, prior)
-	}
-}
-
-func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityChange, prior after) {
-	coming := checks.Upcoming{Plane: d.placement.Plane}
-	if coming.Plane != nil && d.runningVersion() != plane.AppVersion {
-		coming.Version = plane.AppVersion
-	}
-	coming.NewTrust = identity != nil &&
-		!slices.EqualFunc(identity.Anchors, identity.LiveAnchors, (*x509.Certificate).Equal)
-	if len(d.plan.Ledger.ProxySettings) > 0 {
-		coming.NewSettings = d.inv.Time.Add(time.Minute)
-		if !slices.Contains(d.written, plane) && plane.Existing != nil {
-			coming.NewSettings = plane.Existing.Updated
-		}
-	}
-	drifts := slices.DeleteFunc(checks.Drifts(d.inv, d.mesh, coming), func(drift checks.Drift) bool {
-		// The upgrade itself replaces the pods of the mesh's other components, unless only the injector's settings
-		// change.
-		return len(d.touched) > 0 && d.mesh.PartOf(d.inv, drift.Pods[0]) != nil &&
-			(coming.Version != "" || coming.NewSettings.IsZero())
-	})
-	rolls := d.restarts(d.mesh, drifts)
-	if len(rolls) > 0 && len(prior) == 0 {
-		prior = d.add(Step{
-			Action: Probe, Component: "verify", Mesh: d.mesh.Profile.Name,
-			Reason: "injection must work before pods are replaced",
-		}, nil)
-	}
-	d.roll(rolls, defaultMaxParallel, prior)
 }

@@ -25,7 +25,9 @@ func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
 		len(c.Deleted)+len(c.Unowned)+len(c.Inherited) > 0 {
 		return true
 	}
-	if d.placement.Declared && slices.ContainsFunc(c.Losses, func(loss model.Loss) bool { return loss.Editor != "" }) {
+	if d.placement.Declared && slices.ContainsFunc(c.Losses, func(loss model.Loss) bool {
+		return loss.Editor != "" && !inCRDFolder(c, loss.Object)
+	}) {
 		return true
 	}
 	return d.req.Upgrade && slices.ContainsFunc(c.Objects, func(o model.Rendered) bool {
@@ -34,6 +36,10 @@ func (d *deployment) needsHelm(c *cleanup.Changeset) bool {
 				return checks.Expiring(held.Certificate, d.inv.Time)
 			})
 	})
+}
+
+func inCRDFolder(c *cleanup.Changeset, ref model.Ref) bool {
+	return slices.ContainsFunc(c.Objects, func(o model.Rendered) bool { return o.InCRDFolder && o.Key() == ref.Key() })
 }
 
 // release adds one release's steps, and returns those after which it is usable.
@@ -50,7 +56,7 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 	steps := len(d.plan.Steps)
 	prior = d.crdFolder(c, prior)
 	if d.needsHelm(c) {
-		d.report(checks.Carried(c), checks.Settings(c))
+		d.report(checks.Carried(c), checks.Settings(c), checks.Withdrawn(d.inv, d.mesh, c, d.placement.Departing))
 		d.written = append(d.written, c)
 		if c.Component.Role == model.RoleControlPlane {
 			d.plan.Ledger.ProxySettings = slices.Compact(
@@ -58,6 +64,8 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		}
 		d.begin(c, resumed)
 		prior = d.add(d.helmStep(c), d.prepare(c, prior))
+	} else {
+		d.report(slices.DeleteFunc(checks.Settings(c), func(f model.Finding) bool { return !inCRDFolder(c, f.Object) }))
 	}
 	if _, changed := d.plan.Ledger.Baselines[c.Path()]; changed {
 		d.touched = append(d.touched, c)

@@ -38,6 +38,12 @@ func Diagnose(inv *cleanup.Inventory, step Step) model.Findings {
 	}
 	r.expired = true
 	r.build()
+	for i, f := range r.plan.Findings {
+		// The wait has run out, so a controller that runs has had its chance.
+		if f.Code == model.StuckFinalizer && len(f.Choices) > 0 {
+			r.plan.Findings[i].Severity = model.Error
+		}
+	}
 	if step.Action != Wait && step.Action != Delete {
 		r.report(checks.UnreadyWorkloads(inv, awaited))
 		for _, api := range inv.BrokenAPIs() {

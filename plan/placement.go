@@ -44,6 +44,8 @@ type Placement struct {
 	Requested []string
 	// Declared is set if a file says what the releases are to be. A hand edit is then a reason to deploy one.
 	Declared bool
+	// Departing are the installed parts that the same run removes afterwards.
+	Departing []*cleanup.Part
 	// Reverse is set if the releases go back to earlier revisions, which dependents do first.
 	Reverse bool
 }
@@ -132,7 +134,7 @@ func (p *Placement) choosePlane(m *cleanup.Mesh, req DeployRequest) error {
 			profile.Name, describePlanes(m))
 	case len(nearby) > 0:
 		p.Beside = slices.MaxFunc(nearby, func(a, b *cleanup.Part) int {
-			return checks.CompareVersions(a.Running(), b.Running())
+			return checks.CompareVersions(a.Deployed(), b.Deployed())
 		})
 		p.Home = p.Beside.Namespace
 	case len(planes) > 0:

@@ -45,6 +45,9 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 		func(d checks.Drift) bool {
 			return elsewhere(d.Ref.Namespace)
 		})
+	reloaded := b.reloads(m, slices.DeleteFunc(checks.Lags(inv, m, nil), func(lag checks.Lag) bool {
+		return elsewhere(lag.Ref.Namespace)
+	}), nil)
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
 		// A killed run may have started the last rollout without seeing it end.
@@ -54,7 +57,7 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	_, notes := checks.Injection(inv, m)
 	b.report(b.injectionFaults(m), checks.DoubleInjection(inv, findMeshes(inv, setting.Profiles), model.Warning))
 	b.plan.Notes = append(b.plan.Notes, notes...)
-	b.roll(rolls, cmp.Or(req.MaxParallel, defaultMaxParallel), nil)
+	b.roll(rolls, cmp.Or(req.MaxParallel, defaultMaxParallel), reloaded)
 	b.awaitUnfinishedRolls(m)
 	return b.finish()
 }
@@ -102,6 +105,23 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 	return rolls
 }
 
+// reloads rolls, one at a time, the mesh's own workloads that lack their settings.
+func (b *builder) reloads(m *cleanup.Mesh, lags []checks.Lag, prior after) after {
+	var rolls []Step
+	for i, f := range checks.NotInForce(m, lags) {
+		if lag := lags[i]; lag.Object.Workload.Frozen == "" {
+			step := on(Roll, lag.Object, workloadsComponent, "it reads "+lag.Source.String()+" when it starts")
+			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{Present: lag.HasSidecar(m)}
+			step.Targets = b.budgetsOf(lag.Workload)
+			rolls, f.Severity = append(rolls, step), model.Info
+			f = f.Advised("")
+		}
+		b.report(model.Findings{f})
+	}
+	b.dryRunRolls(m, rolls)
+	return b.roll(rolls, 1, prior)
+}
+
 // budgetsOf returns the budgets that cover a workload, and warns of one that would never open.
 // Budgets do not hold a rolling update.
 func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
@@ -127,7 +147,9 @@ func (b *builder) awaitUnfinishedRolls(m *cleanup.Mesh) {
 		if o := b.inv.ByUID(uid); o != nil && o.Workload.Unfinished != "" &&
 			!slices.Contains(b.plan.Ledger.Rolling, uid) {
 			step := on(WaitRollout, o, workloadsComponent, "an interrupted run began this rollout")
-			step.Mesh, step.Proxy = m.Profile.Name, &ProxyGoal{Present: true}
+			_, proxied := m.Proxy(o.Workload.Template)
+			step.Mesh = m.Profile.Name
+			step.Proxy = &ProxyGoal{Present: proxied || m.WantsSidecar(b.inv, o.Workload.Template)}
 			b.add(step, nil)
 			b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, uid)
 		}

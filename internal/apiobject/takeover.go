@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -41,4 +44,20 @@ func Adopt(o *unstructured.Unstructured, release, manager string) {
 		}
 	}
 	o.SetManagedFields(entries)
+}
+
+// AppliedBy reports whether a manager has written an object by server-side apply.
+func AppliedBy(o *unstructured.Unstructured, manager string) bool {
+	return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply
+	})
+}
+
+// FoldIntoApply makes what a manager has patched count as applied by it, if it has applied the object before.
+// Kubernetes takes the two for different owners, so that its next apply would meet a conflict.
+func FoldIntoApply(o *unstructured.Unstructured, manager string) error {
+	if !AppliedBy(o, manager) {
+		return nil
+	}
+	return csaupgrade.UpgradeManagedFields(o, sets.New(manager), manager)
 }

@@ -135,7 +135,9 @@ func commands() []command {
 			maxArgs: 1,
 			flags: []flag{
 				{name: "out", arity: single, usage: "save it to `FILE`"},
-				{name: "charts", arity: single, usage: "name `SOURCE` as the place of its charts"},
+				{name: "charts", arity: single, usage: "prove it with the charts in `SOURCE`, and name that in it"},
+				{name: "yes", aliases: []string{"y"}, usage: "replace a file that has other content, without asking"},
+				allowFlag,
 			},
 			run: operation(export), examples: []string{"export --out mesh.yaml", "export istio"},
 		},

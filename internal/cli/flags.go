@@ -73,14 +73,17 @@ var changeFlags = []flag{
 		usage: "keep the backup in `DIR` or in s3://BUCKET/PREFIX (default: meshctl/backups in your state folder)",
 	},
 	{name: "encrypt-to", arity: repeated, usage: "encrypt the backup or the saved plan to this age `RECIPIENT`"},
+	{name: "no-encrypt", usage: "accept plain text in a bucket, since all its readers may have your Secrets"},
 	{name: "decrypt-with", arity: single, usage: "open an encrypted backup or plan with the age key in `FILE`"},
 	{name: "max-clusters", arity: single, usage: "with --contexts, change `N` clusters at a time (default 1)"},
 	{
 		name: "lock-namespace", arity: single,
 		usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")",
 	},
-	{name: "allow", arity: repeated, usage: "accept the blockers with this `CODE`"},
+	allowFlag,
 }
+
+var allowFlag = flag{name: "allow", arity: repeated, usage: "accept the blockers with this `CODE`"}
 
 var forceFlags = []flag{
 	{
@@ -127,7 +130,8 @@ var removalFlags = []flag{
 var chartFlags = []flag{
 	{
 		name: "version", arity: single,
-		usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest)",
+		usage: "the `VERSION` of the mesh or of its control-plane chart (default: the newest, but an upgrade that " +
+			"gives values keeps the installed one)",
 	},
 	chartsFlag,
 	{name: "chart-version", arity: repeated, usage: "choose the chart of one component, as `COMPONENT:VERSION`"},

@@ -111,6 +111,7 @@ func (s *session) options() (lifecycle.Options, error) {
 		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
 		HelmDriver: os.Getenv("HELM_DRIVER"),
 		EncryptTo:  s.StringSlice("encrypt-to"), DecryptWith: s.String("decrypt-with"),
+		NoEncrypt: s.Bool("no-encrypt"),
 	}
 	if s.in.command.changes {
 		options.PlanFile = s.String("out")

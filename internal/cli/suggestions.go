@@ -20,6 +20,7 @@ type target struct {
 	connection []string
 	// profiles are for meshctl alone, and locking for those of its commands that change things.
 	profiles, locking []string
+	safekeeping       store.Safekeeping
 	// inStep takes the place of connection for a staged job, which must keep to the whole fleet.
 	inStep []string
 	// charts are for the later stages of a canary.
@@ -53,9 +54,10 @@ func (s *session) target(context string) (t target) {
 	}
 	add(&t.profiles, "profile", s.StringSlice("profile")...)
 	add(&t.locking, "lock-namespace", s.String("lock-namespace"))
-	add(&t.locking, "encrypt-to", s.StringSlice("encrypt-to")...)
-	if folder := s.String("backup-dir"); store.IsURL(folder) && store.CheckPlace(folder) == nil {
-		add(&t.locking, "backup-dir", folder)
+	if store.CheckPlace(s.String("backup-dir")) == nil {
+		t.safekeeping = store.Safekeeping{
+			Dir: s.String("backup-dir"), EncryptTo: s.StringSlice("encrypt-to"), NoEncrypt: s.Bool("no-encrypt"),
+		}
 	}
 	return t
 }
@@ -94,6 +96,7 @@ func (t target) flagsFor(program, verb string, canary bool) []string {
 	case canary:
 		t.locking = slices.Concat(t.locking, t.charts)
 	}
+	t.locking = slices.Concat(t.locking, t.safekeeping.Flags())
 	if t.inStep != nil && (verb == "rotate" || verb == "migrate" || canary) {
 		return slices.Concat(t.inStep, t.profiles, t.locking)
 	}
@@ -104,7 +107,16 @@ func (t target) aimCommand(words []string) []string {
 	if len(words) < 2 {
 		return words
 	}
+	t = t.unlessKept(strings.Join(words, " "))
 	return slices.Concat(words, t.flagsFor(words[0], words[1], slices.Contains(words, "--canary")))
+}
+
+// unlessKept adds no place for backups to a command that names one, as that which resumes a job does.
+func (t target) unlessKept(command string) target {
+	if strings.Contains(command, " --backup-dir ") || strings.Contains(command, " --encrypt-to ") {
+		t.safekeeping = store.Safekeeping{}
+	}
+	return t
 }
 
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
@@ -115,6 +127,7 @@ var mentionedCommand = regexp.MustCompile(
 // aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
 // otherwise after its verb.
 func (t target) aim(text string) string {
+	t = t.unlessKept(text)
 	matches := mentionedCommand.FindAllStringSubmatchIndex(text, -1)
 	for i, match := range slices.Backward(matches) {
 		at := match[1]

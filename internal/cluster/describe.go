@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,19 +28,17 @@ const longestAnnotation = 1024
 
 // describe keeps of a listed object only what rules read.
 func describe(q query, item runtime.Object) *model.Object {
-	o := describeMeta(item.(metav1.Object)) //nolint:forcetypeassert // Every item of a list has metadata.
+	meta := item.(metav1.Object) //nolint:forcetypeassert // Every item of a list has metadata.
+	o := describeMeta(meta)
+	if t := q.resource.Type; t == model.TypeSecret || t == model.TypeConfigMap {
+		o.Written = dataWritten(meta)
+	}
 	o.APIVersion = q.resource.APIVersion
 	o.Kind = q.resource.Type.Kind()
 	switch v := item.(type) {
 	case *unstructured.Unstructured:
 		addFields(o, v, q.fields)
 	case *metav1.PartialObjectMetadata:
-		for _, entry := range v.ManagedFields {
-			if o.Kind == "Secret" && entry.Time != nil && entry.Time.After(o.Written) && entry.FieldsV1 != nil &&
-				strings.Contains(entry.FieldsV1.String(), `"f:data"`) {
-				o.Written = entry.Time.Time
-			}
-		}
 	case *corev1.Namespace:
 		o.Fields = map[string]string{"status.conditions": namespaceTrouble(v)}
 		for _, finalizer := range v.Spec.Finalizers {
@@ -111,6 +110,16 @@ func describe(q query, item runtime.Object) *model.Object {
 		describeWorkload(o, item)
 	}
 	return o
+}
+
+func dataWritten(m metav1.Object) (last time.Time) {
+	for _, entry := range m.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil &&
+			strings.Contains(entry.FieldsV1.String(), `"f:data"`) {
+			last = entry.Time.Time
+		}
+	}
+	return last
 }
 
 func describeMeta(m metav1.Object) *model.Object {

@@ -31,7 +31,7 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
 			s.Replicas)
 		if v.Spec.Paused {
-			w.Frozen = "it is paused"
+			w.Frozen, w.HeldBack = "it is paused", s.Replicas-s.UpdatedReplicas
 		}
 		w.Failed = s.ObservedGeneration >= v.Generation &&
 			slices.ContainsFunc(s.Conditions, func(c appsv1.DeploymentCondition) bool {
@@ -47,11 +47,15 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 		} else if strategy.RollingUpdate != nil && ptr.Deref(strategy.RollingUpdate.Partition, 0) > 0 {
 			w.Frozen, s.UpdatedReplicas = "its rolling update is partitioned", want
 		}
+		if w.Frozen != "" && s.UpdateRevision != "" {
+			w.HeldBack = s.Replicas - v.Status.UpdatedReplicas
+		}
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
 			s.Replicas)
 	case *appsv1.DaemonSet:
 		w, s := newWorkload(o, &v.Spec.Template, v.Spec.Selector), v.Status
 		if v.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+			w.HeldBack = s.CurrentNumberScheduled - s.UpdatedNumberScheduled
 			w.Frozen, s.UpdatedNumberScheduled = onDelete, s.DesiredNumberScheduled
 		}
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, s.DesiredNumberScheduled,
@@ -128,6 +132,7 @@ func describePod(spec *corev1.PodSpec, status *corev1.PodStatus) *model.Pod {
 	for i := range spec.Containers {
 		pod.Containers = append(pod.Containers, describeContainer(&spec.Containers[i], status.ContainerStatuses))
 	}
+	pod.Environment = append(environmentOf(spec.InitContainers), environmentOf(spec.Containers)...)
 	for _, volume := range spec.Volumes {
 		switch {
 		case volume.Secret != nil:
@@ -145,6 +150,19 @@ func describePod(spec *corev1.PodSpec, status *corev1.PodStatus) *model.Pod {
 		}
 	}
 	return pod
+}
+
+func environmentOf(containers []corev1.Container) (keys []model.Key) {
+	for i := range containers {
+		for _, source := range containers[i].EnvFrom {
+			if ref := source.ConfigMapRef; ref != nil {
+				keys = append(keys, model.Key{Type: model.TypeConfigMap, Name: ref.Name})
+			} else if ref := source.SecretRef; ref != nil {
+				keys = append(keys, model.Key{Type: model.TypeSecret, Name: ref.Name})
+			}
+		}
+	}
+	return keys
 }
 
 func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) model.Container {

@@ -2,7 +2,11 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"strings"
+
+	"k8s.io/utils/ptr"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,4 +35,36 @@ func (c *Client) ID(ctx context.Context) (string, error) {
 		return "", c.explain(err)
 	}
 	return string(list.Items[0].UID), nil
+}
+
+// SameAs reports whether two clients are proved to reach one cluster, and not clones of it, which share every UID.
+// The proof is the Leases that API servers renew every few seconds: no two clusters have those alike.
+func (c *Client) SameAs(ctx context.Context, other *Client) bool {
+	const tries = 3
+	for range tries {
+		before, theirs := c.heartbeats(ctx), other.heartbeats(ctx)
+		if before == "" || theirs == "" || before == theirs {
+			return before != "" && before == theirs
+		}
+		// Unless one was renewed between the two reads, they are different clusters.
+		if after := c.heartbeats(ctx); after == before || after == theirs {
+			return after == theirs
+		}
+	}
+	return false
+}
+
+// heartbeats is "" if they cannot be read.
+func (c *Client) heartbeats(ctx context.Context) string {
+	options := metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver"}
+	leases, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).List(withPatience(ctx, webhookPatience), options)
+	if err != nil {
+		return ""
+	}
+	var text strings.Builder
+	for _, lease := range leases.Items {
+		fmt.Fprintln(&text, lease.UID, lease.ResourceVersion, ptr.Deref(lease.Spec.HolderIdentity, ""),
+			ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).UnixMicro())
+	}
+	return text.String()
 }

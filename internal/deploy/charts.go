@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -125,8 +126,17 @@ func (in *Inputs) fetch(want Wanted) (map[string]*helm.Chart, error) {
 		return nil, err
 	}
 	charts := map[string]*helm.Chart{profile.ControlPlane().Chart: lead}
+	plane := cmp.Or(want.Placement.Plane, want.Placement.Beside)
+	stays := in.keepsVersion(want) && lead.IsAmong(deployedChart(plane, profile))
 	for _, release := range want.Placement.Releases {
 		c := release.Component
+		if r := release.Existing; stays && r != nil && r.DeployedChart != "" && in.chartVersions[c.Name] == "" {
+			// A gateway, say, can be at another version than its control plane.
+			if chart, err := source.Named(c.Chart, r.DeployedChart); err == nil {
+				charts[release.Path()] = chart
+				continue
+			}
+		}
 		switch own, version := want.Listed[release.Path()].ChartVersion, in.chartVersions[c.Name]; {
 		case own != "":
 			charts[release.Path()], err = source.Named(c.Chart, own)
@@ -158,6 +168,8 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 	plane, installed := profile.ControlPlane(), ""
 	if placement.Plane != nil {
 		installed = placement.Plane.Version
+	} else if want.Upgrade && placement.Beside != nil {
+		installed = placement.Beside.Version
 	}
 	version, location := cmp.Or(in.chartVersions[plane.Name], in.version), in.source
 	for _, repository := range profile.Repositories {
@@ -174,6 +186,11 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if in.keepsVersion(want) {
+		lead, err := source.Installed(plane.Chart, deployedChart(cmp.Or(placement.Plane, placement.Beside), profile),
+			in.source != "")
+		return source, lead, err
+	}
 	if version == "" && !want.Upgrade && installed != "" {
 		// A repeated install is no upgrade.
 		if lead, err := source.Lead(plane.Chart, spellings(profile.Versions, installed)); err == nil ||
@@ -183,6 +200,20 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 	}
 	lead, err := source.Lead(plane.Chart, spellings(profile.Versions, version))
 	return source, lead, err
+}
+
+// keepsVersion reports whether an upgrade changes values, and names no version.
+func (in *Inputs) keepsVersion(want Wanted) bool {
+	named := cmp.Or(in.chartVersions[want.Mesh.Profile.ControlPlane().Name], in.version)
+	return want.Upgrade && len(in.Values) > 0 && named == "" && cmp.Or(want.Placement.Plane, want.Placement.Beside) != nil
+}
+
+// deployedChart returns the versions by which a source may offer the chart that a control plane has.
+func deployedChart(plane *cleanup.Part, profile *model.Profile) []string {
+	if r := plane.Release; r != nil {
+		return []string{cmp.Or(r.DeployedChart, r.ChartVersion)}
+	}
+	return spellings(profile.Versions, cmp.Or(plane.Version, "unknown"))
 }
 
 // spellings returns the ways in which a chart may give a version.

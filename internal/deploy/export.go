@@ -33,8 +33,10 @@ func Installed(
 	return releases, unrecorded
 }
 
-// Export returns the file that describes some installed releases, and what its reader should know.
-func Export(profile *model.Profile, releases []*helm.Deployment) (file *installation.File, notes []string, err error) {
+// describe returns the file that describes some installed releases, and what its reader should know.
+func describe(
+	profile *model.Profile, releases []*helm.Deployment,
+) (file *installation.File, notes []string, err error) {
 	at := slices.IndexFunc(releases, func(r *helm.Deployment) bool {
 		return r.Component.Role == model.RoleControlPlane
 	})

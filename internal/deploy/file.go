@@ -124,15 +124,48 @@ func identityValues(profile *model.Profile, c *model.Component) []string {
 	return nil
 }
 
-// declare gives a release the file's values, and of its earlier ones only the identity. It returns the file's.
+// revisionValues names the values that tie a release to a revision of the control plane, if the file names none.
+// A canary leaves them behind, and pods would lose their control plane without them.
+func revisionValues(want Wanted, release *helm.Deployment, given helm.Values) []string {
+	rules, plane, chart := want.Mesh.Profile.Revisions, want.Placement.Plane, release.Chart
+	if rules == nil || plane == nil || plane.Release == nil || release.Existing == nil {
+		return nil
+	}
+	names := func(values helm.Values, key string) bool {
+		_, named := chart.Share(values)[key]
+		return named
+	}
+	inForce := func(key string) string { return helm.Text(chart.Share(release.Values), key) }
+	if release.Component.Role == model.RoleControlPlane {
+		if names(given, rules.Value) || cmp.Or(inForce(rules.Value), rules.Default) == rules.Default {
+			return nil
+		}
+		return []string{rules.Value, rules.TagsValue}
+	}
+	key := rules.Value
+	if component, own := splitComponent(rules.DefaultValue); component == release.Component.Name {
+		key = own
+	}
+	if inForce(key) != plane.Revision || names(want.Listed[plane.Release.Path()].Values, rules.Value) {
+		return nil
+	}
+	return []string{key}
+}
+
+// declare gives a release the file's values, and of its earlier ones only the identity and the revision.
+// It returns the file's.
 func (r *Releases) declare(file *installation.File, want Wanted, release *helm.Deployment) (helm.Values, error) {
 	profile, listed, chart := want.Mesh.Profile, want.Listed[release.Path()], release.Chart
 	implied, err := impliedByFile(profile, want.Placement.Requested, want.Placement.Home, release.Component)
 	if err != nil {
 		return nil, input.Badf("profile %s: %w", profile.Name, err)
 	}
-	given, patches, missing := release.CarryOver(withTidyKeys(listed.Values), listed.Patches)
-	if len(missing) > 0 {
+	given, patches, unfilled := release.CarryOver(withTidyKeys(listed.Values), listed.Patches)
+	if len(unfilled.Uncertain) > 0 {
+		return nil, input.Badf("component %s leaves a secret of %s to the cluster, but the list has changed, and "+
+			"which item of release %s that is cannot be told; give the secret, as in a values file that you do not "+
+			"commit", listed.Key, prose.Some(unfilled.Uncertain, 5), release.Path())
+	} else if missing := unfilled.Missing; len(missing) > 0 {
 		return nil, input.Badf("component %s leaves %s to the cluster, but release %s has no such value; give it, "+
 			"as in a values file that you do not commit",
 			listed.Key, prose.Some(missing, 5), release.Path())
@@ -140,7 +173,8 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	earlier := release.Values
 	release.Declared, release.Overlay = true, helm.Overlay{Registry: file.Registry, Patches: patches}
 	release.Unasked, release.UnreadValues = earlier, chart.Unknown(given)
-	release.Values = helm.Merge(chart.Only(earlier, identityValues(profile, release.Component)),
+	kept := slices.Concat(identityValues(profile, release.Component), revisionValues(want, release, given))
+	release.Values = helm.Merge(chart.Only(earlier, kept),
 		helm.Over(chart.Nest(implied), given))
 	// The same file must give the same images the next time.
 	movedBefore := slices.ContainsFunc(profile.RetiredRegistries, func(retired model.RetiredRegistry) bool {

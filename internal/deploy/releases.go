@@ -26,6 +26,8 @@ type Wanted struct {
 	Listed map[string]installation.Component
 	// Set holds values that the operation itself asks for, by the same key.
 	Set map[string]helm.Values
+	// recordedIdentity leaves a control plane with the identity of its values, whatever the cluster holds.
+	recordedIdentity bool
 }
 
 // Releases are the rendered releases of one install or upgrade.
@@ -60,7 +62,7 @@ func (in *Inputs) Render(
 		} else {
 			err = r.carry(ctx, v, want, release, values)
 		}
-		if err == nil {
+		if err == nil && !want.recordedIdentity {
 			err = r.identify(ctx, want, release, values)
 		}
 		if err != nil {

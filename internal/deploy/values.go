@@ -116,7 +116,7 @@ func runningVersion(m *cleanup.Mesh, target model.Rendering) string {
 			// A network plugin's image can have numbers of its own.
 			return m.Version()
 		case p.Release == nil || p.Release.EverDeployed():
-			return p.Running()
+			return p.Deployed()
 		}
 	}
 	if target.Component.Role == model.RoleCRDs {

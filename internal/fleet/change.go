@@ -59,11 +59,7 @@ func (f *Fleet) Apply(ctx context.Context, saved *store.Plan) (Outcome, error) {
 		plans = []store.ClusterPlan{{Context: saved.ClusterName, Plan: saved}}
 	}
 	ch := &change{Fleet: f, request: func(c *Cluster) (op run.Operation, _ *store.Plan, err error) {
-		i := slices.IndexFunc(plans, func(p store.ClusterPlan) bool { return p.Plan.ClusterID == c.id })
-		if i < 0 {
-			// The review then says that the context now leads elsewhere.
-			i = slices.IndexFunc(plans, func(p store.ClusterPlan) bool { return p.Context == c.Context })
-		}
+		i := planFor(plans, c)
 		if i < 0 {
 			return nil, nil, input.Badf("the plan does not cover this cluster")
 		}
@@ -74,16 +70,34 @@ func (f *Fleet) Apply(ctx context.Context, saved *store.Plan) (Outcome, error) {
 		return op, plans[i].Plan, err
 	}}
 	clusters, err := ch.plan(ctx)
-	for _, p := range plans {
-		covered := slices.ContainsFunc(clusters, func(c *Cluster) bool { return c.id == p.Plan.ClusterID })
+	for i, p := range plans {
+		covered := slices.ContainsFunc(clusters, func(c *Cluster) bool { return planFor(plans, c) == i })
 		if err == nil && !covered && Worst(clusters) == run.Planned {
 			err = input.Badf("the plan also covers %s, which is not among the contexts", p.Context)
+		}
+	}
+	for i, c := range clusters {
+		if at := slices.IndexFunc(clusters[:i], func(other *Cluster) bool {
+			return planFor(plans, c) >= 0 && planFor(plans, other) == planFor(plans, c)
+		}); at >= 0 && err == nil && Worst(clusters) == run.Planned {
+			err = input.Badf("%s and %s are clones of one cluster, and the plan covers only one of them",
+				clusters[at].Context, c.Context)
 		}
 	}
 	if err != nil {
 		return Outcome{Clusters: clusters}, err
 	}
 	return ch.conclude(ctx, clusters)
+}
+
+// planFor finds a cluster's plan by its ID or, among clones, by its context. If a context now leads to another
+// cluster, the review of its plan says so.
+func planFor(plans []store.ClusterPlan, c *Cluster) int {
+	isOf := func(p store.ClusterPlan) bool { return p.Plan.ClusterID == c.id }
+	if i := slices.IndexFunc(plans, isOf); i >= 0 && !slices.ContainsFunc(plans[i+1:], isOf) {
+		return i
+	}
+	return slices.IndexFunc(plans, func(p store.ClusterPlan) bool { return p.Context == c.Context })
 }
 
 // plan only reads.
@@ -105,10 +119,14 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 	if !again.Load() {
 		return clusters, nil
 	}
-	if err := ch.shared.Settle(); err != nil {
+	reached := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.id == "" })
+	var contexts []string
+	for _, c := range reached {
+		contexts = append(contexts, c.Context)
+	}
+	if err := ch.shared.Settle(contexts); err != nil {
 		return clusters, err
 	}
-	reached := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.id == "" })
 	each(reached, sideBySide, func(c *Cluster) bool {
 		look(c)
 		return true
@@ -158,6 +176,13 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 	for _, c := range clusters {
 		lists = append(lists, pendingStages(c))
 	}
+	opening := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return !ch.shared.HandsOut(c.Context) })
+	if len(opening) > 1 && !each(opening, ch.MaxClusters, func(c *Cluster) bool {
+		return ch.advance(ctx, c, func(next *run.Stage) bool { return next.Phase != ops.OpeningPhase }, ops.Open)
+	}) {
+		blameBlocked(clusters)
+		return
+	}
 	rounds := mergeOrders(lists)
 	for i, name := range rounds {
 		due := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool {
@@ -179,12 +204,17 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 func (c *Cluster) ended() bool { return c.started && !c.Result.Held }
 
 // advance runs the operation on one cluster, within the plan that was confirmed. It reports whether others may start.
-func (ch *change) advance(ctx context.Context, c *Cluster, hold func(*run.Stage) bool) bool {
+func (ch *change) advance(
+	ctx context.Context, c *Cluster, hold func(*run.Stage) bool, adjust ...func(run.Operation),
+) bool {
 	op, err := ops.Load(c.preview.Plan)
 	if c.Err = err; err != nil {
 		return false
 	}
 	ch.shared.Join(op)
+	for _, change := range adjust {
+		change(op)
+	}
 	engine := *c.engine
 	engine.Hold = hold
 	// A cluster that had nothing to do was shown with nothing.

@@ -39,7 +39,9 @@ type Cluster struct {
 	Result  *run.Result
 	Err     error
 
+	// id is what its clones have too. same is one for all the contexts that lead to it.
 	id      string
+	same    *sameCluster
 	engine  *run.Engine
 	preview run.Preview
 	started bool
@@ -66,8 +68,7 @@ func (f *Fleet) Read(ctx context.Context, look func(*Cluster, *run.Engine)) []*C
 		return cmp.Compare(a.Name, b.Name)
 	})
 	greeting, looking := make(chan struct{}, greetings), make(chan struct{}, sideBySide)
-	var noting sync.Mutex
-	firsts := map[string]int{}
+	var known register
 	var all sync.WaitGroup
 	for i, target := range contexts {
 		c := &Cluster{Context: target.Name, Result: &run.Result{}}
@@ -79,13 +80,7 @@ func (f *Fleet) Read(ctx context.Context, look func(*Cluster, *run.Engine)) []*C
 				return
 			}
 			// Waiting for an earlier context's answer would let one that hangs hold up the rest.
-			noting.Lock()
-			first, known := firsts[c.id]
-			if !known || i < first {
-				firsts[c.id] = i
-			}
-			noting.Unlock()
-			if known && first < i {
+			if !known.enter(ctx, c) {
 				return
 			}
 			looking <- struct{}{}
@@ -124,19 +119,6 @@ func (f *Fleet) greet(ctx context.Context, c *Cluster, target Context) error {
 	case <-time.After(max(f.Engine.Timeout, time.Minute)):
 		return errors.New("neither the cluster nor its credential plugin has answered")
 	}
-}
-
-func withoutAliases(clusters []*Cluster) []*Cluster {
-	firsts := map[string]*Cluster{}
-	return slices.DeleteFunc(clusters, func(c *Cluster) bool {
-		first := firsts[c.id]
-		if first != nil {
-			first.Aliases = append(first.Aliases, c.Context)
-		} else if c.id != "" {
-			firsts[c.id] = c
-		}
-		return first != nil
-	})
 }
 
 // each calls do for so many clusters at a time, in order. Once a call has returned false, no more are started.

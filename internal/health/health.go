@@ -34,7 +34,7 @@ func Mesh(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	findings := slices.Concat(
 		checks.Burst(inv, m), checks.DataPlane(m, checks.Drifts(inv, m, checks.Upcoming{})),
 		checks.IgnoredRevisions(inv, m), checks.Integrity(inv, m), checks.Issuers(inv, m),
-		checks.RetiredRegistries(inv, m.Profile),
+		checks.RetiredRegistries(inv, m.Profile), checks.Unstartable(inv, m), InForce(inv, m),
 	)
 	isJob := func(o *model.Object) bool { return o.Type() == model.TypeJob }
 	for _, p := range m.Parts {
@@ -46,6 +46,12 @@ func Mesh(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 		}
 	}
 	return findings
+}
+
+// InForce reports where what runs of a mesh is not what its objects say.
+func InForce(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
+	return slices.Concat(checks.SplitTrust(inv, m), checks.NotInForce(m, checks.Lags(inv, m, nil)),
+		checks.HeldRollouts(inv, m), checks.PinnedVersions(inv, m))
 }
 
 // Problems counts the findings that fail a check.

@@ -99,6 +99,11 @@ func (c *Chart) AppVersion() string { return cmp.Or(c.wrapped, c.metadata).AppVe
 // Version is the chart's own.
 func (c *Chart) Version() string { return c.metadata.Version }
 
+// IsAmong reports whether one of some versions is the chart's own, or its application's.
+func (c *Chart) IsAmong(versions []string) bool {
+	return slices.Contains(versions, withoutBuild(c.Version())) || slices.Contains(versions, c.AppVersion())
+}
+
 // Nest moves values that are meant for the vendor's chart to where a wrapper passes them on.
 func (c *Chart) Nest(values Values) Values {
 	if c.wrapped == nil || len(values) == 0 {

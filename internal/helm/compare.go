@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,7 +63,7 @@ func (d *Deployment) compare(ctx context.Context, options chartutil.ReleaseOptio
 		}
 	}
 	twin := byKey(cmp.Or(second, first).objects)
-	d.mask.learnSecrets(slices.Concat(first.objects, stored))
+	d.mask.LearnObjects(slices.Concat(first.objects, first.hooks, stored, slices.Collect(maps.Values(live)))...)
 	d.Objects, d.Hooks, d.crds = nil, nil, byKey(first.crds)
 	for i, o := range slices.Concat(first.crds, first.objects) {
 		described, err := cluster.Describe(o)

@@ -64,7 +64,11 @@ func (d *Deployment) configure(
 		func(string, ...any) {}); err != nil {
 		return nil, nil, err
 	}
-	config.Releases.Driver = stamping{config.Releases.Driver, limits, amend}
+	exact := map[int]Values{}
+	for _, revision := range d.history {
+		exact[revision.Version] = revision.Config
+	}
+	config.Releases.Driver = stamping{config.Releases.Driver, limits, amend, exact}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
 	guarded := &guardedClient{

@@ -24,8 +24,8 @@ func (d *Deployment) Edits(ctx context.Context) (edits []model.Loss, err error) 
 		if live, err = d.readLive(ctx, nil, stored); err != nil {
 			return nil, err
 		}
-		d.mask.learnValues(d.base.Config)
-		d.mask.learnSecrets(append(slices.Collect(maps.Values(stored[0])), live...))
+		d.mask.learnRelease(d.base.Config, d.base.overlay())
+		d.mask.LearnObjects(append(slices.Collect(maps.Values(stored[0])), live...)...)
 	}
 	found := byKey(live)
 	for _, key := range slices.SortedFunc(maps.Keys(stored[0]), model.Key.Compare) {
@@ -48,7 +48,8 @@ func (d *Deployment) Edits(ctx context.Context) (edits []model.Loss, err error) 
 			edits = append(edits, model.Loss{Object: ref, Change: d.mask.change(ref, c, "should"), Editor: c.Editor})
 		}
 	}
-	return edits, nil
+	inCRDs, err := d.crdFolderEdits(ctx, nil, "should")
+	return append(edits, inCRDs...), err
 }
 
 // Drift returns, after Render, the fields in which the stored manifest differs from the rendered one.
@@ -80,7 +81,7 @@ func (d *Deployment) ChangedValues() (changed, removed []string) {
 			removed = append(removed, strings.Join(path, "."))
 		}
 	})
-	return d.Chart.differingValues(d.base.Config, d.Values), removed
+	return d.Chart.differingValues(Merge(d.reusedDefaults(), d.base.Config), d.Values), removed
 }
 
 // changes returns the settings in which a stored object differs from a rendered one.

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -21,8 +22,10 @@ func (d *Deployment) Export(implied Values, identity []string) (Exported, error)
 	if err != nil {
 		return Exported{}, d.masked(err)
 	}
-	stored := d.base.userValues()
-	values := d.Chart.minimal(stored)
+	// A value that equals today's default stays: it was chosen, and outlasts a new default.
+	stored, values := d.deployedValues(), d.deployedValues()
+	d.mask.learnRelease(stored, d.Overlay)
+	d.mask.LearnObjects(objects...)
 	for _, key := range identity {
 		Unset(values, d.Chart.pathOf(key))
 	}
@@ -32,9 +35,10 @@ func (d *Deployment) Export(implied Values, identity []string) (Exported, error)
 		}
 	})
 	e := Exported{ChartVersion: withoutBuild(d.Chart.Version()), AppVersion: d.Chart.AppVersion(), Overlay: d.Overlay}
-	e.Values, e.Withheld = secretsOf(objects).withhold(values, FromCluster)
+	e.Values, e.Withheld = d.mask.withhold(values)
+	e.Overlay.Patches = slices.Clone(e.Overlay.Patches)
 	for i, p := range e.Overlay.Patches {
-		if p.isSecret() {
+		if d.mask.holdsPatch(p) {
 			e.Overlay.Patches[i] = p.aimed()
 			e.Overlay.Patches[i].Patch = FromCluster
 			e.Withheld = append(e.Withheld, fmt.Sprintf("patches[%d]", i))

@@ -116,7 +116,7 @@ func TestPatchesCannotGrowWithoutBound(t *testing.T) {
 		_, _, err = Overlay{Patches: c.patches}.apply(objects)
 		expectError(t, name, err, c.want)
 	}
-	if !(Patch{Patch: manyAliases}).isSecret() {
+	if !(&mask{}).holdsPatch(Patch{Patch: manyAliases}) {
 		t.Error("a patch that cannot be read was taken to hold no secret")
 	}
 }

@@ -24,12 +24,13 @@ type manifest = map[model.Key]*unstructured.Unstructured
 // compareWithLive finds what deploying would overwrite in the live objects, and whether anybody asked for that.
 func (d *Deployment) compareWithLive(ctx context.Context) error {
 	d.Losses, d.ProxySettings, d.patches = nil, nil, map[model.Key]cluster.Patch{}
+	d.Withdrawn, d.NewData = map[string][]model.Loss{}, nil
 	stored, rendered := d.storedManifests(), byKey(d.first.objects)
 	live, err := d.readLive(ctx, rendered, stored)
 	if err != nil {
 		return err
 	}
-	d.mask.learnSecrets(live)
+	d.mask.LearnObjects(live...)
 	d.planned = live
 	twin := byKey(cmp.Or(d.second, d.first).objects)
 	unasked := d.renderUnasked(ctx)
@@ -75,7 +76,9 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 		}
 		d.note(ref, w, rendered[key] == nil)
 	}
-	return ctx.Err()
+	edits, err := d.crdFolderEdits(ctx, d.crds, "would")
+	d.Losses = append(d.Losses, edits...)
+	return cmp.Or(err, ctx.Err())
 }
 
 // storedManifests parses the revisions that are in force.
@@ -174,10 +177,26 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 			Object: ref, Change: d.mask.change(ref, c, "would"), Editor: c.Editor, Requested: c.Requested,
 		})
 	}
-	if proxy := fieldsOf(d.Profile.Settings.Proxy, ref); proxy != "" {
-		for _, c := range w.Changes() {
-			if proxy.Matches(c.Path) {
-				d.ProxySettings = append(d.ProxySettings, d.mask.text(c.Path))
+	if !dropped {
+		d.noteEffects(ref, w.Changes())
+	}
+}
+
+// noteEffects adds what an object's changes mean for running pods, and for other components.
+func (d *Deployment) noteEffects(ref model.Ref, changes []settings.Change) {
+	proxy := fieldsOf(d.Profile.Settings.Proxy, ref)
+	for _, c := range changes {
+		if proxy.Matches(c.Path) {
+			d.ProxySettings = append(d.ProxySettings, d.mask.text(c.Path))
+		}
+		if strings.HasPrefix(c.Path, "data.") && !slices.Contains(d.NewData, ref.Key()) {
+			d.NewData = append(d.NewData, ref.Key())
+		}
+		for _, need := range d.Profile.Settings.Needed {
+			field := fieldsOf([]model.FieldMatch{{Kind: need.Kind, Name: need.Name, Field: need.Field}}, ref)
+			if field.Matches(c.Path) && c.Was != nil && *c.Was == "true" {
+				loss := model.Loss{Object: ref, Change: d.mask.change(ref, c, "would")}
+				d.Withdrawn[need.By] = append(d.Withdrawn[need.By], loss)
 			}
 		}
 	}
@@ -211,6 +230,7 @@ func (d *Deployment) EditedMeanwhile(
 	if live, err = d.client.GetAll(ctx, targets); err != nil {
 		return nil, nil, err
 	}
+	d.mask.LearnObjects(live...)
 	rendered, twin := byKey(d.first.objects), byKey(cmp.Or(d.second, d.first).objects)
 	for _, o := range live {
 		ref := apiobject.RefOf(o)

@@ -1,78 +1,47 @@
 package helm
 
 import (
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/meshctl/meshctl/internal/secrecy"
 	"github.com/meshctl/meshctl/internal/settings"
 	"github.com/meshctl/meshctl/model"
 )
 
-// shortestSecret keeps words such as "true" from being masked wherever they occur.
-const shortestSecret = 6
-
 const generated = "(generated)"
 
-var (
-	sensitiveName = regexp.MustCompile(
-		`(?i)(passw(or)?d|passphrase|token|secret|credentials?|(api|access|private|licen[sc]e|secret)[-_]?key|` +
-			`keypem|authorization|cabundle)$`)
-	// sensitiveText finds PEM blocks, plain or in base64, and passwords in addresses and in embedded settings.
-	sensitiveText = regexp.MustCompile(
-		`(?s:-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*|://[^/@\s:]+:[^/@\s]+@|` +
-			`(?i:(?:passw(?:or)?d|token|secret|api[-_]?key)"?\s*[:=] ?"?[^\s",]{6,})`)
-)
+// pemBlock matches certificates too, which are no secret but would fill a plan.
+var pemBlock = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----`)
 
 // mask hides secret values. Each gets a number, so that a diff shows that one changed without showing how.
 type mask struct {
-	secrets []string
+	secrecy.Judge
+	mu      sync.Mutex
 	numbers map[string]int
 }
 
-func (m *mask) learn(secret string) {
-	secret = strings.TrimSpace(secret)
-	if len(secret) >= shortestSecret && !slices.Contains(m.secrets, secret) {
-		m.secrets = append(m.secrets, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
-		slices.SortFunc(m.secrets, func(a, b string) int { return len(b) - len(a) })
-	}
-}
-
-func (m *mask) learnValues(values Values) {
-	leaves(values, nil, func(path []string, value any) {
-		if text, isText := value.(string); isText && sensitiveName.MatchString(path[len(path)-1]) {
-			m.learn(text)
-		}
-	})
-}
-
-func (m *mask) learnSecrets(objects []*unstructured.Unstructured) {
-	for _, o := range objects {
-		if o.GetKind() != "Secret" {
-			continue
-		}
-		plain, _, _ := unstructured.NestedStringMap(o.Object, "stringData")
-		encoded, _, _ := unstructured.NestedStringMap(o.Object, "data")
-		for _, value := range plain {
-			m.learn(value)
-		}
-		for _, value := range encoded {
-			decoded, _ := base64.StdEncoding.DecodeString(value)
-			m.learn(string(decoded))
-		}
+// learnRelease shows the judge what the user gives a release.
+func (m *mask) learnRelease(values Values, overlay Overlay) {
+	m.LearnValues(values)
+	for _, p := range overlay.Patches {
+		m.LearnValues(p.content())
 	}
 }
 
 func (m *mask) hide(secret string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if m.numbers == nil {
 		m.numbers = map[string]int{}
 	}
@@ -84,30 +53,20 @@ func (m *mask) hide(secret string) string {
 }
 
 func (m *mask) text(text string) string {
-	text = sensitiveText.ReplaceAllStringFunc(text, m.hide)
-	for _, secret := range m.secrets {
-		if strings.Contains(text, secret) {
-			text = strings.ReplaceAll(text, secret, m.hide(secret))
-		}
-	}
-	return text
+	return pemBlock.ReplaceAllStringFunc(m.Hide(text, m.hide), m.hide)
 }
 
 // scrub copies a value with its secrets masked.
 // now and twin are the same place in two fresh renderings: where they differ, it is generated.
-func (m *mask) scrub(value, now, twin any, secret bool) any {
+func (m *mask) scrub(value, now, twin any, at secrecy.Place) any {
 	switch v := value.(type) {
 	case Values:
 		nowMap, _ := now.(Values)
 		twinMap, _ := twin.(Values)
-		name, _ := v["name"].(string)
 		scrubbed := Values{}
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			_, isText := v[key].(string)
-			inSecret := v["kind"] == "Secret" && (key == "data" || key == "stringData")
-			named := isText && (sensitiveName.MatchString(key) || key == "value" && sensitiveName.MatchString(name))
-			scrubbed[key] = m.scrub(v[key], nowMap[key], twinMap[key], secret || inSecret || named)
-			if isText && strings.HasPrefix(key, "checksum/") {
+			scrubbed[key] = m.scrub(v[key], nowMap[key], twinMap[key], at.Into(v, key))
+			if _, isText := v[key].(string); isText && strings.HasPrefix(key, "checksum/") {
 				// It sums up objects that have diffs of their own, or certificates that only the first rendering
 				// generated.
 				scrubbed[key] = generated
@@ -123,14 +82,14 @@ func (m *mask) scrub(value, now, twin any, secret bool) any {
 		}
 		scrubbed := make([]any, len(v))
 		for i := range v {
-			scrubbed[i] = m.scrub(v[i], item(now, i), item(twin, i), secret)
+			scrubbed[i] = m.scrub(v[i], item(now, i), item(twin, i), at.Item(i))
 		}
 		return scrubbed
 	}
 	switch text, isText := value.(string); {
 	case twin != nil && !sameValues(now, twin):
 		return generated
-	case secret && value != nil && value != "":
+	case at.Secret(value):
 		return m.hide(fmt.Sprint(value))
 	case isText:
 		return m.text(text)
@@ -152,7 +111,7 @@ func (m *mask) diff(was, now, twin *unstructured.Unstructured) string {
 		second = twin.Object
 	}
 	text := func(o *unstructured.Unstructured) string {
-		encoded, _ := yaml.Marshal(m.scrub(o.Object, now.Object, second, false))
+		encoded, _ := yaml.Marshal(m.scrub(o.Object, now.Object, second, secrecy.Place{}))
 		return string(encoded)
 	}
 	before, after := text(was), text(now)
@@ -173,16 +132,14 @@ func withoutSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
 // change words a field's value now, and what it would or should be. A Secret's are never shown.
 func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 	const longest = 80
-	secret := of.Kind == "Secret" && strings.HasPrefix(c.Path, "data.") ||
-		slices.ContainsFunc(strings.FieldsFunc(c.Path, func(r rune) bool { return strings.ContainsRune(".[]", r) }),
-			sensitiveName.MatchString)
+	at := secrecy.Field(of.Kind, c.Path)
 	word := func(value *string) string {
 		switch {
 		case value == nil:
 			return "unset"
 		case *value == settings.Listed:
 			return *value
-		case secret:
+		case at.Secret(*value):
 			return m.hide(*value)
 		}
 		text := []rune(m.text(*value))
@@ -192,9 +149,11 @@ func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 		return strconv.Quote(string(text))
 	}
 	path := c.Path
-	if secret && strings.Contains(path, "[") &&
-		(ptr.Deref(c.Was, "") == settings.Listed || ptr.Deref(c.Now, "") == settings.Listed) {
-		path = path[:strings.LastIndex(path, "[")] + "[…]"
+	// An item of a list of scalars has its text in the path.
+	if start := strings.LastIndex(path, "["); start >= 0 &&
+		(ptr.Deref(c.Was, "") == settings.Listed || ptr.Deref(c.Now, "") == settings.Listed) &&
+		secrecy.Field(of.Kind, path[:start]).Secret(path[start:]) {
+		path = path[:start] + "[…]"
 	}
 	return fmt.Sprintf("%s is %s, and %s be %s", m.text(path), word(c.Was), modal, word(c.Now))
 }

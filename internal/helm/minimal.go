@@ -31,10 +31,16 @@ func Unset(values Values, path []string) {
 	}
 }
 
+// withoutHidden returns a chart's defaults with those under a private key moved up, and without that key.
+func withoutHidden(defaults Values) Values {
+	defaults = Merge(nil, unwrapped(defaults))
+	maps.DeleteFunc(defaults, func(key string, _ any) bool { return quirks.HidesDefaults(key) })
+	return defaults
+}
+
 // defaultsFor returns the defaults that the chart has with some values, which can choose among them.
 func (c *Chart) defaultsFor(values Values) Values {
-	defaults := Merge(nil, unwrapped(c.defaults))
-	maps.DeleteFunc(defaults, func(key string, _ any) bool { return quirks.HidesDefaults(key) })
+	defaults := withoutHidden(c.defaults)
 	for _, name := range quirks.DefaultsFiles(func(path string) string { return Text(values, path) }) {
 		for _, file := range c.Files {
 			if file != nil && file.Name == name {

@@ -3,17 +3,14 @@ package helm
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/secrecy"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -47,7 +44,7 @@ func NoCluster(kubernetesVersion string) (*model.Snapshot, error) {
 
 // Manifests renders a first install without a cluster: CRDs, objects and hooks, with placeholders.
 func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructured, error) {
-	d.mask.learnValues(d.Values)
+	d.mask.learnRelease(d.Values, d.Overlay)
 	d.applyRegistry()
 	options := chartutil.ReleaseOptions{Revision: 1, IsInstall: true}
 	first, firstErr := d.render(ctx, options, false)
@@ -57,52 +54,24 @@ func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructure
 	}
 	d.UnusedPatches = first.unusedPatches
 	objects, twins := slices.Concat(first.objects, first.hooks), byKey(slices.Concat(second.objects, second.hooks))
-	hidden := d.secretTexts(secretsOf(objects))
+	d.mask.LearnObjects(objects...)
 	for _, o := range objects {
 		key := apiobject.RefOf(o).Key()
 		if key.Type == model.TypeCRD {
 			continue
 		}
-		o.Object, _ = replaceScalars(o.Object, cmp.Or(twins[key], o).Object, "", "",
-			func(path, _ string, value, twin any) any {
-				text, isText := value.(string)
-				switch {
-				case !isText:
-					return value
-				case twin != nil && twin != value, key.Type == model.TypeSecret && dataField.Matches(path):
-					return Placeholder
-				}
-				return hidden.Replace(text)
-			}).(Values)
+		o.Object, _ = pairScalars(o.Object, cmp.Or(twins[key], o).Object, secrecy.Place{}, d.withPlaceholder).(Values)
 	}
 	return slices.Concat(first.crds, objects), nil
 }
 
-const dataField model.Pattern = "data.*|stringData.*"
-
-// secretTexts replaces the secret values, and those that patches bring, wherever they turn up.
-func (d *Deployment) secretTexts(s secrets) *strings.Replacer {
-	sources := []any{d.Values}
-	for _, p := range d.Overlay.Patches {
-		var content any
-		_ = yaml.Unmarshal([]byte(p.Patch), &content)
-		sources = append(sources, content)
+// withPlaceholder hides a scalar of a rendering if it is secret, or if a second rendering has another in its place.
+func (d *Deployment) withPlaceholder(at secrecy.Place, value, twin any) any {
+	switch text, isText := value.(string); {
+	case at.Secret(value), isText && twin != nil && twin != value:
+		return Placeholder
+	case isText:
+		return d.mask.HideKnown(text, func(string) string { return Placeholder })
 	}
-	var pairs []string
-	replaceScalars(sources, nil, "", "", func(_, name string, value, _ any) any {
-		if text, _ := value.(string); len(text) >= shortestSecret && s.holds(name, value) {
-			for line := range strings.Lines(text) {
-				if line = strings.TrimSpace(line); len(line) >= shortestSecret && (line == text ||
-					secretLine.MatchString(line) || secretText.MatchString(line)) {
-					pairs = append(pairs, line, Placeholder)
-				}
-			}
-			pairs = append(pairs, base64.StdEncoding.EncodeToString([]byte(text)), Placeholder)
-		}
-		return value
-	})
-	return strings.NewReplacer(pairs...)
+	return value
 }
-
-// secretLine is a line of a key. A chart may indent those of a long value, so each is replaced by itself.
-var secretLine = regexp.MustCompile(`^[\w+/=-]+$`)

@@ -42,7 +42,8 @@ type record struct {
 		Files    []*chart.File   `json:"files"`
 		Values   Values          `json:"values"`
 	} `json:"chart"`
-	Config      Values          `json:"config"`
+	RawConfig   json.RawMessage `json:"config"`
+	Config      Values          `json:"-"`
 	Manifest    string          `json:"manifest"`
 	Hooks       []*release.Hook `json:"hooks"`
 	ApplyMethod string          `json:"apply_method"`
@@ -166,6 +167,7 @@ func readRelease(
 		}
 		if model.RevisionOf(o) == r.DeployedRevision {
 			r.DeployedVersion = stored.Chart.Metadata.AppVersion
+			r.DeployedChart = withoutBuild(stored.Chart.Metadata.Version)
 		}
 		stored.source, live = o, append(live, stored)
 	}
@@ -206,7 +208,7 @@ func decode(data []byte) (*record, error) {
 	}
 	stored := &record{packed: data}
 	if json.Unmarshal(text, stored) != nil || stored.Info == nil || stored.Chart.Metadata == nil ||
-		slices.Contains(stored.Hooks, nil) {
+		slices.Contains(stored.Hooks, nil) || stored.readConfig() != nil {
 		return nil, errors.New("does not hold a release")
 	}
 	return stored, nil

@@ -228,11 +228,12 @@ func (d *Deployment) differs() bool {
 	// Flux keeps its patches elsewhere, so only the manifests tell whether these do the same.
 	byFlux := strings.Contains(d.base.Manifest, "helm.toolkit.fluxcd.io/name")
 	sameOverlay := overlay.same(d.Overlay) || byFlux && d.Overlay.Registry == ""
+	deployed := Merge(d.reusedDefaults(), d.base.Config)
 	if withoutBuild(was.Version) != withoutBuild(now.Version) || was.AppVersion != now.AppVersion || !sameOverlay ||
-		len(d.Chart.differingValues(d.base.Config, d.Values)) > 0 {
+		len(d.Chart.differingValues(deployed, d.Values)) > 0 {
 		return true
 	}
-	d.Values = Merge(nil, d.base.Config)
+	d.Values = deployed
 	return false
 }
 
@@ -245,13 +246,13 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		!chartutil.IsCompatibleRange(metadata.KubeVersion, version) {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
-	d.mask.learnValues(d.Values)
+	d.mask.learnRelease(d.Values, d.Overlay)
 	next := chartutil.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
 	d.Differs = true
 	if d.base == nil {
 		return d.compare(ctx, next)
 	}
-	d.mask.learnValues(d.base.Config)
+	d.mask.learnRelease(d.base.Config, d.base.overlay())
 	if d.repeats != nil {
 		d.Wraps, d.Differs = d.Wrapped, d.differs()
 		return d.compare(ctx, next)

@@ -8,13 +8,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"helm.sh/helm/v3/pkg/chartutil"
 
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/secrecy"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -54,6 +58,38 @@ func (d *Deployment) Amend(edit func(*unstructured.Unstructured) error) (err err
 	return d.masked(err)
 }
 
+// Rerender returns what gives a ConfigMap the entries that the recorded chart renders with some more values.
+// An entry that is not as the chart rendered it stays, and so do all if Helm has not recorded the whole chart.
+func (d *Deployment) Rerender(ctx context.Context, more Values) func(*unstructured.Unstructured) error {
+	render := func(values Values) manifest {
+		recorded := d.RecordedChart()
+		if recorded == nil {
+			return nil
+		}
+		loaded, err := recorded.load()
+		if err != nil {
+			return nil
+		}
+		out, err := d.renderChart(ctx, loaded, values, d.base.overlay(), chartutil.ReleaseOptions{IsUpgrade: true})
+		if err != nil {
+			return nil
+		}
+		return byKey(out.objects)
+	}
+	before, after := render(d.base.Config), render(Merge(d.base.Config, more))
+	return func(o *unstructured.Unstructured) error {
+		key, changed := apiobject.RefOf(o).Key(), map[string][]byte{}
+		held, was := apiobject.Data(o), apiobject.Data(before[key])
+		for name, text := range apiobject.Data(after[key]) {
+			if key.Type == model.TypeConfigMap && was[name] != nil && !bytes.Equal(text, was[name]) &&
+				bytes.Equal(bytes.TrimSpace(held[name]), bytes.TrimSpace(was[name])) {
+				changed[name] = text
+			}
+		}
+		return apiobject.SetData(o, changed)
+	}
+}
+
 // Repeated returns an object of the revision that is repeated, or nil.
 func (d *Deployment) Repeated(key model.Key) *unstructured.Unstructured {
 	objects, _ := d.parse(d.repeats.manifest)
@@ -83,9 +119,9 @@ func (d *Deployment) keepWebhookCertificates() error {
 		case isWebhooks(o):
 			o.Object["data"] = now.Object["data"]
 		case now != nil:
-			o.Object, _ = replaceScalars(o.Object, now.Object, "", "",
-				func(_, name string, value, counterpart any) any {
-					if name == "caBundle" && counterpart != nil {
+			o.Object, _ = pairScalars(o.Object, now.Object, secrecy.Place{},
+				func(at secrecy.Place, value, counterpart any) any {
+					if strings.HasSuffix(at.Path, ".caBundle") && counterpart != nil {
 						return counterpart
 					}
 					return value

@@ -33,6 +33,27 @@ type stamping struct {
 	driver.Driver
 	limits Limits
 	amend  func(*release.Release) error
+	// exact holds the values of some revisions, by number, without the rounding of Helm's reader.
+	exact map[int]Values
+}
+
+func (s stamping) Get(key string) (*release.Release, error) {
+	r, err := s.Driver.Get(key)
+	if err == nil {
+		s.unround(r)
+	}
+	return r, err
+}
+
+func (s stamping) Update(key string, r *release.Release) error {
+	s.unround(r)
+	return s.Driver.Update(key, r)
+}
+
+func (s stamping) unround(r *release.Release) {
+	if values := s.exact[r.Version]; values != nil {
+		r.Config = Merge(nil, values)
+	}
 }
 
 func (s stamping) Create(key string, r *release.Release) error {

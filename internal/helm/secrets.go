@@ -1,161 +1,215 @@
 package helm
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/internal/secrecy"
 )
 
 // FromCluster stands, in an installation file, for a value that is taken from the installed release.
 const FromCluster = "(from the cluster)"
 
-var (
-	secretName = regexp.MustCompile(
-		`(?i)(passw(or)?d|passphrase|pass|pwd|token|secret|credentials?|authorization|keypem|dsn|` +
-			`(api|access|private|licen[sc]e|secret|signing|encryption|auth|client)[-_]?key)s?$`)
-	// secretReference is a name that says that its value only names a Secret.
-	secretReference = regexp.MustCompile(`(?i)(existing|pull|external|tls)[-_]?secrets?$`)
-	secretText      = regexp.MustCompile(`PRIVATE KEY-----|LS0tLS1CRUdJTi|://[^/@\s:]*:[^/@\s]+@|\beyJ[\w-]{10,}\.|` +
-		`(?i:\b(bearer|basic) [\w.+/=-]{12,}|(passw(or)?d|token|secret|api[-_]?key)["']?\s*[:=] ?["']?[^\s"',{$]{4,})`)
-)
-
-// secrets tells the secret ones among a release's values.
-type secrets struct {
-	// inSecrets is the data of the release's Secrets, and elsewhere all its other objects.
-	inSecrets, elsewhere string
-}
-
-func secretsOf(objects []*unstructured.Unstructured) secrets {
-	var inSecrets, elsewhere strings.Builder
-	for _, o := range objects {
-		switch apiobject.RefOf(o).Type() {
-		case model.TypeSecret:
-			learned := &mask{}
-			learned.learnSecrets([]*unstructured.Unstructured{o})
-			inSecrets.WriteString(strings.Join(learned.secrets, "\n") + "\n")
-		case model.TypeCRD:
-		default:
-			fmt.Fprintln(&elsewhere, o.Object)
-		}
-	}
-	return secrets{inSecrets.String(), elsewhere.String()}
-}
-
-// holds reports whether a value is secret: by its name, by its look, or because the chart puts it only into a Secret.
-func (s secrets) holds(name string, value any) bool {
-	text := strings.TrimSpace(fmt.Sprint(value))
-	if _, isSwitch := value.(bool); isSwitch || value == nil || text == "" || text == "true" || text == "false" {
-		return false
-	}
-	// A certificate must stay with its key, even where a webhook's configuration has it too.
-	onlyInSecrets := !strings.Contains(s.elsewhere, text) || strings.HasPrefix(text, "-----BEGIN")
-	return secretName.MatchString(name) && !secretReference.MatchString(name) || secretText.MatchString(text) ||
-		len(text) >= shortestSecret && strings.Contains(s.inSecrets, text) && onlyInSecrets
-}
-
-// replaceScalars copies values, and lets replace change each scalar. name is its key, or that of its list, or for a
-// variable's value the variable's name. counterpart is what other has in the same place, or nil.
-func replaceScalars(
-	node, other any, path, name string, replace func(path, name string, value, counterpart any) any,
-) any {
-	switch node := node.(type) {
-	case Values:
-		copied := Values{}
-		others, _ := other.(Values)
-		for _, key := range slices.Sorted(maps.Keys(node)) {
-			name := key
-			if key == "value" {
-				name = cmp.Or(apiobject.NameOf(node), key)
-			}
-			copied[key] = replaceScalars(node[key], others[key], strings.TrimPrefix(path+"."+key, "."), name, replace)
-		}
-		return copied
-	case []any:
-		copied := make([]any, len(node))
-		for i, item := range node {
-			copied[i] = replaceScalars(item, counterpartOf(item, i, other), fmt.Sprintf("%s[%d]", path, i), name,
-				replace)
-		}
-		return copied
-	}
-	return replace(path, name, node, other)
-}
-
-// counterpartOf finds an item in another list: by its name if it has one, and otherwise by its place.
-func counterpartOf(item any, place int, list any) any {
-	items, _ := list.([]any)
-	if name := apiobject.NameOf(item); name != "" && name != FromCluster {
-		place = slices.IndexFunc(items, func(other any) bool { return apiobject.NameOf(other) == name })
-	}
-	if place < 0 || place >= len(items) {
-		return nil
-	}
-	return items[place]
-}
-
 // withhold puts a marker in place of the secret values, and names them.
-func (s secrets) withhold(values Values, marker string) (_ Values, paths []string) {
-	withheld, _ := replaceScalars(values, nil, "", "", func(path, name string, value, _ any) any {
-		if !s.holds(name, value) {
+func (m *mask) withhold(values Values) (_ Values, paths []string) {
+	withheld, _ := secrecy.Rewrite(values, secrecy.Place{}, func(at secrecy.Place, value any) any {
+		if !m.Holds(at, value) {
 			return value
 		}
-		paths = append(paths, path)
-		return marker
+		paths = append(paths, at.Path)
+		return FromCluster
 	}).(Values)
 	return withheld, paths
 }
 
-// CarryOver fills in the values and the patches that a file leaves to the cluster. It names those that the release
-// lacks.
-func (d *Deployment) CarryOver(given Values, patches []Patch) (_ Values, _ []Patch, missing []string) {
-	var stored Values
-	if d.base != nil {
-		stored = d.base.userValues()
+// content is a patch as a tree, or as its text if that is no YAML.
+func (p Patch) content() (content any) {
+	if CheckPatches([]Patch{p}) != nil || yaml.Unmarshal([]byte(p.Patch), &content) != nil {
+		return p.Patch
 	}
-	filled, _ := replaceScalars(given, stored, "", "", func(path, _ string, value, counterpart any) any {
-		if value != FromCluster {
-			return value
-		} else if counterpart == nil {
-			missing = append(missing, path)
-		}
-		d.mask.learn(fmt.Sprint(counterpart))
-		return counterpart
-	}).(Values)
-	held := slices.DeleteFunc(d.base.overlay().Patches, func(p Patch) bool { return !p.isSecret() })
-	patches = slices.Clone(patches)
-	for i, p := range patches {
-		at := slices.IndexFunc(held, func(other Patch) bool {
-			return sameValues(p.aimed().Target, other.aimed().Target)
-		})
-		switch {
-		case p.Patch != FromCluster:
-		case at < 0:
-			missing = append(missing, fmt.Sprintf("patches[%d]", i))
-		default:
-			patches[i].Patch, held = held[at].Patch, slices.Delete(held, at, at+1)
-		}
+	if p.Target != nil && p.Target.Kind == "Secret" {
+		return Values{"kind": "Secret", "data": withoutAddresses(content)}
 	}
-	return filled, patches, missing
+	return content
 }
 
-func (p Patch) isSecret() bool {
-	var content any
-	found := CheckPatches([]Patch{p}) != nil || yaml.Unmarshal([]byte(p.Patch), &content) != nil
-	replaceScalars(content, nil, "", "", func(_, name string, value, _ any) any {
-		text, _ := value.(string)
-		// A JSON patch names its field in a path.
-		found = found || secrets{}.holds(name, value) || name == "path" && secretName.MatchString(text) ||
-			text == "Secret"
+// withoutAddresses returns what a patch gives to a Secret, without the words that say where.
+func withoutAddresses(content any) (given []any) {
+	operations, _ := content.([]any)
+	for _, entry := range append(operations, content) {
+		fields, _ := entry.(Values)
+		given = append(given, fields["value"], fields["data"], fields["stringData"])
+	}
+	return given
+}
+
+func (m *mask) holdsPatch(p Patch) bool {
+	content := p.content()
+	fields, _ := content.(Values)
+	_, unread := content.(string)
+	_, paths := m.withhold(Values{"": content})
+	return unread || len(paths) > 0 || fields["kind"] == "Secret"
+}
+
+// Unfilled names the markers of a file that the release cannot fill: those that it has no value for, and those whose
+// item it cannot tell from the others of its list.
+type Unfilled struct{ Missing, Uncertain []string }
+
+// CarryOver fills in the values and the patches that a file leaves to the cluster.
+func (d *Deployment) CarryOver(given Values, patches []Patch) (Values, []Patch, Unfilled) {
+	var stored Values
+	if d.base != nil {
+		stored = d.deployedValues()
+		d.mask.learnRelease(stored, d.base.overlay())
+		d.mask.LearnObjects(slices.Collect(maps.Values(d.storedManifests()[0]))...)
+	}
+	f := &filler{mask: d.mask}
+	filled, _ := f.fill(given, stored, secrecy.Place{}).(Values)
+	return filled, f.fillPatches(patches, d.base.overlay().Patches), f.Unfilled
+}
+
+type filler struct {
+	Unfilled
+	mask *mask
+}
+
+// fill copies what a file has in a place, with its markers filled from what the release has there.
+func (f *filler) fill(given, stored any, at secrecy.Place) any {
+	switch given := given.(type) {
+	case Values:
+		filled := Values{}
+		entries, _ := stored.(Values)
+		for _, key := range slices.Sorted(maps.Keys(given)) {
+			filled[key] = f.fill(given[key], entries[key], at.Into(given, key))
+		}
+		return filled
+	case []any:
+		items, _ := stored.([]any)
+		return f.fillList(given, items, at)
+	}
+	if given != FromCluster {
+		return given
+	} else if stored == nil {
+		f.Missing = append(f.Missing, at.Path)
+	}
+	// Whoever wrote the marker holds the value to be secret.
+	f.mask.LearnValues(Values{"kind": "Secret", "data": stored})
+	return stored
+}
+
+func (f *filler) fillList(given, stored []any, at secrecy.Place) []any {
+	filled, places := slices.Clone(given), f.places(given, stored, at)
+	for i, item := range given {
+		switch shared := slices.Index(places, places[i]) < i; {
+		case !hasMarker(item):
+		case len(stored) == 0:
+			filled[i] = f.fill(item, nil, at.Item(i))
+		case places[i] < 0 || shared:
+			f.Uncertain = append(f.Uncertain, at.Item(i).Path)
+		default:
+			filled[i] = f.fill(item, stored[places[i]], at.Item(i))
+		}
+	}
+	return filled
+}
+
+// places says which of a release's items each of a file's is, or -1 where that is not certain.
+// Position counts only while the whole list is as it was, since otherwise one server could get another's password.
+func (f *filler) places(given, stored []any, at secrecy.Place) []int {
+	unchanged, places := fits(given, stored), make([]int, len(given))
+	for i, item := range given {
+		if places[i] = -1; unchanged {
+			places[i] = i
+		} else if hasMarker(item) {
+			places[i] = f.placeOf(item, stored, at)
+		}
+	}
+	return places
+}
+
+// identityKeys tell the items of a list apart, even once their other fields have been edited.
+var identityKeys = []string{"name", "url"}
+
+func (f *filler) placeOf(item any, stored []any, at secrecy.Place) int {
+	fields, _ := item.(Values)
+	tests := []func(other any) bool{
+		func(other any) bool { return fits(item, other) && f.marksSecrets(item, other, at) },
+	}
+	for _, key := range identityKeys {
+		if identity := fields[key]; identity != nil && identity != FromCluster {
+			tests = append(tests, func(other any) bool {
+				others, _ := other.(Values)
+				return sameValues(others[key], identity)
+			})
+		}
+	}
+	for _, test := range tests {
+		if first := slices.IndexFunc(stored, test); first >= 0 && !slices.ContainsFunc(stored[first+1:], test) {
+			return first
+		}
+	}
+	return -1
+}
+
+// marksSecrets reports whether each marker of an item stands for something that an export would withhold.
+func (f *filler) marksSecrets(item, stored any, at secrecy.Place) bool {
+	all := true
+	pairScalars(item, stored, at, func(at secrecy.Place, value, held any) any {
+		all = all && (value != FromCluster || f.mask.Holds(at, held))
 		return value
 	})
-	return found || p.Target != nil && p.Target.Kind == "Secret"
+	return all
+}
+
+// fits reports whether part of a file equals what a release has, with a marker standing for anything.
+func fits(given, stored any) bool {
+	switch given := given.(type) {
+	case Values:
+		entries, isMap := stored.(Values)
+		return isMap && maps.EqualFunc(given, entries, fits)
+	case []any:
+		items, isList := stored.([]any)
+		return isList && slices.EqualFunc(given, items, fits)
+	}
+	return given == FromCluster || sameValues(given, stored)
+}
+
+func hasMarker(node any) (found bool) {
+	secrecy.Rewrite(node, secrecy.Place{}, func(_ secrecy.Place, value any) any {
+		found = found || value == FromCluster
+		return value
+	})
+	return found
+}
+
+// fillPatches goes by target. Several secret patches of one target are told apart only by all being there, in order.
+func (f *filler) fillPatches(given, stored []Patch) []Patch {
+	filled := slices.Clone(given)
+	for i, p := range given {
+		if p.Patch != FromCluster {
+			continue
+		}
+		elsewhere := func(other Patch) bool { return !sameValues(p.aimed().Target, other.aimed().Target) }
+		markers := func(patches []Patch) int {
+			return len(slices.DeleteFunc(slices.Clone(patches), func(other Patch) bool {
+				return other.Patch != FromCluster || elsewhere(other)
+			}))
+		}
+		held := slices.DeleteFunc(slices.Clone(stored), func(other Patch) bool {
+			spelled := slices.ContainsFunc(given, func(own Patch) bool { return own.Patch == other.Patch })
+			return spelled || elsewhere(other) || !f.mask.holdsPatch(other)
+		})
+		switch path := fmt.Sprintf("patches[%d]", i); len(held) {
+		case 0:
+			f.Missing = append(f.Missing, path)
+		case markers(given):
+			filled[i].Patch = held[markers(given[:i])].Patch
+		default:
+			f.Uncertain = append(f.Uncertain, path)
+		}
+	}
+	return filled
 }

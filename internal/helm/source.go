@@ -78,9 +78,26 @@ func OpenSource(location string) (*Source, error) {
 // Lead returns the control plane's chart. It must match one of versions, as its own or as the application's,
 // and is the newest if none is given.
 func (s *Source) Lead(name string, versions []string) (*Chart, error) {
-	chosen, chart, err := s.fetch(name, versions, func(offers []offer) (*offer, error) {
-		return choose(offers, versions)
+	return s.fetchLead(name, versions, func(offers []offer) (*offer, error) { return choose(offers, versions) })
+}
+
+// Installed is Lead for the version that is installed. With orOnly, a source that has just one other means that.
+func (s *Source) Installed(name string, versions []string, orOnly bool) (*Chart, error) {
+	return s.fetchLead(name, versions, func(offers []offer) (*offer, error) {
+		chosen, err := choose(offers, versions)
+		switch {
+		case err == nil:
+			return chosen, nil
+		case orOnly && offers[0].version == offers[len(offers)-1].version:
+			return &offers[0], nil
+		}
+		return nil, fmt.Errorf("a change of values keeps the installed version, and there is %w; name one with "+
+			"--version", err)
 	})
+}
+
+func (s *Source) fetchLead(name string, likely []string, pick func([]offer) (*offer, error)) (*Chart, error) {
+	chosen, chart, err := s.fetch(name, likely, pick)
 	if err == nil {
 		// A registry's tags say nothing of the application, and a wrapper's version is its own.
 		lead := *chosen
@@ -149,7 +166,8 @@ func choose(offers []offer, versions []string) (*offer, error) {
 		}))], nil
 	}
 	i := slices.IndexFunc(offers, func(o offer) bool {
-		return slices.Contains(versions, o.version) || slices.Contains(versions, o.appVersion)
+		return slices.Contains(versions, o.version) || slices.Contains(versions, withoutBuild(o.version)) ||
+			slices.Contains(versions, o.appVersion)
 	})
 	if i < 0 {
 		return nil, noVersion(offers, versions[0])

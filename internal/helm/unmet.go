@@ -32,7 +32,7 @@ func (d *Deployment) Unmet(ctx context.Context, s *model.Snapshot, records *Reco
 	if err != nil {
 		return nil, d.masked(err)
 	}
-	d.mask.learnSecrets(objects)
+	d.mask.LearnObjects(objects...)
 	return d.unmetIn(ctx, slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool {
 		// CRDs have been awaited, and Jobs and pods may be gone once they have run.
 		t := apiobject.RefOf(o).Type()
@@ -51,7 +51,7 @@ func (d *Deployment) unmetIn(
 	if err != nil {
 		return nil, err
 	}
-	d.mask.learnSecrets(found)
+	d.mask.LearnObjects(found...)
 	live := byKey(found)
 	for _, o := range objects {
 		ref := apiobject.RefOf(o)

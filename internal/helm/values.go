@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/strvals"
+	"sigs.k8s.io/yaml"
 
+	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/secrecy"
 )
 
 // Values are a chart's settings. Their shape is the chart's own.
@@ -65,7 +69,7 @@ func ParseValues(text string) (Values, error) {
 	} else if err := files.CheckKeys(content); err != nil {
 		return nil, err
 	}
-	// This decoding is the stricter; the result comes from Helm's own.
+	// This decoding is the stricter; the result comes from the parser that Helm uses.
 	if err := content.Decode(new(Values)); err != nil {
 		return nil, withoutQuotes(err)
 	}
@@ -73,11 +77,11 @@ func ParseValues(text string) (Values, error) {
 	for i := range lines[:content.Line-1] {
 		lines[i] = "\n"
 	}
-	values, err := chartutil.ReadValues([]byte(strings.Join(lines, "")))
+	encoded, err := yaml.YAMLToJSON([]byte(strings.Join(lines, "")))
 	if err != nil {
 		return nil, withoutQuotes(err)
 	}
-	return values, nil
+	return DecodeValues(encoded)
 }
 
 var quotedValue = regexp.MustCompile("`[^`]*`|anchor '[^']*'|value: .*")
@@ -148,4 +152,34 @@ func Text(values Values, path string) string {
 		return ""
 	}
 	return fmt.Sprint(value)
+}
+
+// pairScalars copies a tree, and lets replace change each scalar. counterpart is what other has in the same place, or
+// nil. An item of a list goes by its name if it has one, and otherwise by its position.
+func pairScalars(node, other any, at secrecy.Place, replace func(at secrecy.Place, value, counterpart any) any) any {
+	switch node := node.(type) {
+	case Values:
+		copied := Values{}
+		others, _ := other.(Values)
+		for key, value := range node {
+			copied[key] = pairScalars(value, others[key], at.Into(node, key), replace)
+		}
+		return copied
+	case []any:
+		copied := make([]any, len(node))
+		others, _ := other.([]any)
+		for i, item := range node {
+			var counterpart any
+			place := i
+			if name := apiobject.NameOf(item); name != "" {
+				place = slices.IndexFunc(others, func(other any) bool { return apiobject.NameOf(other) == name })
+			}
+			if place >= 0 && place < len(others) {
+				counterpart = others[place]
+			}
+			copied[i] = pairScalars(item, counterpart, at.Item(i), replace)
+		}
+		return copied
+	}
+	return replace(at, node, other)
 }

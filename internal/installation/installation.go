@@ -39,13 +39,13 @@ type File struct {
 
 // Component is one release. Namespace and Release are empty where the file leaves them to the profile.
 type Component struct {
-	Key          string       `json:"key,omitempty"`
-	Component    string       `json:"component,omitempty"`
-	Namespace    string       `json:"namespace,omitempty"`
-	Release      string       `json:"release,omitempty"`
-	ChartVersion string       `json:"chartVersion,omitempty"`
-	Values       helm.Values  `json:"values,omitempty"`
-	Patches      []helm.Patch `json:"patches,omitempty"`
+	Key          string           `json:"key,omitempty"`
+	Component    string           `json:"component,omitempty"`
+	Namespace    string           `json:"namespace,omitempty"`
+	Release      string           `json:"release,omitempty"`
+	ChartVersion string           `json:"chartVersion,omitempty"`
+	Values       helm.ExactValues `json:"values,omitempty"`
+	Patches      []helm.Patch     `json:"patches,omitempty"`
 }
 
 // UnmarshalJSON holds the file in a saved plan to the limits.
@@ -58,7 +58,7 @@ func (f *File) UnmarshalJSON(text []byte) error {
 	}
 	var budget files.Budget
 	for _, c := range f.Components {
-		if err := cmp.Or(budget.Decoded(c.Values), helm.CheckPatches(c.Patches)); err != nil {
+		if err := cmp.Or(budget.Decoded(helm.Values(c.Values)), helm.CheckPatches(c.Patches)); err != nil {
 			return fmt.Errorf("component %.60s: %w", c.Key, err)
 		}
 	}
@@ -118,7 +118,7 @@ func Read(path string, profiles []*model.Profile) (*File, error) {
 	if err != nil {
 		return nil, input.Bad(err)
 	}
-	file, err := parse(text, filepath.Dir(path), profiles)
+	file, err := Parse(text, filepath.Dir(path), profiles)
 	if err != nil {
 		return nil, input.Badf("%s: %w", path, err)
 	}

@@ -51,7 +51,7 @@ func TestWhatAFileMeans(t *testing.T) {
 		"registry: https://mirror.example.com":                              "must be a host",
 		"---\nkind: Other":                                                  "a second document",
 	} {
-		file, err := parse([]byte(header+text), folder, sketch.Profiles(t))
+		file, err := Parse([]byte(header+text), folder, sketch.Profiles(t))
 		got, _ := json.Marshal(file)
 		if err != nil {
 			got = []byte(err.Error())
@@ -59,7 +59,7 @@ func TestWhatAFileMeans(t *testing.T) {
 		sketch.Expect(t, string(got), want)
 	}
 	for _, version := range []string{"", "latest"} {
-		_, err := parse([]byte(strings.Replace(header, "1.30", version, 1)), folder, sketch.Profiles(t))
+		_, err := Parse([]byte(strings.Replace(header, "1.30", version, 1)), folder, sketch.Profiles(t))
 		sketch.Expect(t, fmt.Sprint(err), "never means the newest")
 	}
 }
@@ -84,7 +84,7 @@ func TestAFileReadsBackAsItWasWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, err := parse([]byte(text), "", sketch.Profiles(t)); err != nil || !reflect.DeepEqual(again, file) {
+	if again, err := Parse([]byte(text), "", sketch.Profiles(t)); err != nil || !reflect.DeepEqual(again, file) {
 		t.Errorf("%v\n%s", err, text)
 	}
 }
@@ -124,7 +124,7 @@ func FuzzInstallation(f *testing.F) {
 			!bytes.Equal(text, seed) {
 			t.Skip("it could name any file of this machine")
 		}
-		if file, err := parse(text, folder, profiles); err == nil {
+		if file, err := Parse(text, folder, profiles); err == nil {
 			if _, err := file.Text(nil); err != nil {
 				t.Errorf("what was read cannot be written: %v", err)
 			}
@@ -152,7 +152,7 @@ func TestAFileSharesItsLimitsWithThoseThatItNames(t *testing.T) {
 		"istiod: {patches: [{patch: 'a: &a [*a]'}]}":                "patches[0] & 100 levels",
 		"istiod: {values: " + aliases + "}":                         "line 5 & 16 MiB",
 	} {
-		_, err := parse([]byte(header+"components: {"+components+"}"), folder, sketch.Profiles(t))
+		_, err := Parse([]byte(header+"components: {"+components+"}"), folder, sketch.Profiles(t))
 		sketch.Expect(t, fmt.Sprint(err), want)
 	}
 }

@@ -33,7 +33,8 @@ const shared = "; an installation file shares the limits with its values files a
 
 var registryName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 
-func parse(text []byte, folder string, profiles []*model.Profile) (*File, error) {
+// Parse reads the text of a file that lies in a folder.
+func Parse(text []byte, folder string, profiles []*model.Profile) (*File, error) {
 	if envelopeKey.Match(text) {
 		return nil, errors.New("this is a saved plan or a backup, and not an installation file")
 	}

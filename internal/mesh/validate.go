@@ -53,6 +53,12 @@ func (d document) validate(p *model.Profile) error {
 		claims[fmt.Sprintf("components[%d].anchors", i)] = c.Anchors
 		claims[fmt.Sprintf("components[%d].markers", i)] = c.Markers
 	}
+	for i, needed := range p.Settings.Needed {
+		if p.Component(needed.By) == nil {
+			return d.Mistake(fmt.Sprintf("settings.needed[%d].by", i),
+				prose.Unknown("component", needed.By, p.ComponentNames()))
+		}
+	}
 	for i, injected := range p.Injection.Images {
 		if _, err := images.Template(injected); err != nil {
 			return d.Mistake(fmt.Sprintf("injection.images[%d].image", i), err.Error())

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -11,6 +12,7 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/health"
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -30,9 +32,38 @@ func (o *Observer) GatherEvidence(
 	running.Wait()
 }
 
+// AddProxySettings adds since when each control plane gives proxies the settings that it does.
+// It reads a release's history only if a proxy is older than its last change.
+func (o *Observer) AddProxySettings(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh) (unread model.Findings) {
+	for _, plane := range m.ControlPlanes() {
+		r := plane.Release
+		if r == nil || len(r.Records) < 2 || r.Status != "deployed" || len(m.Profile.Settings.Proxy) == 0 ||
+			!slices.ContainsFunc(inv.OfType(model.TypePod), func(pod *model.Object) bool {
+				return m.Meshed(pod) && pod.Created.Before(r.Records[len(r.Records)-1].Created)
+			}) {
+			continue
+		}
+		if err := helm.ReadProxySettings(ctx, o.Client, inv.Snapshot, m.Profile, r); err != nil {
+			unread = append(unread, model.Finding{
+				Code: model.Unverified, Severity: model.Warning, Object: model.NamespaceRef(plane.Namespace),
+				Message: "Whether running proxies have the present settings is unverified: " + err.Error() + ".",
+			})
+		}
+	}
+	return unread
+}
+
 // AddEvents adds the warning events. They only explain what other evidence shows, so a snapshot can do without.
 func (o *Observer) AddEvents(ctx context.Context, s *model.Snapshot) {
 	s.Events, _ = o.Client.Warnings(ctx)
+}
+
+// ReadHeldCertificates adds those that a mesh's releases hold, and that have not been read yet.
+func (o *Observer) ReadHeldCertificates(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh) {
+	o.ReadCertificates(ctx, inv.Snapshot, slices.DeleteFunc(checks.CertificateHolders(inv, m), func(key model.Key) bool {
+		_, read := inv.Certificates[key]
+		return read
+	}))
 }
 
 // ReadCertificates keeps the public certificates of Secrets and ConfigMaps, and nothing else of them.

@@ -36,6 +36,9 @@ func (o *Observer) Health(ctx context.Context, inv *cleanup.Inventory, meshes []
 	for i, m := range meshes {
 		hooks := health.HooksOf(inv, meshes, i)
 		o.GatherEvidence(ctx, inv, m, hooks, how.Namespace)
+		o.ReadHeldCertificates(ctx, inv, m)
+		h.Findings = append(h.Findings, o.AddProxySettings(ctx, inv, m)...)
+		o.ProbeStarts(ctx, inv, m, how.Namespace)
 		webhooks := health.Webhooks(inv, m, hooks)
 		// The burst comes after the other probes, so as not to colour their results.
 		if how.Burst > 0 {
@@ -52,7 +55,16 @@ func (o *Observer) Health(ctx context.Context, inv *cleanup.Inventory, meshes []
 func (o *Observer) burst(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, how Probing) {
 	for _, probe := range checks.InjectionProbes(inv, m, how.Namespace) {
 		probe.Kind, probe.Count = model.ProbeBurst, how.Burst
-		inv.Probes = append(inv.Probes, probe)
-		o.Client.Probe(ctx, inv.Probes[len(inv.Probes)-1:])
+		o.probe(ctx, inv, probe)
 	}
+}
+
+// ProbeStarts adds whether meshed pods can start in the namespaces that have rules on pods, and in a chosen one.
+func (o *Observer) ProbeStarts(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, chosen string) {
+	o.probe(ctx, inv, checks.StartProbes(inv, m, chosen)...)
+}
+
+func (o *Observer) probe(ctx context.Context, inv *cleanup.Inventory, probes ...model.Probe) {
+	o.Client.Probe(ctx, probes)
+	inv.Probes = append(inv.Probes, probes...)
 }

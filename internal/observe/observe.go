@@ -36,6 +36,11 @@ type Look struct {
 // Workloads is the look that the rules on health and on proxies need.
 var Workloads = Look{Types: cluster.DetailedTypes}
 
+// Starting adds to Workloads what could refuse new pods.
+var Starting = Look{Types: func(r model.Resource) bool {
+	return cluster.DetailedTypes(r) || r.Type == "ResourceQuota" || r.Type == "LimitRange"
+}}
+
 // View is one look at the cluster.
 type View struct {
 	Inv     *cleanup.Inventory

@@ -67,6 +67,9 @@ func (a *Apply) place(now *run.Situation) (deploy.Wanted, []*cleanup.Part, error
 
 // Next implements run.Operation.
 func (a *Apply) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return now.Refuse("Make a change to a mesh", unseen...), nil
+	}
 	if blocked := now.InProgress(a.File.Mesh, nil); blocked != nil {
 		return blocked, nil
 	}
@@ -86,6 +89,7 @@ func (a *Apply) Next(ctx context.Context, now *run.Situation) (*run.Stage, error
 			blockers = append(blockers, verify.Unlisted(part))
 		}
 	}
+	want.Placement.Departing = pruned
 	var pruneErr error
 	stage, err := a.stage(ctx, now, want, func(p *plan.Plan) {
 		p.Findings = slices.Concat(blockers, p.Findings)

@@ -63,6 +63,9 @@ type moving struct {
 
 // Next implements run.Operation.
 func (c *Canary) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return now.Refuse("Make a change to a mesh", unseen...), nil
+	}
 	m, err := now.FindMesh(now.View, c.Mesh)
 	switch {
 	case err != nil:
@@ -147,7 +150,7 @@ func (v *moving) obstacle(message, advice string, flags ...string) error {
 func (v *moving) settle(ctx context.Context) error {
 	planes := v.mesh.ControlPlanes()
 	slices.SortStableFunc(planes, func(a, b *cleanup.Part) int {
-		return checks.CompareVersions(a.Running(), b.Running())
+		return checks.CompareVersions(a.Deployed(), b.Deployed())
 	})
 	recorded := v.job.To != ""
 	switch {
@@ -166,7 +169,7 @@ func (v *moving) settle(ctx context.Context) error {
 		if canary.Plane(v.mesh, v.job.To) == nil {
 			return input.Badf("--revision: there is no revision %s", v.job.To)
 		}
-		v.job.Version = canary.Plane(v.mesh, v.job.To).Running()
+		v.job.Version = canary.Plane(v.mesh, v.job.To).Deployed()
 	default:
 		version, err := v.fetch(ctx, planes[0])
 		if err != nil {

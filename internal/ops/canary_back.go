@@ -87,7 +87,7 @@ func (v *moving) rewind(ctx context.Context, release *helm.Deployment) error {
 	}
 	for _, r := range slices.Backward(revisions) {
 		ours := v.record != nil && r.Job == v.record.ID()
-		moved := r.AppVersion == v.job.Version && v.job.Version != v.old.Running() ||
+		moved := r.AppVersion == v.job.Version && v.job.Version != v.old.Deployed() ||
 			r.Value(v.mesh.Profile.Revisions.Value) == v.job.To
 		if !ours && !moved && !r.Failed() {
 			return release.Return(r, "")

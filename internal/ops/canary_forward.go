@@ -19,8 +19,8 @@ import (
 )
 
 func (v *moving) forward(ctx context.Context) (*run.Stage, error) {
-	v.title = fmt.Sprintf("Upgrade %s from %s to %s, by way of revision %s", v.mesh.Profile.Name, v.old.Running(),
-		v.job.Version, v.job.To)
+	v.title = fmt.Sprintf("Upgrade %s from %s to %s, by way of revision %s", v.mesh.Profile.Name,
+		v.old.InForce(v.now.Inv), v.job.Version, v.job.To)
 	v.progress = []run.Progress{
 		{Name: canary.Install, Summary: "install revision " + v.job.To + " beside " + v.job.From},
 		{
@@ -71,8 +71,8 @@ func (v *moving) foresee(ctx context.Context, first *run.Stage) error {
 	findings := slices.Concat(warnOf(holdouts), checks.DoubleInjection(inv, []*cleanup.Mesh{v.mesh}, model.Blocker))
 	if v.mesh.HasNodeProxy() && !first.Plan.Blocked() {
 		// The node agents are upgraded in place, and serve both revisions meanwhile.
-		findings = append(findings, checks.VersionStep(profile, model.NamespaceRef(v.old.Namespace), v.old.Running(),
-			v.job.Version, profile.Versions.MaxStep)...)
+		findings = append(findings, checks.VersionStep(profile, model.NamespaceRef(v.old.Namespace),
+			v.old.InForce(inv), v.job.Version, profile.Versions.MaxStep)...)
 	}
 	want := v.wanted(model.RoleCNI, model.RoleNodeProxy, model.RoleGateway)
 	want.Placement.Releases = want.Placement.Releases[1:]

@@ -48,7 +48,7 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		result.AddFindings(checks.Unserved(inv, m)...)
 		if len(m.ControlPlanes()) > 0 {
 			running = append(running, m)
-			titles = append(titles, profile.Name+" "+m.Version())
+			titles = append(titles, profile.Name+" "+m.InForce(inv))
 		}
 	}
 	result.Title = "Check " + cmp.Or(strings.Join(titles, " and "), "webhooks and APIServices")

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/meshctl/meshctl/internal/deploy"
@@ -54,6 +55,9 @@ func (*Deploy) Look() observe.Look { return observe.Look{Manifests: true} }
 
 // Next implements run.Operation.
 func (d *Deploy) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return now.Refuse("Make a change to a mesh", unseen...), nil
+	}
 	m, err := now.FindMesh(now.View, d.Mesh)
 	if err != nil {
 		return nil, err
@@ -134,13 +138,16 @@ func (d *Deploy) render(ctx context.Context, now *run.Situation, want deploy.Wan
 		return nil, err
 	}
 	if !want.Upgrade && plane != nil && plane.Release != nil && plane.Release.DeployedVersion != "" {
-		if offered := d.Charts[plane.Component.Chart].AppVersion(); offered != "" && offered != plane.Running() {
+		if offered := d.Charts[plane.Component.Chart].AppVersion(); offered != "" && offered != plane.Deployed() {
 			return nil, input.Badf("%s %s is installed already; meshctl upgrade takes it to %s",
-				profile.Name, plane.Running(), offered)
+				profile.Name, plane.Deployed(), offered)
 		}
 	}
 	if want.Restart {
 		now.GatherEvidence(ctx, now.Inv, want.Mesh, nil, "")
+		if unread := now.AddProxySettings(ctx, now.Inv, want.Mesh); len(unread) > 0 {
+			return nil, errors.New(unread[0].Message)
+		}
 	}
 	return d.Render(ctx, now.Observer, now.View, want, given)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
 // Diff compares the cluster with an installation file or, without one, with its own releases. It only reads.
@@ -34,6 +35,10 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	}
 	err := e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) (err error) {
 		now := &run.Situation{Observer: e.Observer, View: v, Settings: e.Settings}
+		if unseen := unseenInstalls(v.Inv); len(unseen) > 0 {
+			result.AddFindings(plan.AsErrors(unseen)...)
+			return fmt.Errorf("the answer would be incomplete: %s", unseen[0].Message)
+		}
 		var releases []*helm.Deployment
 		if d.Path == "" {
 			releases = installedReleases(now, result)
@@ -41,6 +46,7 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 			return err
 		}
 		if err := unknownIfUnread(v.Inv, releases); err != nil {
+			result.Findings = nil
 			return err
 		}
 		return reportHandEdits(ctx, releases, result)
@@ -103,9 +109,19 @@ func compareWithFile(
 	return releases, nil
 }
 
+// showInstalls are the types without which a release, or an install that has none, could lie unseen.
+var showInstalls = []model.Type{model.TypeSecret, model.TypeConfigMap, model.TypeDeployment}
+
+// unseenInstalls blocks wherever "not installed" would be a guess.
+func unseenInstalls(inv *cleanup.Inventory) model.Findings {
+	return slices.DeleteFunc(checks.Gaps(inv, model.Blocker, showInstalls...), func(f model.Finding) bool {
+		return f.Severity != model.Blocker
+	})
+}
+
 // unknownIfUnread fails if a release, or a kind of object that one has, could lie unseen.
 func unknownIfUnread(inv *cleanup.Inventory, releases []*helm.Deployment) error {
-	vital := []model.Type{model.TypeSecret, model.TypeConfigMap, model.TypeDeployment}
+	vital := slices.Clone(showInstalls)
 	for _, release := range releases {
 		for _, o := range cmp.Or(release.Existing, &model.Release{}).Objects {
 			vital = append(vital, o.Type())

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +16,7 @@ import (
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
 // recordedMesh returns a mesh and its releases, for a command that goes by Helm's records alone.
@@ -41,14 +43,21 @@ func recordedMesh(o *observe.Observer, v observe.View, name string) (*cleanup.Me
 	return m, releases, nil
 }
 
-// Export returns the installation file of a mesh. It only reads.
-func Export(ctx context.Context, e *run.Engine, mesh, source string) (text string, result *run.Result, err error) {
+// Export describes an installed mesh as an installation file. It only reads.
+type Export struct {
+	Mesh string
+	// Source is where the charts are, and Named what the file calls that place.
+	Source, Named string
+}
+
+// Run returns a result also with an error, and the file's text only if that gives the releases as they are.
+func (x Export) Run(ctx context.Context, e *run.Engine) (text string, result *run.Result, err error) {
 	result = &run.Result{}
-	if err := knownMesh(e, mesh); err != nil {
+	if err := knownMesh(e, x.Mesh); err != nil {
 		return "", result, err
 	}
 	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
-		m, releases, err := recordedMesh(e.Observer, v, mesh)
+		m, releases, err := recordedMesh(e.Observer, v, x.Mesh)
 		if err != nil {
 			return err
 		}
@@ -64,13 +73,21 @@ func Export(ctx context.Context, e *run.Engine, mesh, source string) (text strin
 			result.AddFindings(verify.HandEdits(release.Path(), edits, model.Warning,
 				"The file does not have this edit.")...)
 		}
-		file, notes, err := deploy.Export(m.Profile, releases)
+		exporter := deploy.Exporter{
+			Observer: e.Observer, View: v, Mesh: m, Releases: releases, Source: x.Source, Named: x.Named,
+			Timeout: e.Timeout,
+		}
+		exported, err := exporter.Export(ctx)
 		if err != nil {
 			return err
 		}
-		file.Charts, result.Notes, result.Status = source, notes, run.Succeeded
-		text, err = file.Text(notes)
-		return err
+		exported.Findings.Accept(e.Allow)
+		result.AddFindings(plan.AsErrors(exported.Findings)...)
+		if result.Findings.Has(model.Error) {
+			return errors.New("the file would not give the releases as they are, so none was written")
+		}
+		text, result.Notes, result.Status = exported.Text, exported.Notes, run.Succeeded
+		return nil
 	})
 	return text, result, run.InterruptionOr(ctx, err)
 }

@@ -85,6 +85,9 @@ func (m *Migrate) sides(now *run.Situation, v observe.View) migration.Move {
 
 // Next implements run.Operation.
 func (m *Migrate) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return now.Refuse("Make a change to a mesh", unseen...), nil
+	}
 	v := &migrating{Migrate: m, now: now, move: m.sides(now, now.View)}
 	from, to := v.move.From, v.move.To
 	v.subject, v.title = from.Name()+" to "+to.Name(), "Move workloads from "+from.Name()+" to "+to.Name()

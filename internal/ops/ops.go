@@ -99,5 +99,16 @@ func (s *Shared) Join(op run.Operation) bool {
 	return rotates
 }
 
-// Settle decides among all that have been planned.
-func (s *Shared) Settle() error { return s.rotations.Settle() }
+// Settle decides among the clusters of some contexts, once all have been planned.
+func (s *Shared) Settle(contexts []string) error { return s.rotations.Settle(contexts) }
+
+// HandsOut reports whether a cluster is to get something that only this run has. Each such cluster must store that
+// before any is changed, since none may hold another's.
+func (s *Shared) HandsOut(context string) bool { return s.rotations.HandsOut(context) }
+
+// Open makes an operation begin with OpeningPhase.
+func Open(op run.Operation) {
+	if r, rotates := op.(*Rotate); rotates {
+		r.opening = true
+	}
+}

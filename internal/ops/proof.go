@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/meshctl/meshctl/checks"
-	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/health"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/steps"
@@ -33,7 +33,8 @@ type proof struct {
 // prove ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
 func (d prover) prove(ctx context.Context, t *steps.Task, _ []model.Target) error {
 	var last proof
-	look := observe.Look{Types: cluster.DetailedTypes, Manifests: true}
+	look := observe.Starting
+	look.Manifests = true
 	err := t.UntilAnswering(ctx, func() (model.Findings, error) {
 		err := t.Inspect(ctx, look, func(now observe.View) (err error) {
 			last, err = d.probe(ctx, t, now)
@@ -51,7 +52,10 @@ func (d prover) prove(ctx context.Context, t *steps.Task, _ []model.Target) erro
 		return err
 	}
 	unproved := slices.ContainsFunc(last.findings, func(f model.Finding) bool { return f.Code == model.Unverified })
-	if unproved && len(t.Plan.Ledger.Rolling) > 0 && !slices.Contains(t.Allow, model.Unverified) {
+	injected := slices.ContainsFunc(t.Plan.Steps, func(s plan.Step) bool {
+		return s.Action == plan.Roll && s.Proxy.Present
+	})
+	if unproved && injected && !slices.Contains(t.Allow, model.Unverified) {
 		return errors.New("the upgrade is done, but injection is unverified, so no workload was restarted; " +
 			"--allow unverified restarts them regardless")
 	}
@@ -69,6 +73,10 @@ func (d prover) probe(ctx context.Context, t *steps.Task, now observe.View) (pro
 	p.findings, p.notes = checks.Injection(inv, m)
 	orphans := verify.NewOrphans(t.Before.Inv, inv, t.Saved(), t.Allow)
 	p.faults = slices.Concat(p.findings, checks.Webhooks(inv, m, injectors), orphans)
+	t.ReadHeldCertificates(ctx, inv, m)
+	t.ProbeStarts(ctx, inv, m, "")
+	p.findings = append(p.findings, verify.Remaining(inv, t.Plan.Ledger.Rolling,
+		slices.Concat(health.InForce(inv, m), checks.Expiry(inv, m, nil), checks.Unstartable(inv, m)))...)
 	if !d.Upgrade && len(t.Plan.Ledger.ProxySettings) == 0 {
 		return p, nil
 	}

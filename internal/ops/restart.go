@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
@@ -27,12 +25,8 @@ func (r *Restart) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
 // Prepare implements run.Operation.
 func (r *Restart) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, r.Mesh) }
 
-// Look adds to the workloads what could refuse their new pods.
-func (*Restart) Look() observe.Look {
-	return observe.Look{Types: func(r model.Resource) bool {
-		return cluster.DetailedTypes(r) || r.Type == "ResourceQuota" || r.Type == "LimitRange"
-	}}
-}
+// Look implements run.Operation.
+func (*Restart) Look() observe.Look { return observe.Starting }
 
 // Next implements run.Operation.
 func (r *Restart) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {

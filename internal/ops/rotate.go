@@ -42,6 +42,8 @@ type Rotate struct {
 	givenFiles
 	// fleet is set if other clusters rotate in step with this one.
 	fleet *rotation.Fleet
+	// opening is set for the run that only stores the job, before any cluster of the fleet is changed.
+	opening bool
 }
 
 // givenFiles are read once, since a pipe may stand for one.
@@ -57,6 +59,8 @@ const (
 	rotationKey    = "job.json"
 	// lastPhase removes the Secret.
 	lastPhase = "finish"
+	// OpeningPhase stores a job, and changes nothing else.
+	OpeningPhase = "open"
 )
 
 var _ = register(func() run.Operation { return &Rotate{} })
@@ -126,6 +130,9 @@ type rotating struct {
 
 // Next implements run.Operation.
 func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return now.Refuse("Make a change to a mesh", unseen...), nil
+	}
 	m, err := now.FindMesh(now.View, r.Mesh)
 	if err != nil {
 		return nil, err
@@ -214,7 +221,9 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 		if v.share, settled = v.fleet.Consult(member); !settled {
 			return nil, errors.New("the rotation could not be agreed on with the other clusters; run the command again")
 		}
+		v.stored = v.stored && (v.share.Generated == nil || identity.Same(v.job.New.Issuer, v.share.Next.Issuer))
 	}
+	v.job = v.job.WithoutOthersKeys()
 	switch {
 	case v.stored:
 		if err := v.resume(); err != nil {
@@ -255,6 +264,9 @@ func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
 	if err != nil || stage.Pause {
 		return stage, err
 	}
+	if v.opening {
+		stage = v.open(ctx, stage)
+	}
 	if generated != nil {
 		stage.AnchorKey = generated.AnchorKey + generated.Anchor
 		stage.Plan.Notes = append(stage.Plan.Notes, "This generates a new trust anchor and an issuer. The anchor's "+
@@ -267,6 +279,13 @@ func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
 			"way back.")
 	}
 	return stage, nil
+}
+
+// open returns, in place of the first stage, one that only stores the job.
+func (v *rotating) open(ctx context.Context, first *run.Stage) *run.Stage {
+	stage := v.fit(v.writing().stage(ctx), first.Name, OpeningPhase, false)
+	stage.Plan.Findings = first.Plan.Findings
+	return stage
 }
 
 // renewed reports whether a signer has been running since before its issuer was last written.

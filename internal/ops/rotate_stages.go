@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -167,9 +168,10 @@ func (v *rotating) turnOnSwitches(ctx context.Context) (*run.Stage, error) {
 		configMaps := slices.DeleteFunc(slices.Clone(plane.Objects), func(o *model.Object) bool {
 			return o.Type() != model.TypeConfigMap
 		})
-		err := cmp.Or(p.edit(ctx, "proxies must accept more than one root", turnOn(plane), configMaps...),
+		alter := v.asRendered(ctx, plane, values, turnOn(plane))
+		err := cmp.Or(p.edit(ctx, "proxies must accept more than one root", alter, configMaps...),
 			p.amend(plane, func(release *helm.Deployment) error {
-				if err := release.Amend(turnOn(plane)); err != nil || !release.Amended() {
+				if err := release.Amend(alter); err != nil || !release.Amended() {
 					return err
 				}
 				release.Values = helm.Merge(release.Values, release.Chart.Nest(values))
@@ -192,6 +194,18 @@ func (v *rotating) turnOnSwitches(ctx context.Context) (*run.Stage, error) {
 	return stage, nil
 }
 
+// asRendered widens an alteration to the other ConfigMaps into which a part's chart copies the same values.
+func (v *rotating) asRendered(
+	ctx context.Context, part *cleanup.Part, values helm.Values, alter alteration,
+) alteration {
+	release := v.now.Records.Installed(v.now.Client, v.now.Inv.Snapshot, v.mesh.Profile, deploy.TargetOf(part))
+	if release == nil {
+		return alter
+	}
+	rerender := release.Rerender(ctx, values)
+	return func(o *unstructured.Unstructured) error { return errors.Join(rerender(o), alter(o)) }
+}
+
 // write gives the control plane the present stage's identity, and then notes since when it serves that.
 func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 	inv, profile, p := v.now.Inv, v.mesh.Profile, v.writing()
@@ -210,7 +224,11 @@ func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 			})
 		}
 	case v.live.SelfSigned:
-		p.work.Edits[v.live.IssuerRef.Key()] = edit
+		p.work.Edits[v.live.IssuerRef.Key()] = func(o *unstructured.Unstructured) error {
+			// An uninstall would otherwise take it for the user's.
+			o.SetLabels(map[string]string{"meshctl.io/made-by": "rotate"})
+			return edit(o)
+		}
 		p.First = append(p.First, plan.Step{
 			Action: plan.Edit, Object: v.live.IssuerRef,
 			Reason: "it is created, and outranks the control plane's own CA",
@@ -246,13 +264,7 @@ func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 
 // awaitPublished waits for the copies of the bundle that new pods read.
 func (v *rotating) awaitPublished(p *phase) {
-	var copies []*model.Object
-	for _, w := range cleanup.Workloads(v.now.Inv, v.hasProxy) {
-		key := model.Key{Type: model.TypeConfigMap, Namespace: w.Ref.Namespace, Name: v.mesh.Profile.Rotation.Published}
-		if o := v.now.Inv.Get(key); o != nil && !slices.Contains(copies, o) {
-			copies = append(copies, o)
-		}
-	}
+	copies := rotation.Copies(v.now.Inv, v.mesh.Profile.Rotation, cleanup.Workloads(v.now.Inv, v.hasProxy))
 	if len(copies) == 0 {
 		return
 	}
@@ -262,6 +274,9 @@ func (v *rotating) awaitPublished(p *phase) {
 	})
 	p.work.Published = func(o *unstructured.Unstructured) bool {
 		bundle := string(bytes.Join(slices.Collect(maps.Values(apiobject.Data(o))), []byte("\n")))
+		if whole, found, _ := unstructured.NestedString(o.Object, "spec", "trustBundle"); found {
+			bundle = whole
+		}
 		return job.Accepts(bundle) || len(identity.Parse(bundle)) == 0
 	}
 }

@@ -222,7 +222,8 @@ func (f frame) fit(stage *run.Stage, name, phase string, last bool) *run.Stage {
 
 // pause returns the stage at which the run ends with the job unfinished.
 func (f frame) pause(now *run.Situation) *run.Stage {
-	stage := now.Stage(&plan.Plan{Title: f.title, Notes: []string{"To go on: " + prose.Command(f.staged.Resume...)}})
+	resume := prose.Command(slices.Concat(f.staged.Resume, now.Safekeeping.Flags())...)
+	stage := now.Stage(&plan.Plan{Title: f.title, Notes: []string{"To go on: " + resume}})
 	stage.Pause, stage.Progress, stage.Resumes = true, f.progress, f.record
 	return stage
 }

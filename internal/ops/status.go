@@ -8,6 +8,7 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -48,6 +49,9 @@ func Status(
 
 func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string) {
 	for _, m := range meshes {
+		for _, f := range checks.PinnedVersions(inv, m) {
+			notes = append(notes, f.Message)
+		}
 		switch title := m.Profile.Title; {
 		case !m.Installed() && m.Profile.Implied == model.ImpliedNever:
 			notes = append(notes, "Objects of "+title+
@@ -77,7 +81,11 @@ func reportJobs(result *run.Result, inv *cleanup.Inventory, e *run.Engine, jobs 
 			result.AddFindings(job.InProgress(e.LockNamespace, model.Warning))
 			continue
 		}
-		result.AddNotes(fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, run it again. "+
-			"Its backup: %s", job.Job(), job.Started.UTC().Format(time.RFC3339), job.Backup))
+		again := "run it again"
+		if flags := job.Flags(); len(flags) > 0 {
+			again += ", with " + prose.Command(flags...)
+		}
+		result.AddNotes(fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, %s. Its backup: %s",
+			job.Job(), job.Started.UTC().Format(time.RFC3339), again, job.Backup))
 	}
 }

@@ -48,7 +48,17 @@ func (u *Uninstall) Next(ctx context.Context, now *run.Situation) (*run.Stage, e
 			return blocked, nil
 		}
 	}
-	return u.stage(ctx, now)
+	stage, err := u.stage(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	// What was being done to the whole mesh has nothing left to finish. A part of one has a subject of its own.
+	for _, job := range now.Jobs {
+		if job.Subject == stage.Plan.Subject && job.Command != u.Command() && job.Subject != "" {
+			stage.Ends = append(stage.Ends, job)
+		}
+	}
+	return stage, nil
 }
 
 func (u *Uninstall) stage(ctx context.Context, now *run.Situation) (*run.Stage, error) {

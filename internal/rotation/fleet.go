@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,12 +17,13 @@ import (
 type Peer struct {
 	// Old is a hash of the certificates that it was to replace.
 	Old string `json:"old"`
-	// Next holds the shared new anchor, and an issuer for the peer. Without it, a rerun would need the anchor's key.
+	// Next is the peer's new anchor and issuer, which some stored jobs hold. It is read, and never written.
 	Next identity.Pair `json:"next,omitzero"`
 }
 
 // Member is one cluster, as a first look shows it.
 type Member struct {
+	// ID is the cluster's, which its clones have too. Name is its context's.
 	ID, Name string
 	Profile  *model.Profile
 	What     string
@@ -40,6 +40,13 @@ type Member struct {
 }
 
 func (m Member) begun() bool { return m.Job.FormatVersion != 0 }
+
+// unused reports whether the cluster has no job, or one from a fleet that has changed nothing of its identity yet.
+func (m Member) unused() bool {
+	j := m.Job
+	return !m.begun() || len(j.Peers) > 0 && j.What == m.What && !j.Back && !j.Written && j.Stage == j.Stages()[0] &&
+		identity.Same(m.Live.Anchor, j.Old.Anchor) && identity.Same(m.Live.Issuer, j.Old.Issuer)
+}
 
 func (m Member) old() identity.Pair {
 	if m.begun() {
@@ -58,7 +65,8 @@ func (m Member) hashOfOld() string {
 
 // Share is what the others mean for one cluster.
 type Share struct {
-	// Next, unless empty, stands in for given files. Generated is its anchor with the key, if this run made that.
+	// Next, unless empty, stands in for given files, and for a stored job that has changed nothing yet.
+	// Generated is its anchor with the key, if this run made that.
 	Next      identity.Pair
 	Generated *identity.Pair
 	Peers     map[string]Peer
@@ -83,16 +91,41 @@ func (f *Fleet) Consult(m Member) (share Share, settled bool) {
 	if f.members == nil {
 		f.members = map[string]Member{}
 	}
-	f.members[m.ID] = m
-	share, settled = f.shares[m.ID]
+	f.members[m.Name] = m
+	share, settled = f.shares[m.Name]
 	return share, settled
 }
 
-// Settle gives the clusters that have an anchor in common the same new one, and each an issuer of its own.
-func (f *Fleet) Settle() error {
+// HandsOut reports whether the fleet holds certificates for a member that only this run could give it.
+func (f *Fleet) HandsOut(name string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	members := slices.SortedFunc(maps.Values(f.members), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	return f.shares[name].Next != identity.Pair{}
+}
+
+// named returns some of the members, with IDs that tell clones apart.
+func (f *Fleet) named(names []string) (members []Member) {
+	counts := map[string]int{}
+	for _, name := range names {
+		if m, consulted := f.members[name]; consulted {
+			members = append(members, m)
+			counts[m.ID]++
+		}
+	}
+	for i, m := range members {
+		if counts[m.ID] > 1 {
+			members[i].ID += " " + m.Name
+		}
+	}
+	return members
+}
+
+// Settle gives the clusters that have an anchor in common the same new one, and each an issuer of its own.
+// names are those of the members that take part, one for each cluster.
+func (f *Fleet) Settle(names []string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	members := f.named(names)
 	remembered, ending := map[string]Peer{}, true
 	for _, m := range members {
 		if !m.begun() || m.Job.Back || m.Job.What != m.What {
@@ -111,11 +144,12 @@ func (f *Fleet) Settle() error {
 		}
 		peers := map[string]Peer{}
 		for _, m := range members {
-			peers[m.ID] = Peer{Old: cmp.Or(remembered[m.ID].Old, m.hashOfOld()), Next: shares[m.ID].Next}
+			peers[m.ID] = Peer{Old: cmp.Or(remembered[m.ID].Old, m.hashOfOld())}
 		}
-		for id, share := range shares {
+		for _, m := range group {
+			share := shares[m.ID]
 			share.Peers = peers
-			f.shares[id] = share
+			f.shares[m.Name] = share
 		}
 	}
 	return nil
@@ -124,6 +158,12 @@ func (f *Fleet) Settle() error {
 func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[string]Share, error) {
 	shares := map[string]Share{}
 	var anchor *identity.Pair
+	if halfHandedOut(group, remembered) {
+		group, remembered = slices.Clone(group), nil
+		for i := range group {
+			group[i].Job = Job{}
+		}
+	}
 	ahead := slices.IndexFunc(group, Member.begun)
 	// They have the anchor that this one's job has ended with, so they must not move on without it.
 	closing := slices.ContainsFunc(group, func(m Member) bool { return m.Closing })
@@ -158,6 +198,19 @@ func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[stri
 	}
 	countInStep(group, shares)
 	return shares, nil
+}
+
+// halfHandedOut reports whether a run was stopped while it gave each cluster its issuer. The rest of those were lost
+// with it, and since none is in use yet, all are made anew.
+func halfHandedOut(group []Member, remembered map[string]Peer) bool {
+	anchors := map[string]bool{}
+	for _, m := range group {
+		if !m.unused() || !m.Generates || m.Closing || m.Live.AnchorOwner+m.Live.IssuerOwner != "" {
+			return false
+		}
+		anchors[cmp.Or(m.Job.New.Anchor, remembered[m.ID].Next.Anchor)] = true
+	}
+	return len(anchors) > 1
 }
 
 // countInStep leaves out the clusters that are known to be on their way to another anchor.

@@ -22,10 +22,12 @@ func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
 	}
 	settle := func(members ...Member) (shares []Share) {
 		var f Fleet
+		var names []string
 		for _, m := range members {
 			f.Consult(m)
+			names = append(names, m.Name)
 		}
-		if err := f.Settle(); err != nil {
+		if err := f.Settle(names); err != nil {
 			t.Fatal(err)
 		}
 		for _, m := range members {
@@ -41,8 +43,12 @@ func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
 		first[2].Next.Anchor == first[0].Next.Anchor || first[0].InStep != 1 || first[2].InStep != 0 {
 		t.Error("a and b should share an anchor but no issuer, and c neither")
 	}
-	if first[0].Peers["b"].Next.AnchorKey != "" {
-		t.Error("the anchor's key would enter the cluster")
+	if first[0].Next.AnchorKey != "" || first[0].Peers["b"].Old == "" || first[0].Peers["b"].Next != (identity.Pair{}) {
+		t.Error("the anchor's key, or another cluster's, would enter the cluster")
+	}
+	clone := member("a", common)
+	if clone.Name = "clone"; len(settle(a, clone)[0].Peers) != 2 {
+		t.Error("a clone is a cluster of its own")
 	}
 
 	a.Job = Job{FormatVersion: FormatVersion, What: Anchor, Old: common, New: first[0].Next, Stage: TrustBoth}
@@ -59,8 +65,12 @@ func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
 		t.Error("b may not begin anew while a only removes its record")
 	}
 	a.Job.Peers = first[0].Peers
-	if settle(a, b)[1].Next != first[1].Next {
-		t.Error("a rerun should give b what the first run meant for it")
+	if anew := settle(a, b); anew[0].Generated == nil || anew[0].Next.Anchor != anew[1].Next.Anchor {
+		t.Error("a run that stopped before b had its issuer should be begun anew, since a has changed nothing")
+	}
+	a.Job.Peers["b"] = Peer{Old: a.Job.Peers["b"].Old, Next: first[1].Next}
+	if settle(a, b)[1].Next != first[1].Next || a.Job.WithoutOthersKeys().Peers["b"].Next != (identity.Pair{}) {
+		t.Error("a stored job that holds b's issuer should give it to b, and then let go of it")
 	}
 	a.Job.Stage, a.Job.Written, b.Live.Pair = DropOld, true, first[1].Next
 	if !settle(a, b)[1].Finished {

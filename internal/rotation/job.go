@@ -5,6 +5,7 @@ package rotation
 import (
 	"crypto/x509"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,6 +47,15 @@ type Job struct {
 
 // FormatVersion is that of the jobs which this program writes.
 const FormatVersion = 1
+
+// WithoutOthersKeys returns the job without the issuers that it holds for its peers.
+func (j Job) WithoutOthersKeys() Job {
+	j.Peers = maps.Clone(j.Peers)
+	for id, peer := range j.Peers {
+		j.Peers[id] = Peer{Old: peer.Old}
+	}
+	return j
+}
 
 // Stages lists the job's, in the order in which they run.
 func (j Job) Stages() []string {

@@ -51,6 +51,24 @@ func (j Job) Stale(inv *cleanup.Inventory, m *cleanup.Mesh, since time.Time, bun
 	}
 }
 
+// Copies returns the objects from which the new pods of some workloads would read the anchors.
+func Copies(inv *cleanup.Inventory, rules *model.Rotation, workloads []*cleanup.Workload) (copies []*model.Object) {
+	for _, w := range workloads {
+		for _, name := range append([]string{rules.Published}, w.Pods[0].Pod.ConfigMaps...) {
+			o := inv.Get(model.Key{Type: model.TypeConfigMap, Namespace: w.Ref.Namespace, Name: name})
+			if o != nil && (name == rules.Published || rules.Republished.Any(o)) && !slices.Contains(copies, o) {
+				copies = append(copies, o)
+			}
+		}
+	}
+	for _, o := range inv.In("") {
+		if len(workloads) > 0 && rules.Republished.Any(o) {
+			copies = append(copies, o)
+		}
+	}
+	return copies
+}
+
 // Distrustful names the workloads whose own bundle would not accept an issuer.
 func Distrustful(inv *cleanup.Inventory, m *cleanup.Mesh, issuer string) (refs []model.Ref) {
 	chain := identity.Parse(issuer)

@@ -38,6 +38,7 @@ func (j *job) begin(stage *Stage) *attempt {
 	now := j.Client.Now()
 	record := cmp.Or(stage.Resumes, &store.Record{Started: now}).Continue(j.op.Command(), stage.Plan)
 	record.Digest, record.ChartsDigest, record.Staged = stage.Digest, stage.ChartsDigest, stage.Staged
+	record.Safekeeping = j.Safekeeping
 	j.result.Findings = verify.WithoutDryRunDoubts(j.result.Findings, stage.Plan.DryRuns)
 	return &attempt{
 		job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],

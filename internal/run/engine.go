@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ type Options struct {
 	ClusterName, LockNamespace string
 	// ProfileSources are the user's profiles, which a saved plan carries.
 	ProfileSources []mesh.Source
+	Safekeeping    store.Safekeeping
 	// PlanOnly stops at the plan, having only read. PlanFile then says where to save it.
 	PlanOnly bool
 	PlanFile string
@@ -41,14 +43,14 @@ type Engine struct {
 }
 
 // New returns an engine that keeps run records in the cluster, and plans and backups where their names say.
-func New(observer *observe.Observer, options Options, backupDir string, keys store.Keys) *Engine {
+func New(observer *observe.Observer, options Options, keys store.Keys) *Engine {
 	buckets := store.NewBuckets()
 	backups := store.Anywhere{Files: store.Files{MakeFolders: true}, Buckets: buckets}
 	return &Engine{
 		Observer: observer, Options: options,
 		Plans:   store.Encrypted{Store: store.Anywhere{Buckets: buckets}, Keys: keys},
 		Records: store.ConfigMaps{Client: observer.Client, Namespace: options.LockNamespace},
-		Backups: store.Backups{Encrypted: store.Encrypted{Store: backups, Keys: keys}, Dir: backupDir},
+		Backups: store.Backups{Encrypted: store.Encrypted{Store: backups, Keys: keys}, Dir: options.Safekeeping.Dir},
 	}
 }
 
@@ -60,13 +62,17 @@ func (e *Engine) On(client *cluster.Client, name string) *Engine {
 	return &other
 }
 
-// AsSaved returns a copy of the engine with the profiles and consents that a plan was made with.
+// AsSaved returns a copy of the engine with the profiles, the consents and the place for backups that a plan was made
+// with. A place or a recipient that is given now outranks the plan's.
 func (e *Engine) AsSaved(saved *store.Plan) (*Engine, error) {
 	profiles, err := mesh.Profiles(saved.Profiles)
 	other := *e
 	other.Observer = &observe.Observer{Client: e.Client, Profiles: profiles}
 	other.ProfileSources, other.Allow = saved.Profiles, saved.Allow
-	return &other, err
+	other.Safekeeping = e.Safekeeping.Or(saved.Safekeeping)
+	keys, keysErr := e.Backups.Keys.To(other.Safekeeping.EncryptTo)
+	other.Backups.Dir, other.Backups.Keys = other.Safekeeping.Dir, keys
+	return &other, cmp.Or(err, keysErr, store.CheckPlace(other.Safekeeping.Dir), other.Safekeeping.Check(e.PlanFile))
 }
 
 var errInterrupted = errors.New("interrupted; the same command finishes the job")
@@ -163,7 +169,7 @@ func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err er
 // situation sets aside the records that began on another installation, so that no run resumes them.
 func (e *Engine) situation(command string, v observe.View, jobs []*store.Record) (*Situation, []*store.Record) {
 	now := &Situation{
-		Observer: e.Observer, View: v, Settings: e.Settings, ClusterName: e.ClusterName,
+		Observer: e.Observer, View: v, Settings: e.Settings, ClusterName: e.ClusterName, Safekeeping: e.Safekeeping,
 		Jobs: jobs, Earlier: map[string]*store.Record{},
 		Setting: plan.Setting{
 			Profiles: e.Profiles, LockNamespace: e.LockNamespace, Allow: e.Allow,

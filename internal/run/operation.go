@@ -88,6 +88,7 @@ type Situation struct {
 	steps.Settings
 	Setting     plan.Setting
 	ClusterName string
+	Safekeeping store.Safekeeping
 	// Jobs are the records of all unfinished runs, and Earlier those of this command, by subject.
 	Jobs    []*store.Record
 	Earlier map[string]*store.Record

@@ -142,6 +142,7 @@ func (e *Engine) saved(op Operation, stage *Stage) (*store.Plan, error) {
 		Origin:  store.OriginOf(stage.Before.Inv.Snapshot, e.ClusterName),
 		Request: map[string]json.RawMessage{op.Kind(): request},
 		Allow:   e.Allow, Profiles: e.ProfileSources, Plan: *stage.Plan, Later: stage.Later,
+		Safekeeping: e.Safekeeping,
 	}, err
 }
 

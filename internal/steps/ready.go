@@ -1,8 +1,10 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -73,10 +75,14 @@ func awaitServed(ctx context.Context, t *Task, types []model.Type, groupVersions
 	return nil
 }
 
+// denialTime is how long an injector may deny pods while it loads its settings. No meshed pod starts meanwhile.
+const denialTime = 10 * time.Second
+
 // UntilAnswering repeats a look until it shows no error. Whether a webhook answers cannot be watched.
 func (t *Task) UntilAnswering(ctx context.Context, look func() (model.Findings, error)) error {
 	var faults model.Findings
 	var failure error
+	var deniedSince time.Time
 	pending := []string{"the webhooks to answer"}
 	ended := cluster.Poll(ctx, shortPause, 2*time.Second, func() bool {
 		found, err := look()
@@ -87,6 +93,14 @@ func (t *Task) UntilAnswering(ctx context.Context, look func() (model.Findings, 
 		faults = slices.DeleteFunc(found, func(f model.Finding) bool { return f.Severity != model.Error })
 		if err != nil || len(faults) == 0 {
 			failure = err
+			return true
+		}
+		at := slices.IndexFunc(faults, func(f model.Finding) bool { return f.Code == model.AdmissionRefused })
+		if at < 0 {
+			deniedSince = time.Time{}
+		} else if deniedSince = cmp.Or(deniedSince, time.Now()); time.Since(deniedSince) > denialTime {
+			t.Report.AddFindings(faults...)
+			failure = fmt.Errorf("%w: %s", verify.ErrGaveUp, faults[at].Message)
 			return true
 		}
 		pending = []string{faults[0].Message}

@@ -71,7 +71,20 @@ func create(ctx context.Context, t *Task, s savedObject) error {
 	}
 	t.created.set(s.Key(), string(created.GetUID()))
 	t.Report.AddFindings(undo.LostFields(func() *unstructured.Unstructured { return s.content(t) }, wanted, created)...)
-	return nil
+	return s.giveBackToHelm(ctx, t, apiobject.TargetOf(created))
+}
+
+// giveBackToHelm gives an object that Helm had applied server-side the owners that it had.
+// Helm's next upgrade would otherwise find meshctl in its way.
+func (s savedObject) giveBackToHelm(ctx context.Context, t *Task, written model.Target) error {
+	saved := s.content(t)
+	if !apiobject.AppliedBy(saved, helm.FieldManager) {
+		return nil
+	}
+	return t.reassign(ctx, written, func(live *unstructured.Unstructured) error {
+		live.SetManagedFields(saved.GetManagedFields())
+		return nil
+	})
 }
 
 // createAsNearlyAs creates an object, and gives up a Service's address or ports only if they are no longer free.
@@ -148,11 +161,13 @@ func replace(ctx context.Context, t *Task, r replacement) error {
 		live.Object = written.Object
 		return err
 	})
-	if err == nil && r.Type() == model.TypeService {
+	if err != nil {
+		return err
+	} else if r.Type() == model.TypeService {
 		saved := func() *unstructured.Unstructured { return r.content(t) }
 		t.Report.AddFindings(undo.LostFields(saved, wanted, written)...)
 	}
-	return err
+	return r.giveBackToHelm(ctx, t, r.Target)
 }
 
 // binding is a retained volume, and the UID of the deleted claim that it is still bound to.

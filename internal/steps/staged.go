@@ -42,15 +42,22 @@ func editObject(ctx context.Context, t *Task, e editing) error {
 	if err := awaitBudgets(ctx, t, e.budgets); err != nil {
 		return err
 	}
-	if t.Before.Inv.ReleaseOf(t.Before.Inv.ByUID(e.UID)) != nil {
+	release := t.Before.Inv.ReleaseOf(t.Before.Inv.ByUID(e.UID))
+	if release != nil {
 		// The release's record is amended to match, and Helm 4 would find another manager in its way.
 		ctx = cluster.WithFieldManager(ctx, helm.FieldManager)
 	}
-	return t.edit(ctx, e.Target, func(o *unstructured.Unstructured) error {
+	err := t.edit(ctx, e.Target, func(o *unstructured.Unstructured) error {
 		if err := alter(o); err != nil || !e.restart {
 			return err
 		}
 		return markRestarted(t, o)
+	})
+	if err != nil || release == nil || !release.ServerSide {
+		return err
+	}
+	return t.reassign(ctx, e.Target, func(o *unstructured.Unstructured) error {
+		return apiobject.FoldIntoApply(o, helm.FieldManager)
 	})
 }
 

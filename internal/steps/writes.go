@@ -129,6 +129,14 @@ func (t *Task) edit(ctx context.Context, target model.Target, alter change) erro
 	return nil
 }
 
+// reassign changes only who owns an object's fields, which overwrites nothing, and so needs no backup.
+func (t *Task) reassign(ctx context.Context, target model.Target, alter change) error {
+	if err := t.Client.Edit(ctx, target, alter); !errors.Is(err, cluster.ErrGone) {
+		return err
+	}
+	return nil
+}
+
 // witness lets Helm's actions reach the backup. Their rendering begins before there is one.
 type witness struct{ run *Run }
 

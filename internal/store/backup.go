@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -66,7 +67,8 @@ type SavedObject struct {
 // NewSavedObject keeps an object without the managed fields that a restore has no use for.
 func NewSavedObject(o *unstructured.Unstructured) *SavedObject {
 	// Only managed fields tell an address or a node that somebody chose from one that was assigned.
-	if t := apiobject.RefOf(o).Type(); t != model.TypeService &&
+	// They also say what Helm has applied server-side, and must be able to apply again.
+	if t := apiobject.RefOf(o).Type(); t != model.TypeService && !apiobject.AppliedBy(o, helm.FieldManager) &&
 		(t != model.TypePod || len(o.GetOwnerReferences()) > 0) {
 		metadata, _ := o.Object["metadata"].(map[string]any)
 		o = &unstructured.Unstructured{Object: maps.Clone(o.Object)}

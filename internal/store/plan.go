@@ -23,7 +23,8 @@ type Plan struct {
 	Request  map[string]json.RawMessage `json:"request"`
 	Allow    []model.Code               `json:"allow,omitempty"`
 	Profiles []mesh.Source              `json:"profiles,omitempty"`
-	Plan     plan.Plan                  `json:"plan"`
+	Safekeeping
+	Plan plan.Plan `json:"plan"`
 	// Later are the stages after the one that Plan holds.
 	Later []Outline `json:"later,omitempty"`
 	// Clusters, in a plan for several, takes the place of all the above.

@@ -33,6 +33,7 @@ type Record struct {
 	Started       time.Time   `json:"started"`
 	Backup        string      `json:"backup"`
 	Ledger        plan.Ledger `json:"ledger"`
+	Safekeeping
 	// Digest tells an install or upgrade from another of the same mesh, which must not resume it.
 	Digest string `json:"digest,omitempty"`
 	// ChartsDigest is the same without the values.
@@ -75,7 +76,7 @@ func (r *Record) InProgress(lockNamespace string, severity model.Severity) model
 		Code: model.JobInProgress, Severity: severity, Object: apiobject.CoreRef("ConfigMap", lockNamespace, r.name()),
 		Message: fmt.Sprintf("%q began at %s, and is paused or was interrupted at stage %s.", r.Job(), r.Started.UTC().
 			Format(time.RFC3339), r.Staged.Stage),
-	}.Advised("Finish it, or add --abort to take it back:", r.Staged.Resume...)
+	}.Advised("Finish it, or add --abort to take it back:", slices.Concat(r.Staged.Resume, r.Flags())...)
 }
 
 // Job names the work that the record is of.

@@ -86,7 +86,11 @@ func (s *Screen) Confirm(ctx context.Context, report *lifecycle.Report, yes bool
 		(&Screen{Settings: s.Settings, page: prompt}).showPlan(report)
 	}
 	s.asked = true
-	prompt.write(prompt.bold.Render(Harmless(fmt.Sprintf("Carry out this plan on %s?", report.Cluster))) + " [y/N] ")
+	question := fmt.Sprintf("Carry out this plan on %s?", report.Cluster)
+	if s.Document {
+		question = "Replace the file?"
+	}
+	prompt.write(prompt.bold.Render(Harmless(question)) + " [y/N] ")
 	answer := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')

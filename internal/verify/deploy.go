@@ -82,6 +82,25 @@ func (u Upgrade) note(inv *cleanup.Inventory, m *cleanup.Mesh, outdated int) str
 	return "No application needs a restart for its proxy."
 }
 
+// Remaining turns what a check would say after a deployment into warnings, since a rollback would mend none of it.
+// It leaves out what the run is about to mend by rolling the workloads with some UIDs.
+func Remaining(inv *cleanup.Inventory, rolling []string, findings model.Findings) (remaining model.Findings) {
+	stays := func(ref model.Ref) bool {
+		o := inv.Get(ref.Key())
+		return o == nil || !slices.Contains(rolling, o.UID)
+	}
+	for _, f := range findings {
+		if !stays(f.Object) || len(f.Related) > 0 && !slices.ContainsFunc(f.Related, stays) {
+			continue
+		}
+		if f.Severity == model.Error {
+			f.Severity = model.Warning
+		}
+		remaining = append(remaining, f)
+	}
+	return remaining
+}
+
 // Unmet reports a setting that is not in force although it was written.
 func Unmet(loss model.Loss) model.Finding {
 	f := model.Finding{

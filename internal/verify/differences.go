@@ -46,55 +46,81 @@ func HandEdits(release string, edits []model.Loss, severity model.Severity, advi
 
 // Drift reports how a release differs from what a file renders. fields are those of the stored manifest, and values
 // name the values that differ.
-func Drift(c *cleanup.Changeset, fields []model.Loss, values []string) model.Findings {
-	var findings model.Findings
-	report := func(object model.Ref, format string, args ...any) {
-		findings = append(findings, drift(object, fmt.Sprintf(format, args...)))
-	}
+func Drift(c *cleanup.Changeset, fields []model.Loss, values []string) (findings model.Findings) {
 	home, r := model.NamespaceRef(c.Namespace), c.Existing
 	switch {
 	case r == nil || !r.EverDeployed():
-		report(home, "Release %s, of component %s, is not installed.", c.Path(), c.Component.Name)
-		return findings
+		return model.Findings{drift(home, "Release %s, of component %s, is not installed.", c.Path(), c.Component.Name)}
 	case r.Status != "deployed":
-		report(home, "Release %s is %s.", c.Path(), r.Status)
+		findings = append(findings, drift(home, "Release %s is %s.", c.Path(), r.Status))
 	case c.Differs && r.ChartVersion != c.ChartVersion && !strings.HasPrefix(r.ChartVersion, c.ChartVersion+"+"):
-		report(home, "Release %s has chart %s, and should have %s.", c.Path(), r.ChartVersion, c.ChartVersion)
+		findings = append(findings,
+			drift(home, "Release %s has chart %s, and should have %s.", c.Path(), r.ChartVersion, c.ChartVersion))
 	}
-	if len(values) > 0 {
-		report(home, "Release %s has other values than the file for %s.", c.Path(), prose.Some(values, 20))
-	}
-	findings = append(findings, byObject(fields, func(first model.Loss, changes string) model.Finding {
-		return drift(first.Object, fmt.Sprintf("%s: %s.", first.Object, changes))
-	})...)
-	isStored := func(o *model.Object) bool {
-		return slices.ContainsFunc(c.Stored, func(ref model.Ref) bool { return ref.Key() == o.Key() })
-	}
-	for _, o := range c.Objects {
-		// One that the release has, and the cluster has not, was deleted by hand.
-		created := slices.ContainsFunc(c.Created, func(other model.Rendered) bool { return other.Object == o.Object })
-		changed := slices.ContainsFunc(c.Changed, func(other model.Rendered) bool { return other.Object == o.Object })
-		if created && !isStored(o.Object) {
-			report(o.Ref, "%s should exist, and does not.", o.Ref)
-		} else if changed && o.InCRDFolder {
-			report(o.Ref, "%s differs from the chart's copy.", o.Ref)
+	findings = append(findings, manifestDrift(c, fields, values)...)
+	for _, o := range slices.Concat(c.Created, c.Changed) {
+		if o.InCRDFolder && slices.ContainsFunc(c.Changed, is(o.Object)) {
+			findings = append(findings, drift(o.Ref, "%s differs from the chart's copy.", o.Ref))
+		} else if o.InCRDFolder {
+			findings = append(findings, drift(o.Ref, "%s should exist, and does not.", o.Ref))
 		}
 	}
 	for _, o := range slices.Concat(c.Unowned, c.Inherited, c.Contested) {
-		report(o.Ref, "%s should belong to release %s, and does not.", o.Ref, c.Path())
-	}
-	for _, o := range c.Deleted {
-		report(o.Ref, "%s is in release %s, and should not be.", o.Ref, c.Path())
+		findings = append(findings, drift(o.Ref, "%s should belong to release %s, and does not.", o.Ref, c.Path()))
 	}
 	if len(findings) == 0 && (c.Differs || len(c.Changed) > 0) {
-		report(home, "Release %s has another registry, other patches or another copy of its chart than the file.",
-			c.Path())
+		findings = append(findings, drift(home,
+			"Release %s has another registry, other patches or another copy of its chart than the file.", c.Path()))
 	}
 	return findings
 }
 
-func drift(object model.Ref, message string) model.Finding {
-	return model.Finding{Code: model.Drift, Severity: model.Error, Object: object, Message: message}.
+func is(o *model.Object) func(model.Rendered) bool {
+	return func(other model.Rendered) bool { return other.Object == o }
+}
+
+// manifestDrift compares what a file renders with the release's own values and manifest.
+func manifestDrift(c *cleanup.Changeset, fields []model.Loss, values []string) (findings model.Findings) {
+	if len(values) > 0 {
+		findings = append(findings, drift(model.NamespaceRef(c.Namespace),
+			"Release %s has other values than the file for %s.", c.Path(), prose.Some(values, 20)))
+	}
+	findings = append(findings, byObject(fields, func(first model.Loss, changes string) model.Finding {
+		return drift(first.Object, "%s: %s.", first.Object, changes)
+	})...)
+	for _, o := range c.Created {
+		// One that the release has, and the cluster has not, was deleted by hand.
+		if !o.InCRDFolder && !isStored(c, o.Ref) {
+			findings = append(findings, drift(o.Ref, "%s should exist, and does not.", o.Ref))
+		}
+	}
+	for _, o := range c.Deleted {
+		findings = append(findings, drift(o.Ref, "%s is in release %s, and should not be.", o.Ref, c.Path()))
+	}
+	return findings
+}
+
+func isStored(c *cleanup.Changeset, o model.Ref) bool {
+	return slices.ContainsFunc(c.Stored, func(ref model.Ref) bool { return ref.Key() == o.Key() })
+}
+
+// Unexported blocks an export whose file renders something other than the release's deployed revision.
+func Unexported(c *cleanup.Changeset, fields []model.Loss, values []string) model.Findings {
+	deployed := *c
+	deployed.Deleted = slices.DeleteFunc(slices.Clone(c.Deleted), func(o *model.Object) bool {
+		return !isStored(c, o.Ref)
+	})
+	findings := manifestDrift(&deployed, fields, values)
+	for i, f := range findings {
+		f.Severity, f.Message = model.Blocker, "Applying the file would change this. "+f.Message
+		findings[i] = f.Advised("A post-renderer or an edited chart may have made the release. Name that chart " +
+			"with --charts.").Offering(model.Allow(model.Drift, "write the file regardless, and add the rest by hand"))
+	}
+	return findings
+}
+
+func drift(object model.Ref, format string, args ...any) model.Finding {
+	return model.Finding{Code: model.Drift, Severity: model.Error, Object: object, Message: fmt.Sprintf(format, args...)}.
 		Advised("Apply the file, or change it to match.")
 }
 
@@ -118,5 +144,5 @@ func Unlisted(part *cleanup.Part) model.Finding {
 // UnlistedDrift is the same as a difference.
 func UnlistedDrift(part *cleanup.Part) model.Finding {
 	f := Unlisted(part)
-	return drift(f.Object, f.Message).Advised("List it, or apply the file with --prune.")
+	return drift(f.Object, "%s", f.Message).Advised("List it, or apply the file with --prune.")
 }

@@ -35,6 +35,9 @@ spec:
   {{- if not .kind }}
   replicas: {{ .root.Values.controllerReplicas | default 1 }}
   {{- end }}
+  {{- with and .kind .root.Values.updateStrategy }}
+  updateStrategy: {type: {{ .type }}}
+  {{- end }}
   selector: {matchLabels: {workload: {{ .name }}}}
   template:
     metadata:
@@ -44,7 +47,7 @@ spec:
       serviceAccountName: {{ .name }}
       containers:
         - name: {{ .container | default "main" }}
-          image: {{ .hub | default "example.test" }}/{{ .root.Chart.Name }}:{{ .root.Values.controllerImageVersion | default .root.Chart.AppVersion }}
+          image: {{ .hub | default "example.test" }}/{{ .root.Chart.Name }}:{{ .root.Values.controllerImageVersion | default .root.Values.tag | default .root.Chart.AppVersion }}
           {{- with (.root.Values.controllerResources | default dict).memory }}
           resources: {limits: {memory: {{ .limit }}}}
           {{- end }}

@@ -43,6 +43,9 @@ injection:
     - {namespace: {labels: *enabled}, inject: true}
   optIn: {labels: *called, annotations: *enabled}
   probe: {annotations: *enabled}
+  probeSelectors:
+    - {kind: VirtualNode.appmesh.k8s.aws, fields: {spec.podSelector: "*"}}
+  probeDenials: "*no matching VirtualNode*|*multiple matching Virtual*|*use podSelector on one*"
 
 strictPolicies:
   - {kind: VirtualNode.appmesh.k8s.aws, fields: {spec.listeners: '*"STRICT"*'}}

@@ -19,6 +19,7 @@ components:
     chart: cilium
     genericChart: true
     namespace: kube-system
+    program: {workload: cilium, container: cilium-agent}
     anchors:
       - {kind: DaemonSet.apps, labels: {k8s-app: cilium}}
       - {kind: Deployment.apps, name: cilium-operator, labels: {io.cilium/app: operator}}
@@ -66,3 +67,9 @@ settings:
     - kind: ConfigMap
       name: cilium-config
       field: data.ipam|data.cluster-pool-ipv*|data.cluster-name|data.cluster-id|data.routing-mode|data.tunnel-protocol|data.cni-chaining-mode
+  atStart:
+    - {configMap: cilium-config, workloads: cilium|cilium-operator}
+    - {configMap: cilium-envoy-config, workloads: cilium-envoy}
+    - {configMap: hubble-relay-config, workloads: hubble-relay}
+    - {configMap: hubble-ui-nginx, workloads: hubble-ui}
+    - {configMap: standalone-dns-proxy-config, workloads: standalone-dns-proxy}

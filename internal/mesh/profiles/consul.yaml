@@ -13,6 +13,7 @@ components:
     chart: consul
     genericChart: true
     namespace: consul
+    program: {workload: "*-server", container: consul}
     anchors:
       - {kind: StatefulSet.apps|Deployment.apps, labels: {app: consul, chart: consul-helm, component: server|connect-injector}}
     markers:
@@ -84,3 +85,5 @@ certificates:
 settings:
   vital:
     - {kind: ConfigMap, name: "*-server-config", field: "data.server.json.datacenter|data.server.json.domain"}
+  atStart:
+    - {configMap: "*-connect-inject-config", workloads: "*-connect-injector"}

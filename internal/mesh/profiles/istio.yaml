@@ -30,6 +30,7 @@ components:
     homeValue: global.istioNamespace
     namespace: istio-system
     needs: [base]
+    program: {workload: istiod|istiod-*, container: discovery}
     anchors:
       - {kind: Deployment.apps, name: istiod|istiod-*, labels: {app: istiod}}
     markers:
@@ -46,6 +47,7 @@ components:
     needs: [base]
     optional: true
     set: ["istiod:pilot.cni.enabled=true"]
+    program: {workload: istio-cni-node, container: install-cni}
     anchors:
       - {kind: DaemonSet.apps, name: istio-cni-node, labels: {k8s-app: istio-cni-node}}
     markers:
@@ -60,6 +62,7 @@ components:
     optional: true
     with: [cni]
     set: ["istiod:profile=ambient", "cni:profile=ambient"]
+    program: {workload: ztunnel|ztunnel-*, container: istio-proxy}
     anchors:
       - {kind: DaemonSet.apps, name: ztunnel|ztunnel-*, labels: {app.kubernetes.io/name: ztunnel}}
     markers:
@@ -94,6 +97,7 @@ userSupplied:
 runtime:
   home:
     - {kind: Secret, name: istio-ca-secret}
+    - {kind: Secret, name: cacerts, labels: {meshctl.io/made-by: rotate}}
     - kind: ConfigMap|Lease.coordination.k8s.io
       name: "istio-leader|istio-namespace-controller-election|istio-ip-autoallocate|istio-gateway-status-leader|istio-gateway-status-leader-*|\
         istio-analyze-leader|istio-node-untaint|istio-serviceexport-controller-election|istio-gateway-deployment|istio-gateway-deployment-*|\
@@ -207,6 +211,9 @@ rotation:
   signers: istiod|istiod-*
   issuerYears: 5
   published: istio-ca-root-cert
+  republished:
+    - {kind: ConfigMap, labels: {istio.io/config: "true"}}
+    - {kind: ClusterTrustBundle.certificates.k8s.io, name: "istio.io:istiod-ca:*"}
   linked:
     - {kind: Secret, labels: {istio/multiCluster: "true"}}
   switches:
@@ -228,6 +235,9 @@ settings:
       field: "data.config.templates.*|data.config.defaultTemplates*|data.config.injectedAnnotations.*|data.values.global.proxy*|data.values.global.hub|\
         data.values.global.variant|data.values.global.imagePull*|data.values.global.network|data.values.global.meshID|\
         data.values.global.multiCluster.*|data.values.global.caAddress|data.values.global.logAsJson|data.values.global.nativeNftables|data.values.pilot.cni.*"
+  needed:
+    - {by: ztunnel, kind: Deployment.apps, name: istiod|istiod-*, field: "*.env[PILOT_ENABLE_AMBIENT].value"}
+    - {by: ztunnel, kind: ConfigMap, name: istio-cni-config, field: data.AMBIENT_ENABLED}
   inert:
     - {kind: ConfigMap, name: values|values-*, field: data.*}
     - {field: "*.labels.install.operator.istio.io/*|*.labels.operator.istio.io/*"}

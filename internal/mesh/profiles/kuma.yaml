@@ -11,6 +11,7 @@ components:
     role: control-plane
     chart: kuma
     namespace: kuma-system
+    program: {workload: "*-control-plane", container: control-plane}
     anchors:
       - {kind: Deployment.apps, name: kuma-control-plane, labels: {app.kubernetes.io/name: kuma}}
     markers:

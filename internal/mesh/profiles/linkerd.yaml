@@ -36,6 +36,7 @@ components:
     formerCharts: [linkerd2]
     namespace: linkerd
     needs: [crds, cni]
+    program: {workload: linkerd-identity, container: identity}
     anchors:
       - kind: Deployment.apps
         name: linkerd-identity|linkerd-destination|linkerd-proxy-injector
@@ -49,6 +50,7 @@ components:
     needs: [control-plane]
     homeValue: linkerdNamespace
     optional: true
+    program: {workload: tap, container: tap}
     anchors:
       - {kind: Deployment.apps, name: tap|tap-injector|metrics-api, labels: {linkerd.io/extension: &viz viz|linkerd-viz}}
     markers:
@@ -217,5 +219,8 @@ settings:
       name: linkerd-config
       field: "data.values.proxy.*|data.values.proxyInit.*|data.values.networkValidator.*|data.values.cniEnabled|data.values.clusterDomain|\
         data.values.clusterNetworks*|data.values.identityTrustDomain|data.values.disableIPv6"
+  atStart:
+    - {configMap: prometheus-config, workloads: prometheus}
+    - {configMap: linkerd-cni-config, workloads: linkerd-cni}
   inert:
     - {kind: ConfigMap, name: linkerd-config, field: data.values.cliVersion|data.values.identity.issuer.tls.*|data.values.identityTrustAnchorsPEM}

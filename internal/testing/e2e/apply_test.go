@@ -173,8 +173,8 @@ func TestExportOfWhatHelmInstalledChangesNothing(t *testing.T) {
 		s.Install("linkerd-cni", "linkerd-cni", s.Chart(stage.Linkerd, "linkerd2-cni"))
 		text := s.roundTrip(stage.Linkerd)
 		expectContains(t, text, "controllerLogLevel: debug", "release: viz", "apiToken: (from the cluster)",
-			"carried over from the cluster")
-		expectLacks(t, text, "swordfish", "clusterDomain", "BEGIN")
+			"carried over from the cluster", "clusterDomain: cluster.local")
+		expectLacks(t, text, "swordfish", "BEGIN")
 		s.meshctl(done, "apply --yes "+s.file("changed.yaml", strings.Replace(text, "debug", "warn", 1)))
 		s.expectField(identityPods, ".spec.template.metadata.annotations.apiToken", "swordfish")
 	})

@@ -21,6 +21,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
 	"github.com/meshctl/meshctl/internal/testing/testcluster"
+	"github.com/meshctl/meshctl/model"
 )
 
 // bucket is a real S3 server on loopback, behind a proxy that can take it away.
@@ -95,6 +96,10 @@ func TestBackupInABucketOutlivesMachinesAndTheStore(t *testing.T) {
 			line, opening := "uninstall linkerd --yes --backup-dir s3://backups/mesh", ""
 			if key, recipient := s.ageKey(); encrypted {
 				line, opening = line+" --encrypt-to "+recipient, " --decrypt-with "+key
+			} else {
+				expectContains(t, s.meshctl(badUsage, line).Error, "--encrypt-to", "--no-encrypt")
+				s.meshctl(badUsage, "uninstall linkerd --plan --out s3://backups/plan.json")
+				line += " --no-encrypt"
 			}
 
 			expectContains(t, s.text(badUsage, "uninstall --yes --backup-dir gs://backups"), "s3://")
@@ -143,10 +148,19 @@ func TestEncryptedFilesOpenOnlyWholeAndWithTheirKey(t *testing.T) {
 	secret := regexp.MustCompile(`AGE-SECRET\S+`).FindString(string(text))
 	expectLacks(t, s.text(badUsage, "cleanup --encrypt-to "+secret)+s.text(badUsage, "cleanup --decrypt-with "+secret), secret)
 
-	s.meshctl(done, "install linkerd --plan --out "+saved+sealing+s.from(stage.Linkerd))
+	vault := t.TempDir()
+	s.meshctl(done, "install linkerd --plan --out "+saved+sealing+" --backup-dir "+vault+s.from(stage.Linkerd))
 	expectContains(t, s.text(badUsage, "apply --yes "+saved), "--decrypt-with")
-	installed := s.meshctl(done, "apply --yes "+saved+" --decrypt-with "+spare+sealing)
+	installed := s.meshctl(done, "apply --yes "+saved+" --decrypt-with "+spare)
+	if filepath.Dir(installed.AnchorKey) != vault {
+		t.Fatalf("the plan's place for backups was lost: %s", installed.AnchorKey)
+	}
+	s.expectOnlyCiphertext(vault, s.backups)
 	expectContains(t, s.Run("", "age", "-d", "-i", key, installed.AnchorKey), "PRIVATE KEY")
+
+	s.meshctl(done, "rotate anchor --yes --until trust-both --backup-dir "+vault+sealing)
+	s.meshctl(done, "status").expect(model.Warning, model.JobInProgress, "--backup-dir "+vault+sealing)
+	s.meshctl(done, "rotate anchor --yes --abort --backup-dir "+vault+sealing)
 
 	s.killAt(12, true, "uninstall linkerd --yes"+sealing)
 	expectContains(t, s.meshctl(failed, "uninstall linkerd --yes").Error, "--encrypt-to")

@@ -45,6 +45,7 @@ func TestCanaryFromNoRevisionAndAgain(t *testing.T) {
 
 	s.elsewhere()
 	s.meshctl(done, canary).expectStages(lifecycle.Succeeded, "install done, move done, retire done")
+	s.roundTrip(stage.Istio)
 	expectAt := func(revision string) {
 		t.Helper()
 		s.Apply(deployment("bank/new-"+revision, ""))

@@ -123,6 +123,8 @@ func TestFleetRotatesInStep(t *testing.T) {
 	})
 	a, b, c := f.members[0], f.members[1], f.members[2]
 	old := a.anchors()
+	// Clones have one ID, and are two clusters all the same.
+	f.Must(b.BecomeCloneOf(t.Context(), a.Cluster))
 
 	// No cluster may sign with the new anchor while its peer lacks that.
 	var early atomic.Bool
@@ -132,8 +134,28 @@ func TestFleetRotatesInStep(t *testing.T) {
 		}
 		next.ServeHTTP(w, request)
 	})
+	// A run that stops while it hands out the issuers has changed nothing, and the next one makes them anew.
+	var refusing atomic.Bool
+	refusing.Store(true)
+	f.route("prod-b", b, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if refusing.Load() && isWrite(request) && strings.HasSuffix(request.URL.Path, "/secrets") {
+			http.Error(w, "no", http.StatusBadRequest)
+			return
+		}
+		next.ServeHTTP(w, request)
+	})
+	f.meshctl(failed, "rotate anchor --contexts prod-* --yes").expectRows("prod-a paused, prod-b failed, prod-c planned")
+	if refusing.Store(false); a.anchors() != old {
+		t.Fatal("a cluster was changed before all had their issuers")
+	}
 	f.meshctl(done, "rotate anchor --contexts prod-* --yes --until switch-issuer").
 		expectRows("prod-a paused, prod-b paused, prod-c paused")
+	for _, member := range f.members {
+		job := member.Kubectl("get secret -n linkerd meshctl-rotation", `-o=go-template={{index .data "job.json" | base64decode}}`)
+		if keys := strings.Count(job, "-----BEGIN EC PRIVATE KEY"); keys != 2 {
+			t.Fatalf("a cluster holds %d keys, and not just its old issuer's and its new one's", keys)
+		}
+	}
 	f.elsewhere()
 	f.meshctl(done, "rotate anchor --contexts prod-* --yes --max-clusters 3").
 		expectRows("prod-a succeeded, prod-b succeeded, prod-c succeeded")

@@ -131,6 +131,20 @@ func TestFinalizerBehindADeadWebhook(t *testing.T) {
 	s.expectField("widget bystander", ".metadata.finalizers[0]", "example.com/cleanup")
 }
 
+// kubernetes-csi/external-provisioner#1507: the controller runs, and never lets go.
+func TestAControllerThatNeverLetsGoIsNoDeadEnd(t *testing.T) {
+	s := newScene(t)
+	s.Apply(deployment("default/volumes-controller", ""), namespace("doomed", ""),
+		configMap("doomed/held", "finalizers: [volumes.example.com/cloning]"))
+	s.Settle()
+	s.Kubectl("delete --wait=false namespace doomed")
+	s.Eventually("the object is being deleted", func() bool { return s.field("configmap -n doomed held", ".metadata.deletionTimestamp") != "" })
+	s.meshctl(failed, "repair-namespace doomed --yes --timeout 1s").
+		expect(model.Error, model.StuckFinalizer, "which is running", "may leak", "--remove-finalizer volumes.example.com/cloning")
+	s.meshctl(done, "repair-namespace doomed --yes --remove-finalizer volumes.example.com/cloning")
+	s.expectGone("namespace doomed")
+}
+
 // openservicemesh/osm#4466: a CRD still names a conversion Service that is gone.
 func TestDeadConversionIsOffOnlyForTheDeletion(t *testing.T) {
 	s := newScene(t)

@@ -90,7 +90,7 @@ func runTwoStages() error {
 				_ = os.WriteFile(filepath.Join(os.Getenv("HOME"), "waiting"), nil, 0o600)
 			}
 		},
-	}, "", store.Keys{})
+	}, store.Keys{})
 	result, err := engine.Run(context.Background(), twoStages{}, nil)
 	return errors.Join(err, json.NewEncoder(os.Stdout).Encode(result))
 }

@@ -35,6 +35,8 @@ func (s *Stage) Environment(kubeconfig string) []string {
 	return []string{
 		"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir, "TMPDIR=" + s.Dir, "PATH=" + os.Getenv("PATH"),
 		"AWS_EC2_METADATA_DISABLED=true",
+		// Nothing listens there, so a vendor's repository is out of reach. Loopback addresses bypass a proxy.
+		"HTTPS_PROXY=http://127.0.0.1:1",
 	}
 }
 

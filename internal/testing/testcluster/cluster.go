@@ -3,6 +3,7 @@
 package testcluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
@@ -192,4 +195,21 @@ func (c *Cluster) Stop() {
 		c.etcd.Close()
 	}
 	_ = os.RemoveAll(c.Dir)
+}
+
+// BecomeCloneOf gives kube-system another cluster's UID, as if the two had been made from one image.
+func (c *Cluster) BecomeCloneOf(ctx context.Context, other *Cluster) error {
+	own, ownErr := c.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	theirs, err := other.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err := errors.Join(ownErr, err); err != nil {
+		return err
+	}
+	key := []byte("/registry/namespaces/" + metav1.NamespaceSystem)
+	stored, err := c.etcd.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: key})
+	if err != nil {
+		return err
+	}
+	value := bytes.ReplaceAll(stored.Kvs[0].Value, []byte(own.UID), []byte(theirs.UID))
+	_, err = c.etcd.Server.Put(ctx, &etcdserverpb.PutRequest{Key: key, Value: value})
+	return err
 }

@@ -36,6 +36,8 @@ const (
 	Firewalled = "firewalled"
 	// Refusing pods are ready, and calls to them are refused.
 	Refusing = "refusing"
+	// Denying pods deny every pod that they are asked about.
+	Denying = "denying"
 	// Slow pods answer one admission request at a time, in a quarter of a second each.
 	Slow = "slow"
 	// Undead pods never end.

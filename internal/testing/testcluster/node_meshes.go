@@ -137,20 +137,45 @@ func (n *Node) linkerdProxy(pod *corev1.Pod, ns *corev1.Namespace, home, version
 	return proxy
 }
 
+// denial says why the serving pod would deny a new pod, or "".
+func (n *Node) denial(server *corev1.Pod, request *admissionv1.AdmissionRequest) string {
+	switch {
+	case request.Kind.Kind != "Pod":
+	case server.Annotations[FaultAnnotation] == Denying:
+		return "failed to run injection template"
+	case strings.HasPrefix(server.Name, "istiod"):
+		config := n.istioInjector(server.Namespace, cmp.Or(server.Labels["istio.io/rev"], "default"))
+		for _, name := range config.DefaultTemplates {
+			if name != "sidecar" && config.Templates[name] == "" {
+				return fmt.Sprintf("failed to run injection template: requested template %q not found", name)
+			}
+		}
+	}
+	return ""
+}
+
+type istioInjectorConfig struct {
+	Policy                                    string
+	NeverInjectSelector, AlwaysInjectSelector []metav1.LabelSelector
+	DefaultTemplates                          []string
+	Templates                                 map[string]string
+}
+
+func (n *Node) istioInjector(home, revision string) (config istioInjectorConfig) {
+	name := strings.TrimSuffix("istio-sidecar-injector-"+revision, "-default")
+	if o, err := n.cluster.Client.CoreV1().ConfigMaps(home).Get(n.ctx, name, metav1.GetOptions{}); err == nil {
+		_ = yaml.Unmarshal([]byte(o.Data["config"]), &config)
+	}
+	return config
+}
+
 // istioInjects asks the pod, then the selectors in the injector's ConfigMap, then its policy.
 func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
 	if choice := cmp.Or(pod.Labels["sidecar.istio.io/inject"],
 		pod.Annotations["sidecar.istio.io/inject"]); choice != "" {
 		return choice == "true"
 	}
-	var config struct {
-		Policy                                    string
-		NeverInjectSelector, AlwaysInjectSelector []metav1.LabelSelector
-	}
-	name := strings.TrimSuffix("istio-sidecar-injector-"+revision, "-default")
-	if o, err := n.cluster.Client.CoreV1().ConfigMaps(home).Get(n.ctx, name, metav1.GetOptions{}); err == nil {
-		_ = yaml.Unmarshal([]byte(o.Data["config"]), &config)
-	}
+	config := n.istioInjector(home, revision)
 	selects := func(s metav1.LabelSelector) bool {
 		selector, err := metav1.LabelSelectorAsSelector(&s)
 		return err == nil && !selector.Empty() && selector.Matches(labels.Set(pod.Labels))

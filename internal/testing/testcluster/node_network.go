@@ -134,7 +134,9 @@ func (n *Node) answer(w http.ResponseWriter, request *http.Request, pod *corev1.
 		return
 	}
 	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: request.URL.Path != "/deny"}
-	if patch := n.inject(pod, request.URL.Path, review.Request); patch != nil {
+	if reason := n.denial(pod, review.Request); reason != "" {
+		review.Response.Allowed, review.Response.Result = false, &metav1.Status{Message: reason}
+	} else if patch := n.inject(pod, request.URL.Path, review.Request); patch != nil {
 		review.Response.Patch = patch
 		review.Response.PatchType = ptr.To(admissionv1.PatchTypeJSONPatch)
 	}

@@ -16,6 +16,6 @@ data: {ca.crt: {{ b64enc $ca.Cert }}, ca.key: {{ b64enc $ca.Key }}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: cilium-config, namespace: {{ .Release.Namespace }}}
-data: {cni-chaining-mode: {{ .Values.cni.chainingMode | quote }}}
+data: {cni-chaining-mode: {{ .Values.cni.chainingMode | quote }}{{ with .Values.encryption }}, enable-{{ .type }}: {{ .enabled | quote }}{{ end }}}
 {{- include "sample.workload" (dict "root" . "name" "cilium" "role" "cilium" "kind" "DaemonSet" "labels" (dict "k8s-app" "cilium")) }}
 {{- include "sample.workload" (dict "root" . "name" "cilium-operator" "role" "cilium-operator" "labels" (dict "io.cilium/app" "operator")) }}

@@ -42,3 +42,10 @@ spec:
     metadata: {labels: {app: consul}}
     spec: {restartPolicy: Never, containers: [{name: init, image: "example.test/consul:{{ .Chart.AppVersion }}"}]}
 {{- end }}
+{{- with (.Values.server | default dict).extraConfig }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "sample.metadata" (dict "root" $ "name" (print $name "-server-tmp-extra-config")) }}
+data: {extra-from-values.json: {{ toJson . }}}
+{{- end }}

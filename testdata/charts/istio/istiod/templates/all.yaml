@@ -7,6 +7,7 @@
 {{- if not $url }}
 {{- $env := list }}
 {{- range $name, $value := dig "pilot" "env" dict $values }}{{ $env = append $env (dict "name" $name "value" (toString $value)) }}{{ end }}
+{{- if eq (.Values.profile | default "") "ambient" }}{{ $env = append $env (dict "name" "PILOT_ENABLE_AMBIENT" "value" "true") }}{{ end }}
 {{- include "sample.workload" (dict "root" . "name" $name "role" (printf "istiod-clusterrole%s-%s" $suffix .Release.Namespace) "port" 15017 "container" "discovery"
   "env" $env "hub" .Values.global.hub "podLabels" (dict "istio.io/rev" $revision "sidecar.istio.io/inject" "false")) }}
 {{- include "sample.service" (dict "root" . "name" $name) }}
@@ -25,6 +26,9 @@ data:
   config: |
     policy: {{ dig "global" "proxy" "autoInject" "enabled" $values }}
     neverInjectSelector: {{ dig "sidecarInjectorWebhook" "neverInjectSelector" list $values | toJson }}
+    {{- with dig "sidecarInjectorWebhook" "defaultTemplates" list $values }}
+    defaultTemplates: {{ toJson . }}
+    {{- end }}
 {{- $hook := dict "root" . "url" $url "service" $name "policy" "Fail" "resource" "pods" "path" "/inject" "objects" `[{key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}]` }}
 {{- $unlabelled := "[{key: istio.io/rev, operator: DoesNotExist}, {key: istio-injection, operator: DoesNotExist}]" }}
 {{- range $selected := prepend (.Values.revisionTags | default list) $revision }}

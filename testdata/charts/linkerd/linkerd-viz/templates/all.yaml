@@ -28,3 +28,10 @@ apiVersion: policy.linkerd.io/v1beta1
 kind: Server
 {{- include "sample.metadata" (dict "root" . "name" "tap-api") }}
 spec: {port: https}
+{{- with (.Values.prometheus | default dict).remoteWrite }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "sample.metadata" (dict "root" $ "name" "prometheus-config") }}
+data: {prometheus.yml: {{ toYaml (dict "remote_write" .) | toJson }}}
+{{- end }}
