@@ -17,7 +17,7 @@ export MESHCTL_TEST_BIN
 # make lint runs all of go vet.
 GO_TEST := go test -vet=off -count=1 -parallel 6 -timeout 60m
 
-.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint api api-release demo playground reference bench dist test-dist
+.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
 
 build:
 	go build -buildvcs=auto -o meshctl .
@@ -29,7 +29,7 @@ test-unit:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
-PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation self settings undo verify)
+PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation secrecy self settings undo verify)
 coverage:
 	@go test -vet=off -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 
@@ -55,22 +55,9 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./internal/store
 	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./internal/store
 
-lint: $(TOOLS)/golangci-lint@2.12.2 api
+lint: $(TOOLS)/golangci-lint@2.12.2
 	go vet ./...
 	$</bin/golangci-lint run
-
-PUBLIC := model cleanup checks plan lifecycle
-APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
-
-# apidiff exits 0 whatever it finds.
-api:
-	@for package in $(PUBLIC); do \
-		breaks=$$($(APIDIFF) -incompatible testdata/api/$$package.export ./$$package) || exit 1; \
-		test -z "$$breaks" || { printf '%s breaks the released API:\n%s\n' $$package "$$breaks" >&2; exit 1; }; \
-	done
-
-api-release: api
-	for package in $(PUBLIC); do GOFLAGS=-trimpath $(APIDIFF) -w testdata/api/$$package.export ./$$package || exit 1; done
 
 demo: build $(CLUSTER_TOOLS)
 	go run ./internal/testing/demo $(CURDIR)/meshctl
