@@ -18,7 +18,7 @@ archives:
   - formats: [tar.gz]
     format_overrides:
       - {goos: windows, formats: [zip]}
-    files: [README.md, docs/*.md, docs/*.json, docs/examples/*.*, docs/examples/*/*, completions/*]
+    files: [README.md, CHANGELOG.md, docs/*.md, docs/*.json, docs/examples/*.*, docs/examples/*/*, completions/*]
 
 nfpms:
   - formats: [deb, rpm]
