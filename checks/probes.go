@@ -185,7 +185,8 @@ func probePod(
 	selected := probeSelectors(inv, m.Profile)
 	// A pinned namespace would not show which proxy the control plane hands out, so it is the last choice.
 	for _, mayBePinned := range []bool{false, true} {
-		preferred := slices.Concat([]string{preferredNamespace}, slices.Sorted(maps.Keys(selected)), []string{"default"})
+		selecting := slices.Sorted(maps.Keys(selected))
+		preferred := slices.Concat([]string{preferredNamespace}, selecting, []string{"default"})
 		for _, ns := range liveNamespaces(inv, preferred...) {
 			for _, labels := range variants {
 				labels = maps.Clone(labels)

@@ -104,7 +104,8 @@ func Withdrawn(
 			}
 		}
 		f := model.Finding{
-			Code: model.SettingLost, Severity: blockUnless(len(carried) == 0), Object: losses[0].Object, Related: carried,
+			Code: model.SettingLost, Severity: blockUnless(len(carried) == 0),
+			Object: losses[0].Object, Related: carried,
 			Message: fmt.Sprintf("Component %s stays, and needs what this would turn off in %s: %s.",
 				p.Component.Name, losses[0].Object, losses[0].Change),
 		}.Advised("Keep that setting, or remove the component first.")

@@ -43,7 +43,8 @@ func Finalizers(holds []cleanup.Hold, force Force) model.Findings {
 			f.Severity = model.Warning
 			f.Message = f.Message + " " + controllerState(h) + " " + leak(h.Finalizer)
 			f = f.Advised("If it does not let go, read its log:", kubectl("logs", *h.Controller)...).
-				Offering(choice("back the objects up and remove this finalizer alone", "--remove-finalizer", h.Finalizer))
+				Offering(choice("back the objects up and remove this finalizer alone",
+					"--remove-finalizer", h.Finalizer))
 		case h.Running:
 			continue
 		default:

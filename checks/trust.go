@@ -29,7 +29,8 @@ func SplitTrust(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Finding
 		groups := trustGroups(inv, m, plane.Namespace)
 		var apart []*model.Object
 		for i, g := range groups {
-			if slices.ContainsFunc(groups[:i], func(other trustGroup) bool { return !shareRoot(g.roots, other.roots) }) {
+			unrelated := func(other trustGroup) bool { return !shareRoot(g.roots, other.roots) }
+			if slices.ContainsFunc(groups[:i], unrelated) {
 				apart = append(apart, g.pods...)
 			}
 		}
@@ -43,7 +44,8 @@ func SplitTrust(inv *cleanup.Inventory, m *cleanup.Mesh) (findings model.Finding
 		findings = append(findings, model.Finding{
 			Code: model.SplitTrust, Severity: model.Error, Related: refs,
 			Object: model.Ref{
-				APIVersion: "v1", Kind: "ConfigMap", Namespace: plane.Namespace, Name: m.Profile.Identity.AnchorConfigMap,
+				APIVersion: "v1", Kind: "ConfigMap",
+				Namespace: plane.Namespace, Name: m.Profile.Identity.AnchorConfigMap,
 			},
 			Message: "These have no trust anchor in common with the rest of the mesh, so calls between the two fail: " +
 				prose.Some(refs, examples) + ".",

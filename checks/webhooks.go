@@ -59,7 +59,8 @@ func gather(inv *cleanup.Inventory, m *cleanup.Mesh, hook cleanup.Interceptor) e
 			case !own || p.Kind == model.ProbeBurst || p.Kind == model.ProbeStart:
 			case p.Kind == model.ProbeInjection:
 				injected := wasInjected(m, a)
-				e.proved, e.leaked = e.proved || injected || brokenBy(m, a.Error), e.leaked || !injected && a.Error == ""
+				e.proved = e.proved || injected || brokenBy(m, a.Error)
+				e.leaked = e.leaked || !injected && a.Error == ""
 				if !injected && a.Error == "" && a.Elapsed.Seconds() >= float64(hook.Webhook.TimeoutSeconds) &&
 					e.unreachable == "" {
 					e.unreachable = "timed out"
@@ -121,8 +122,9 @@ func strayBundle(inv *cleanup.Inventory, m *cleanup.Mesh, group []cleanup.Interc
 			}
 			return model.Findings{model.Finding{
 				Code: model.WebhookCertificate, Severity: model.Error, Object: hook.Configuration.Ref,
-				Message: fmt.Sprintf("Webhook %s in %s: its caBundle has no authority in common with that of %s in %s, "+
-					"which reaches the same pods.", hook.Webhook.Name, hook.Configuration.Ref, working.Webhook.Name,
+				Message: fmt.Sprintf("Webhook %s in %s: its caBundle has no authority in common with that of %s "+
+					"in %s, which reaches the same pods.",
+					hook.Webhook.Name, hook.Configuration.Ref, working.Webhook.Name,
 					working.Configuration.Ref),
 			}.Advised("Give it the same caBundle.")}
 		}

@@ -57,7 +57,8 @@ func (c *Client) SameAs(ctx context.Context, other *Client) bool {
 // heartbeats is "" if they cannot be read.
 func (c *Client) heartbeats(ctx context.Context) string {
 	options := metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver"}
-	leases, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).List(withPatience(ctx, webhookPatience), options)
+	leases, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).
+		List(withPatience(ctx, webhookPatience), options)
 	if err != nil {
 		return ""
 	}

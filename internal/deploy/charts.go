@@ -205,7 +205,8 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 // keepsVersion reports whether an upgrade changes values, and names no version.
 func (in *Inputs) keepsVersion(want Wanted) bool {
 	named := cmp.Or(in.chartVersions[want.Mesh.Profile.ControlPlane().Name], in.version)
-	return want.Upgrade && len(in.Values) > 0 && named == "" && cmp.Or(want.Placement.Plane, want.Placement.Beside) != nil
+	return want.Upgrade && len(in.Values) > 0 && named == "" &&
+		cmp.Or(want.Placement.Plane, want.Placement.Beside) != nil
 }
 
 // deployedChart returns the versions by which a source may offer the chart that a control plane has.

@@ -176,7 +176,9 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 	for _, c := range clusters {
 		lists = append(lists, pendingStages(c))
 	}
-	opening := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return !ch.shared.HandsOut(c.Context) })
+	opening := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool {
+		return !ch.shared.HandsOut(c.Context)
+	})
 	if len(opening) > 1 && !each(opening, ch.MaxClusters, func(c *Cluster) bool {
 		return ch.advance(ctx, c, func(next *run.Stage) bool { return next.Phase != ops.OpeningPhase }, ops.Open)
 	}) {

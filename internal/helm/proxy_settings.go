@@ -25,7 +25,8 @@ func ReadProxySettings(
 	var from time.Time
 	for i, next := range revisions[1:] {
 		// A record that was restored is younger than its deployment.
-		until := slices.MinFunc([]time.Time{next.stored.source.Created, next.Time.Truncate(time.Second)}, time.Time.Compare)
+		times := []time.Time{next.stored.source.Created, next.Time.Truncate(time.Second)}
+		until := slices.MinFunc(times, time.Time.Compare)
 		if !maps.Equal(revisions[i].stored.proxySettings(s, profile), present) {
 			r.OtherProxySettings = append(r.OtherProxySettings, model.Period{From: from, Until: until})
 		}

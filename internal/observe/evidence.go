@@ -34,7 +34,9 @@ func (o *Observer) GatherEvidence(
 
 // AddProxySettings adds since when each control plane gives proxies the settings that it does.
 // It reads a release's history only if a proxy is older than its last change.
-func (o *Observer) AddProxySettings(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh) (unread model.Findings) {
+func (o *Observer) AddProxySettings(
+	ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh,
+) (unread model.Findings) {
 	for _, plane := range m.ControlPlanes() {
 		r := plane.Release
 		if r == nil || len(r.Records) < 2 || r.Status != "deployed" || len(m.Profile.Settings.Proxy) == 0 ||
@@ -60,7 +62,8 @@ func (o *Observer) AddEvents(ctx context.Context, s *model.Snapshot) {
 
 // ReadHeldCertificates adds those that a mesh's releases hold, and that have not been read yet.
 func (o *Observer) ReadHeldCertificates(ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh) {
-	o.ReadCertificates(ctx, inv.Snapshot, slices.DeleteFunc(checks.CertificateHolders(inv, m), func(key model.Key) bool {
+	holders := checks.CertificateHolders(inv, m)
+	o.ReadCertificates(ctx, inv.Snapshot, slices.DeleteFunc(holders, func(key model.Key) bool {
 		_, read := inv.Certificates[key]
 		return read
 	}))

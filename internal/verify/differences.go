@@ -120,7 +120,8 @@ func Unexported(c *cleanup.Changeset, fields []model.Loss, values []string) mode
 }
 
 func drift(object model.Ref, format string, args ...any) model.Finding {
-	return model.Finding{Code: model.Drift, Severity: model.Error, Object: object, Message: fmt.Sprintf(format, args...)}.
+	message := fmt.Sprintf(format, args...)
+	return model.Finding{Code: model.Drift, Severity: model.Error, Object: object, Message: message}.
 		Advised("Apply the file, or change it to match.")
 }
 
