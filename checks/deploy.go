@@ -69,11 +69,6 @@ func Carried(c *cleanup.Changeset) model.Findings {
 		warn(model.CarriedValue, fmt.Sprintf("The new chart no longer has %s, which release %s sets.", key, c.Path()),
 			"Look in the chart's notes for what replaces it.")
 	}
-	if c.Existing != nil && c.Existing.ServerSide {
-		warn(model.ApplyMethod, "Helm 4 applied release "+c.Path()+
-			" server-side. From this upgrade on it is applied client-side.",
-			"To go back, give Helm 4 --server-side=true next time.")
-	}
 	return findings
 }
 

@@ -37,7 +37,7 @@ func TestStateOfARelease(t *testing.T) {
 		"pending":  sketch.Gives("blocker pending-release & --allow", status("pending-upgrade")),
 		"half uninstalled": sketch.Gives("blocker terminating-object & --release linkerd/"+plane,
 			status("uninstalling")),
-		"by Helm 4": sketch.Gives("warning apply-method", sketch.Release(plane, func(r *model.Release) {
+		"by Helm 4": sketch.Gives("", sketch.Release(plane, func(r *model.Release) {
 			r.ServerSide = true
 		})),
 		"a namespace goes": sketch.Gives("blocker terminating-object & meshctl repair-namespace linkerd",

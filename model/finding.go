@@ -52,7 +52,6 @@ const (
 	RemovedAPI          Code = "removed-api"
 	TrustAnchorChange   Code = "trust-anchor-change"
 	CarriedValue        Code = "carried-value"
-	ApplyMethod         Code = "apply-method"
 	HandEdit            Code = "hand-edit"
 	SettingLost         Code = "setting-lost"
 	Retired             Code = "retired"

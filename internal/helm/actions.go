@@ -1,16 +1,16 @@
 package helm
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v4/pkg/action"
+	releasecommon "helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/model"
@@ -49,11 +49,6 @@ var ErrMovedOn = errors.New("somebody else has changed the release since the pla
 // Apply installs or upgrades the release, without waiting for it.
 // begin is called just before Helm may write a revision.
 func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revision int) error) error {
-	ahead := d.takeHeadStart()
-	defer ahead.abandon()
-	if err := ahead.await(ctx); err != nil {
-		return err
-	}
 	newest, err := d.newestRecord(ctx, limits)
 	if err != nil {
 		return err
@@ -71,22 +66,17 @@ func (d *Deployment) Apply(ctx context.Context, limits Limits, begin func(revisi
 	if err := begin(nextRevision(newest)); err != nil {
 		return err
 	}
-	switch {
-	case d.repeats != nil:
-		if err = d.Omit(limits.Omit); err == nil {
-			err = d.deployAgain(ctx, limits)
-		}
-	case unchanged && ahead.waiting():
-		err = ahead.finish(ctx)
-	default:
-		err = d.act(ctx, limits, func() error { return nil })
+	if d.repeats == nil {
+		err = d.act(ctx, limits)
+	} else if err = d.Omit(limits.Omit); err == nil {
+		err = d.deployAgain(ctx, limits)
 	}
 	if err != nil || !d.installs() {
 		return err
 	}
 	// An install only logs the failure of its last write.
 	if newest, err = d.newestRecord(ctx, limits); err == nil &&
-		newest.Labels["status"] == release.StatusPendingInstall.String() {
+		newest.Labels["status"] == releasecommon.StatusPendingInstall.String() {
 		return fmt.Errorf("its objects are installed, but %s could not be marked as deployed; run the command again",
 			newest.Ref)
 	}
@@ -137,41 +127,44 @@ func RecordKind(driver string) string {
 	return "Secret"
 }
 
-// act runs Helm's action. rendered is called once the chart is, before anything is written; its error ends the action.
-func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() error) error {
-	config, link, err := d.configure(ctx, limits, d.recordOverlay)
+// serverSide reports whether the release is applied server-side. It keeps the method that it has.
+// A new one is client-side, the only method that every Helm knows.
+func (d *Deployment) serverSide() bool { return d.Existing != nil && d.Existing.ServerSide }
+
+// act runs Helm's install or upgrade.
+//
+// It uses no post-renderer, whose input Helm writes anew, changing the last line break of some texts. The client
+// finishes the manifest instead, when Helm has it checked, and the revision is stored with the result.
+func (d *Deployment) act(ctx context.Context, limits Limits) error {
+	var guarded *guardedClient
+	finished := map[string]string{}
+	config, guarded, err := d.configure(ctx, limits, func(r *release.Release) error {
+		manifest, checked := finished[r.Manifest]
+		if !checked {
+			return errors.New("the Helm SDK is about to deploy a manifest that it has not had checked")
+		}
+		r.Manifest, guarded.finish = manifest, nil
+		return d.recordOverlay(r)
+	})
 	if err != nil {
 		return err
+	}
+	guarded.finish = func(rendered string) (_ string, err error) {
+		if _, done := finished[rendered]; !done {
+			finished[rendered], err = d.finish(rendered, limits.Omit)
+		}
+		return finished[rendered], err
 	}
 	loaded, err := d.Chart.load()
 	if err != nil {
 		return err
 	}
-	finish := postRenderer(func(manifest *bytes.Buffer) (*bytes.Buffer, error) {
-		if err := rendered(); err != nil {
-			return nil, err
-		}
-		// Earlier steps may have added kinds meanwhile.
-		link.mapper.Reset()
-		if d.Overlay.empty() {
-			return d.without(limits.Omit, manifest)
-		}
-		overlaid, err := d.rewrite(manifest.String(),
-			func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-				objects, _, err := d.Overlay.apply(objects)
-				return objects, err
-			})
-		if err != nil {
-			return nil, err
-		}
-		return d.without(limits.Omit, bytes.NewBufferString(overlaid))
-	})
 	if d.installs() {
 		install := action.NewInstall(config)
 		install.ReleaseName = d.Release
 		install.Namespace = d.Namespace
 		install.Timeout = limits.Timeout
-		install.Replace, install.SkipCRDs, install.PostRenderer = d.Existing != nil, true, finish
+		install.Replace, install.SkipCRDs, install.ServerSideApply = d.Existing != nil, true, d.serverSide()
 		_, err = install.Run(loaded, Merge(nil, d.Values))
 		return d.masked(err)
 	}
@@ -182,7 +175,7 @@ func (d *Deployment) act(ctx context.Context, limits Limits, rendered func() err
 		upgrade.MaxHistory = limits.MaxHistory
 	}
 	// The earlier values are merged in already.
-	upgrade.ResetValues, upgrade.PostRenderer = true, finish
+	upgrade.ResetValues, upgrade.ServerSideApply = true, strconv.FormatBool(d.serverSide())
 	_, err = upgrade.Run(d.Release, loaded, Merge(nil, d.Values))
 	return d.masked(err)
 }
@@ -207,7 +200,7 @@ func (d *Deployment) Rollback(
 
 func (d *Deployment) rollBack(config *action.Configuration, revision int, limits Limits) error {
 	rollback := action.NewRollback(config)
-	rollback.Version = revision
+	rollback.Version, rollback.ServerSideApply = revision, strconv.FormatBool(d.serverSide())
 	rollback.Timeout = limits.Timeout
 	rollback.MaxHistory = limits.MaxHistory
 	return d.masked(rollback.Run(d.Release))
@@ -224,26 +217,4 @@ func (d *Deployment) masked(err error) error {
 		text = text[:longest/3] + " … " + text[len(text)-2*longest/3:]
 	}
 	return errors.New(text)
-}
-
-type postRenderer func(manifest *bytes.Buffer) (*bytes.Buffer, error)
-
-func (p postRenderer) Run(manifest *bytes.Buffer) (*bytes.Buffer, error) { return p(manifest) }
-
-// without leaves objects out of a manifest.
-func (d *Deployment) without(keys []model.Key, manifest *bytes.Buffer) (*bytes.Buffer, error) {
-	if len(keys) == 0 {
-		return manifest, nil
-	}
-	kept := &bytes.Buffer{}
-	for _, doc := range documents(manifest.String()) {
-		declared, err := declare(d.snapshot, d.Namespace, doc)
-		if err != nil {
-			return nil, err
-		}
-		if doc != "" && (len(declared) != 1 || !slices.Contains(keys, declared[0].Key())) {
-			kept.WriteString("---" + doc)
-		}
-	}
-	return kept, nil
 }

@@ -12,9 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chart/loader"
-	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/files"
@@ -24,8 +25,8 @@ import (
 // Chart is a chart's files, which a saved plan carries with it.
 type Chart struct {
 	// Origin says where it came from, for messages.
-	Origin string        `json:"origin"`
-	Files  []*chart.File `json:"files"`
+	Origin string `json:"origin"`
+	Files  []File `json:"files"`
 	// Guessed is set if nothing but its date or its place ties the chart to the control plane's.
 	Guessed bool `json:"guessed,omitempty"`
 
@@ -39,13 +40,17 @@ type Chart struct {
 	plain bool
 }
 
+// File is one of a chart's files. Plans and Helm's records both store it in this form.
+type File struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
 // load makes a fresh chart each time, since rendering changes the one that it is given.
 func (c *Chart) load() (*chart.Chart, error) {
-	buffered := make([]*loader.BufferedFile, 0, len(c.Files))
-	for _, file := range c.Files {
-		if file != nil {
-			buffered = append(buffered, &loader.BufferedFile{Name: file.Name, Data: file.Data})
-		}
+	buffered := make([]*archive.BufferedFile, len(c.Files))
+	for i, file := range c.Files {
+		buffered[i] = &archive.BufferedFile{Name: file.Name, Data: file.Data}
 	}
 	loaded, err := loader.LoadFiles(buffered)
 	if err != nil {
@@ -59,9 +64,7 @@ func (c *Chart) load() (*chart.Chart, error) {
 func (c *Chart) Open() error {
 	var budget chartBudget
 	for _, file := range c.Files {
-		if file == nil {
-			continue
-		} else if err := budget.file(file.Name, file.Data, 0); err != nil {
+		if err := budget.file(file.Name, file.Data, 0); err != nil {
 			return fmt.Errorf("chart %s: %w", c.Origin, err)
 		}
 	}
@@ -153,14 +156,18 @@ func chartOf(origin string, loaded *chart.Chart, err error) (*Chart, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", origin, err)
 	}
-	return &Chart{Origin: origin, Files: loaded.Raw}, nil
+	c := &Chart{Origin: origin}
+	for _, file := range loaded.Raw {
+		c.Files = append(c.Files, File{Name: file.Name, Data: file.Data})
+	}
+	return c, nil
 }
 
-func fromArchive(origin string, archive []byte) (*Chart, error) {
-	if err := new(chartBudget).archive(archive, 0); err != nil {
+func fromArchive(origin string, packed []byte) (*Chart, error) {
+	if err := new(chartBudget).archive(packed, 0); err != nil {
 		return chartOf(origin, nil, err)
 	}
-	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	loaded, err := loader.LoadArchive(bytes.NewReader(packed))
 	return chartOf(origin, loaded, err)
 }
 
@@ -311,7 +318,7 @@ func (c *Chart) passesOn(prefix string) bool {
 
 func (c *Chart) mentions(pattern string) bool {
 	mention, err := regexp.Compile(pattern)
-	return err != nil || slices.ContainsFunc(c.Files, func(f *chart.File) bool {
-		return f != nil && mention.Match(f.Data)
+	return err != nil || slices.ContainsFunc(c.Files, func(f File) bool {
+		return mention.Match(f.Data)
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/chart/loader"
-	"helm.sh/helm/v3/pkg/getter"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	"helm.sh/helm/v4/pkg/getter"
 
 	"github.com/meshctl/meshctl/internal/files"
 )
@@ -61,7 +61,7 @@ func (b *chartBudget) file(name string, data []byte, level int) (err error) {
 }
 
 func (b *chartBudget) archive(data []byte, level int) error {
-	unpacked, _ := loader.LoadArchiveFiles(bytes.NewReader(data))
+	unpacked, _ := archive.LoadArchiveFiles(bytes.NewReader(data))
 	for _, file := range unpacked {
 		if b.unpacked += len(file.Data); b.unpacked > maxChart {
 			return errChartSize

@@ -2,13 +2,14 @@ package helm
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/kube"
-	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/kube"
+	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -30,7 +31,7 @@ type connection struct {
 	config    *rest.Config
 	namespace string
 	discovery discovery.CachedDiscoveryInterface
-	mapper    meta.ResettableRESTMapper
+	mapper    meta.RESTMapper
 }
 
 func (g *connection) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
@@ -50,7 +51,7 @@ func (g *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 // amend, unless nil, may change the new revision before anything is written.
 func (d *Deployment) configure(
 	ctx context.Context, limits Limits, amend func(*release.Release) error,
-) (*action.Configuration, *connection, error) {
+) (*action.Configuration, *guardedClient, error) {
 	useHelmsFieldManager()
 	g := &connection{config: d.client.Config(ctx), namespace: d.Namespace}
 	direct, err := discovery.NewDiscoveryClientForConfig(g.config)
@@ -59,9 +60,8 @@ func (d *Deployment) configure(
 	}
 	g.discovery = memory.NewMemCacheClient(direct)
 	g.mapper = restmapper.NewDeferredDiscoveryRESTMapper(g.discovery)
-	config := &action.Configuration{}
-	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits)),
-		func(string, ...any) {}); err != nil {
+	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
+	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits))); err != nil {
 		return nil, nil, err
 	}
 	exact := map[int]Values{}
@@ -71,8 +71,10 @@ func (d *Deployment) configure(
 	config.Releases.Driver = stamping{config.Releases.Driver, limits, amend, exact}
 	client := kube.New(g)
 	client.Namespace = d.Namespace
+	client.SetLogger(slog.DiscardHandler)
 	guarded := &guardedClient{
 		Client: client, mayPrune: limits.MayPrune, witness: limits.Witness, dataFrom: byKey(limits.DataFrom),
+		serverSide: d.serverSide(),
 	}
 	guarded.heldUntil = func(mapping *meta.RESTMapping) time.Time { return d.heldUntil(ctx, mapping) }
 	for _, revision := range d.history {
@@ -81,5 +83,5 @@ func (d *Deployment) configure(
 		}
 	}
 	config.KubeClient = guarded
-	return config, g, nil
+	return config, guarded, nil
 }

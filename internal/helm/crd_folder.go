@@ -65,7 +65,7 @@ func isPerson(manager string) bool { return isOtherWriter(manager) && manager !=
 func (d *Deployment) storedCRDs() manifest {
 	var crds []*unstructured.Unstructured
 	for _, file := range d.base.chart(d.Component.Chart).Files {
-		if file != nil && isCRDFile(file.Name) {
+		if isCRDFile(file.Name) {
 			objects, _ := d.parse(string(file.Data))
 			crds = append(crds, objects...)
 		}

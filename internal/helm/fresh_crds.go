@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v4/pkg/kube"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,10 +17,10 @@ import (
 const creationHold = 2 * time.Second
 
 // Create keeps Helm's order, and waits out what is left of a new CRD's first seconds, which is shorter than being held.
-func (c *guardedClient) Create(resources kube.ResourceList) (*kube.Result, error) {
+func (c *guardedClient) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
 	result, created := &kube.Result{}, 0
 	createUpTo := func(end int) error {
-		more, err := c.Client.Create(resources[created:end])
+		more, err := c.Client.Create(resources[created:end], options...)
 		created = end
 		if more != nil {
 			result.Created = append(result.Created, more.Created...)

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -9,11 +10,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
@@ -33,12 +35,35 @@ type guardedClient struct {
 	// unfinished are the manifests of revisions that failed.
 	// Helm compares only with the last good one, and would leave what they added.
 	unfinished []string
+	serverSide bool
+	// finish, until the new revision is stored, turns what its chart rendered into what is deployed.
+	finish func(manifest string) (string, error)
 }
 
 // Build skips local validation, which fetches OpenAPI documents only to leave the work to the server.
-func (c *guardedClient) Build(manifest io.Reader, _ bool) (kube.ResourceList, error) {
+// Helm asks for that only of what it is about to deploy.
+func (c *guardedClient) Build(manifest io.Reader, validate bool) (kube.ResourceList, error) {
+	if validate && c.finish != nil {
+		rendered, readErr := io.ReadAll(manifest)
+		finished, err := c.finish(string(rendered))
+		if err := errors.Join(readErr, err); err != nil {
+			return nil, err
+		}
+		manifest = strings.NewReader(finished)
+	}
 	return c.Client.Build(manifest, false)
 }
+
+// GetWaiterWithOptions waits for hooks alone; the plan has steps that wait for the rest.
+// The legacy strategy watches only the hook itself, by name.
+func (c *guardedClient) GetWaiterWithOptions(kube.WaitStrategy, ...kube.WaitOption) (kube.Waiter, error) {
+	waiter, err := c.Client.GetWaiterWithOptions(kube.LegacyStrategy)
+	return hookWaiter{waiter}, err
+}
+
+type hookWaiter struct{ kube.Waiter }
+
+func (hookWaiter) Wait(kube.ResourceList, time.Duration) error { return nil }
 
 func keyOf(info *resource.Info) model.Key {
 	kind := info.Mapping.GroupVersionKind
@@ -51,7 +76,7 @@ func keyOf(info *resource.Info) model.Key {
 
 // Update takes the place of Helm's own. It prunes only what may be pruned, patches custom resources against the live
 // object too, and overwrites no version that the witness has not seen.
-func (c *guardedClient) Update(original, target kube.ResourceList, _ bool) (*kube.Result, error) {
+func (c *guardedClient) Update(original, target kube.ResourceList, _ ...kube.ClientUpdateOption) (*kube.Result, error) {
 	wanted := map[model.Key]bool{}
 	for _, info := range target {
 		wanted[keyOf(info)] = true
@@ -108,16 +133,29 @@ func (c *guardedClient) updateByKind(original, target kube.ResourceList) error {
 	return nil
 }
 
-// update sends the patch that the plan foresaw, or creates the object.
+// update makes the change that the plan foresaw, or creates the object.
 func (c *guardedClient) update(original *unstructured.Unstructured, info *resource.Info) error {
 	wanted, _ := info.Object.(*unstructured.Unstructured)
 	var written runtime.Object
 	found, err := c.whileUnchanged(info,
 		func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
 			patch, _, err := patched(original, wanted, live)
-			written = live
-			if err != nil || string(patch.Data) == "{}" {
+			if written = live; err != nil || string(patch.Data) == "{}" {
 				return err
+			}
+			if c.serverSide {
+				reconciled := wanted.DeepCopy()
+				reconcileWithLive(reconciled, live)
+				if written, err = applyServerSide(info, reconciled, version); err != nil {
+					return err
+				}
+				// An apply leaves a dropped field that another manager shares, and the plan has said that it goes.
+				var after *unstructured.Unstructured
+				live, _ = written.(*unstructured.Unstructured)
+				if patch, after, err = patched(original, wanted, live); err != nil || sameValues(after, live) {
+					return err
+				}
+				version = live.GetResourceVersion()
 			}
 			if version != "" {
 				if patch.Data, err = jsonpatch.MergeMergePatches(patch.Data,
@@ -128,13 +166,26 @@ func (c *guardedClient) update(original *unstructured.Unstructured, info *resour
 			written, err = helper.Patch(info.Namespace, info.Name, patch.Type, patch.Data, nil)
 			return err
 		})
-	if !found && err == nil {
+	if !found && err == nil && c.serverSide {
+		written, err = applyServerSide(info, wanted.DeepCopy(), "")
+	} else if !found && err == nil {
 		written, err = helperFor(info).Create(info.Namespace, true, wanted.DeepCopy())
 	}
 	if o, isObject := written.(*unstructured.Unstructured); isObject && err == nil {
 		return c.witness.Wrote(o)
 	}
 	return err
+}
+
+// applyServerSide forces its way, since the plan has shown each field that another manager would lose.
+func applyServerSide(info *resource.Info, o *unstructured.Unstructured, version string) (runtime.Object, error) {
+	o.SetResourceVersion(version)
+	data, err := o.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	options := &metav1.PatchOptions{Force: ptr.To(true)}
+	return helperFor(info).Patch(info.Namespace, info.Name, types.ApplyPatchType, data, options)
 }
 
 func (c *guardedClient) prune(info *resource.Info) error {

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"helm.sh/helm/v3/pkg/chart"
-
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -101,7 +99,7 @@ func TestChartWithItsOwnNumbersFollowsTheLead(t *testing.T) {
 func TestMistypedKeysAreToldFromFreeFormOnes(t *testing.T) {
 	const defaults = "proxy: {logLevel: info}\npodLabels: {}\nnodeSelector: {kubernetes.io/os: linux}\n"
 	c := &Chart{
-		Files: []*chart.File{
+		Files: []File{
 			{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: sample, version: 1.0.0}")},
 			{Name: "values.yaml", Data: []byte(defaults)},
 		},
@@ -118,7 +116,7 @@ func TestMistypedKeysAreToldFromFreeFormOnes(t *testing.T) {
 
 func TestMistypedKeyThatIsPartOfTheRightOne(t *testing.T) {
 	c := &Chart{
-		Files: []*chart.File{
+		Files: []File{
 			{
 				Name: "templates/plane.yaml",
 				Data: []byte("# One replica is enough.\n{{ .Values.plane.replicas }} {{ .Values.plane.replicate }}"),

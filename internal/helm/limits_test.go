@@ -16,8 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v3/pkg/chart"
-
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -157,7 +155,7 @@ func TestChartsPastTheLimitsAreRefusedInEveryForm(t *testing.T) {
 			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 				t.Fatal(err)
 			}
-			saved.Files = append(saved.Files, &chart.File{Name: name, Data: []byte(text)})
+			saved.Files = append(saved.Files, File{Name: name, Data: []byte(text)})
 		}
 		expectError(t, c.name+" in a plan", saved.Open(), c.want)
 		_, err := fromArchive("sample", []byte(archiveOf(t, content)))
@@ -184,7 +182,7 @@ func TestManifestsPastTheLimitsAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]string{"a: &a 1\nb: *a": "", manyAliases: "16 MiB", "a: " + deepMaps: "200 levels"} {
-		c := &Chart{Files: []*chart.File{
+		c := &Chart{Files: []File{
 			{Name: "Chart.yaml", Data: []byte(sampleChart)},
 			{Name: "templates/a.yaml", Data: []byte(sampleObject + "{{ .Values.text }}")},
 		}}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -19,18 +21,15 @@ import (
 // maxObjectLevels leaves room for the deepest values, at the deepest place of a template.
 const maxObjectLevels = 2 * files.MaxLevels
 
-// documents splits a YAML stream at its separators.
-func documents(manifest string) []string {
-	var docs []string
-	start, offset := 0, 0
-	for line := range strings.Lines(manifest) {
-		if strings.HasPrefix(line, "---") {
-			docs = append(docs, manifest[start:offset])
-			start = offset + len("---")
-		}
-		offset += len(line)
+// documents splits a YAML stream where Helm does. Each document keeps its text.
+func documents(manifest string) (docs []string) {
+	split := releaseutil.SplitManifests(manifest)
+	names := slices.Collect(maps.Keys(split))
+	sort.Sort(releaseutil.BySplitManifestsOrder(names))
+	for _, name := range names {
+		docs = append(docs, split[name])
 	}
-	return append(docs, manifest[start:])
+	return docs
 }
 
 // checkAliases goes document by document, since one that does not parse must not hide the next.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/quirks"
@@ -43,8 +43,8 @@ func (c *Chart) defaultsFor(values Values) Values {
 	defaults := withoutHidden(c.defaults)
 	for _, name := range quirks.DefaultsFiles(func(path string) string { return Text(values, path) }) {
 		for _, file := range c.Files {
-			if file != nil && file.Name == name {
-				more, _ := chartutil.ReadValues(file.Data)
+			if file.Name == name {
+				more, _ := common.ReadValues(file.Data)
 				defaults = Merge(defaults, more)
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
@@ -28,12 +28,12 @@ var clusterScoped = []model.Type{
 
 // NoCluster returns what charts are shown in place of a cluster: an empty one of some version, with the built-in APIs.
 func NoCluster(kubernetesVersion string) (*model.Snapshot, error) {
-	version, err := chartutil.ParseKubeVersion(kubernetesVersion)
+	version, err := common.ParseKubeVersion(kubernetesVersion)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a version of Kubernetes, such as 1.34.0", kubernetesVersion)
 	}
 	s := &model.Snapshot{
-		KubernetesVersion: version.Version, APIVersions: chartutil.DefaultVersionSet,
+		KubernetesVersion: version.Version, APIVersions: common.DefaultVersionSet,
 		Resources: map[model.Type]model.Resource{},
 	}
 	for _, t := range clusterScoped {
@@ -46,7 +46,7 @@ func NoCluster(kubernetesVersion string) (*model.Snapshot, error) {
 func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	d.mask.learnRelease(d.Values, d.Overlay)
 	d.applyRegistry()
-	options := chartutil.ReleaseOptions{Revision: 1, IsInstall: true}
+	options := common.ReleaseOptions{Revision: 1, IsInstall: true}
 	first, firstErr := d.render(ctx, options, false)
 	second, secondErr := d.render(ctx, options, true)
 	if err := cmp.Or(firstErr, secondErr); err != nil {

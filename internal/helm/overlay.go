@@ -1,14 +1,19 @@
 package helm
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/release"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
@@ -92,37 +97,97 @@ func (o Overlay) apply(objects []*unstructured.Unstructured) (_ []*unstructured.
 			return nil, nil, err
 		}
 	}
-	return o.mirrorImages(objects), unused, nil
-}
-
-func (o Overlay) mirrorImages(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
 	for _, object := range objects {
 		if o.Registry != "" {
 			images.Rewrite(object, func(image string) string { return images.Mirror(image, o.Registry) })
 		}
 	}
-	return objects
+	return objects, unused, nil
 }
 
-// recordOverlay notes the overlay in a revision that is about to be stored. Helm's post-renderers never see hooks, so
-// theirs are mirrored here.
-func (d *Deployment) recordOverlay(r *release.Release) error {
+// overlayHooks applies an overlay to each hook alone, since two can have one name.
+// It also returns the numbers of the patches that selected any.
+func (d *Deployment) overlayHooks(o Overlay, hooks []*release.Hook) ([]*release.Hook, sets.Set[int], error) {
+	if o.empty() {
+		return hooks, nil, nil
+	}
+	var overlaid []*release.Hook
+	var numbers []int
+	aimed, used := Overlay{Registry: o.Registry}, sets.New[int]()
+	for i, p := range o.Patches {
+		// One that names several objects fails unless it finds them all, so it is for the manifest alone.
+		if p.aimed().Target != nil {
+			aimed.Patches, numbers = append(aimed.Patches, p), append(numbers, i+1)
+		}
+	}
+	edit := func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+		objects, unused, err := aimed.apply(objects)
+		for i, number := range numbers {
+			if !slices.Contains(unused, i+1) {
+				used.Insert(number)
+			}
+		}
+		return objects, err
+	}
+	for _, hook := range hooks {
+		text, err := d.rewrite(hook.Manifest, edit)
+		// A patch can change a hook's events and weight, or delete it.
+		again, plain, sortErr := releaseutil.SortManifests(map[string]string{hook.Path: text}, nil, nil)
+		if err = cmp.Or(err, sortErr); err == nil && len(plain) > 0 {
+			err = errors.New("a patch removes its annotation " + release.HookAnnotation)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("hook %s: %w", hook.Name, err)
+		}
+		overlaid = append(overlaid, again...)
+	}
+	return overlaid, used, nil
+}
+
+// finish gives a rendered manifest the overlay, and leaves some objects out.
+func (d *Deployment) finish(text string, omit []model.Key) (_ string, err error) {
+	if !d.Overlay.empty() {
+		text, err = d.rewrite(text, func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+			objects, _, err := d.Overlay.apply(objects)
+			return objects, err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return d.without(omit, text)
+}
+
+// recordOverlay notes the overlay in a revision that is about to be stored, and applies it to the hooks.
+func (d *Deployment) recordOverlay(r *release.Release) (err error) {
 	delete(r.Chart.Metadata.Annotations, overlayAnnotation)
 	if d.Overlay.empty() {
 		return nil
 	}
-	encoded, err := json.Marshal(d.Overlay)
+	encoded, encodeErr := json.Marshal(d.Overlay)
 	r.Chart.Metadata.Annotations = labels.Merge(r.Chart.Metadata.Annotations, labels.Set{
 		overlayAnnotation: string(encoded),
 	})
-	for _, hook := range r.Hooks {
-		mirrored, hookErr := d.rewrite(hook.Manifest,
-			func(objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-				return d.Overlay.mirrorImages(objects), nil
-			})
-		hook.Manifest, err = strings.TrimPrefix(mirrored, "---\n"), errors.Join(err, hookErr)
+	r.Hooks, _, err = d.overlayHooks(d.Overlay, r.Hooks)
+	return errors.Join(encodeErr, err)
+}
+
+// without leaves objects out of a manifest.
+func (d *Deployment) without(keys []model.Key, manifest string) (string, error) {
+	if len(keys) == 0 {
+		return manifest, nil
 	}
-	return err
+	var kept strings.Builder
+	for _, doc := range documents(manifest) {
+		declared, err := declare(d.snapshot, d.Namespace, doc)
+		if err != nil {
+			return "", err
+		}
+		if len(declared) != 1 || !slices.Contains(keys, declared[0].Key()) {
+			kept.WriteString("---\n" + doc)
+		}
+	}
+	return kept.String(), nil
 }
 
 // rewrite edits a manifest's objects. The documents that stay the same keep their text, and all keep their source.

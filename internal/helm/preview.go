@@ -1,49 +1,52 @@
 package helm
 
 import (
+	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"text/template"
+	"time"
 
-	"helm.sh/helm/v3/pkg/chart"
+	"github.com/Masterminds/sprig/v3"
 )
 
-// Helm's engine takes no other functions, so a plan's renderings change the templates instead.
-// What is installed is rendered from the originals.
+// A plan's renderings are thrown away, and get other template functions than what is installed.
 
 var (
 	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
-	clockCall      = regexp.MustCompile(`([\s({])now([\s)|}])`)
-	keyGeneration  = regexp.MustCompile(
-		`^(\{\{-?\s*\$\w+\s*:?=\s*gen(?:SelfSignedCert|SignedCert|CA))(\s[^|]*?)(\s*-?\}\})$`)
-	varyingCall = regexp.MustCompile(
+	varyingCall    = regexp.MustCompile(
 		`\b(gen[A-Z]\w*|rand[A-Z]\w*|uuidv4|now|htpasswd|bcrypt|encryptAES|shuffle|keys|tpl)\b`)
 )
 
-func rewriteActions(c *chart.Chart, rewrite func(action []byte) []byte) {
-	for _, template := range c.Templates {
-		template.Data = templateAction.ReplaceAllFunc(template.Data, rewrite)
+// quickKeys gives certificates an ECDSA key. Making RSA ones would be half of a plan's time.
+// The functions return a type that sprig does not export, hence the reflection.
+var quickKeys = sync.OnceValue(func() template.FuncMap {
+	standard, quick := sprig.TxtFuncMap(), template.FuncMap{}
+	newKey, _ := standard["genPrivateKey"].(func(string) string)
+	for _, name := range []string{"genCA", "genSelfSignedCert", "genSignedCert"} {
+		quick[name] = reflect.MakeFunc(reflect.TypeOf(standard[name]), func(args []reflect.Value) []reflect.Value {
+			return reflect.ValueOf(standard[name+"WithKey"]).Call(append(args, reflect.ValueOf(newKey("ecdsa"))))
+		}).Interface()
 	}
-	for _, dependency := range c.Dependencies() {
-		rewriteActions(dependency, rewrite)
+	return quick
+})
+
+// previewFunctions shows a twin another day, hour and minute, so that what depends on the time counts as generated.
+func previewFunctions(twin bool) template.FuncMap {
+	functions := maps.Clone(quickKeys())
+	if twin {
+		functions["now"] = func() time.Time { return time.Now().Add(9601*time.Hour + 37*time.Minute + 11*time.Second) }
 	}
+	return functions
 }
 
-// withShiftedClock shows a template another day, hour and minute, so that what depends on the time counts as generated.
-func withShiftedClock(action []byte) []byte {
-	return clockCall.ReplaceAll(action, []byte("${1}(dateModify `+9601h37m11s` now)${2}"))
-}
-
-// withQuickKeys gives throwaway certificates an ECDSA key. Making RSA ones would be half of a plan's time.
-func withQuickKeys(action []byte) []byte {
-	return keyGeneration.ReplaceAll(action, []byte("${1}WithKey${2} (genPrivateKey `ecdsa`)${3}"))
-}
-
-// mayCall reports whether a template action of the chart can match.
-// A packed subchart cannot be searched, so it always may.
-func (c *Chart) mayCall(call *regexp.Regexp) bool {
-	return slices.ContainsFunc(c.Files, func(f *chart.File) bool {
-		return f != nil && (strings.HasSuffix(f.Name, ".tgz") ||
-			slices.ContainsFunc(templateAction.FindAll(f.Data, -1), call.Match))
+// mayVary reports whether two renderings of the chart can differ. A packed subchart cannot be searched, so it may.
+func (c *Chart) mayVary() bool {
+	return slices.ContainsFunc(c.Files, func(f File) bool {
+		return strings.HasSuffix(f.Name, ".tgz") ||
+			slices.ContainsFunc(templateAction.FindAll(f.Data, -1), varyingCall.Match)
 	})
 }

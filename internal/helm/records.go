@@ -16,8 +16,9 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/release"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	releasecommon "helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -39,7 +40,7 @@ type record struct {
 	Info      *release.Info `json:"info"`
 	Chart     struct {
 		Metadata *chart.Metadata `json:"metadata"`
-		Files    []*chart.File   `json:"files"`
+		Files    []File          `json:"files"`
 		Values   Values          `json:"values"`
 	} `json:"chart"`
 	RawConfig   json.RawMessage `json:"config"`
@@ -227,7 +228,7 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 	if err != nil {
 		return err
 	}
-	if stored.Info.Status == release.StatusUninstalled {
+	if stored.Info.Status == releasecommon.StatusUninstalled {
 		// What has these names now is somebody else's.
 		declared = slices.DeleteFunc(declared, func(d model.Declared) bool { return !d.Keep })
 	}
@@ -249,7 +250,7 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 		}
 	}
 	for _, file := range stored.Chart.Files {
-		if file != nil && isCRDFile(file.Name) {
+		if isCRDFile(file.Name) {
 			crds, err := declare(s, r.Namespace, string(file.Data))
 			if err != nil {
 				return err
@@ -262,7 +263,7 @@ func (stored *record) describe(s *model.Snapshot, r *model.Release, newest bool,
 		r.HasSubcharts = len(metadata.Dependencies) > 0
 		r.Subcharts = stored.subcharts()
 		r.Status = stored.Info.Status.String()
-		r.Updated = stored.Info.LastDeployed.Time
+		r.Updated = stored.Info.LastDeployed
 		r.ServerSide = stored.ApplyMethod == "ssa"
 		r.Chart = metadata.Name
 		r.ChartVersion = metadata.Version

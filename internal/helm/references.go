@@ -6,8 +6,8 @@ import (
 	"errors"
 	"sync"
 
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -43,7 +43,7 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			}
 			stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
 			stored.Chart.SetDependencies(loaded.Dependencies()...)
-			options := chartutil.ReleaseOptions{
+			options := common.ReleaseOptions{
 				Revision: model.RevisionOf(d.base.source), IsInstall: asInstall, IsUpgrade: !asInstall,
 			}
 			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)

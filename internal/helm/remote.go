@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-	"helm.sh/helm/v3/pkg/cli"
-	"helm.sh/helm/v3/pkg/getter"
-	"helm.sh/helm/v3/pkg/registry"
-	"helm.sh/helm/v3/pkg/repo"
+	"helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/getter"
+	"helm.sh/helm/v4/pkg/registry"
+	repo "helm.sh/helm/v4/pkg/repo/v1"
 
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/model"
@@ -117,7 +117,7 @@ func (r *repository) download(entry *repo.ChartVersion) (*Chart, error) {
 		getter.WithBasicAuth(config.Username, config.Password),
 		getter.WithPassCredentialsAll(config.PassCredentialsAll),
 		getter.WithTLSClientConfig(config.CertFile, config.KeyFile, config.CAFile),
-		getter.WithInsecureSkipVerifyTLS(config.InsecureSkipTLSverify))
+		getter.WithInsecureSkipVerifyTLS(config.InsecureSkipTLSVerify))
 	if err != nil {
 		return nil, fetchError(config.URL, err)
 	}

@@ -8,12 +8,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"text/template"
 
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
-	"helm.sh/helm/v3/pkg/release"
-	"helm.sh/helm/v3/pkg/releaseutil"
+	"helm.sh/helm/v4/pkg/chart/common"
+	valuesutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
@@ -49,13 +52,12 @@ type Deployment struct {
 	crds    map[model.Key]*unstructured.Unstructured
 	mask    *mask
 	// options, first and second are those of the latest comparison. second is nil unless the chart can generate values.
-	options       chartutil.ReleaseOptions
+	options       common.ReleaseOptions
 	first, second *output
 	// planned are the live objects as the plan saw them.
 	planned []*unstructured.Unstructured
 	// patches holds what Helm would send for each live object.
 	patches map[model.Key]cluster.Patch
-	ahead   *headStart
 	// repeats takes the place of the chart, if a stored revision is deployed again.
 	repeats *repetition
 }
@@ -97,7 +99,7 @@ type output struct {
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to
 // install.
-func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOptions, twin bool) (*output, error) {
+func (d *Deployment) render(ctx context.Context, options common.ReleaseOptions, twin bool) (*output, error) {
 	if d.repeats != nil {
 		objects, err := d.parse(d.repeats.manifest)
 		return &output{objects: objects}, err
@@ -106,29 +108,33 @@ func (d *Deployment) render(ctx context.Context, options chartutil.ReleaseOption
 	if err != nil {
 		return nil, err
 	}
-	if twin {
-		rewriteActions(loaded, withShiftedClock)
-	}
-	return d.renderChart(ctx, loaded, d.Values, d.Overlay, options)
+	return d.renderWith(ctx, loaded, d.Values, d.Overlay, options, previewFunctions(twin))
 }
 
 func (d *Deployment) renderChart(
-	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options chartutil.ReleaseOptions,
+	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options common.ReleaseOptions,
 ) (*output, error) {
-	rewriteActions(loaded, withQuickKeys)
+	return d.renderWith(ctx, loaded, values, overlay, options, previewFunctions(false))
+}
+
+func (d *Deployment) renderWith(
+	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options common.ReleaseOptions,
+	functions template.FuncMap,
+) (*output, error) {
 	values = Merge(nil, values)
-	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
+	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
 		return nil, err
 	}
-	capabilities := chartutil.DefaultCapabilities.Copy()
+	capabilities := common.DefaultCapabilities.Copy()
 	capabilities.APIVersions = d.snapshot.APIVersions
-	if version, err := chartutil.ParseKubeVersion(d.snapshot.KubernetesVersion); err == nil {
+	if version, err := common.ParseKubeVersion(d.snapshot.KubernetesVersion); err == nil {
 		// Helm's actions keep a suffix such as "-gke.1", and charts tell the platform by it.
-		version.Version = d.snapshot.KubernetesVersion
-		capabilities.KubeVersion = *version
+		capabilities.KubeVersion = common.KubeVersion{
+			Version: version.Version, Major: version.Major, Minor: version.Minor,
+		}
 	}
 	options.Name, options.Namespace = d.Release, d.Namespace
-	input, err := chartutil.ToRenderValues(loaded, values, options, capabilities)
+	input, err := valuesutil.ToRenderValues(loaded, values, options, capabilities)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +142,8 @@ func (d *Deployment) renderChart(
 	if d.client != nil {
 		renderer = engine.New(d.client.Config(ctx))
 	}
-	rendered, err := renderer.Render(loaded, input)
+	renderer.CustomTemplateFuncs = functions
+	rendered, err := renderer.RenderWithContext(ctx, loaded, input)
 	if err != nil {
 		return nil, err
 	}
@@ -163,18 +170,20 @@ func (d *Deployment) renderChart(
 	for _, file := range loaded.CRDObjects() {
 		out.crds = append(out.crds, parse(file.Filename, string(file.File.Data))...)
 	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	objects, unused, objectsErr := overlay.apply(out.objects)
+	hooks, used, hooksErr := d.overlayHooks(overlay, hooks)
 	for _, hook := range hooks {
 		objects, _ := d.parse(hook.Manifest)
-		out.hooks = append(out.hooks, overlay.mirrorImages(objects)...)
+		out.hooks = append(out.hooks, objects...)
 		if slices.ContainsFunc(hook.Events, d.runsHook) {
 			out.running = append(out.running, objects...)
 		}
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	out.objects, out.unusedPatches, err = overlay.apply(out.objects)
-	return out, err
+	out.objects, out.unusedPatches = objects, slices.DeleteFunc(unused, used.Has)
+	return out, cmp.Or(objectsErr, hooksErr)
 }
 
 func (d *Deployment) runsHook(event release.HookEvent) bool {
@@ -247,7 +256,7 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
 	d.mask.learnRelease(d.Values, d.Overlay)
-	next := chartutil.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
+	next := common.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
 	d.Differs = true
 	if d.base == nil {
 		return d.compare(ctx, next)
@@ -262,7 +271,7 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		// Some templates differ between an install and an upgrade, which is no reason for one.
 		revision := model.RevisionOf(d.base.source)
 		for _, asInstall := range []bool{revision == 1, revision != 1} {
-			if err := d.compare(ctx, chartutil.ReleaseOptions{
+			if err := d.compare(ctx, common.ReleaseOptions{
 				Revision: revision, IsInstall: asInstall, IsUpgrade: !asInstall,
 			}); err != nil || !d.hasDiff() {
 				return err

@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"helm.sh/helm/v3/pkg/release"
+	releasecommon "helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/meshctl/meshctl/model"
 )
@@ -23,7 +23,7 @@ func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 	return editRecord(holder, func(known *record) {
 		known.Manifest = modernise(s, known.Manifest)
 		if known.Info.Status.IsPending() {
-			known.Info.Status = release.StatusFailed
+			known.Info.Status = releasecommon.StatusFailed
 			known.Info.Description = "Interrupted; marked as failed by meshctl"
 		}
 	})
@@ -31,16 +31,16 @@ func RepairRecord(s *model.Snapshot, holder *unstructured.Unstructured) error {
 
 // Supersede marks a stored revision as no longer the deployed one.
 func Supersede(holder *unstructured.Unstructured) error {
-	return editRecord(holder, func(known *record) { known.Info.Status = release.StatusSuperseded })
+	return editRecord(holder, func(known *record) { known.Info.Status = releasecommon.StatusSuperseded })
 }
 
 // Reissue turns a copy of a stored revision into a later one, as a rollback by Helm does.
 func Reissue(holder *unstructured.Unstructured, revision int, now time.Time) error {
 	holder.SetName(fmt.Sprintf("sh.helm.release.v1.%s.v%d", holder.GetLabels()["name"], revision))
 	return editRecord(holder, func(known *record) {
-		known.Info.Status = release.StatusDeployed
+		known.Info.Status = releasecommon.StatusDeployed
 		known.Info.Description = fmt.Sprintf("Rollback to %d, restored by meshctl", known.Version)
-		known.Version, known.Info.LastDeployed.Time = revision, now
+		known.Version, known.Info.LastDeployed = revision, now
 	})
 }
 
@@ -96,13 +96,12 @@ func modernise(s *model.Snapshot, manifest string) string {
 			if !served {
 				continue
 			}
-			version := regexp.MustCompile(`(?m)((?:^|^\{ *|^\{?\s*")apiVersion"?:\s*["']?)` +
-				regexp.QuoteMeta(h.APIVersion))
-			doc = version.ReplaceAllString(doc, "${1}"+resource.APIVersion)
+			if node, err := kyaml.Parse(doc); err == nil {
+				node.SetApiVersion(resource.APIVersion)
+				doc = node.MustString()
+			}
 		}
-		if strings.TrimSpace(doc) != "" {
-			kept.WriteString("---\n" + strings.TrimPrefix(doc, "\n"))
-		}
+		kept.WriteString("---\n" + doc)
 	}
 	return kept.String()
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common"
 
-	"helm.sh/helm/v3/pkg/release"
+	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -70,7 +70,7 @@ func (d *Deployment) Rerender(ctx context.Context, more Values) func(*unstructur
 		if err != nil {
 			return nil
 		}
-		out, err := d.renderChart(ctx, loaded, values, d.base.overlay(), chartutil.ReleaseOptions{IsUpgrade: true})
+		out, err := d.renderChart(ctx, loaded, values, d.base.overlay(), common.ReleaseOptions{IsUpgrade: true})
 		if err != nil {
 			return nil
 		}
@@ -133,7 +133,7 @@ func (d *Deployment) keepWebhookCertificates() error {
 
 // deployAgain has Helm roll back to the revision, with the amended manifest and values.
 func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
-	config, _, err := d.configure(ctx, limits, func(r *release.Release) error {
+	config, guarded, err := d.configure(ctx, limits, func(r *release.Release) error {
 		r.Manifest, r.Config = d.repeats.manifest, d.Values
 		if d.repeats.returnsTo != "" {
 			r.Labels[returnLabel] = d.repeats.returnsTo
@@ -143,7 +143,7 @@ func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
 	if err != nil {
 		return err
 	}
-	if guarded, ok := config.KubeClient.(*guardedClient); ok && d.base != d.history[0] {
+	if d.base != d.history[0] {
 		// A rollback compares only with the newest revision, although it failed.
 		guarded.unfinished = append(guarded.unfinished, modernise(d.snapshot, d.base.Manifest))
 	}
@@ -151,11 +151,8 @@ func (d *Deployment) deployAgain(ctx context.Context, limits Limits) error {
 }
 
 // Omit takes objects out of the revision that is repeated.
-func (d *Deployment) Omit(keys []model.Key) error {
-	kept, err := d.without(keys, bytes.NewBufferString(d.repeats.manifest))
-	if err == nil {
-		d.repeats.manifest = kept.String()
-	}
+func (d *Deployment) Omit(keys []model.Key) (err error) {
+	d.repeats.manifest, err = d.without(keys, d.repeats.manifest)
 	return err
 }
 

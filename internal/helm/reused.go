@@ -2,11 +2,9 @@ package helm
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -41,17 +39,21 @@ func (d *Deployment) reusedDefaults() Values {
 // RecordedChart returns the chart that the deployed revision holds a copy of. It is nil if the chart has
 // dependencies, which Helm does not record.
 func (d *Deployment) RecordedChart() *Chart {
-	var stored struct{ Chart chart.Chart }
+	var stored struct {
+		Chart struct {
+			Metadata, Values json.RawMessage
+			Templates, Files []File
+		}
+	}
 	text, err := unpack(d.base.packed)
 	if err != nil || json.Unmarshal(text, &stored) != nil || len(d.base.subcharts()) > 0 {
 		return nil
 	}
-	metadata, metadataErr := json.Marshal(stored.Chart.Metadata)
-	defaults, defaultsErr := json.Marshal(stored.Chart.Values)
-	c := &Chart{Origin: "of release " + d.Path(), Files: slices.Concat([]*chart.File{
-		{Name: chartutil.ChartfileName, Data: metadata}, {Name: chartutil.ValuesfileName, Data: defaults},
+	c := &Chart{Origin: "of release " + d.Path(), Files: slices.Concat([]File{
+		{Name: chartutil.ChartfileName, Data: stored.Chart.Metadata},
+		{Name: chartutil.ValuesfileName, Data: stored.Chart.Values},
 	}, stored.Chart.Templates, stored.Chart.Files)}
-	if errors.Join(metadataErr, defaultsErr, c.Open()) != nil {
+	if c.Open() != nil {
 		return nil
 	}
 	return c

@@ -10,9 +10,10 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/release"
-	"helm.sh/helm/v3/pkg/storage/driver"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	anyrelease "helm.sh/helm/v4/pkg/release"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -37,26 +38,27 @@ type stamping struct {
 	exact map[int]Values
 }
 
-func (s stamping) Get(key string) (*release.Release, error) {
+func (s stamping) Get(key string) (anyrelease.Releaser, error) {
 	r, err := s.Driver.Get(key)
-	if err == nil {
-		s.unround(r)
+	return s.unround(r), err
+}
+
+func (s stamping) Update(key string, r anyrelease.Releaser) error {
+	return s.Driver.Update(key, s.unround(r))
+}
+
+func (s stamping) unround(given anyrelease.Releaser) anyrelease.Releaser {
+	if r, _ := given.(*release.Release); r != nil && s.exact[r.Version] != nil {
+		r.Config = Merge(nil, s.exact[r.Version])
 	}
-	return r, err
+	return given
 }
 
-func (s stamping) Update(key string, r *release.Release) error {
-	s.unround(r)
-	return s.Driver.Update(key, r)
-}
-
-func (s stamping) unround(r *release.Release) {
-	if values := s.exact[r.Version]; values != nil {
-		r.Config = Merge(nil, values)
+func (s stamping) Create(key string, given anyrelease.Releaser) error {
+	r, known := given.(*release.Release)
+	if !known {
+		return fmt.Errorf("a release of type %T cannot be stored", given)
 	}
-}
-
-func (s stamping) Create(key string, r *release.Release) error {
 	r.Labels = labels.Merge(r.Labels, labels.Set{jobLabel: fmt.Sprintf("%s.%d", s.limits.Job, r.Version)})
 	delete(r.Labels, returnLabel)
 	if s.amend != nil {
@@ -104,7 +106,7 @@ func (stored *record) summary(r *model.Release) history.Revision {
 	content, _ := json.Marshal([]any{metadata.Version, stored.Config, stored.overlay()})
 	revision := history.Revision{
 		Release: r.Path(), Number: model.RevisionOf(stored.source), Status: stored.Info.Status.String(),
-		Time:  stored.Info.LastDeployed.Time,
+		Time:  stored.Info.LastDeployed,
 		Chart: metadata.Name, ChartVersion: metadata.Version, AppVersion: metadata.AppVersion,
 		Description: stored.Info.Description, Digest: fmt.Sprintf("%x", sha256.Sum256(content)),
 	}

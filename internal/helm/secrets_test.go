@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v3/pkg/chart"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 )
 
 func deployed(t *testing.T, values string, patches ...Patch) *Deployment {
@@ -97,7 +97,7 @@ func TestLargeWholeNumbersStayWhole(t *testing.T) {
 
 func TestMinimalValues(t *testing.T) {
 	defaults, _ := ParseValues("_hidden: {a: 1, hub: docker.io/a, m: {b: 1}}")
-	c := &Chart{defaults: defaults, Files: []*chart.File{{Name: "files/profile-big.yaml", Data: []byte("a: 2")}}}
+	c := &Chart{defaults: defaults, Files: []File{{Name: "files/profile-big.yaml", Data: []byte("a: 2")}}}
 	for text, want := range map[string]string{
 		"{a: 1, m: {b: 1}}":         "map[]",
 		"{a: 1, profile: big}":      "map[a:1 profile:big]",
@@ -120,7 +120,7 @@ func TestMinimalValues(t *testing.T) {
 
 func TestUnknownValuesOfAFile(t *testing.T) {
 	values, _ := ParseValues("{plane: {anything: 1}, resources: {anything: 1}}")
-	c := &Chart{Files: []*chart.File{{Data: []byte("{{ .Values.plane.size }} {{ toYaml .Values.resources }}")}}}
+	c := &Chart{Files: []File{{Data: []byte("{{ .Values.plane.size }} {{ toYaml .Values.resources }}")}}}
 	c.defaults, _ = ParseValues("{plane: {size: 1}, resources: {cpu: 1}}")
 	if got := fmt.Sprint(c.Unknown(values)); got != "[plane.anything]" {
 		t.Error(got)

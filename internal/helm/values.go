@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
-	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/strvals"
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/strvals"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/apiobject"
@@ -147,7 +147,7 @@ func setError(expression string, err error) error {
 
 // Text returns the value at a dotted path, as text.
 func Text(values Values, path string) string {
-	value, err := chartutil.Values(values).PathValue(path)
+	value, err := common.Values(values).PathValue(path)
 	if err != nil || value == nil {
 		return ""
 	}

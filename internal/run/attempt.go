@@ -149,7 +149,6 @@ func (a *attempt) saveAnchorKey() error {
 
 // work runs the stage's steps, those for a failure if need be, and those that always run.
 func (a *attempt) work(ctx context.Context) error {
-	a.run.StartAhead(ctx)
 	if err := a.prepare(ctx); err != nil {
 		return InterruptionOr(ctx, err)
 	}

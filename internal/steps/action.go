@@ -16,8 +16,6 @@ type action[A any] struct {
 	traits
 	args func(plan.Step) A
 	do   func(context.Context, *Task, A) error
-	// ahead, if set, returns what begins the step's work before its turn, without writing.
-	ahead func(context.Context, *Run, A) (begin func())
 }
 
 // traits are what is known of an action without its arguments.
@@ -48,8 +46,7 @@ func needs(verbs ...string) rights { return rights{verbs: verbs} }
 // declared is an action with its arguments hidden behind the stored form.
 type declared struct {
 	traits
-	do    func(context.Context, *Task) error
-	ahead func(context.Context, *Run, plan.Step) (begin func())
+	do func(context.Context, *Task) error
 }
 
 var actions = map[plan.Action]declared{}
@@ -58,9 +55,6 @@ var actions = map[plan.Action]declared{}
 func declare[A any](a action[A]) bool {
 	d := declared{traits: a.traits}
 	d.do = func(ctx context.Context, t *Task) error { return a.do(ctx, t, a.args(t.step)) }
-	if a.ahead != nil {
-		d.ahead = func(ctx context.Context, r *Run, step plan.Step) func() { return a.ahead(ctx, r, a.args(step)) }
-	}
 	actions[a.name] = d
 	return true
 }

@@ -50,9 +50,6 @@ func deploying(name plan.Action) action[deployment] {
 			return d
 		},
 		do: deploy,
-		ahead: func(ctx context.Context, r *Run, d deployment) func() {
-			return r.Releases[d.release].HeadStart(ctx, d.limits(r))
-		},
 	}
 }
 

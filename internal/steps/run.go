@@ -78,8 +78,6 @@ type Run struct {
 	// created holds the UIDs of the objects that this run made, and done the IDs of the steps that succeeded.
 	created table[model.Key, string]
 	done    table[string, bool]
-	// beginNext holds, by the ID of a step, what starts the work of a later one.
-	beginNext map[string]func()
 	// injected are the proxy versions that the mesh was proved to hand out.
 	injected []string
 	proved   bool
@@ -132,9 +130,6 @@ func (r *Run) Perform(ctx context.Context, step plan.Step, progress func(pending
 	if !known {
 		return fmt.Errorf("unknown action %q", step.Action)
 	}
-	if begin := r.beginNext[step.ID]; begin != nil {
-		begin()
-	}
 	attempt := func() error {
 		if err := r.stillMissing(ctx, step.Missing); err != nil {
 			return err
@@ -153,25 +148,6 @@ func (r *Run) Perform(ctx context.Context, step plan.Step, progress func(pending
 
 // Done reports whether a step has succeeded.
 func (r *Run) Done(step plan.Step) bool { return r.done.get(step.ID) }
-
-// StartAhead lets each step that can work ahead do so during the one of its sort before it. All at once, they would
-// only slow the first. Work whose step is never reached ends with ctx.
-func (r *Run) StartAhead(ctx context.Context) {
-	r.beginNext = map[string]func(){}
-	previous := ""
-	for _, step := range r.Plan.Steps {
-		ahead := actions[step.Action].ahead
-		if ahead == nil {
-			continue
-		}
-		if begin := ahead(ctx, r, step); previous == "" {
-			begin()
-		} else {
-			r.beginNext[previous] = begin
-		}
-		previous = step.ID
-	}
-}
 
 // Prove notes that the mesh injects proxies of these versions. From then on, a failure rolls nothing back.
 func (r *Run) Prove(proxyVersions []string) {

@@ -116,8 +116,7 @@ func TestIstioFromHelm4IsUpgradedAndGivenACanary(t *testing.T) {
 		"podAnnotations.team=mesh")
 	s.Settle()
 
-	s.meshctl(done, "upgrade istio --yes --with gateway"+s.from(stage.Istio)).
-		expect(model.Warning, model.ApplyMethod, "istiod")
+	s.meshctl(done, "upgrade istio --yes --with gateway"+s.from(stage.Istio))
 	s.expectReleases("istio-base 2 deployed, istio-ingress 1 deployed, istiod 2 deployed")
 	s.meshctl(done, "upgrade istio --yes"+s.from(stage.Istio)).expectNothingToDo()
 
