@@ -121,13 +121,6 @@ func Stranded(namespace string, objects []*model.Object, severity model.Severity
 	return findings
 }
 
-// Revenants is OlderThanNamespace.
-//
-// Deprecated: Use OlderThanNamespace.
-func Revenants(inv *cleanup.Inventory, ns *model.Object) model.Findings {
-	return OlderThanNamespace(inv, ns)
-}
-
 // OlderThanNamespace reports the objects that an earlier namespace of the same name has stranded.
 func OlderThanNamespace(inv *cleanup.Inventory, ns *model.Object) model.Findings {
 	var findings model.Findings

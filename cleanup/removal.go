@@ -237,11 +237,6 @@ func (r *Removal) reportKept(o *model.Object, reason string) {
 	r.Kept = append(r.Kept, Kept{Object: o.Ref, Reason: reason})
 }
 
-// Stakes is Affected.
-//
-// Deprecated: Use Affected.
-func (r *Removal) Stakes() []*model.Object { return r.Affected() }
-
 // Affected returns what a reviewer of the plan agreed to lose: everything but what controllers renew by themselves.
 func (r *Removal) Affected() []*model.Object {
 	return slices.DeleteFunc(r.Going(), func(o *model.Object) bool {

@@ -8,7 +8,7 @@ import (
 
 // chooseNamespaces decides which namespaces are emptied, and reports the others as kept.
 func (r *Removal) chooseNamespaces() {
-	names := slices.Concat(r.Scope.Homes, r.Scope.OtherNamespaces())
+	names := slices.Concat(r.Scope.Homes, r.Scope.OtherNamespaces)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		ns := r.inv.Namespace(name)

@@ -15,10 +15,8 @@ type Scope struct {
 	Leftovers []*model.Object
 	// Homes are namespaces whose foreign content --foreign decides about.
 	Homes []string
-	// Lodgings holds what OtherNamespaces returns.
-	//
-	// Deprecated: Use OtherNamespaces.
-	Lodgings []string
+	// OtherNamespaces hold something of the target, and go only if nothing foreign is in them.
+	OtherNamespaces []string
 	// Staying are the parts, of this mesh or another, that must go on working.
 	Staying []*Part
 	// Partial is set when another control plane of the same mesh stays.
@@ -27,20 +25,20 @@ type Scope struct {
 	oneRelease bool
 }
 
-// OtherNamespaces returns those that hold something of the target, and that go only if nothing foreign is in them.
-func (sc *Scope) OtherNamespaces() []string { return sc.Lodgings }
-
 // KeepNamespaces takes every namespace out of the scope.
-func (sc *Scope) KeepNamespaces() { sc.Homes, sc.Lodgings = nil, nil }
+func (sc *Scope) KeepNamespaces() { sc.Homes, sc.OtherNamespaces = nil, nil }
 
 // Spare takes some namespaces out of a release's scope.
 func (sc *Scope) Spare(namespaces []string) {
-	sc.Lodgings = slices.DeleteFunc(sc.Lodgings, func(name string) bool { return slices.Contains(namespaces, name) })
+	sc.OtherNamespaces = slices.DeleteFunc(sc.OtherNamespaces, func(name string) bool {
+		return slices.Contains(namespaces, name)
+	})
 }
 
 // Add widens a release's scope by another's, which must need no other guards.
 func (sc *Scope) Add(other *Scope) {
-	sc.Parts, sc.Lodgings = append(sc.Parts, other.Parts...), append(sc.Lodgings, other.Lodgings...)
+	sc.Parts = append(sc.Parts, other.Parts...)
+	sc.OtherNamespaces = append(sc.OtherNamespaces, other.OtherNamespaces...)
 }
 
 // WholeMesh reports whether all of a mesh goes, with what it made at run time.
@@ -152,7 +150,7 @@ func MeshScope(m *Mesh, namespace, revision string) *Scope {
 		sc.Parts = slices.Clone(m.Parts)
 		sc.Leftovers = slices.Clone(m.Leftovers)
 		sc.Homes = slices.Clone(m.homes)
-		sc.Lodgings = slices.Clone(m.formerHomes)
+		sc.OtherNamespaces = slices.Clone(m.formerHomes)
 		sc.addNamespaces()
 		return sc
 	}
@@ -178,11 +176,11 @@ func (sc *Scope) addNamespaces() {
 	for _, p := range sc.Parts {
 		// A record of CRDs alone does not make its namespace the mesh's.
 		if p.Role() != model.RoleCRDs || p.Namespace == p.Component.Namespace {
-			sc.Lodgings = append(sc.Lodgings, p.Namespace)
+			sc.OtherNamespaces = append(sc.OtherNamespaces, p.Namespace)
 		}
 		for _, o := range p.Objects {
 			if o.Type() == model.TypeNamespace {
-				sc.Lodgings = append(sc.Lodgings, o.Name)
+				sc.OtherNamespaces = append(sc.OtherNamespaces, o.Name)
 			}
 		}
 	}
@@ -197,7 +195,7 @@ func (sc *Scope) Resume(inv *Inventory, homes, others []model.Target, claimed []
 	}
 	for _, ns := range others {
 		if inv.ByUID(ns.UID) != nil {
-			sc.Lodgings = append(sc.Lodgings, ns.Name)
+			sc.OtherNamespaces = append(sc.OtherNamespaces, ns.Name)
 		}
 	}
 	for _, uid := range claimed {

@@ -63,7 +63,7 @@ func TestResumedScopeKeepsWhatTheFirstRunClaimed(t *testing.T) {
 		inv.Namespace("linkerd-viz").Target(), {Ref: model.NamespaceRef("linkerd"), UID: "replaced"},
 	}
 	scope.Resume(inv, []model.Target{inv.Namespace("shop").Target()}, others, claimed)
-	got := fmt.Sprint(scope.Homes, scope.OtherNamespaces(), scope.Leftovers)
+	got := fmt.Sprint(scope.Homes, scope.OtherNamespaces, scope.Leftovers)
 	if got != "[shop] [linkerd-viz] [Secret linkerd/mine Secret shop/linkerd-config-overrides]" {
 		t.Error(got)
 	}

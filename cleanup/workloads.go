@@ -155,14 +155,6 @@ func (m *Mesh) InjectedBy(pod *model.Object) string {
 	return cmp.Or(pod.Labels[revisions.Label], revisions.Default)
 }
 
-// Unrollable is WhyUnrollable with its advice as text.
-//
-// Deprecated: Use WhyUnrollable.
-func (w *Workload) Unrollable(m *Mesh, leaving bool) (why, remedy string) {
-	why, advice := w.WhyUnrollable(m, leaving)
-	return why, advice.String()
-}
-
 // WhyUnrollable says why replacing a workload's pods is beyond a change of its template, and what to do instead.
 func (w *Workload) WhyUnrollable(m *Mesh, leaving bool) (why string, remedy model.Advice) {
 	switch t := w.Ref.Type(); {

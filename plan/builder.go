@@ -83,7 +83,7 @@ func (b *builder) save(objects ...*model.Object) {
 // affect saves objects, and makes a saved plan stale if one is replaced.
 func (b *builder) affect(objects ...*model.Object) {
 	b.save(objects...)
-	b.plan.Stakes = append(b.plan.Stakes, model.Targets(objects)...)
+	b.plan.Affected = append(b.plan.Affected, model.Targets(objects)...)
 }
 
 func (b *builder) allows(code model.Code) bool { return slices.Contains(b.setting.Allow, code) }

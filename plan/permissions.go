@@ -1,28 +1,12 @@
 package plan
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
-
-// rights say whether an action writes, and what it must be allowed to do.
-type rights struct {
-	readOnly bool
-	// verbs are needed on the step's object. A subresource follows a slash.
-	verbs []string
-	// lists is a type that it reads and that no snapshot has.
-	lists model.Type
-}
-
-// Writes reports whether the step can change the cluster.
-func (s Step) Writes() bool { return !rightsOf[s.Action].readOnly }
-
-// Writes reports whether any step can change the cluster.
-func (p *Plan) Writes() bool { return slices.ContainsFunc(p.Steps, Step.Writes) }
 
 // Permissions lists the rights that carrying out the plan needs, beyond those that making it did.
 func (p *Plan) Permissions(inv *cleanup.Inventory, lockNamespace string) []checks.Permission {
@@ -59,8 +43,8 @@ func (p *Plan) Permissions(inv *cleanup.Inventory, lockNamespace string) []check
 		need(target.Key(), "get")
 	}
 	for _, step := range p.Steps {
-		need(step.Object.Key(), rightsOf[step.Action].verbs...)
-		need(model.Key{Type: rightsOf[step.Action].lists}, "list")
+		need(step.Object.Key(), verbs[step.Action]...)
+		need(model.Key{Type: readOnly[step.Action]}, "list")
 		for _, change := range step.Changes {
 			if verb := map[string]string{
 				"create": "create", "change": "patch", "delete": "delete",

@@ -21,11 +21,9 @@ type Plan struct {
 	Notes []string       `json:"notes,omitempty"`
 	// Backup is what must be saved before the first change.
 	Backup []model.Target `json:"backup,omitempty"`
-	// Stakes is where a plan stores what Affected returns.
-	//
-	// Deprecated: Use Affected.
-	Stakes []model.Target `json:"stakes,omitempty"`
-	Ledger Ledger         `json:"ledger,omitzero"`
+	// Affected are the objects that the plan destroys or changes, without those that controllers renew.
+	Affected []model.Target `json:"stakes,omitempty"`
+	Ledger   Ledger         `json:"ledger,omitzero"`
 	// Expected selects what may appear during a teardown without being foreign.
 	Expected Expected `json:"expected,omitzero"`
 	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass.
@@ -39,16 +37,11 @@ type Plan struct {
 	departing []*model.Release
 }
 
-// Affected returns the objects that the plan destroys or changes, without those that controllers renew.
-func (p *Plan) Affected() []model.Target { return p.Stakes }
-
 // Ledger is what a rerun needs to know once the evidence has been deleted.
 type Ledger struct {
 	Homes []model.Target `json:"homes,omitempty"`
-	// Lodgings is where a ledger stores what OtherNamespaces returns.
-	//
-	// Deprecated: Use OtherNamespaces.
-	Lodgings []model.Target `json:"lodgings,omitempty"`
+	// OtherNamespaces are those, beside the homes, that the job deletes because nothing foreign was in them.
+	OtherNamespaces []model.Target `json:"lodgings,omitempty"`
 	// Claimed holds the UIDs of the mesh's objects that no release record lists.
 	Claimed []string `json:"claimed,omitempty"`
 	// Unconverted are the CRDs whose conversion webhook has been turned off.
@@ -64,9 +57,6 @@ type Ledger struct {
 	// Began is when the job was first recorded, by the API server's clock.
 	Began time.Time `json:"-"`
 }
-
-// OtherNamespaces returns those, beside the homes, that the job deletes because nothing foreign was in them.
-func (l Ledger) OtherNamespaces() []model.Target { return l.Lodgings }
 
 // Baseline is a release's history before a job first touched it.
 type Baseline struct {

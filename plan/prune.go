@@ -21,7 +21,7 @@ func Prune(
 	var deleted []model.Target
 	for i, scope := range scopes {
 		if i == len(scopes)-1 {
-			scope.Resume(inv, nil, ledger.OtherNamespaces(), nil)
+			scope.Resume(inv, nil, ledger.OtherNamespaces, nil)
 		}
 		scope.Spare(placement.namespaces())
 		before := len(p.Steps)

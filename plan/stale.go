@@ -10,14 +10,14 @@ import (
 // Doing less is fine: an earlier attempt may have done the rest.
 func Stale(reviewed, fresh *Plan) model.Findings {
 	agreed, names := map[model.Target]bool{}, map[model.Key]bool{}
-	for _, target := range reviewed.Affected() {
+	for _, target := range reviewed.Affected {
 		names[target.Key()] = true
 	}
-	for _, target := range slices.Concat(reviewed.Affected(), reviewed.Backup) {
+	for _, target := range slices.Concat(reviewed.Affected, reviewed.Backup) {
 		agreed[model.Target{UID: target.UID}] = true
 	}
 	var findings model.Findings
-	for _, target := range fresh.Affected() {
+	for _, target := range fresh.Affected {
 		if agreed[model.Target{UID: target.UID}] {
 			continue
 		}

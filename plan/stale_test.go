@@ -14,16 +14,16 @@ func TestStale(t *testing.T) {
 	edit := func(message string) model.Findings {
 		return model.Findings{{Code: model.HandEdit, Severity: model.Warning, Message: message}}
 	}
-	reviewed := &Plan{Stakes: secret("one", "1"), Backup: secret("saved", "2"), Findings: edit("seen")}
+	reviewed := &Plan{Affected: secret("one", "1"), Backup: secret("saved", "2"), Findings: edit("seen")}
 	for name, c := range map[string]struct {
 		fresh Plan
 		want  string
 	}{
 		"the same":            {*reviewed, ""},
 		"less":                {Plan{}, ""},
-		"what was only saved": {Plan{Stakes: secret("saved", "2")}, ""},
-		"another object":      {Plan{Stakes: secret("other", "3")}, "blocker stale-plan & is not in the reviewed plan"},
-		"a successor":         {Plan{Stakes: secret("one", "3")}, "blocker stale-plan & has been replaced"},
+		"what was only saved": {Plan{Affected: secret("saved", "2")}, ""},
+		"another object":      {Plan{Affected: secret("other", "3")}, "blocker stale-plan & is not in the reviewed plan"},
+		"a successor":         {Plan{Affected: secret("one", "3")}, "blocker stale-plan & has been replaced"},
 		"another loss":        {Plan{Findings: edit("unseen")}, "blocker stale-plan & unseen"},
 	} {
 		t.Run(name, func(t *testing.T) { sketch.ExpectFindings(t, Stale(reviewed, &c.fresh), c.want) })

@@ -78,7 +78,7 @@ func (t *teardown) record() {
 		if slices.Contains(scope.Homes, ns.Name) {
 			ledger.Homes = append(ledger.Homes, ns.Target())
 		} else {
-			ledger.Lodgings = append(ledger.Lodgings, ns.Target())
+			ledger.OtherNamespaces = append(ledger.OtherNamespaces, ns.Target())
 		}
 	}
 	own := slices.Clone(t.r.Leftovers)

@@ -33,7 +33,7 @@ func Uninstall(inv *cleanup.Inventory, req UninstallRequest, setting Setting) (*
 		return nil, err
 	}
 	ledger := setting.Ledgers[b.plan.Subject]
-	scope.Resume(inv, ledger.Homes, ledger.OtherNamespaces(), ledger.Claimed)
+	scope.Resume(inv, ledger.Homes, ledger.OtherNamespaces, ledger.Claimed)
 	if err := b.remove(scope, req, nil); err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package steps declares each action once: its arguments, what it does, the rights that it needs, and how it reads.
+// Package steps declares each action once: its arguments, what it does, and how it reads.
 package steps
 
 import (
@@ -8,8 +8,6 @@ import (
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
-
-//go:generate go test -run TestPlanKnowsTheDeclaredRights . -update
 
 // action is the declaration of one kind of step. A is what it needs of the step's stored form.
 type action[A any] struct {
@@ -21,27 +19,12 @@ type action[A any] struct {
 // traits are what is known of an action without its arguments.
 type traits struct {
 	name    plan.Action
-	rights  rights
 	wording Wording
 	// once is set if a failure leaves something that only a new plan can go on from.
 	once bool
 	// takesOnly is set if it only takes marks or entries, which a restore can put back without touching the rest.
 	takesOnly bool
 }
-
-// rights say whether an action writes, and what it must be allowed to do. The plan package has a generated copy,
-// since it answers for a plan's permissions and cannot import this one.
-type rights struct {
-	readOnly bool
-	// verbs are needed on the step's object. A subresource follows a slash.
-	verbs []string
-	// lists is a type that it reads and that no snapshot has.
-	lists model.Type
-}
-
-var readOnly = rights{readOnly: true}
-
-func needs(verbs ...string) rights { return rights{verbs: verbs} }
 
 // declared is an action with its arguments hidden behind the stored form.
 type declared struct {

@@ -15,12 +15,9 @@ import (
 )
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.DisableConversion, rights: needs("patch"),
-		wording: Wording{Verb: "turn off conversion for"},
-	},
-	args: target,
-	do:   disableConversion,
+	traits: traits{name: plan.DisableConversion, wording: Wording{Verb: "turn off conversion for"}},
+	args:   target,
+	do:     disableConversion,
 })
 
 func disableConversion(ctx context.Context, t *Task, crd model.Target) error {
@@ -71,12 +68,9 @@ func instancesOf(ctx context.Context, t *Task, crd model.Target) ([]*unstructure
 }
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.RestoreConversion, rights: needs("patch"),
-		wording: Wording{Verb: "restore conversion for"},
-	},
-	args: target,
-	do:   restoreConversion,
+	traits: traits{name: plan.RestoreConversion, wording: Wording{Verb: "restore conversion for"}},
+	args:   target,
+	do:     restoreConversion,
 })
 
 // restoreConversion puts the webhook back, and reports the instances that were written while it was off.

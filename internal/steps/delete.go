@@ -13,12 +13,9 @@ import (
 )
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.Delete, rights: needs("delete"),
-		wording: Wording{Verb: "delete"},
-	},
-	args: target,
-	do:   deleteObject,
+	traits: traits{name: plan.Delete, wording: Wording{Verb: "delete"}},
+	args:   target,
+	do:     deleteObject,
 })
 
 func deleteObject(ctx context.Context, t *Task, target model.Target) error {
@@ -50,12 +47,9 @@ func guardInstances(ctx context.Context, t *Task, o *model.Object) error {
 }
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.ForceDelete, rights: needs("delete"),
-		wording: Wording{Verb: "force-delete"},
-	},
-	args: target,
-	do:   func(ctx context.Context, t *Task, pod model.Target) error { return t.Client.ForceDelete(ctx, pod) },
+	traits: traits{name: plan.ForceDelete, wording: Wording{Verb: "force-delete"}},
+	args:   target,
+	do:     func(ctx context.Context, t *Task, pod model.Target) error { return t.Client.ForceDelete(ctx, pod) },
 })
 
 // departure is some objects that are going, and the workloads whose pods are ending.
@@ -66,7 +60,7 @@ type departure struct {
 
 var _ = declare(action[departure]{
 	traits: traits{
-		name: plan.Wait, rights: readOnly,
+		name:    plan.Wait,
 		wording: Wording{Line: func(s plan.Step) string { return "wait until gone: " + s.Reason }},
 	},
 	args: func(s plan.Step) departure { return departure{s.Targets, s.PodsOf} },

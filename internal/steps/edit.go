@@ -22,21 +22,15 @@ type removal struct {
 func removalOf(s plan.Step) removal { return removal{s.Target(), undo.EditOf(s)} }
 
 var _ = declare(action[removal]{
-	traits: traits{
-		name: plan.RemoveMarks, rights: needs("patch"), takesOnly: true,
-		wording: Wording{Verb: "remove the marks from"},
-	},
-	args: removalOf,
-	do:   func(ctx context.Context, t *Task, r removal) error { return t.edit(ctx, r.from, r.Apply) },
+	traits: traits{name: plan.RemoveMarks, takesOnly: true, wording: Wording{Verb: "remove the marks from"}},
+	args:   removalOf,
+	do:     func(ctx context.Context, t *Task, r removal) error { return t.edit(ctx, r.from, r.Apply) },
 })
 
 var _ = declare(action[removal]{
-	traits: traits{
-		name: plan.RemoveWebhooks, rights: needs("patch", "delete"), takesOnly: true,
-		wording: Wording{Verb: "remove entries from"},
-	},
-	args: removalOf,
-	do:   removeWebhooks,
+	traits: traits{name: plan.RemoveWebhooks, takesOnly: true, wording: Wording{Verb: "remove entries from"}},
+	args:   removalOf,
+	do:     removeWebhooks,
 })
 
 // removeWebhooks removes entries from a configuration, or the configuration if it has no others.
@@ -55,10 +49,7 @@ type finalizerRemoval struct {
 }
 
 var _ = declare(action[finalizerRemoval]{
-	traits: traits{
-		name: plan.RemoveFinalizer, rights: needs("patch"),
-		wording: Wording{Verb: "remove the finalizer from"},
-	},
+	traits: traits{name: plan.RemoveFinalizer, wording: Wording{Verb: "remove the finalizer from"}},
 	args: func(s plan.Step) finalizerRemoval {
 		return finalizerRemoval{s.Target(), func(finalizer string) bool { return slices.Contains(s.Names, finalizer) }}
 	},
@@ -66,10 +57,7 @@ var _ = declare(action[finalizerRemoval]{
 })
 
 var _ = declare(action[finalizerRemoval]{
-	traits: traits{
-		name: plan.ForceFinalize, rights: needs("update/finalize"),
-		wording: Wording{Verb: "force-finalize"},
-	},
+	traits: traits{name: plan.ForceFinalize, wording: Wording{Verb: "force-finalize"}},
 	args: func(s plan.Step) finalizerRemoval {
 		return finalizerRemoval{s.Target(), func(string) bool { return true }}
 	},

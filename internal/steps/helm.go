@@ -37,7 +37,7 @@ var _, _ = declare(deploying(plan.Install)), declare(deploying(plan.Upgrade))
 func deploying(name plan.Action) action[deployment] {
 	return action[deployment]{
 		traits: traits{
-			name: name, rights: needs("create", "update"), once: true,
+			name: name, once: true,
 			wording: Wording{Clause: reason, Slow: true},
 		},
 		args: func(s plan.Step) deployment {
@@ -127,7 +127,7 @@ type retreat struct {
 
 var _ = declare(action[retreat]{
 	traits: traits{
-		name: plan.Rollback, rights: needs(), once: true,
+		name: plan.Rollback, once: true,
 		wording: Wording{Clause: says("roll back"), Line: reason, Slow: true},
 	},
 	args: func(s plan.Step) retreat { return retreat{s.Release, s.Index, keysOf(s.Targets)} },

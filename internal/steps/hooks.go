@@ -24,7 +24,7 @@ type hook struct {
 
 var _ = declare(action[hook]{
 	traits: traits{
-		name: plan.RunHook, rights: needs("create", "delete"),
+		name: plan.RunHook,
 		wording: Wording{
 			Verb: "run hooks:", Slow: true,
 			Line: func(s plan.Step) string { return "run hook " + s.Object.String() },
@@ -66,12 +66,9 @@ func runHook(ctx context.Context, t *Task, h hook) error {
 }
 
 var _ = declare(action[departure]{
-	traits: traits{
-		name: plan.ClearHooks, rights: needs(),
-		wording: Wording{Line: says("clear hooks"), Slow: true},
-	},
-	args: func(s plan.Step) departure { return departure{slices.Clone(s.Targets), s.PodsOf} },
-	do:   clearHooks,
+	traits: traits{name: plan.ClearHooks, wording: Wording{Line: says("clear hooks"), Slow: true}},
+	args:   func(s plan.Step) departure { return departure{slices.Clone(s.Targets), s.PodsOf} },
+	do:     clearHooks,
 })
 
 // clearHooks deletes the hooks' objects. It first records that they ran, since a second run of them may not find

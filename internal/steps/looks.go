@@ -16,7 +16,7 @@ import (
 
 var _ = declare(action[struct{}]{
 	traits: traits{
-		name: plan.Sweep, rights: needs(),
+		name:    plan.Sweep,
 		wording: Wording{Clause: says("sweep up what controllers made meanwhile"), Slow: true},
 	},
 	args: func(plan.Step) struct{} { return struct{}{} },
@@ -45,12 +45,9 @@ func sweep(ctx context.Context, t *Task, _ struct{}) error {
 }
 
 var _ = declare(action[[]string]{
-	traits: traits{
-		name: plan.WatchNodes, rights: rights{readOnly: true, lists: "Event"},
-		wording: Wording{Line: says("watch nodes")},
-	},
-	args: func(s plan.Step) []string { return s.Names },
-	do:   watchNodes,
+	traits: traits{name: plan.WatchNodes, wording: Wording{Line: says("watch nodes")}},
+	args:   func(s plan.Step) []string { return s.Names },
+	do:     watchNodes,
 })
 
 // watchNodes stops the teardown if nodes still call a network plugin that has been removed.
@@ -71,12 +68,9 @@ func watchNodes(ctx context.Context, t *Task, daemonSets []string) error {
 }
 
 var _ = declare(action[[]model.Target]{
-	traits: traits{
-		name: plan.Recheck, rights: readOnly,
-		wording: Wording{Clause: says("look again")},
-	},
-	args: targets,
-	do:   recheck,
+	traits: traits{name: plan.Recheck, wording: Wording{Clause: says("look again")}},
+	args:   targets,
+	do:     recheck,
 })
 
 // recheck looks into the namespaces that are about to go or, without any, at whether the rest of the plan still holds.

@@ -13,12 +13,9 @@ import (
 )
 
 var _ = declare(action[string]{
-	traits: traits{
-		name: plan.CreateNamespace, rights: needs("create"),
-		wording: Wording{Verb: "create"},
-	},
-	args: objectName,
-	do:   createNamespace,
+	traits: traits{name: plan.CreateNamespace, wording: Wording{Verb: "create"}},
+	args:   objectName,
+	do:     createNamespace,
 })
 
 func createNamespace(ctx context.Context, t *Task, name string) error {
@@ -37,12 +34,9 @@ type releaseObject struct {
 func releaseObjectOf(s plan.Step) releaseObject { return releaseObject{s.Target(), s.Release} }
 
 var _ = declare(action[releaseObject]{
-	traits: traits{
-		name: plan.ApplyCRD, rights: needs("create", "patch"),
-		wording: Wording{Verb: "apply"},
-	},
-	args: releaseObjectOf,
-	do:   applyCRD,
+	traits: traits{name: plan.ApplyCRD, wording: Wording{Verb: "apply"}},
+	args:   releaseObjectOf,
+	do:     applyCRD,
 })
 
 func applyCRD(ctx context.Context, t *Task, crd releaseObject) error {
@@ -57,12 +51,9 @@ func applyCRD(ctx context.Context, t *Task, crd releaseObject) error {
 }
 
 var _ = declare(action[releaseObject]{
-	traits: traits{
-		name: plan.Adopt, rights: needs("patch"),
-		wording: Wording{Verb: "adopt"},
-	},
-	args: releaseObjectOf,
-	do:   adopt,
+	traits: traits{name: plan.Adopt, wording: Wording{Verb: "adopt"}},
+	args:   releaseObjectOf,
+	do:     adopt,
 })
 
 func adopt(ctx context.Context, t *Task, o releaseObject) error {
@@ -78,12 +69,9 @@ func adopt(ctx context.Context, t *Task, o releaseObject) error {
 }
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.RepairRecord, rights: needs("patch"),
-		wording: Wording{Verb: "repair"},
-	},
-	args: target,
-	do:   repairRecord,
+	traits: traits{name: plan.RepairRecord, wording: Wording{Verb: "repair"}},
+	args:   target,
+	do:     repairRecord,
 })
 
 func repairRecord(ctx context.Context, t *Task, record model.Target) error {

@@ -22,7 +22,7 @@ const shortPause = 50 * time.Millisecond
 
 var _ = declare(action[[]model.Target]{
 	traits: traits{
-		name: plan.WaitReady, rights: readOnly,
+		name: plan.WaitReady,
 		wording: Wording{Clause: says("wait until usable"), Line: func(s plan.Step) string {
 			if len(s.Targets) == 0 {
 				return "wait until usable"

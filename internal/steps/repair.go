@@ -19,12 +19,9 @@ import (
 )
 
 var _ = declare(action[model.Target]{
-	traits: traits{
-		name: plan.Nudge, rights: needs("patch"),
-		wording: Wording{Verb: "have Kubernetes look again at"},
-	},
-	args: target,
-	do:   nudge,
+	traits: traits{name: plan.Nudge, wording: Wording{Verb: "have Kubernetes look again at"}},
+	args:   target,
+	do:     nudge,
 })
 
 // nudge ends a controller's back-off, which only a change to the object itself does.
@@ -59,12 +56,9 @@ func touch(ctx context.Context, t *Task, target model.Target) error {
 }
 
 var _ = declare(action[[]model.Target]{
-	traits: traits{
-		name: plan.WaitRepaired, rights: readOnly,
-		wording: Wording{Clause: says("wait until gone")},
-	},
-	args: targets,
-	do:   awaitRepaired,
+	traits: traits{name: plan.WaitRepaired, wording: Wording{Clause: says("wait until gone")}},
+	args:   targets,
+	do:     awaitRepaired,
 })
 
 // rediagnoseEvery leaves the namespace controller time for one pass, which comes 5 s after a change.
@@ -89,12 +83,9 @@ func awaitRepaired(ctx context.Context, t *Task, hanging []model.Target) error {
 }
 
 var _ = declare(action[string]{
-	traits: traits{
-		name: plan.ReviveNamespace, rights: needs("create", "delete"),
-		wording: Wording{Verb: "create and delete"},
-	},
-	args: objectName,
-	do:   reviveNamespace,
+	traits: traits{name: plan.ReviveNamespace, wording: Wording{Verb: "create and delete"}},
+	args:   objectName,
+	do:     reviveNamespace,
 })
 
 func objectName(s plan.Step) string { return s.Object.Name }

@@ -49,12 +49,9 @@ func (s savedObject) prepared(t *Task) *unstructured.Unstructured {
 }
 
 var _ = declare(action[savedObject]{
-	traits: traits{
-		name: plan.Create, rights: needs("create"),
-		wording: Wording{Verb: "create"},
-	},
-	args: savedObjectOf,
-	do:   create,
+	traits: traits{name: plan.Create, wording: Wording{Verb: "create"}},
+	args:   savedObjectOf,
+	do:     create,
 })
 
 func create(ctx context.Context, t *Task, s savedObject) error {
@@ -104,12 +101,9 @@ func createAsNearlyAs(
 }
 
 var _ = declare(action[savedObject]{
-	traits: traits{
-		name: plan.Merge, rights: needs("create", "patch"),
-		wording: Wording{Verb: "give your additions back to"},
-	},
-	args: savedObjectOf,
-	do:   merge,
+	traits: traits{name: plan.Merge, wording: Wording{Verb: "give your additions back to"}},
+	args:   savedObjectOf,
+	do:     merge,
 })
 
 // merge gives a platform's object what a person had added to it. The platform may make it at any moment, or be slow to.
@@ -133,12 +127,9 @@ type replacement struct {
 }
 
 var _ = declare(action[replacement]{
-	traits: traits{
-		name: plan.Replace, rights: needs("patch"),
-		wording: Wording{Verb: "put back"},
-	},
-	args: func(s plan.Step) replacement { return replacement{savedObjectOf(s), undo.EditOf(s), s.Targets} },
-	do:   replace,
+	traits: traits{name: plan.Replace, wording: Wording{Verb: "put back"}},
+	args:   func(s plan.Step) replacement { return replacement{savedObjectOf(s), undo.EditOf(s), s.Targets} },
+	do:     replace,
 })
 
 func replace(ctx context.Context, t *Task, r replacement) error {
@@ -177,12 +168,9 @@ type binding struct {
 }
 
 var _ = declare(action[binding]{
-	traits: traits{
-		name: plan.BindVolume, rights: needs("patch"),
-		wording: Wording{Verb: "free for its claim"},
-	},
-	args: func(s plan.Step) binding { return binding{s.Target(), s.Targets[0].UID} },
-	do:   bindVolume,
+	traits: traits{name: plan.BindVolume, wording: Wording{Verb: "free for its claim"}},
+	args:   func(s plan.Step) binding { return binding{s.Target(), s.Targets[0].UID} },
+	do:     bindVolume,
 })
 
 // bindVolume leaves a retained volume reserved for its claim's name, and for no UID.
@@ -208,12 +196,9 @@ type reissue struct {
 }
 
 var _ = declare(action[reissue]{
-	traits: traits{
-		name: plan.AddRevision, rights: needs("create", "patch"),
-		wording: Wording{Verb: "add the revision"},
-	},
-	args: func(s plan.Step) reissue { return reissue{savedObjectOf(s), s.Release, s.Annotations[0], s.Targets} },
-	do:   addRevision,
+	traits: traits{name: plan.AddRevision, wording: Wording{Verb: "add the revision"}},
+	args:   func(s plan.Step) reissue { return reissue{savedObjectOf(s), s.Release, s.Annotations[0], s.Targets} },
+	do:     addRevision,
 })
 
 // addRevision stores the saved revision as the release's next, and then supersedes the one that was deployed.

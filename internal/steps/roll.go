@@ -25,12 +25,9 @@ type restart struct {
 }
 
 var _ = declare(action[restart]{
-	traits: traits{
-		name: plan.Roll, rights: needs("patch"), takesOnly: true,
-		wording: Wording{Verb: "roll"},
-	},
-	args: func(s plan.Step) restart { return restart{removalOf(s), s.Targets, s.Index} },
-	do:   roll,
+	traits: traits{name: plan.Roll, takesOnly: true, wording: Wording{Verb: "roll"}},
+	args:   func(s plan.Step) restart { return restart{removalOf(s), s.Targets, s.Index} },
+	do:     roll,
 })
 
 // roll starts a rollout as kubectl's restart does, and changes the marks in the same write.
@@ -74,7 +71,7 @@ type rollout struct {
 
 var _ = declare(action[rollout]{
 	traits: traits{
-		name: plan.WaitRollout, rights: readOnly,
+		name: plan.WaitRollout,
 		wording: Wording{
 			Line:    func(s plan.Step) string { return "wait for the rollout of " + s.Object.String() },
 			Implied: true,
@@ -118,12 +115,9 @@ type enrolment struct {
 }
 
 var _ = declare(action[enrolment]{
-	traits: traits{
-		name: plan.WaitUnenrolled, rights: readOnly,
-		wording: Wording{Clause: says("wait until ambient pods have left")},
-	},
-	args: func(s plan.Step) enrolment { return enrolment{s.Targets, s.Mesh} },
-	do:   awaitUnenrolled,
+	traits: traits{name: plan.WaitUnenrolled, wording: Wording{Clause: says("wait until ambient pods have left")}},
+	args:   func(s plan.Step) enrolment { return enrolment{s.Targets, s.Mesh} },
+	do:     awaitUnenrolled,
 })
 
 func awaitUnenrolled(ctx context.Context, t *Task, e enrolment) error {

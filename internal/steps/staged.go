@@ -24,7 +24,7 @@ type editing struct {
 }
 
 var _ = declare(action[editing]{
-	traits: traits{name: plan.Edit, rights: needs("patch"), wording: Wording{Verb: "edit"}},
+	traits: traits{name: plan.Edit, wording: Wording{Verb: "edit"}},
 	args:   func(s plan.Step) editing { return editing{s.Target(), s.Proxy != nil, s.Targets} },
 	do:     editObject,
 })
@@ -71,7 +71,7 @@ type amendment struct {
 
 var _ = declare(action[amendment]{
 	traits: traits{
-		name: plan.AmendRelease, rights: needs("create", "patch"),
+		name:    plan.AmendRelease,
 		wording: Wording{Clause: func(s plan.Step) string { return "record the same in release " + s.Release }},
 	},
 	args: func(s plan.Step) amendment { return amendment{s.Release, s.Index, s.Targets} },
@@ -114,7 +114,7 @@ type jobState struct {
 
 var _ = declare(action[jobState]{
 	traits: traits{
-		name: plan.KeepState, rights: needs("get", "create", "patch", "delete"), wording: Wording{Clause: reason},
+		name: plan.KeepState, wording: Wording{Clause: reason},
 	},
 	args: func(s plan.Step) jobState { return jobState{s.Object, s.Index} },
 	do:   keepState,
@@ -152,7 +152,7 @@ func keepState(ctx context.Context, t *Task, s jobState) error {
 
 var _ = declare(action[[]model.Target]{
 	traits: traits{
-		name: plan.WaitPublished, rights: readOnly,
+		name:    plan.WaitPublished,
 		wording: Wording{Clause: says("wait until the namespaces have the new roots")},
 	},
 	args: targets,

@@ -14,12 +14,9 @@ import (
 )
 
 var _ = declare(action[[]model.Target]{
-	traits: traits{
-		name: plan.Verify, rights: readOnly,
-		wording: Wording{Clause: says("confirm with a fresh look")},
-	},
-	args: targets,
-	do:   confirmGone,
+	traits: traits{name: plan.Verify, wording: Wording{Clause: says("confirm with a fresh look")}},
+	args:   targets,
+	do:     confirmGone,
 })
 
 // confirmGone trusts no earlier answer: it reads again, and also reports what has come back under a deleted name.
@@ -59,10 +56,7 @@ func confirmGone(ctx context.Context, t *Task, deleted []model.Target) error {
 }
 
 var _ = declare(action[[]model.Target]{
-	traits: traits{
-		name: plan.Probe, rights: readOnly,
-		wording: Wording{Clause: says("prove that injection works")},
-	},
-	args: targets,
-	do:   func(ctx context.Context, t *Task, judged []model.Target) error { return t.ClosingLook(ctx, t, judged) },
+	traits: traits{name: plan.Probe, wording: Wording{Clause: says("prove that injection works")}},
+	args:   targets,
+	do:     func(ctx context.Context, t *Task, judged []model.Target) error { return t.ClosingLook(ctx, t, judged) },
 })

@@ -37,7 +37,7 @@ func Beyond(reviewed *plan.Plan, outlined []model.Key, fresh *plan.Plan) model.F
 	// The outline showed that an object would change, and no setting that would be lost with that.
 	covered := *reviewed
 	covered.Backup = slices.Clone(reviewed.Backup)
-	for _, target := range fresh.Affected() {
+	for _, target := range fresh.Affected {
 		if named[target.Key()] {
 			covered.Backup = append(covered.Backup, target)
 		}
@@ -79,7 +79,7 @@ func Covered(inv *cleanup.Inventory, releases []string, fresh *plan.Plan) (keys 
 			keys = append(keys, step.Object.Key())
 		}
 	}
-	for _, target := range fresh.Affected() {
+	for _, target := range fresh.Affected {
 		if r := inv.ReleaseOf(inv.Root(inv.ByUID(target.UID))); r != nil && slices.Contains(releases, r.Path()) {
 			keys = append(keys, target.Key())
 		}

@@ -28,7 +28,7 @@ func TestAFreshPlanAgainstTheReviewedOne(t *testing.T) {
 			plan.Plan{Findings: model.Findings{{Code: model.Retired, Severity: model.Blocker}}}, true, "error retired",
 		},
 		"a deletion": {
-			plan.Plan{Steps: []plan.Step{{ID: "new", Action: plan.Delete}}, Stakes: []model.Target{secret}}, true,
+			plan.Plan{Steps: []plan.Step{{ID: "new", Action: plan.Delete}}, Affected: []model.Target{secret}}, true,
 			"error stale-plan",
 		},
 	} {
@@ -72,7 +72,7 @@ func TestCovered(t *testing.T) {
 			},
 		},
 	}
-	fresh.Stakes = model.Targets(inv.OfType(model.TypeDeployment)) //nolint:staticcheck // It is no planner's.
+	fresh.Affected = model.Targets(inv.OfType(model.TypeDeployment))
 	sketch.Expect(t, fmt.Sprint(Covered(inv, []string{"linkerd/linkerd-control-plane"}, fresh)),
 		"rolled & linkerd-identity & no web & no tap")
 }

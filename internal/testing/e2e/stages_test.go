@@ -65,7 +65,7 @@ func (twoStages) Next(_ context.Context, now *run.Situation) (*run.Stage, error)
 
 func deleting(objects []*model.Object) *plan.Plan {
 	targets := model.Targets(objects)
-	p := &plan.Plan{Title: "Two stages", Backup: targets, Stakes: targets}
+	p := &plan.Plan{Title: "Two stages", Backup: targets, Affected: targets}
 	for _, o := range objects {
 		p.Steps = append(p.Steps, plan.Step{ID: o.Name, Action: plan.Delete, Object: o.Ref, UID: o.UID})
 	}
