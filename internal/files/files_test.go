@@ -14,10 +14,8 @@ func TestTextReadsFilesAsPeopleSaveThem(t *testing.T) {
 	windows := strings.ReplaceAll(clean, "\n", "\r\n")
 	saved := []string{clean, windows, "\ufeff" + windows, strings.ReplaceAll(clean, "\n", "\r")}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			wide, _ := unicode.UTF16(order, mark).NewEncoder().String(windows)
-			saved = append(saved, wide)
-		}
+		wide, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(windows)
+		saved = append(saved, wide)
 	}
 	for _, text := range saved {
 		if got, err := Text(strings.NewReader(text), MiB); err != nil || string(got) != clean {
@@ -29,6 +27,7 @@ func TestTextReadsFilesAsPeopleSaveThem(t *testing.T) {
 func TestTextRefusesWhatItCannotTell(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: b\nname: caf\xe9\n": "line 2: not UTF-8", "\xff\xfea\x00b": "cut short",
+		"a\x00:\x00": "UTF-16 without a byte order mark", "\x00a\x00:": "UTF-16 without a byte order mark",
 		strings.Repeat("x", MiB+1): "limit of 1 MiB",
 	} {
 		if _, err := Text(strings.NewReader(text), MiB); err == nil || !strings.Contains(err.Error(), want) {
@@ -38,7 +37,7 @@ func TestTextRefusesWhatItCannotTell(t *testing.T) {
 }
 
 func TestPEMReadsAsPeopleSaveIt(t *testing.T) {
-	const one = "-----BEGIN CERTIFICATE-----\nQUJD\nREVG\n-----END CERTIFICATE-----\n"
+	const one = "-----BEGIN CERTIFICATE-----\nQUJDREVG\n-----END CERTIFICATE-----\n"
 	for _, saved := range []string{
 		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# new root\n" + one + "\n\n",
 		strings.ReplaceAll("  "+one+one, "\n", " \n\n\t"),
@@ -49,6 +48,7 @@ func TestPEMReadsAsPeopleSaveIt(t *testing.T) {
 	}
 	for _, other := range []string{
 		"", "# only a comment\n", "# settings\nca: |\n" + one, one + "verify on\n", "# cut short\n" + one[:40],
+		one[:40] + "\n" + one, strings.Replace(one, "QUJD", "?", 1) + one,
 		"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nQUJD\n-----END PGP PUBLIC KEY BLOCK-----\n",
 		"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nQUJD\n-----END RSA PRIVATE KEY-----\n",
 	} {

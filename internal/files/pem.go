@@ -1,27 +1,32 @@
 package files
 
-import "strings"
+import (
+	"bytes"
+	"encoding/pem"
+	"regexp"
+	"strings"
+)
 
 // TidyPEM drops from a file of certificates or keys what editors and people add: comments, blank lines, a "---" and
 // space around lines.
 // Any other text, which may be a configuration with a certificate inside, comes back as it is.
 func TidyPEM(text string) string {
-	var tidy strings.Builder
-	inside := false
-	for line := range strings.Lines(text) {
-		switch line = strings.TrimSpace(line); {
-		case line == "" || line == "---" || line[0] == '#':
-			continue
-		case !inside && !strings.HasPrefix(line, "-----BEGIN "), strings.Contains(line, ":"),
-			strings.HasPrefix(line, "-----BEGIN PGP "):
-			// After a block's headers, and in any of PGP's, a blank line counts.
+	rest := []byte(aroundPEM.ReplaceAllString(text, ""))
+	var tidy []byte
+	// Decode passes over a damaged block, and over any text before a good one.
+	for range strings.Count(text, "-----BEGIN ") {
+		block, after := pem.Decode(rest)
+		if block == nil || !bytes.HasPrefix(rest, []byte("-----BEGIN ")) || len(block.Headers) > 0 ||
+			strings.HasPrefix(block.Type, "PGP ") {
 			return text
 		}
-		inside = !strings.HasPrefix(line, "-----END ")
-		tidy.WriteString(line + "\n")
+		tidy, rest = append(tidy, pem.EncodeToMemory(block)...), after
 	}
-	if inside || tidy.Len() == 0 {
+	if len(rest) > 0 || len(tidy) == 0 {
 		return text
 	}
-	return tidy.String()
+	return string(tidy)
 }
+
+// aroundPEM matches comments, document markers, blank lines and indentation.
+var aroundPEM = regexp.MustCompile(`(?m)^(\s*(#.*|---[ \t]*)$)*\s*`)

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MiB is the unit of the limits on files.
@@ -83,37 +84,22 @@ func Text(r io.Reader, limit int64) ([]byte, error) {
 	return Decode(data)
 }
 
-// Decode returns text as UTF-8 with Unix line ends. It accepts byte order marks, UTF-16, and Windows and old Mac
-// line ends.
-func Decode(data []byte) (_ []byte, err error) {
-	if order, wide := utf16Order(data); wide {
-		if len(data)%2 != 0 {
-			return nil, errors.New("UTF-16 text that is cut short")
-		}
-		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, fmt.Errorf("decode UTF-16: %w", err)
-		}
+// Decode returns text as UTF-8 with Unix line ends. It takes UTF-8, or UTF-16 that starts with its byte order mark.
+func Decode(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
 	}
-	data = bytes.TrimLeft(data, "\ufeff")
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
-		return data, nil
-	}
-	bad := bytes.IndexFunc(data, func(r rune) bool { return r == utf8.RuneError || r == 0 })
-	return nil, fmt.Errorf("line %d: not UTF-8 or UTF-16 text; save the file as UTF-8",
-		bytes.Count(data[:bad], []byte("\n"))+1)
-}
-
-// utf16Order goes by the byte order mark or, without one, by the zero half of a first ASCII character.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
+	text = bytes.ReplaceAll(bytes.TrimLeft(text, "\ufeff"), []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil, errors.New("has zero bytes, as UTF-16 without a byte order mark does; save the file as UTF-8")
+	case !utf8.Valid(text):
+		line := bytes.Count(text[:bytes.IndexRune(text, utf8.RuneError)], []byte("\n")) + 1
+		return nil, fmt.Errorf("line %d: not UTF-8 or UTF-16 text; save the file as UTF-8", line)
+	case bytes.HasSuffix(text, []byte("\ufffd")):
+		return nil, errors.New("text that is cut short in the middle of a character")
 	}
-	return unicode.LittleEndian, false
+	return text, nil
 }
