@@ -29,13 +29,13 @@ linters:
             - github.com/meshctl/meshctl/cleanup
             - github.com/meshctl/meshctl/checks
             - github.com/meshctl/meshctl/internal/prose
-            - github.com/meshctl/meshctl/internal/quirks
+            - github.com/meshctl/meshctl/internal/rules/quirks
             - github.com/Masterminds/semver/v3
             - k8s.io/api/
             - k8s.io/apimachinery/
             - k8s.io/client-go/util/cert
         rules:
-          files: ["**/internal/{apiobject,canary,health,history,images,migration,quirks,rotation,secrecy,self,settings,undo,verify}/*.go", "!$test"]
+          files: ["**/internal/rules/*/*.go", "!$test"]
           deny:
             - {pkg: github.com/meshctl/meshctl/internal/cluster, desc: rules take values and return values}
             - {pkg: github.com/meshctl/meshctl/internal/helm, desc: rules take values and return values}
@@ -67,7 +67,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: ^(model|cleanup|checks|plan|internal/(apiobject|canary|health|history|images|migration|quirks|rotation|secrecy|self|settings|undo|verify))/
+        path-except: ^(model|cleanup|checks|plan|internal/rules)/
       # A manifest in a test reads best on one line.
       - linters: [forbidigo, lll]
         path: _test\.go$

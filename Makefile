@@ -29,7 +29,7 @@ test-unit:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
-PURE := model cleanup checks plan $(addprefix internal/,apiobject canary health history images migration quirks rotation secrecy self settings undo verify)
+PURE := model cleanup checks plan internal/rules/...
 coverage:
 	@go test -vet=off -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 

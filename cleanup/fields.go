@@ -3,7 +3,7 @@ package cleanup
 import (
 	"slices"
 
-	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -1,7 +1,7 @@
 package cleanup
 
 import (
-	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
 

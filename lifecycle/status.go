@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/health"
 	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -3,7 +3,7 @@ package cluster
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
 )
 
 // Churn notices that a conditional write keeps losing to a controller which only updates the object's status.

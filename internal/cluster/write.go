@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/model"
 )
 

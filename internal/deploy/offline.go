@@ -12,11 +12,11 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/helm"
-	"github.com/meshctl/meshctl/internal/images"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/installation"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/images"
 	"github.com/meshctl/meshctl/model"
 )
 

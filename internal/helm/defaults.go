@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/internal/rules/quirks"
 )
 
 func sameValues(a, b any) bool {

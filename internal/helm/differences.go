@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/settings"
 	"github.com/meshctl/meshctl/model"
 )
 

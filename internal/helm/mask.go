@@ -14,8 +14,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshctl/meshctl/internal/secrecy"
-	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/settings"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/internal/rules/settings"
 	"github.com/meshctl/meshctl/model"
 )
 

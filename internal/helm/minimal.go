@@ -8,7 +8,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/quirks"
+	"github.com/meshctl/meshctl/internal/rules/quirks"
 )
 
 // At returns the value at a path, or nil.

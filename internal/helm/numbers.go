@@ -7,7 +7,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/meshctl/meshctl/internal/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 )
 
 // plainBelow is the size from which a template prints a floating-point number with an exponent, as in 1e+06.

@@ -9,8 +9,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/images"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/images"
 	"github.com/meshctl/meshctl/model"
 )
 

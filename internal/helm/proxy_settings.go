@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/settings"
+	"github.com/meshctl/meshctl/internal/rules/settings"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/history"
+	"github.com/meshctl/meshctl/internal/rules/history"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshctl/meshctl/internal/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 )
 
 // FromCluster stands, in an installation file, for a value that is taken from the installed release.

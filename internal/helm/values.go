@@ -14,9 +14,9 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/files"
-	"github.com/meshctl/meshctl/internal/secrecy"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 )
 
 // Values are a chart's settings. Their shape is the chart's own.

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/meshctl/meshctl/internal/images"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/images"
 	"github.com/meshctl/meshctl/internal/shape"
 	"github.com/meshctl/meshctl/model"
 )

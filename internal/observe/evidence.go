@@ -11,8 +11,8 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/health"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/model"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/health"
+	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/model"
 )
 

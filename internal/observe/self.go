@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"os"
 
-	"github.com/meshctl/meshctl/internal/self"
+	"github.com/meshctl/meshctl/internal/rules/self"
 )
 
 // OwnPod asks the mounted token first, since a pod with a kubeconfig of its own can still be in the cluster.

@@ -12,9 +12,9 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

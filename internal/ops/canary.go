@@ -9,11 +9,11 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/canary"
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/rotation"
+	"github.com/meshctl/meshctl/internal/rules/canary"
+	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"

@@ -3,8 +3,8 @@ package ops
 import (
 	"context"
 
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/plan"
 )
 

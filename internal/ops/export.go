@@ -13,8 +13,8 @@ import (
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/migration"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/rules/migration"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"

@@ -11,7 +11,7 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rotation"
+	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/meshctl/meshctl/checks"
-	"github.com/meshctl/meshctl/internal/health"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/health"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/steps"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -16,10 +16,10 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/undo"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/undo"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/identity"
-	"github.com/meshctl/meshctl/internal/rotation"
+	"github.com/meshctl/meshctl/internal/rules/rotation"
 )
 
 func TestRotationWritesTheKeyAlone(t *testing.T) {

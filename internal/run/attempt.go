@@ -13,9 +13,9 @@ import (
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/plan"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/health"
-	"github.com/meshctl/meshctl/internal/self"
+	"github.com/meshctl/meshctl/internal/rules/health"
+	"github.com/meshctl/meshctl/internal/rules/self"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
-	"github.com/meshctl/meshctl/internal/undo"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/undo"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -11,9 +11,9 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/rules/undo"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/undo"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

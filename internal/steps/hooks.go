@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/internal/verify"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

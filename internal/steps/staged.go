@@ -8,10 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
-	"github.com/meshctl/meshctl/internal/undo"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/undo"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/apiobject"
 	"github.com/meshctl/meshctl/internal/mesh"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/undo"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
-	"github.com/meshctl/meshctl/internal/undo"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
