@@ -5,7 +5,7 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/ops"
-	"github.com/meshctl/meshctl/internal/rules/health"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -78,7 +78,7 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 				}
 			}
 			if component.State != "remnants" {
-				component.Ready = health.Ready(inv, p)
+				component.Ready = verify.Ready(inv, p)
 				status.Ready = status.Ready && component.Ready
 			}
 			status.Components = append(status.Components, component)

@@ -12,7 +12,7 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
-	"github.com/meshctl/meshctl/internal/rules/health"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -79,7 +79,7 @@ func (o *Observer) ReadCertificates(ctx context.Context, s *model.Snapshot, keys
 			if data, err := o.Client.Data(ctx, key); cluster.IgnoreGone(err) != nil {
 				faults[i] = []model.CertificateFault{{Cause: err.Error()}}
 			} else {
-				found[i], faults[i] = health.CertificatesIn(data, key.Type == model.TypeConfigMap)
+				found[i], faults[i] = verify.CertificatesIn(data, key.Type == model.TypeConfigMap)
 			}
 			return nil
 		})

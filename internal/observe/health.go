@@ -6,7 +6,7 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/rules/health"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -31,15 +31,15 @@ func (o *Observer) Health(ctx context.Context, inv *cleanup.Inventory, meshes []
 	if len(meshes) == 0 {
 		hooks := checks.Hooks(inv)
 		o.GatherEvidence(ctx, inv, nil, hooks, how.Namespace)
-		h.Findings = append(h.Findings, health.Webhooks(inv, nil, hooks)...)
+		h.Findings = append(h.Findings, verify.Webhooks(inv, nil, hooks)...)
 	}
 	for i, m := range meshes {
-		hooks := health.HooksOf(inv, meshes, i)
+		hooks := verify.HooksOf(inv, meshes, i)
 		o.GatherEvidence(ctx, inv, m, hooks, how.Namespace)
 		o.ReadHeldCertificates(ctx, inv, m)
 		h.Findings = append(h.Findings, o.AddProxySettings(ctx, inv, m)...)
 		o.ProbeStarts(ctx, inv, m, how.Namespace)
-		webhooks := health.Webhooks(inv, m, hooks)
+		webhooks := verify.Webhooks(inv, m, hooks)
 		// The burst comes after the other probes, so as not to colour their results.
 		if how.Burst > 0 {
 			o.burst(ctx, inv, m, how)
@@ -47,7 +47,7 @@ func (o *Observer) Health(ctx context.Context, inv *cleanup.Inventory, meshes []
 		injection, notes := checks.Injection(inv, m)
 		h.Injection = append(h.Injection, injection...)
 		h.Notes = append(h.Notes, notes...)
-		h.Findings = slices.Concat(h.Findings, injection, webhooks, health.Mesh(inv, m))
+		h.Findings = slices.Concat(h.Findings, injection, webhooks, verify.Mesh(inv, m))
 	}
 	return h
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/internal/rules/rotation"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -62,14 +62,14 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	for _, m := range running {
 		result.AddNotes(rotation.Census(inv, m)...)
 	}
-	unseen := health.BlindSpots(inv, len(running) > 0)
+	unseen := verify.BlindSpots(inv, len(running) > 0)
 	if len(running) == 0 {
 		c.reportNoMesh(result, !unseen.Has(model.Error))
 	}
 	result.AddFindings(slices.Concat(plan.Survey(inv, e.Profiles), unseen)...)
-	result.AddNotes(health.Coverage(inv, running))
+	result.AddNotes(verify.Coverage(inv, running))
 	result.Status = run.Succeeded
-	if problems := health.Problems(result.Findings, c.Strict); problems > 0 {
+	if problems := verify.Problems(result.Findings, c.Strict); problems > 0 {
 		result.Status = run.Failed
 		result.Refusal = "the check found " + prose.Count(problems, "problem")
 	}

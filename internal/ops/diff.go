@@ -15,7 +15,6 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
@@ -55,7 +54,7 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		return result, run.InterruptionOr(ctx, err)
 	}
 	result.Status = run.Succeeded
-	if differences := health.Problems(result.Findings, false); differences > 0 {
+	if differences := verify.Problems(result.Findings, false); differences > 0 {
 		result.Status, result.Refusal = run.Failed, "the cluster differs in "+prose.Count(differences, "place")
 	}
 	return result, nil

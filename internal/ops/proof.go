@@ -11,7 +11,6 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/model"
@@ -76,7 +75,7 @@ func (d prover) probe(ctx context.Context, t *steps.Task, now observe.View) (pro
 	t.ReadHeldCertificates(ctx, inv, m)
 	t.ProbeStarts(ctx, inv, m, "")
 	p.findings = append(p.findings, verify.Remaining(inv, t.Plan.Ledger.Rolling,
-		slices.Concat(health.InForce(inv, m), checks.Expiry(inv, m, nil), checks.Unstartable(inv, m)))...)
+		slices.Concat(verify.InForce(inv, m), checks.Expiry(inv, m, nil), checks.Unstartable(inv, m)))...)
 	if !d.Upgrade && len(t.Plan.Ledger.ProxySettings) == 0 {
 		return p, nil
 	}

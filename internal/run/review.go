@@ -10,7 +10,6 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
-	"github.com/meshctl/meshctl/internal/rules/health"
 	"github.com/meshctl/meshctl/internal/rules/self"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/store"
@@ -98,7 +97,7 @@ func (e *Engine) examine(ctx context.Context, op Operation) (*Stage, error) {
 	p, inv := stage.Plan, stage.Before.Inv
 	if len(p.Suspects) > 0 && len(p.Steps) > 0 {
 		e.GatherEvidence(ctx, inv, nil, p.Suspects, "")
-		p.Findings = append(p.Findings, health.Suspects(inv, p.Suspects)...)
+		p.Findings = append(p.Findings, verify.Suspects(inv, p.Suspects)...)
 	}
 	denied, err := e.Denied(ctx, p.Permissions(inv, e.LockNamespace))
 	p.Findings = append(p.Findings, checks.Permissions(denied, e.PlanOnly)...)

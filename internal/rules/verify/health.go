@@ -1,6 +1,5 @@
-// Package health holds the rules by which check and status judge a cluster, from the snapshot and its probes.
 // It takes values and returns values.
-package health
+package verify
 
 import (
 	"fmt"
