@@ -97,8 +97,8 @@ func TestNetworkFaultsAndBursts(t *testing.T) {
 	// The injected container breaks the restricted level, and the refusal names it.
 	s.Apply(namespace("strict", "labels: {pod-security.kubernetes.io/enforce: restricted}"))
 	s.Eventually("the namespace has its account", func() bool { return s.exists("serviceaccount -n strict default") })
-	expectContains(t, s.meshctl(done, "check -n strict").expectQuiet().Notes[0],
-		"5 of 5 dry-run pods in namespace strict")
+	s.meshctl(unhealthy, "check -n strict").expect(model.Error, model.AdmissionRefused, "namespace strict", "PodSecurity")
+	s.Kubectl("label namespace strict pod-security.kubernetes.io/enforce-")
 
 	s.setInjector("timeoutSeconds", "2")
 	s.fault("linkerd", "linkerd-proxy-injector", testcluster.Slow)
