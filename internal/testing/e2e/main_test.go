@@ -58,7 +58,7 @@ func runTests(m *testing.M) (int, error) {
 	return m.Run(), nil
 }
 
-// pool reuses the clusters that a test has left exactly as they started.
+// pool reuses clusters, after a reset if a test has left anything.
 var pool clusterPool
 
 type clusterPool struct {
@@ -89,8 +89,14 @@ func (p *clusterPool) take() (pooledCluster, error) {
 }
 
 func (p *clusterPool) give(c pooledCluster, reusable bool) {
-	if now, err := c.Census(context.Background()); !reusable || err != nil ||
-		len(testcluster.Difference(c.pristine, now)) > 0 {
+	now, err := c.Census(context.Background())
+	if reusable && (err != nil || len(testcluster.Difference(c.pristine, now)) > 0) {
+		if err = c.Reset(); err == nil {
+			c.pristine, err = c.Census(context.Background())
+		}
+	}
+	if !reusable || err != nil {
+		fmt.Println("a cluster is given up:", err)
 		c.Stop()
 		return
 	}

@@ -51,6 +51,7 @@ type Cluster struct {
 	apiServer   *process
 	controllers *process
 	stop        context.CancelFunc
+	beginning   beginning
 }
 
 // Tool returns the path of one of the programs, or says how to get it.
@@ -77,9 +78,6 @@ func Start() (*Cluster, error) {
 		c.Stop()
 		return nil, err
 	}
-	if os.Getenv(lagVariable) != "" {
-		go c.lag(ctx)
-	}
 	return c, nil
 }
 
@@ -104,9 +102,16 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 			break
 		}
 	}
+	if err == nil {
+		err = c.startControllers(ctx)
+	}
 	if err != nil {
 		return err
 	}
+	return c.noteBeginning(ctx)
+}
+
+func (c *Cluster) startControllers(ctx context.Context) (err error) {
 	c.controllers, err = c.spawn("kube-controller-manager",
 		"--kubeconfig="+c.StaffKubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--controllers=*,-nodelifecycle", "--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt")
@@ -115,6 +120,9 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	}
 	if c.Node, err = startNode(ctx, c); err != nil {
 		return err
+	}
+	if os.Getenv(lagVariable) != "" {
+		go c.lag(ctx)
 	}
 	return c.controllers.await(func() error {
 		for _, namespace := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {

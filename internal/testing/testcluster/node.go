@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -49,8 +50,9 @@ const (
 
 // Node stands in for the scheduler, the kubelet, and the programs in the pods.
 type Node struct {
-	cluster *Cluster
-	ctx     context.Context
+	cluster  *Cluster
+	ctx      context.Context
+	listener net.Listener
 
 	mu       sync.Mutex
 	serial   int

@@ -27,6 +27,7 @@ func (n *Node) serve() error {
 	if err != nil {
 		return err
 	}
+	n.listener = listener
 	context.AfterFunc(n.ctx, func() { _ = listener.Close() })
 	go func() {
 		for {
