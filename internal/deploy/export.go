@@ -71,7 +71,7 @@ func describe(
 	}
 	for _, r := range releases {
 		c := entryFor(profile, r, lead.Namespace, file.Components, releases)
-		c.Values, c.Patches = exported[r].Values, exported[r].Overlay.Patches
+		c.Values, c.Patches, c.Images = exported[r].Values, exported[r].Overlay.Patches, exported[r].Overlay.Images
 		if r != lead && !belongsWith(r.Component, exported[r], exported[lead]) {
 			c.ChartVersion = exported[r].ChartVersion
 		}

@@ -171,7 +171,8 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 			listed.Key, prose.Some(missing, 5), release.Path())
 	}
 	earlier := release.Values
-	release.Declared, release.Overlay = true, helm.Overlay{Registry: file.Registry, Patches: patches}
+	release.Declared = true
+	release.Overlay = helm.Overlay{Registry: file.Registry, Patches: patches, Images: listed.Images}
 	release.Unasked, release.UnreadValues = earlier, chart.Unknown(given)
 	kept := slices.Concat(identityValues(profile, release.Component), revisionValues(want, release, given))
 	release.Values = helm.Merge(chart.Only(earlier, kept),

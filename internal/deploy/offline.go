@@ -114,7 +114,7 @@ func Warnings(release *helm.Deployment) model.Findings {
 		f := model.Finding{
 			Code: model.CarriedValue, Severity: model.Warning, Object: model.NamespaceRef(release.Namespace),
 			Message: fmt.Sprintf("Patch %d of release %s selects no object of its chart.", number, release.Path()),
-		}.Advised("Correct its target in the installation file. Patches do not reach hooks, or a crds/ folder.")
+		}.Advised("Correct its target in the installation file. Patches do not reach a crds/ folder.")
 		if !release.Declared && (release.ChangesVersion() || release.Existing == nil) {
 			f.Code, f.Severity = model.SettingLost, model.Blocker
 			f = f.Offering(model.Allow(model.SettingLost, "go on without what it did"))

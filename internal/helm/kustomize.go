@@ -42,6 +42,14 @@ type PatchOptions struct {
 	AllowKindChange bool `json:"allowKindChange,omitempty" yaml:"allowKindChange,omitempty"`
 }
 
+// Image is an entry of a kustomization's images.
+type Image struct {
+	Name    string `json:"name" yaml:"name"`
+	NewName string `json:"newName,omitempty" yaml:"newName,omitempty"`
+	NewTag  string `json:"newTag,omitempty" yaml:"newTag,omitempty"`
+	Digest  string `json:"digest,omitempty" yaml:"digest,omitempty"`
+}
+
 // aimed gives a patch that names its own object a target, so that it need not repeat the release's namespace.
 func (p Patch) aimed() Patch {
 	if objects, err := parseObjects(p.Patch); p.Target == nil && err == nil && len(objects) == 1 &&
@@ -58,9 +66,9 @@ func (p Patch) aimed() Patch {
 // kustomizing guards the libraries' globals: the schema, and the limit on copies.
 var kustomizing sync.Mutex
 
-// kustomize applies patches in order, and numbers from 1 those that select nothing.
+// kustomize applies patches in order and then images, and numbers from 1 the patches that select nothing.
 func kustomize(
-	objects []*unstructured.Unstructured, patches []Patch,
+	objects []*unstructured.Unstructured, patches []Patch, images []Image,
 ) (_ []*unstructured.Unstructured, unused []int, err error) {
 	if err := CheckPatches(patches); err != nil {
 		return nil, nil, fmt.Errorf("its patches cannot be applied: %w", err)
@@ -77,14 +85,14 @@ func kustomize(
 	}
 	// A later patch may select by what an earlier one adds, so a patch is unused only if it selects nothing at either
 	// end.
-	before, err := build(text, nil)
+	before, err := build(text, nil, nil)
 	aimed := make([]Patch, len(patches))
 	for i, p := range patches {
 		aimed[i] = p.aimed()
 	}
 	var after resmap.ResMap
 	if err == nil {
-		after, err = buildWithinLimits(text, before, aimed)
+		after, err = buildWithinLimits(text, before, aimed, images)
 	}
 	if err != nil {
 		// The library's longer messages quote a patch or an object.
@@ -115,20 +123,22 @@ func (t *PatchTarget) count(objects resmap.ResMap) int {
 	return len(selected)
 }
 
-func buildWithinLimits(resources []byte, unpatched resmap.ResMap, patches []Patch) (resmap.ResMap, error) {
+func buildWithinLimits(
+	resources []byte, unpatched resmap.ResMap, patches []Patch, images []Image,
+) (resmap.ResMap, error) {
 	share, err := copyShare(unpatched, patches)
 	if err != nil {
 		return nil, err
 	}
 	jsonpatch.AccumulatedCopySizeLimit = share
-	patched, err := build(resources, patches)
+	patched, err := build(resources, patches, images)
 	if errors.As(err, new(*jsonpatch.AccumulatedCopySizeError)) {
 		return nil, errCopies
 	}
 	return patched, err
 }
 
-func build(resources []byte, patches []Patch) (_ resmap.ResMap, err error) {
+func build(resources []byte, patches []Patch, images []Image) (_ resmap.ResMap, err error) {
 	defer func() {
 		// The library panics on some malformed patches.
 		if cause := recover(); cause != nil {
@@ -138,7 +148,8 @@ func build(resources []byte, patches []Patch) (_ resmap.ResMap, err error) {
 	kustomization, err := json.Marshal(struct {
 		Resources []string `json:"resources"`
 		Patches   []Patch  `json:"patches,omitempty"`
-	}{[]string{"chart.yaml"}, patches})
+		Images    []Image  `json:"images,omitempty"`
+	}{[]string{"chart.yaml"}, patches, images})
 	folder := filesys.MakeFsInMemory()
 	err = errors.Join(err, folder.WriteFile("/chart.yaml", resources), folder.WriteFile("/kustomization.yaml",
 		kustomization))

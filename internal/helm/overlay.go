@@ -29,6 +29,7 @@ const overlayAnnotation = "meshctl.io/overlay"
 type Overlay struct {
 	Registry string  `json:"registry,omitempty"`
 	Patches  []Patch `json:"patches,omitempty"`
+	Images   []Image `json:"images,omitempty"`
 	// Mirrored are the values that were changed for the registry's sake.
 	Mirrored []mirroredValue `json:"mirrored,omitempty"`
 }
@@ -39,7 +40,7 @@ type mirroredValue struct {
 	Was string `json:"was,omitempty"`
 }
 
-func (o Overlay) empty() bool { return o.Registry == "" && len(o.Patches) == 0 }
+func (o Overlay) empty() bool { return o.Registry == "" && len(o.Patches)+len(o.Images) == 0 }
 
 func (o Overlay) same(other Overlay) bool {
 	o.Mirrored, other.Mirrored = nil, nil
@@ -92,8 +93,8 @@ func (c *Chart) mirror(values Values, registry string) (_ Values, mirrored []mir
 // apply patches objects, and then mirrors the images that no value reached. It also returns the numbers of the
 // patches that found no object.
 func (o Overlay) apply(objects []*unstructured.Unstructured) (_ []*unstructured.Unstructured, unused []int, err error) {
-	if len(o.Patches) > 0 {
-		if objects, unused, err = kustomize(objects, o.Patches); err != nil {
+	if len(o.Patches)+len(o.Images) > 0 {
+		if objects, unused, err = kustomize(objects, o.Patches, o.Images); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -113,7 +114,7 @@ func (d *Deployment) overlayHooks(o Overlay, hooks []*release.Hook) ([]*release.
 	}
 	var overlaid []*release.Hook
 	var numbers []int
-	aimed, used := Overlay{Registry: o.Registry}, sets.New[int]()
+	aimed, used := Overlay{Registry: o.Registry, Images: o.Images}, sets.New[int]()
 	for i, p := range o.Patches {
 		// One that names several objects fails unless it finds them all, so it is for the manifest alone.
 		if p.aimed().Target != nil {

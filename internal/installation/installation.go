@@ -23,7 +23,7 @@ const (
 	// maxSize is the limit on the file and on a patch's, and maxValues that on a values file.
 	maxSize   = 1 * files.MiB
 	maxValues = 5 * files.MiB
-	// maxItems is the limit on components, and on each one's patches and values files.
+	// maxItems is the limit on components, and on each one's patches, images and values files.
 	maxItems = 100
 )
 
@@ -46,6 +46,7 @@ type Component struct {
 	ChartVersion string           `json:"chartVersion,omitempty"`
 	Values       helm.ExactValues `json:"values,omitempty"`
 	Patches      []helm.Patch     `json:"patches,omitempty"`
+	Images       []helm.Image     `json:"images,omitempty"`
 }
 
 // UnmarshalJSON holds the file in a saved plan to the limits.
@@ -58,6 +59,9 @@ func (f *File) UnmarshalJSON(text []byte) error {
 	}
 	var budget files.Budget
 	for _, c := range f.Components {
+		if len(c.Images) > maxItems {
+			return fmt.Errorf("component %.60s: more than %d images", c.Key, maxItems)
+		}
 		if err := cmp.Or(budget.Decoded(helm.Values(c.Values)), helm.CheckPatches(c.Patches)); err != nil {
 			return fmt.Errorf("component %.60s: %w", c.Key, err)
 		}
@@ -86,6 +90,7 @@ type writtenComponent struct {
 	Values       yamlv3.Node    `yaml:"values"`
 	ValuesFiles  []string       `yaml:"valuesFiles"`
 	Patches      []writtenPatch `yaml:"patches"`
+	Images       []helm.Image   `yaml:"images"`
 }
 
 type writtenPatch struct {

@@ -144,13 +144,16 @@ func TestAFileSharesItsLimitsWithThoseThatItNames(t *testing.T) {
 		}
 	}
 	for components, want := range map[string]string{
-		"istiod: {valuesFiles: [long]}":                             "<nil>",
-		"istiod: {valuesFiles: [long]}, cni: {valuesFiles: [long]}": "100,000 values & shares the limits",
-		"istiod: {valuesFiles: [long], patches: [{path: long}]}":    "patches[0] & 100,000 values",
-		"istiod: {valuesFiles: [deep]}":                             "deep: line 1 & 100 levels",
-		"istiod: {patches: [{path: aliases}]}":                      "patches[0] & 16 MiB",
-		"istiod: {patches: [{patch: 'a: &a [*a]'}]}":                "patches[0] & 100 levels",
-		"istiod: {values: " + aliases + "}":                         "line 5 & 16 MiB",
+		"istiod: {images: [{name: a, newTag: 1.10}]}":                              "<nil>",
+		"istiod: {images: [{name: a}]}":                                            "line 5 & needs a name, and a newName",
+		"istiod: {images: [" + strings.Repeat("{name: a, newTag: b},", 101) + "]}": "more than 100",
+		"istiod: {valuesFiles: [long]}":                                            "<nil>",
+		"istiod: {valuesFiles: [long]}, cni: {valuesFiles: [long]}":                "100,000 values & shares the limits",
+		"istiod: {valuesFiles: [long], patches: [{path: long}]}":                   "patches[0] & 100,000 values",
+		"istiod: {valuesFiles: [deep]}":                                            "deep: line 1 & 100 levels",
+		"istiod: {patches: [{path: aliases}]}":                                     "patches[0] & 16 MiB",
+		"istiod: {patches: [{patch: 'a: &a [*a]'}]}":                               "patches[0] & 100 levels",
+		"istiod: {values: " + aliases + "}":                                        "line 5 & 16 MiB",
 	} {
 		_, err := Parse([]byte(header+"components: {"+components+"}"), folder, sketch.Profiles(t))
 		sketch.Expect(t, fmt.Sprint(err), want)

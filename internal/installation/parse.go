@@ -108,7 +108,7 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 	at := "components." + key
 	c = Component{
 		Key: key, Component: cmp.Or(w.Component, key), Namespace: w.Namespace, Release: w.Release,
-		ChartVersion: w.ChartVersion,
+		ChartVersion: w.ChartVersion, Images: w.Images,
 	}
 	if c.Component != key {
 		c.Release = cmp.Or(c.Release, key)
@@ -125,8 +125,10 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 	case c.Release != "" && (len(validation.IsDNS1123Subdomain(c.Release)) > 0 || len(c.Release) > longestRelease):
 		return c, r.Mistake(at+".release",
 			"a release's name has at most 53 lower-case letters, digits, dots and hyphens")
-	case len(w.ValuesFiles) > maxItems || len(w.Patches) > maxItems:
-		return c, r.Mistake(at, fmt.Sprintf("more than %d patches or values files", maxItems))
+	case len(w.ValuesFiles) > maxItems || len(w.Patches) > maxItems || len(w.Images) > maxItems:
+		return c, r.Mistake(at, fmt.Sprintf("more than %d patches, images or values files", maxItems))
+	case slices.ContainsFunc(w.Images, isIncomplete):
+		return c, r.Mistake(at+".images", "each needs a name, and a newName, a newTag or a digest")
 	}
 	if c.Values, err = r.values(at, w); err != nil {
 		return c, err
@@ -143,6 +145,8 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 	}
 	return c, nil
 }
+
+func isIncomplete(i helm.Image) bool { return i.Name == "" || i == helm.Image{Name: i.Name} }
 
 func (r reader) values(at string, w writtenComponent) (helm.Values, error) {
 	values := helm.Values{}

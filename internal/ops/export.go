@@ -92,7 +92,7 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (text string, result *ru
 	return text, result, run.InterruptionOr(ctx, err)
 }
 
-// addFluxPatches gives a release the patches of the HelmRelease that installed it.
+// addFluxPatches gives a release the patches and images of the HelmRelease that installed it.
 func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, release *helm.Deployment) error {
 	for _, manager := range cleanup.ManagersOf(inv, nil, []*model.Release{release.Existing}) {
 		content, err := o.Client.Get(ctx, manager.Ref)
@@ -104,6 +104,7 @@ func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inven
 				PostRenderers []struct {
 					Kustomize struct {
 						Patches []helm.Patch `json:"patches"`
+						Images  []helm.Image `json:"images"`
 					} `json:"kustomize"`
 				} `json:"postRenderers"`
 			} `json:"spec"`
@@ -111,9 +112,10 @@ func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inven
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content.Object, &helmRelease); err != nil {
 			return fmt.Errorf("read %s: %w", manager.Ref, err)
 		}
-		if len(release.Overlay.Patches) == 0 {
+		if len(release.Overlay.Patches)+len(release.Overlay.Images) == 0 {
 			for _, renderer := range helmRelease.Spec.PostRenderers {
 				release.Overlay.Patches = append(release.Overlay.Patches, renderer.Kustomize.Patches...)
+				release.Overlay.Images = append(release.Overlay.Images, renderer.Kustomize.Images...)
 			}
 		}
 	}

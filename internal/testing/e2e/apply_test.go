@@ -197,10 +197,11 @@ func TestExportOfWhatHelmInstalledChangesNothing(t *testing.T) {
 
 func TestExportOfWhatFluxInstalledHasItsPatches(t *testing.T) {
 	s := newScene(t)
+	const images = `images: [{name: "cr.l5d.io/linkerd/controller", newName: own.example/controller}, {name: example.test/linkerd-control-plane, newName: own.example/controller}], `
 	const fromFlux = `#!/bin/sh
 folder=$(mktemp -d) && cat > $folder/all.yaml && echo '{resources: [all.yaml],
   labels: [{pairs: {helm.toolkit.fluxcd.io/name: linkerd-control-plane, helm.toolkit.fluxcd.io/namespace: linkerd}}],
-  ` + slowStart +
+  ` + images + slowStart +
 		`}' | sed 's/{name: linkerd-identity/&, namespace: linkerd/' > $folder/kustomization.yaml && %s kustomize $folder`
 	kubectl, err := testcluster.Tool("kubectl")
 	s.Must(err)
@@ -210,8 +211,9 @@ folder=$(mktemp -d) && cat > $folder/all.yaml && echo '{resources: [all.yaml],
 	s.InstallLinkerd(stage.Linkerd, "--post-renderer", renderer)
 	s.Apply(crd("HelmRelease", "helm.toolkit.fluxcd.io", "", "v2"))
 	s.Apply(object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "linkerd/linkerd-control-plane", "",
-		"spec: {postRenderers: [{kustomize: {"+slowStart+"}}]}"))
-	expectContains(t, s.roundTrip(stage.Linkerd), "minReadySeconds")
+		"spec: {postRenderers: [{kustomize: {"+images+slowStart+"}}]}"))
+	expectContains(t, s.field(identityPods, "..image"), "own.example/controller")
+	expectContains(t, s.roundTrip(stage.Linkerd), "minReadySeconds", "newName: own.example/controller")
 }
 
 func TestTemplateAndImagesNeedNoCluster(t *testing.T) {
