@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v4/pkg/chart/common"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,7 +28,7 @@ func byKey(objects []*unstructured.Unstructured) map[model.Key]*unstructured.Uns
 
 // compare renders the chart, and sets each object beside what is installed: the stored manifest, or the live object
 // where that has none.
-func (d *Deployment) compare(ctx context.Context, options common.ReleaseOptions) error {
+func (d *Deployment) compare(ctx context.Context, options renderOptions) error {
 	var first, second *output
 	var stored []*unstructured.Unstructured
 	var group errgroup.Group

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -205,7 +204,7 @@ func (d *Deployment) noteEffects(ref model.Ref, changes []settings.Change) {
 // Overrides returns the values that would give a ConfigMap's document what the live one has, where the chart renders it
 // otherwise.
 func (d *Deployment) Overrides(ctx context.Context, place model.Ref, dataKey string, live Values) Values {
-	out, err := d.render(ctx, common.ReleaseOptions{Revision: 1, IsInstall: true}, false)
+	out, err := d.render(ctx, renderOptions{revision: 1, install: true}, false)
 	if err != nil || byKey(out.objects)[place.Key()] == nil {
 		// The rendering that follows reports the error.
 		return nil

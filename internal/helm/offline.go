@@ -46,7 +46,7 @@ func NoCluster(kubernetesVersion string) (*model.Snapshot, error) {
 func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	d.mask.learnRelease(d.Values, d.Overlay)
 	d.applyRegistry()
-	options := common.ReleaseOptions{Revision: 1, IsInstall: true}
+	options := renderOptions{revision: 1, install: true}
 	first, firstErr := d.render(ctx, options, false)
 	second, secondErr := d.render(ctx, options, true)
 	if err := cmp.Or(firstErr, secondErr); err != nil {

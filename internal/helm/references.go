@@ -6,7 +6,6 @@ import (
 	"errors"
 	"sync"
 
-	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/meshctl/meshctl/model"
@@ -35,7 +34,7 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			return d.renderInstalled(ctx)
 		}
 		text, err := unpack(d.base.packed)
-		for _, asInstall := range []bool{true, false} {
+		for _, options := range d.base.renderings(model.RevisionOf(d.base.source)) {
 			var stored struct{ Chart chart.Chart }
 			loaded, loadErr := d.Chart.load()
 			if errors.Join(err, loadErr, json.Unmarshal(text, &stored)) != nil {
@@ -43,9 +42,6 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			}
 			stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
 			stored.Chart.SetDependencies(loaded.Dependencies()...)
-			options := common.ReleaseOptions{
-				Revision: model.RevisionOf(d.base.source), IsInstall: asInstall, IsUpgrade: !asInstall,
-			}
 			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)
 			if err != nil {
 				return nil
@@ -57,17 +53,21 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 }
 
 // renderInstalled renders the chart of the running version, for an install that has no record.
-func (d *Deployment) renderInstalled(ctx context.Context) []manifest {
+func (d *Deployment) renderInstalled(ctx context.Context) (forms []manifest) {
 	if d.Installed == nil {
 		return nil
 	}
-	loaded, err := d.Installed.load()
-	if err != nil {
-		return nil
+	options := d.options
+	for _, options.nullDefaults = range []bool{true, false} {
+		loaded, err := d.Installed.load()
+		if err != nil {
+			return nil
+		}
+		out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), options)
+		if err != nil {
+			return nil
+		}
+		forms = append(forms, byKey(out.objects))
 	}
-	out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), d.options)
-	if err != nil {
-		return nil
-	}
-	return []manifest{byKey(out.objects)}
+	return forms
 }

@@ -52,7 +52,7 @@ type Deployment struct {
 	crds    map[model.Key]*unstructured.Unstructured
 	mask    *mask
 	// options, first and second are those of the latest comparison. second is nil unless the chart can generate values.
-	options       common.ReleaseOptions
+	options       renderOptions
 	first, second *output
 	// planned are the live objects as the plan saw them.
 	planned []*unstructured.Unstructured
@@ -99,7 +99,7 @@ type output struct {
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to
 // install.
-func (d *Deployment) render(ctx context.Context, options common.ReleaseOptions, twin bool) (*output, error) {
+func (d *Deployment) render(ctx context.Context, options renderOptions, twin bool) (*output, error) {
 	if d.repeats != nil {
 		objects, err := d.parse(d.repeats.manifest)
 		return &output{objects: objects}, err
@@ -112,13 +112,13 @@ func (d *Deployment) render(ctx context.Context, options common.ReleaseOptions, 
 }
 
 func (d *Deployment) renderChart(
-	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options common.ReleaseOptions,
+	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options renderOptions,
 ) (*output, error) {
 	return d.renderWith(ctx, loaded, values, overlay, options, previewFunctions(false))
 }
 
 func (d *Deployment) renderWith(
-	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options common.ReleaseOptions,
+	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options renderOptions,
 	functions template.FuncMap,
 ) (*output, error) {
 	values = Merge(nil, values)
@@ -133,10 +133,15 @@ func (d *Deployment) renderWith(
 			Version: version.Version, Major: version.Major, Minor: version.Minor,
 		}
 	}
-	options.Name, options.Namespace = d.Release, d.Namespace
-	input, err := valuesutil.ToRenderValues(loaded, values, options, capabilities)
+	input, err := valuesutil.ToRenderValues(loaded, values, common.ReleaseOptions{
+		Name: d.Release, Namespace: d.Namespace, Revision: options.revision,
+		IsInstall: options.install, IsUpgrade: !options.install,
+	}, capabilities)
 	if err != nil {
 		return nil, err
+	}
+	if seen, _ := input["Values"].(common.Values); options.nullDefaults {
+		addNullDefaults(loaded, seen)
 	}
 	var renderer engine.Engine
 	if d.client != nil {
@@ -256,7 +261,7 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
 	d.mask.learnRelease(d.Values, d.Overlay)
-	next := common.ReleaseOptions{Revision: 1, IsInstall: d.installs(), IsUpgrade: !d.installs()}
+	next := renderOptions{revision: 1, install: d.installs()}
 	d.Differs = true
 	if d.base == nil {
 		return d.compare(ctx, next)
@@ -268,17 +273,14 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 	}
 	d.noteCarriedValues()
 	if d.Differs = d.differs(); !d.Differs {
-		// Some templates differ between an install and an upgrade, which is no reason for one.
-		revision := model.RevisionOf(d.base.source)
-		for _, asInstall := range []bool{revision == 1, revision != 1} {
-			if err := d.compare(ctx, common.ReleaseOptions{
-				Revision: revision, IsInstall: asInstall, IsUpgrade: !asInstall,
-			}); err != nil || !d.hasDiff() {
+		// Some templates differ between an install and an upgrade, or between two Helms. That is no change.
+		for _, options := range d.base.renderings(model.RevisionOf(d.base.source)) {
+			if err := d.compare(ctx, options); err != nil || !d.hasDiff() {
 				return err
 			}
 		}
 	}
-	next.Revision = d.Existing.Revision + 1
+	next.revision = d.Existing.Revision + 1
 	return d.compare(ctx, next)
 }
 

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"helm.sh/helm/v4/pkg/chart/common"
-
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -70,7 +68,8 @@ func (d *Deployment) Rerender(ctx context.Context, more Values) func(*unstructur
 		if err != nil {
 			return nil
 		}
-		out, err := d.renderChart(ctx, loaded, values, d.base.overlay(), common.ReleaseOptions{IsUpgrade: true})
+		options := d.base.renderings(d.Existing.Revision + 1)[0]
+		out, err := d.renderChart(ctx, loaded, values, d.base.overlay(), options)
 		if err != nil {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 
 const istiodTemplate = "istiod/templates/extra.yaml"
 
-// Helm 3 trims the end of a document and Helm 4 does not, which changes a text that ends there.
+// Helm 3 shows a template the defaults that are null, and trims the end of a document. Helm 4 does neither.
 const looseEnd = `apiVersion: v1
 kind: ConfigMap
 metadata: {name: loose-end, namespace: istio-system}
@@ -20,12 +21,15 @@ data:
   {{- with .Values.podAnnotations.shared }}
   shared: {{ . }}
   {{- end }}
+  known: "{{ hasKey .Values "unset" }}"
   text: |
     last line  ` + "\n      \n"
 
 func TestHelm3Helm4AndMeshctlTakeTurns(t *testing.T) {
 	s := newScene(t)
-	charts := s.editedCharts(stage.Istio, istiodTemplate, looseEnd)
+	defaults, err := os.ReadFile(filepath.Join(samples, stage.Istio, "istiod", "values.yaml"))
+	s.Must(err)
+	charts := s.editedCharts(stage.Istio, istiodTemplate, looseEnd, "istiod/values.yaml", string(defaults)+"\nunset:\n")
 	s.Run("", "helm4", "install", "--create-namespace", "-n", "istio-system", "istio-base", filepath.Join(charts, "base"))
 	helm := func(tool, words string) {
 		s.Run("", tool, slices.Concat(strings.Fields(words+" -n istio-system istiod"), []string{filepath.Join(charts, "istiod")})...)
@@ -38,6 +42,7 @@ func TestHelm3Helm4AndMeshctlTakeTurns(t *testing.T) {
 		s.meshctl(done, "export --out "+file+" --charts "+charts)
 		s.meshctl(done, "diff "+file)
 		s.meshctl(done, "apply --yes "+file).expectNothingToDo()
+		s.meshctl(done, "upgrade istio --yes --charts "+charts).expectNothingToDo()
 	}
 	upgrade := "upgrade istio --yes --charts " + charts + " --set podAnnotations."
 	const istiod, writes = "deployment -n istio-system istiod --show-managed-fields", `.metadata.managedFields[?(@.manager=="helm")].operation`
