@@ -1,5 +1,5 @@
-// Package verify holds the rules that a run applies on its way: what a wait still waits for, what has changed since
-// the plan, and whether the result is the one that was meant. It takes values and returns values.
+// Package verify holds the rules that judge a cluster: whether a mesh works, what a wait still waits for, what has
+// changed since the plan, and whether the result is the one that was meant. It takes values and returns values.
 package verify
 
 import (
