@@ -16,6 +16,7 @@ export MESHCTL_TEST_BIN
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 # make lint runs all of go vet.
 GO_TEST := go test -vet=off -count=1 -parallel 6 -timeout 60m
+QUICK = $$(go list ./... | grep -v /internal/testing/e2e)
 
 .PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
 
@@ -23,10 +24,11 @@ build:
 	go build -buildvcs=auto -o meshctl .
 
 test: $(TEST_TOOLS)
-	$(GO_TEST) $(TESTFLAGS) ./...
+	$(GO_TEST) $(TESTFLAGS) $(QUICK)
+	$(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
 test-unit:
-	go test $(TESTFLAGS) $$(go list ./... | grep -v /internal/testing/e2e)
+	go test $(TESTFLAGS) $(QUICK)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
 PURE := model cleanup checks plan internal/rules/...
