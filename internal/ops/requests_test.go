@@ -25,8 +25,8 @@ func TestASavedPlanNamesOneKnownOperation(t *testing.T) {
 	for request, want := range map[string]string{
 		`{"restart": {}}`:                "restart of linkerd",
 		`{"restart": []}`:                "malformed",
-		`{"other": {}}`:                  "no known operation",
-		`{"restart": {}, "cleanup": {}}`: "no known operation",
+		`{"other": {}}`:                  "asks for no known operation",
+		`{"restart": {}, "cleanup": {}}`: "asks for no known operation",
 	} {
 		saved := &store.Plan{Plan: plan.Plan{Subject: "linkerd in shop"}}
 		if err := json.Unmarshal([]byte(request), &saved.Request); err != nil {
