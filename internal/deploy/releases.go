@@ -158,6 +158,20 @@ func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, placement
 	return err
 }
 
+// Rerender renders as Helm 4 does the releases that a plan deploys, though they were compared as Helm 3 rendered them.
+// It reports whether there were any.
+func (r *Releases) Rerender(
+	ctx context.Context, inv *cleanup.Inventory, placement *plan.Placement, p *plan.Plan,
+) (again bool, err error) {
+	for _, step := range p.Steps {
+		again = step.Action == plan.Upgrade && r.ByPath[step.Release].LeaveHelm3() || again
+	}
+	if again {
+		err = r.render(ctx, inv, placement)
+	}
+	return again, err
+}
+
 // steadySecrets are those of the releases that nothing but an ending certificate would be a reason to deploy.
 func steadySecrets(inv *cleanup.Inventory, placement *plan.Placement) (secrets []model.Key) {
 	for _, release := range placement.Releases {

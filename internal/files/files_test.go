@@ -37,9 +37,9 @@ func TestTextRefusesWhatItCannotTell(t *testing.T) {
 }
 
 func TestPEMReadsAsPeopleSaveIt(t *testing.T) {
-	const one = "-----BEGIN CERTIFICATE-----\nQUJDREVG\n-----END CERTIFICATE-----\n"
+	const one = "-----BEGIN CERTIFICATE-----\nQUJD\nREVG\n-----END CERTIFICATE-----\n"
 	for _, saved := range []string{
-		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# new root\n" + one + "\n\n",
+		one + one, strings.TrimSpace(one + one), "---\n# old root\n" + one + "\n# -----BEGIN CERTIFICATE-----\n" + one + "\n\n",
 		strings.ReplaceAll("  "+one+one, "\n", " \n\n\t"),
 	} {
 		if got := TidyPEM(saved); got != one+one {

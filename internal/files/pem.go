@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"encoding/pem"
-	"regexp"
 	"strings"
 )
 
@@ -11,22 +10,25 @@ import (
 // space around lines.
 // Any other text, which may be a configuration with a certificate inside, comes back as it is.
 func TidyPEM(text string) string {
-	rest := []byte(aroundPEM.ReplaceAllString(text, ""))
-	var tidy []byte
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+			lines = append(lines, line+"\n")
+		}
+	}
+	tidy := strings.Join(lines, "")
+	rest := []byte(tidy)
 	// Decode passes over a damaged block, and over any text before a good one.
-	for range strings.Count(text, "-----BEGIN ") {
+	for range strings.Count(tidy, "-----BEGIN ") {
 		block, after := pem.Decode(rest)
 		if block == nil || !bytes.HasPrefix(rest, []byte("-----BEGIN ")) || len(block.Headers) > 0 ||
 			strings.HasPrefix(block.Type, "PGP ") {
 			return text
 		}
-		tidy, rest = append(tidy, pem.EncodeToMemory(block)...), after
+		rest = after
 	}
-	if len(rest) > 0 || len(tidy) == 0 {
+	if len(rest) > 0 || tidy == "" {
 		return text
 	}
-	return string(tidy)
+	return tidy
 }
-
-// aroundPEM matches comments, document markers, blank lines and indentation.
-var aroundPEM = regexp.MustCompile(`(?m)^(\s*(#.*|---[ \t]*)$)*\s*`)

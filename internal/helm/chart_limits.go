@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxChart is the limit on a chart, unpacked. Helm's loader holds archives to the same, and each file to 5 MiB.
+	// maxChart is the limit on a chart, unpacked.
 	maxChart     = 100 * files.MiB
 	maxChartFile = 5 * files.MiB
 	// maxSubcharts is how deep subcharts may lie within each other.
@@ -32,6 +32,9 @@ var (
 	errSubcharts = fmt.Errorf("subcharts lie more than %d levels deep", maxSubcharts)
 )
 
+// Helm's loader stops unpacking, or following links, at this size.
+func init() { archive.MaxDecompressedChartSize = maxChart }
+
 // chartBudget holds a chart and its subcharts to the limits together. What cannot be read is left for Helm to refuse.
 type chartBudget struct {
 	parsed   files.Budget
@@ -45,6 +48,8 @@ func (b *chartBudget) file(name string, data []byte, level int) (err error) {
 	switch {
 	case level > maxSubcharts:
 		return errSubcharts
+	case len(data) > maxChartFile:
+		err = fmt.Errorf("larger than the limit of %d MiB", maxChartFile/files.MiB)
 	case inSubchart && path.Ext(subchart) == ".tgz":
 		name, err = "charts/"+subchart, b.archive(data, level+1)
 	case inSubchart && inFolder:

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
@@ -140,22 +139,14 @@ func (c *guardedClient) update(original *unstructured.Unstructured, info *resour
 	found, err := c.whileUnchanged(info,
 		func(helper *resource.Helper, live *unstructured.Unstructured, version string) error {
 			patch, _, err := patched(original, wanted, live)
-			if written = live; err != nil || string(patch.Data) == "{}" {
-				return err
+			if written = live; err == nil && c.serverSide {
+				live, patch, err = applyServerSide(info, original, live, patch, version)
+				if written = live; version != "" {
+					version = live.GetResourceVersion()
+				}
 			}
-			if c.serverSide {
-				reconciled := wanted.DeepCopy()
-				reconcileWithLive(reconciled, live)
-				if written, err = applyServerSide(info, reconciled, version); err != nil {
-					return err
-				}
-				// An apply leaves a dropped field that another manager shares, and the plan has said that it goes.
-				var after *unstructured.Unstructured
-				live, _ = written.(*unstructured.Unstructured)
-				if patch, after, err = patched(original, wanted, live); err != nil || sameValues(after, live) {
-					return err
-				}
-				version = live.GetResourceVersion()
+			if err != nil || string(patch.Data) == "{}" {
+				return err
 			}
 			if version != "" {
 				if patch.Data, err = jsonpatch.MergeMergePatches(patch.Data,
@@ -167,7 +158,7 @@ func (c *guardedClient) update(original *unstructured.Unstructured, info *resour
 			return err
 		})
 	if !found && err == nil && c.serverSide {
-		written, err = applyServerSide(info, wanted.DeepCopy(), "")
+		written, err = forceApply(info, wanted.DeepCopy())
 	} else if !found && err == nil {
 		written, err = helperFor(info).Create(info.Namespace, true, wanted.DeepCopy())
 	}
@@ -175,17 +166,6 @@ func (c *guardedClient) update(original *unstructured.Unstructured, info *resour
 		return c.witness.Wrote(o)
 	}
 	return err
-}
-
-// applyServerSide forces its way, since the plan has shown each field that another manager would lose.
-func applyServerSide(info *resource.Info, o *unstructured.Unstructured, version string) (runtime.Object, error) {
-	o.SetResourceVersion(version)
-	data, err := o.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	options := &metav1.PatchOptions{Force: ptr.To(true)}
-	return helperFor(info).Patch(info.Namespace, info.Name, types.ApplyPatchType, data, options)
 }
 
 func (c *guardedClient) prune(info *resource.Info) error {

@@ -221,3 +221,8 @@ func TestRecordIsPackedAsTightlyAsByHelm(t *testing.T) {
 		t.Errorf("%d bytes, where Helm needs %d", got, want)
 	}
 }
+
+func TestAChartsFilePastTheLimitIsRefused(t *testing.T) {
+	_, err := fromArchive("big", []byte(archiveOf(t, map[string]string{"templates/big.yaml": strings.Repeat("#", maxChartFile+1)})))
+	expectError(t, "big", err, "templates/big.yaml: larger than the limit of 5 MiB")
+}

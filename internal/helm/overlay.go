@@ -207,7 +207,7 @@ func (d *Deployment) rewrite(
 			key := apiobject.RefOf(o).Key()
 			objects, sources[key] = append(objects, o), sourceLine.FindString(doc)
 			if len(parsed) == 1 {
-				was[key], docs[key] = o.DeepCopy(), strings.Trim(doc, "\n")+"\n"
+				was[key], docs[key] = o.DeepCopy(), strings.TrimSuffix(doc, "\n")+"\n"
 			}
 		}
 	}

@@ -21,9 +21,8 @@ import (
 // patched returns the three-way patch that Helm would send, and what it makes of the live object.
 // original is the object in the stored manifest, or nil.
 func patched(original, rendered, live *unstructured.Unstructured) (cluster.Patch, *unstructured.Unstructured, error) {
-	wanted := rendered.DeepCopy()
-	if t := apiobject.RefOf(live).Type(); (t == model.TypeCRD || t == model.TypeValidatingWebhooks) &&
-		!reconcileWithLive(wanted, live) {
+	wanted, writable := reconciled(rendered, live)
+	if !writable {
 		return cluster.NoChange, live, nil
 	}
 	from, fromErr := json.Marshal(cmp.Or(original, wanted).Object)
@@ -38,6 +37,12 @@ func patched(original, rendered, live *unstructured.Unstructured) (cluster.Patch
 	}
 	after := &unstructured.Unstructured{}
 	return patch, after, after.UnmarshalJSON(result)
+}
+
+// reconciled returns what to write for a rendered object, and false if the live one must stay as it is.
+func reconciled(rendered, live *unstructured.Unstructured) (*unstructured.Unstructured, bool) {
+	wanted, t := rendered.DeepCopy(), apiobject.RefOf(live).Type()
+	return wanted, t != model.TypeCRD && t != model.TypeValidatingWebhooks || reconcileWithLive(wanted, live)
 }
 
 // threeWay merges lists by key for a built-in kind, and replaces them for any other.

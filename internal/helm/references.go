@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/meshctl/meshctl/model"
@@ -34,21 +36,28 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 			return d.renderInstalled(ctx)
 		}
 		text, err := unpack(d.base.packed)
-		for _, options := range d.base.renderings(model.RevisionOf(d.base.source)) {
-			var stored struct{ Chart chart.Chart }
-			loaded, loadErr := d.Chart.load()
-			if errors.Join(err, loadErr, json.Unmarshal(text, &stored)) != nil {
-				return nil
-			}
-			stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
-			stored.Chart.SetDependencies(loaded.Dependencies()...)
-			out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)
-			if err != nil {
-				return nil
-			}
-			forms = append(forms, byKey(out.objects))
+		ways := d.base.renderings(model.RevisionOf(d.base.source))
+		forms = make([]manifest, len(ways))
+		var group errgroup.Group
+		for i, options := range ways {
+			group.Go(func() error {
+				var stored struct{ Chart chart.Chart }
+				loaded, loadErr := d.Chart.load()
+				if err := errors.Join(err, loadErr, json.Unmarshal(text, &stored)); err != nil {
+					return err
+				}
+				stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
+				stored.Chart.SetDependencies(loaded.Dependencies()...)
+				out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)
+				if err == nil {
+					forms[i] = byKey(out.objects)
+				}
+				return err
+			})
 		}
-		return forms
+		// A chart can need one Helm's way with null.
+		_ = group.Wait()
+		return slices.DeleteFunc(forms, func(form manifest) bool { return form == nil })
 	})
 }
 
@@ -58,7 +67,8 @@ func (d *Deployment) renderInstalled(ctx context.Context) (forms []manifest) {
 		return nil
 	}
 	options := d.options
-	for _, options.nullDefaults = range []bool{true, false} {
+	for _, options.helm3 = range []bool{true, false} {
+		options.trimmed = options.helm3
 		loaded, err := d.Installed.load()
 		if err != nil {
 			return nil

@@ -58,6 +58,8 @@ type Deployment struct {
 	planned []*unstructured.Unstructured
 	// patches holds what Helm would send for each live object.
 	patches map[model.Key]cluster.Patch
+	// deploying is set once it is known that an unchanged release gets a new revision.
+	deploying bool
 	// repeats takes the place of the chart, if a stored revision is deployed again.
 	repeats *repetition
 }
@@ -133,14 +135,14 @@ func (d *Deployment) renderWith(
 			Version: version.Version, Major: version.Major, Minor: version.Minor,
 		}
 	}
-	input, err := valuesutil.ToRenderValues(loaded, values, common.ReleaseOptions{
+	input, err := valuesutil.ToRenderValuesWithSchemaValidation(loaded, values, common.ReleaseOptions{
 		Name: d.Release, Namespace: d.Namespace, Revision: options.revision,
 		IsInstall: options.install, IsUpgrade: !options.install,
-	}, capabilities)
+	}, capabilities, options.recorded)
 	if err != nil {
 		return nil, err
 	}
-	if seen, _ := input["Values"].(common.Values); options.nullDefaults {
+	if seen, _ := input["Values"].(common.Values); options.helm3 {
 		addNullDefaults(loaded, seen)
 	}
 	var renderer engine.Engine
@@ -170,6 +172,9 @@ func (d *Deployment) renderWith(
 		return objects
 	}
 	for _, manifest := range manifests {
+		if options.trimmed {
+			manifest.Content = strings.TrimSpace(manifest.Content)
+		}
 		out.objects = append(out.objects, parse(manifest.Name, manifest.Content)...)
 	}
 	for _, file := range loaded.CRDObjects() {
@@ -272,7 +277,7 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		return d.compare(ctx, next)
 	}
 	d.noteCarriedValues()
-	if d.Differs = d.differs(); !d.Differs {
+	if d.Differs = d.differs(); !d.Differs && !d.deploying {
 		// Some templates differ between an install and an upgrade, or between two Helms. That is no change.
 		for _, options := range d.base.renderings(model.RevisionOf(d.base.source)) {
 			if err := d.compare(ctx, options); err != nil || !d.hasDiff() {

@@ -109,14 +109,14 @@ func TestAPatchKeepsWhatOthersAddedAndTakesWhatTheChartDrops(t *testing.T) {
 
 func TestNullDefaultsAreShownAsEitherHelmShowsThem(t *testing.T) {
 	// These are what helm 3.19.0 and 4.2.0 print.
-	for nullDefaults, want := range map[bool]string{
+	for helm3, want := range map[bool]string{
 		true:  `{"m":{"a":1,"x":null},"new":null,"top":null,"u":{"a":2,"w":null,"x":null}}`,
 		false: `{"m":{"a":1},"new":null,"u":{"a":2,"w":null}}`,
 	} {
 		d := offline(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ toJson .Values | quote }}}}")
 		d.Chart.Files = append(d.Chart.Files, File{Name: "values.yaml", Data: []byte("{top: null, m: {x: null, a: 1}, u: {x: null, a: 1, z: 1}}")})
 		d.Values = Values{"new": nil, "u": Values{"a": 2, "z": nil, "w": nil}}
-		if out, err := d.render(t.Context(), renderOptions{nullDefaults: nullDefaults}, false); err != nil || out.objects[0].GetName() != want {
+		if out, err := d.render(t.Context(), renderOptions{helm3: helm3}, false); err != nil || out.objects[0].GetName() != want {
 			t.Errorf("got %v, %v; want %s", out.objects, err, want)
 		}
 	}

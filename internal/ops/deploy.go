@@ -95,6 +95,11 @@ func (d *Deploy) stage(
 		delete(now.Setting.Ledgers, name)
 	}
 	stage := planReleases(ctx, now, want, releases, more)
+	if again, err := releases.Rerender(ctx, now.Inv, want.Placement, stage.Plan); err != nil {
+		return nil, err
+	} else if again {
+		stage = planReleases(ctx, now, want, releases, more)
+	}
 	stage.Plan.Findings = append(stage.Plan.Findings, d.Guesses(want.Placement)...)
 	stage.Digest, stage.ChartsDigest = digest, chartsDigest
 	return stage, nil

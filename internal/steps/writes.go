@@ -137,7 +137,7 @@ func (t *Task) reassign(ctx context.Context, target model.Target, alter change) 
 	return nil
 }
 
-// witness lets Helm's actions reach the backup. Their rendering begins before there is one.
+// witness lets Helm's actions reach the backup.
 type witness struct{ run *Run }
 
 func (w witness) Overwriting(live *unstructured.Unstructured) error {

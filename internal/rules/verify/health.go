@@ -1,4 +1,3 @@
-// It takes values and returns values.
 package verify
 
 import (

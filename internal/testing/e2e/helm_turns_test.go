@@ -14,7 +14,11 @@ import (
 const istiodTemplate = "istiod/templates/extra.yaml"
 
 // Helm 3 shows a template the defaults that are null, and trims the end of a document. Helm 4 does neither.
-const looseEnd = `apiVersion: v1
+const looseEnd = `{{ with .Values.podAnnotations.adopted }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: adopted, namespace: istio-system}, data: {a: {{ . }}}}
+{{ end }}
+---
+apiVersion: v1
 kind: ConfigMap
 metadata: {name: loose-end, namespace: istio-system}
 data:
@@ -60,9 +64,18 @@ func TestHelm3Helm4AndMeshctlTakeTurns(t *testing.T) {
 	s.expectField(istiod, ".spec.template.metadata.annotations.turn", "b")
 	s.expectField(istiod, writes, "Apply")
 	helm("helm4", "upgrade --reuse-values --set podAnnotations.turn=d")
+	s.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: adopted, namespace: istio-system}, data: {a: same, own: kept}}")
+	s.meshctl(done, upgrade+"adopted=same --adopt")
+	helm("helm4", "upgrade --reuse-values --set podAnnotations.adopted=other")
+	s.expectField("configmap -n istio-system adopted", ".data", `{"a":"other","own":"kept"}`)
+	s.Kubectl("patch -n istio-system configmap adopted -p", `{"data":{"own":null}}`)
 
 	helm("helm", "upgrade --reuse-values --set podAnnotations.turn=e")
 	expect("client-side")
+	helm("helm", "upgrade --set podAnnotations.turn=e")
+	expect("client-side")
+	s.Kubectl("delete -n istio-system service istiod")
+	expectContains(t, s.meshctl(done, "upgrade istio --plan --charts "+charts).stdout, "known: ")
 	s.meshctl(done, upgrade+"turn=f")
 	helm("helm4", "upgrade --reuse-values --set podAnnotations.turn=g")
 	s.meshctl(done, upgrade+"turn=h")
