@@ -15,7 +15,7 @@ export MESHCTL_TEST_BIN
 
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 # make lint runs all of go vet.
-GO_TEST := go test -vet=off -count=1 -parallel 6 -timeout 60m
+GO_TEST := go test -vet=off -count=1 -parallel 8 -timeout 60m
 QUICK = $$(go list ./... | grep -v /internal/testing/e2e)
 
 .PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist

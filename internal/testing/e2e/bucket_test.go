@@ -87,6 +87,7 @@ func (s *scene) expectOnlyCiphertext(folders ...string) {
 }
 
 func TestBackupInABucketOutlivesMachinesAndTheStore(t *testing.T) {
+	t.Parallel()
 	for _, encrypted := range []bool{false, true} {
 		t.Run(fmt.Sprint("encrypted=", encrypted), func(t *testing.T) {
 			s := newScene(t)

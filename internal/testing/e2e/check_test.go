@@ -171,6 +171,7 @@ func TestUnstableBackendsOrphansAndStuckNamespaces(t *testing.T) {
 }
 
 func TestIstioAndKumaHaveTheSameCoverage(t *testing.T) {
+	t.Parallel()
 	for _, mesh := range []struct {
 		name, optIn, optOut, home, server, port, version string
 		install                                          func(*scene)

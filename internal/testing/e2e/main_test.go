@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -37,6 +38,7 @@ func runTests(m *testing.M) (int, error) {
 	if _, err := testcluster.Tool("kube-apiserver"); err != nil {
 		return 1, err
 	}
+	debug.SetGCPercent(400)
 	folder, err := os.MkdirTemp("", "e2e")
 	if err != nil {
 		return 1, err
@@ -89,11 +91,9 @@ func (p *clusterPool) take() (pooledCluster, error) {
 }
 
 func (p *clusterPool) give(c pooledCluster, reusable bool) {
-	now, err := c.Census(context.Background())
-	if reusable && (err != nil || len(testcluster.Difference(c.pristine, now)) > 0) {
-		if err = c.Reset(); err == nil {
-			c.pristine, err = c.Census(context.Background())
-		}
+	var err error
+	if reusable {
+		err = c.Reset()
 	}
 	if !reusable || err != nil {
 		fmt.Println("a cluster is given up:", err)

@@ -56,7 +56,7 @@ func (s *scene) start(line string, more ...string) *running {
 	}
 	words := slices.Concat(s.launcher, []string{binary}, strings.Fields(line), more)
 	r := &running{Cmd: exec.Command(words[0], words[1:]...), scene: s}
-	r.Env = slices.Concat(s.Environment(s.Kubeconfig), []string{"XDG_STATE_HOME=" + s.backups}, s.env)
+	r.Env = slices.Concat(s.Environment(s.Kubeconfig), []string{"XDG_STATE_HOME=" + s.backups, "GOGC=400"}, s.env)
 	r.Stdout, r.Stderr = &r.stdout, &r.stderr
 	r.audited = s.MarkAudit()
 	s.Must(r.Start())

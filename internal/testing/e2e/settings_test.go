@@ -140,6 +140,7 @@ func TestWrapperChartIsUpgradedOnlyByItsOwnKind(t *testing.T) {
 }
 
 func TestAdoptionKeepsIstiosSettings(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{stage.IstioOld, stage.Istio} {
 		t.Run(version, func(t *testing.T) {
 			s := newScene(t)
@@ -164,6 +165,7 @@ func TestAdoptionKeepsIstiosSettings(t *testing.T) {
 }
 
 func TestAdoptionKeepsLinkerdsHighAvailability(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{stage.LinkerdOld, stage.Linkerd} {
 		t.Run(version, func(t *testing.T) {
 			s := newScene(t)

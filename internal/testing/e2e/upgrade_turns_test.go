@@ -14,6 +14,7 @@ import (
 
 // Later charts are rendered while earlier releases are still being written, which must make no difference to them.
 func TestChartSeesWhatEarlierReleasesBrought(t *testing.T) {
+	t.Parallel()
 	const file = "linkerd-control-plane/templates/more.yaml"
 	const lookup = `{{ lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "serviceprofiles.linkerd.io" | empty | not }}`
 	for name, c := range map[string]struct{ template, values string }{
@@ -33,6 +34,7 @@ func TestChartSeesWhatEarlierReleasesBrought(t *testing.T) {
 }
 
 func TestReleaseThatMovesOnWhileItWaitsItsTurnIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ name, meddling, left string }{
 		{"upgraded", "rollback -n linkerd-viz linkerd-viz 1", ", linkerd-viz 2 deployed"},
 		{"uninstalled", "uninstall -n linkerd-viz linkerd-viz", ""},

@@ -50,7 +50,7 @@ func (s *Stage) Try(stdin, tool string, args ...string) (string, error) {
 	defer cancel()
 	command := exec.CommandContext(ctx, path, args[first:]...)
 	var stdout, stderr bytes.Buffer
-	command.Env = slices.Concat(s.Environment(s.StaffKubeconfig), []string{"GOGC=400"}, args[:first])
+	command.Env = slices.Concat(s.Environment(s.StaffKubeconfig), []string{"GOGC=400", "GOMAXPROCS=1"}, args[:first])
 	command.Stdin = strings.NewReader(stdin)
 	command.Stdout = &stdout
 	command.Stderr = &stderr

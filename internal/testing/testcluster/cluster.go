@@ -105,8 +105,14 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err == nil {
 		err = c.startControllers(ctx)
 	}
+	if err == nil {
+		c.Node, err = startNode(ctx, c)
+	}
 	if err != nil {
 		return err
+	}
+	if os.Getenv(lagVariable) != "" {
+		go c.lag(ctx)
 	}
 	return c.noteBeginning(ctx)
 }
@@ -117,12 +123,6 @@ func (c *Cluster) startControllers(ctx context.Context) (err error) {
 		"--controllers=*,-nodelifecycle", "--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt")
 	if err != nil {
 		return err
-	}
-	if c.Node, err = startNode(ctx, c); err != nil {
-		return err
-	}
-	if os.Getenv(lagVariable) != "" {
-		go c.lag(ctx)
 	}
 	return c.controllers.await(func() error {
 		for _, namespace := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
@@ -176,7 +176,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		// With these two, every call to a pod goes to the node's socket, and no packet goes to a pod or Service
 		// address.
 		"--enable-aggregator-routing=true", "--egress-selector-config-file=egress.yaml",
-		"--audit-policy-file=audit.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=4000")
+		"--audit-policy-file=audit.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=4000",
+		// No test needs these, and they cost processor time.
+		"--enable-priority-and-fairness=false", "--etcd-count-metric-poll-period=0")
 	if err != nil {
 		return err
 	}

@@ -67,3 +67,12 @@ func (p *process) kill() {
 		<-p.exited
 	}
 }
+
+func (p *process) alive() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}

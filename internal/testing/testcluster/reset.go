@@ -21,50 +21,45 @@ type beginning struct {
 	groups, files []string
 }
 
-// madeAgain are the keys that the controllers and the node write when they start, which shows that they have.
-var madeAgain = []string{
-	"/registry/minions/", "/registry/serviceaccounts/default/", "/registry/configmaps/default/", "/registry/events/",
-}
-
 // ownLease is renewed by the API server all the time.
 const ownLease = "/registry/leases/kube-system/apiserver-"
 
 func (c *Cluster) noteBeginning(ctx context.Context) error {
+	// The controllers fill in the aggregated ClusterRoles in their own time.
 	stored, storedErr := c.stored(ctx)
+	for earlier := map[string][]byte(nil); storedErr == nil && !maps.EqualFunc(earlier, stored, bytes.Equal); {
+		time.Sleep(time.Second / 2)
+		earlier = stored
+		stored, storedErr = c.stored(ctx)
+	}
 	groups, groupsErr := c.groupVersions()
 	entries, err := os.ReadDir(c.Dir)
-	c.beginning = beginning{objects: map[string][]byte{}, groups: groups, files: []string{"audit.log"}}
-	for key, value := range stored {
-		if !slices.ContainsFunc(madeAgain, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-			c.beginning.objects[key] = value
-		}
-	}
+	c.beginning = beginning{objects: stored, groups: groups, files: []string{"audit.log"}}
 	for _, entry := range entries {
 		c.beginning.files = append(c.beginning.files, entry.Name())
 	}
 	return errors.Join(storedErr, groupsErr, err)
 }
 
-// Reset puts the cluster back as it started, with new controllers and a new node. It rewrites etcd beneath the API
-// server, whose start would cost several seconds of processor time.
+// Reset puts the cluster back as it started. It rewrites etcd beneath the API server and the controllers, whose start
+// would cost several seconds of processor time.
 func (c *Cluster) Reset() error {
-	c.stop()
-	c.controllers.kill()
-	_ = c.Node.listener.Close()
-	ctx, stop := context.WithCancel(context.Background())
-	c.stop = stop
+	ctx := context.Background()
+	if differed, err := c.rewind(ctx); err != nil || len(differed) == 0 && c.controllers.alive() {
+		return err
+	}
 	// The API server reloads admission policies once a second, and its own controllers may write meanwhile.
 	const quiet = 1200 * time.Millisecond
 	for began, changed := time.Now(), time.Now(); time.Since(changed) < quiet; time.Sleep(quiet / 4) {
-		wrote, err := c.rewind(ctx)
+		differed, err := c.rewind(ctx)
 		if err != nil {
 			return err
 		}
-		if groups, err := c.groupVersions(); wrote || err != nil || !slices.Equal(groups, c.beginning.groups) {
+		if groups, err := c.groupVersions(); len(differed) > 0 || err != nil || !slices.Equal(groups, c.beginning.groups) {
 			changed = time.Now()
 		}
 		if time.Since(began) > 10*time.Second {
-			return errors.New("the API server did not come to rest")
+			return fmt.Errorf("the cluster did not come to rest, and last changed %q", differed)
 		}
 	}
 	entries, err := os.ReadDir(c.Dir)
@@ -73,30 +68,43 @@ func (c *Cluster) Reset() error {
 			err = errors.Join(err, os.RemoveAll(c.path(entry.Name())))
 		}
 	}
-	if err != nil {
+	if err != nil || c.controllers.alive() {
 		return err
 	}
 	return c.startControllers(ctx)
 }
 
-// rewind reports whether etcd differed from its beginning.
-func (c *Cluster) rewind(ctx context.Context) (wrote bool, err error) {
+// rewind returns the keys in which etcd differed from its beginning.
+func (c *Cluster) rewind(ctx context.Context) (differed []string, err error) {
 	stored, err := c.stored(ctx)
-	var errs []error
+	if err != nil {
+		return nil, err
+	}
+	// All goes in one transaction, so that no controller has time to make it again.
+	change := &etcdserverpb.TxnRequest{}
 	// Backwards, a Service goes before its address and most custom resources before their CRD.
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(stored))) {
 		if c.beginning.objects[key] == nil {
-			_, err := c.etcd.Server.DeleteRange(ctx, &etcdserverpb.DeleteRangeRequest{Key: []byte(key)})
-			errs = append(errs, err)
+			differed = append(differed, key)
+			change.Success = append(change.Success, &etcdserverpb.RequestOp{
+				Request: &etcdserverpb.RequestOp_RequestDeleteRange{
+					RequestDeleteRange: &etcdserverpb.DeleteRangeRequest{Key: []byte(key)},
+				},
+			})
 		}
 	}
 	for key, value := range c.beginning.objects {
 		if !bytes.Equal(stored[key], value) {
-			_, err := c.etcd.Server.Put(ctx, &etcdserverpb.PutRequest{Key: []byte(key), Value: value})
-			errs = append(errs, err)
+			differed = append(differed, key)
+			change.Success = append(change.Success, &etcdserverpb.RequestOp{
+				Request: &etcdserverpb.RequestOp_RequestPut{
+					RequestPut: &etcdserverpb.PutRequest{Key: []byte(key), Value: value},
+				},
+			})
 		}
 	}
-	return len(errs) > 0, errors.Join(append(errs, err)...)
+	_, err = c.etcd.Server.Txn(ctx, change)
+	return differed, err
 }
 
 func (c *Cluster) stored(ctx context.Context) (map[string][]byte, error) {
