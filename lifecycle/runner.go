@@ -107,11 +107,7 @@ func newEngine(o Options) (*run.Engine, error) {
 	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, o.HelmDriver) {
 		return nil, errors.New(prose.Unknown("HELM_DRIVER", o.HelmDriver, []string{"secret", "configmap"}))
 	}
-	sources, err := mesh.Read(o.ProfileFiles)
-	if err != nil {
-		return nil, err
-	}
-	profiles, err := mesh.Profiles(sources)
+	sources, profiles, err := mesh.Read(o.ProfileFiles)
 	if err != nil {
 		return nil, err
 	}

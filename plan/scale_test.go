@@ -52,11 +52,7 @@ func crowded(pods int) *model.Snapshot {
 
 // The pairs of sizes show whether a planner grows faster than the cluster.
 func BenchmarkPlannersAmongMeshedPods(b *testing.B) {
-	sources, err := mesh.Read(nil)
-	if err != nil {
-		b.Fatal(err)
-	}
-	profiles, err := mesh.Profiles(sources)
+	profiles, err := mesh.Profiles(nil)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -63,12 +63,8 @@ func apply(s *session) (call, error) {
 
 // checkFile reports a mistake in an installation file before a cluster is looked for.
 func (s *session) checkFile(file lifecycle.File) error {
-	sources, err := mesh.Read(s.StringSlice("profile"))
-	if err != nil || file.Path == "" {
-		return err
-	}
-	profiles, err := mesh.Profiles(sources)
-	if err == nil {
+	_, profiles, err := mesh.Read(s.StringSlice("profile"))
+	if err == nil && file.Path != "" {
 		_, err = installation.Read(file.Path, profiles)
 	}
 	return err

@@ -14,8 +14,7 @@ import (
 
 // IgnoreGone drops an error that says that an object, or its whole type, does not exist.
 func IgnoreGone(err error) error {
-	var unserved *unservedError
-	if apierrors.IsNotFound(err) || errors.As(err, &unserved) {
+	if apierrors.IsNotFound(err) || errors.As(err, new(*unservedError)) {
 		return nil
 	}
 	return err

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/model"
@@ -30,7 +29,7 @@ func (c *Client) Delete(ctx context.Context, target model.Target, version string
 
 // ForceDelete deletes a pod without waiting for its kubelet.
 func (c *Client) ForceDelete(ctx context.Context, target model.Target) error {
-	_, err := c.delete(ctx, target, "", metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)})
+	_, err := c.delete(ctx, target, "", metav1.DeleteOptions{GracePeriodSeconds: new(int64)})
 	return err
 }
 
@@ -46,8 +45,8 @@ func (c *Client) delete(
 	}
 	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
 	// Foreground deletion would hang whenever the garbage collector is stalled.
-	options.PropagationPolicy = ptr.To(metav1.DeletePropagationBackground)
-	options.Preconditions = &metav1.Preconditions{UID: ptr.To(types.UID(target.UID))}
+	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	options.Preconditions = &metav1.Preconditions{UID: new(types.UID(target.UID))}
 	if version != "" {
 		options.Preconditions.ResourceVersion = &version
 	}

@@ -57,8 +57,7 @@ func ReadRegular(path string, limit int64) ([]byte, error) {
 }
 
 func cause(err error) error {
-	var onPath *fs.PathError
-	if errors.As(err, &onPath) {
+	if onPath, found := errors.AsType[*fs.PathError](err); found {
 		return onPath.Err
 	}
 	return err

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
-	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/model"
@@ -175,7 +174,7 @@ func (c *guardedClient) prune(info *resource.Info) error {
 				return nil
 			}
 			options := &metav1.DeleteOptions{
-				PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
+				PropagationPolicy: new(metav1.DeletePropagationBackground),
 				Preconditions:     metav1.NewUIDPreconditions(string(live.GetUID())),
 			}
 			if version != "" {

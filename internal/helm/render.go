@@ -290,12 +290,7 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 }
 
 func (d *Deployment) hasDiff() bool {
-	for _, o := range d.Objects {
-		if o.Diff != "" && !o.InCRDFolder {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(d.Objects, func(o model.Rendered) bool { return o.Diff != "" && !o.InCRDFolder })
 }
 
 func (d *Deployment) noteCarriedValues() {

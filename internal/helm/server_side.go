@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/meshctl/meshctl/internal/cluster"
 )
@@ -60,6 +59,6 @@ func forceApply(info *resource.Info, o *unstructured.Unstructured) (runtime.Obje
 	if err != nil {
 		return nil, err
 	}
-	options := &metav1.PatchOptions{Force: ptr.To(true)}
+	options := &metav1.PatchOptions{Force: new(true)}
 	return helperFor(info).Patch(info.Namespace, info.Name, types.ApplyPatchType, data, options)
 }

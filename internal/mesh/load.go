@@ -25,17 +25,18 @@ type Source struct {
 	Text string `json:"text"`
 }
 
-// Read reads profile files without judging them.
-func Read(paths []string) ([]Source, error) {
+// Read returns the text of some profile files, and all the profiles that there are with them.
+func Read(paths []string) ([]Source, []*model.Profile, error) {
 	sources := make([]Source, len(paths))
 	for i, path := range paths {
 		text, err := files.ReadText(path, maxSize)
 		if err != nil {
-			return nil, fmt.Errorf("profile %w", err)
+			return nil, nil, fmt.Errorf("profile %w", err)
 		}
 		sources[i] = Source{File: path, Text: string(text)}
 	}
-	return sources, nil
+	profiles, err := Profiles(sources)
+	return sources, profiles, err
 }
 
 // Profiles returns the built-in profiles and those from the sources, by name. A source replaces a built-in of its name.

@@ -58,11 +58,7 @@ func TestAliasesCannotBlowUp(t *testing.T) {
 }
 
 func TestStoredProfileStillOpens(t *testing.T) {
-	sources, err := Read([]string{"../../testdata/formats/profile-v1.yaml"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	profiles, err := Profiles(sources)
+	_, profiles, err := Read([]string{"../../testdata/formats/profile-v1.yaml"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,11 +15,7 @@ import (
 func Template(
 	ctx context.Context, path, source, kubernetesVersion string, profileFiles []string, timeout time.Duration,
 ) (*deploy.Printed, error) {
-	sources, err := mesh.Read(profileFiles)
-	if err != nil {
-		return nil, input.Bad(err)
-	}
-	profiles, err := mesh.Profiles(sources)
+	_, profiles, err := mesh.Read(profileFiles)
 	if err != nil {
 		return nil, input.Bad(err)
 	}

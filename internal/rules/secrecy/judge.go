@@ -131,9 +131,6 @@ func (j *Judge) Holds(at Place, value any) bool {
 	return at.Secret(value) || len(within(text)) > 0 || len(j.decide().knownIn(text)) > 0
 }
 
-// Knows reports whether a text is one of the secrets that the judge has been shown.
-func (j *Judge) Knows(text string) bool { return j.decide().secrets[strings.TrimSpace(text)] }
-
 func (v *verdict) knownIn(text string) (spans []span) {
 	for _, spelling := range v.spellings {
 		spans = append(spans, occurrences(text, spelling)...)

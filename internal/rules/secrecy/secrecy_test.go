@@ -84,7 +84,7 @@ func TestSecretsAreHiddenInAnySpelling(t *testing.T) {
 		}
 	}
 	const mixed = "token: never-seen, pwd: abc"
-	if got := judge.HideKnown(mixed, strings.ToUpper); got != "token: never-seen, pwd: ABC" || !judge.Knows("abc\n") {
+	if got := judge.HideKnown(mixed, strings.ToUpper); got != "token: never-seen, pwd: ABC" {
 		t.Error(got)
 	}
 }
