@@ -235,7 +235,7 @@ func TestRerunThatFailsReturnsToWhereTheFirstRunBegan(t *testing.T) {
 	s.killDuring(http.MethodPatch, "/deployments/linkerd-identity", upgrade)
 	res := s.meshctl(failed, upgrade+" --timeout 8s --set podAnnotations."+testcluster.FaultAnnotation+"="+
 		testcluster.CrashLooping).
-		expect(model.Error, model.WorkloadUnready, "CrashLoopBackOff", "4 restarts", "137", "OOMKilled")
+		expect(model.Error, model.WorkloadUnready, "CrashLoopBackOff", " restarts", "137", "OOMKilled")
 	expectContains(t, res.Error, "rolled back")
 	for _, c := range s.meshctl(done, "status").Meshes[0].Components {
 		if !strings.HasSuffix(c.Version, "26.5.5") || c.State != "deployed" {

@@ -17,10 +17,12 @@ func (s *scene) installIstio(version string, istiodFlags ...string) {
 func (s *scene) actAsIstiod(namespaces ...string) {
 	manifests := []string{
 		secret("istio-system/istio-ca-secret", ""), configMap("istio-system/istio-leader", ""),
-		lease("istio-system/istio-gateway-deployment-default"),
+		configMap("istio-system/istio-ip-autoallocate", ""), configMap("istio-system/istio-namespace-controller-election", ""),
+		lease("istio-system/istio-gateway-deployment-default"), lease("istio-system/istio-gateway-status-leader-default"),
 	}
 	for _, name := range append(namespaces, "istio-system", "default", "kube-system") {
-		manifests = append(manifests, configMap(name+"/istio-ca-root-cert", "labels: {istio.io/config: 'true'}"))
+		manifests = append(manifests, configMap(name+"/istio-ca-root-cert", "labels: {istio.io/config: 'true'}"),
+			configMap(name+"/istio-ca-crl", "labels: {istio.io/config: 'true'}"))
 	}
 	s.Apply(manifests...)
 }
@@ -47,7 +49,7 @@ func TestIstioLeavesNothingThatItMadeAtRunTime(t *testing.T) {
 	s.Kubectl("delete secret -n istio-system cacerts")
 	// Until it stops, istiod goes on making things.
 	s.justBefore(http.MethodDelete, "/deployments/istiod", func() {
-		s.Apply(configMap("shop/istio-ca-crl", ""),
+		s.Apply(configMap("kube-public/istio-ca-crl", ""),
 			validators("self-registered", hook("late", "istio-system/istiod", "CREATE", "limitranges", "")))
 	})
 	res := s.meshctl(done, "uninstall istio --yes").expectQuiet()

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"math/big"
 	"net"
 	"time"
 )
@@ -53,7 +54,7 @@ func (a *Authority) sign(name string, isCA bool, notAfter time.Time) (*Authority
 	}
 	switch ip := net.ParseIP(name); {
 	case isCA:
-		template.KeyUsage |= x509.KeyUsageCertSign
+		template.KeyUsage |= x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	case ip != nil:
 		template.IPAddresses = []net.IP{ip}
 	default:
@@ -76,6 +77,13 @@ func (a *Authority) sign(name string, isCA bool, notAfter time.Time) (*Authority
 	}
 	issued.parsed, err = x509.ParseCertificate(der)
 	return issued, err
+}
+
+// RevocationList makes one that revokes nothing, in PEM.
+func (a *Authority) RevocationList() ([]byte, error) {
+	list := &x509.RevocationList{Number: big.NewInt(1), ThisUpdate: a.parsed.NotBefore, NextUpdate: a.parsed.NotAfter}
+	der, err := x509.CreateRevocationList(rand.Reader, list, a.parsed, a.signer)
+	return pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der}), err
 }
 
 // Serving returns a certificate for a host, from the authority that the cluster's kubeconfigs trust.

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
@@ -53,10 +55,15 @@ type Node struct {
 	cluster  *Cluster
 	ctx      context.Context
 	listener net.Listener
+	runtime  atomic.Pointer[Runtime]
+	version  *version.Version
 
-	mu       sync.Mutex
-	serial   int
-	seen     map[types.UID]bool
+	mu     sync.Mutex
+	serial int
+	// log is that of each of the model's pods.
+	log string
+	// ends holds, for each pod that has been seen, what tells its program to end. It is nil for the model's pods.
+	ends     map[types.UID]context.CancelFunc
 	stopping map[types.UID]bool
 	byIP     map[string]*runningPod
 }
@@ -67,18 +74,28 @@ type runningPod struct {
 	// certificates are read once, at the start: a pod goes on serving its old one after a rotation.
 	certificates []tls.Certificate
 	busy         sync.Mutex
+	// program is nil where the model stands in for it.
+	program Program
 }
 
 func startNode(ctx context.Context, c *Cluster) (*Node, error) {
 	n := &Node{
-		cluster: c, ctx: ctx, seen: map[types.UID]bool{}, stopping: map[types.UID]bool{},
+		cluster: c, ctx: ctx, ends: map[types.UID]context.CancelFunc{}, stopping: map[types.UID]bool{},
 		byIP: map[string]*runningPod{},
 	}
+	server, err := c.Client.Discovery().ServerVersion()
+	if err != nil {
+		return nil, err
+	}
+	n.version = version.MustParseGeneric(server.GitVersion)
 	nodes := c.Client.CoreV1().Nodes()
 	node, err := nodes.Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: NodeName, Labels: map[string]string{corev1.LabelOSStable: "linux"}},
 		Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			// The API server asks for logs under this name, through the node's socket.
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: NodeName}},
+			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: server.GitVersion},
 		},
 	}, metav1.CreateOptions{})
 	if err != nil {
@@ -136,17 +153,25 @@ func (n *Node) syncPod(pod *corev1.Pod) {
 	if running := n.byIP[pod.Status.PodIP]; running != nil {
 		running.pod = pod
 	}
+	end, seen := n.ends[pod.UID]
 	switch fault := pod.Annotations[FaultAnnotation]; {
 	case pod.Spec.NodeName != "" && pod.Spec.NodeName != NodeName:
+	case pod.DeletionTimestamp != nil && end != nil:
+		end()
 	case pod.DeletionTimestamp != nil:
 		if fault != Undead && !n.stopping[pod.UID] && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
 			n.stopping[pod.UID] = true
 			time.AfterFunc(ShutdownTime, func() { n.stop(pod) })
 		}
-	case !n.seen[pod.UID]:
-		n.seen[pod.UID] = true
+	case !seen:
 		n.serial++
-		go n.start(pod, fmt.Sprintf("10.244.%d.%d", n.serial/250, n.serial%250+1))
+		ip := fmt.Sprintf("10.244.%d.%d", n.serial/250, n.serial%250+1)
+		ending, program := n.ctx, n.programFor(pod, ip)
+		if program != nil {
+			ending, end = context.WithCancel(n.ctx)
+		}
+		n.ends[pod.UID] = end
+		go n.start(ending, pod, ip, program)
 	}
 }
 
@@ -154,6 +179,9 @@ func (n *Node) forgetPod(pod *corev1.Pod) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.byIP, pod.Status.PodIP)
+	if end := n.ends[pod.UID]; end != nil {
+		end()
+	}
 }
 
 func (n *Node) stop(pod *corev1.Pod) {
@@ -164,7 +192,7 @@ func (n *Node) stop(pod *corev1.Pod) {
 	})
 }
 
-func (n *Node) start(pod *corev1.Pod, ip string) {
+func (n *Node) start(ending context.Context, pod *corev1.Pod, ip string, program Program) {
 	pods := n.cluster.Client.CoreV1().Pods(pod.Namespace)
 	status := startedStatus(pod, ip)
 	if pod.Annotations[FaultAnnotation] == Unschedulable {
@@ -181,11 +209,20 @@ func (n *Node) start(pod *corev1.Pod, ip string) {
 		})
 	}
 	n.enrol(pod)
-	running := &runningPod{pod: pod, certificates: n.mountedCertificates(pod)}
+	running := &runningPod{pod: pod, certificates: n.mountedCertificates(pod), program: program}
 	n.mu.Lock()
 	n.byIP[ip] = running
 	n.mu.Unlock()
+	if program != nil {
+		n.runProgram(ending, pod, program, status)
+		return
+	}
+	// It comes first, so that a cluster whose pods are all ready is at rest.
+	n.announce(pod)
 	n.persist(func() error { return n.SetStatus(n.ctx, pod, status) })
+	if pod.Annotations[FaultAnnotation] == CrashLooping {
+		n.keepCrashing(pod, status)
+	}
 }
 
 func (n *Node) mountedCertificates(pod *corev1.Pod) (certificates []tls.Certificate) {

@@ -4,20 +4,15 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/informers"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
@@ -46,7 +41,7 @@ func (n *Node) inject(server *corev1.Pod, path string, request *admissionv1.Admi
 	case strings.HasPrefix(server.Name, "istiod") && strings.HasPrefix(path, "/inject") && !pod.Spec.HostNetwork:
 		if revision := cmp.Or(server.Labels["istio.io/rev"], "default"); n.istioInjects(pod, server.Namespace,
 			revision) {
-			proxy = istioProxy(pod, revision, version)
+			proxy = n.istioProxy(pod, revision, version)
 		}
 	case strings.Contains(server.Name, "kuma-control-plane") && path == "/inject-sidecar":
 		if choice := cmp.Or(pod.Labels["kuma.io/sidecar-injection"],
@@ -171,8 +166,11 @@ func (n *Node) istioInjector(home, revision string) (config istioInjectorConfig)
 
 // istioInjects asks the pod, then the selectors in the injector's ConfigMap, then its policy.
 func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
-	if choice := cmp.Or(pod.Labels["sidecar.istio.io/inject"],
-		pod.Annotations["sidecar.istio.io/inject"]); choice != "" {
+	choice, labelled := pod.Labels["sidecar.istio.io/inject"]
+	if !labelled {
+		choice = pod.Annotations["sidecar.istio.io/inject"]
+	}
+	if choice == "true" || choice == "false" {
 		return choice == "true"
 	}
 	config := n.istioInjector(home, revision)
@@ -184,94 +182,14 @@ func (n *Node) istioInjects(pod *corev1.Pod, home, revision string) bool {
 		(slices.ContainsFunc(config.AlwaysInjectSelector, selects) || config.Policy != "disabled")
 }
 
-func istioProxy(pod *corev1.Pod, revision, version string) corev1.Container {
+func (n *Node) istioProxy(pod *corev1.Pod, revision, tag string) corev1.Container {
 	pod.Annotations["sidecar.istio.io/status"] = fmt.Sprintf(`{"containers":["istio-proxy"],"revision":%q}`, revision)
-	return corev1.Container{
-		Name: "istio-proxy", Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], "istio/proxyv2:"+version),
+	proxy := corev1.Container{
+		Name: "istio-proxy", Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], "istio/proxyv2:"+tag),
 	}
-}
-
-// fillDelay keeps an update clear of the API server's first reading of a webhook, which it could otherwise keep cached.
-const fillDelay = 100 * time.Millisecond
-
-// actAsMeshAgents does two things that the meshes' own pods do to the API: filling in CA bundles, and releasing ambient
-// pods.
-func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
-	registration := n.cluster.Client.AdmissionregistrationV1()
-	return errors.Join(
-		handle(factory.Admissionregistration().V1().MutatingWebhookConfigurations().Informer(),
-			func(c *registrationv1.MutatingWebhookConfiguration) {
-				c, filled := c.DeepCopy(), false
-				for i := range c.Webhooks {
-					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
-				}
-				if filled {
-					time.Sleep(fillDelay)
-					_, _ = registration.MutatingWebhookConfigurations().
-						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
-				}
-			}, nil),
-		handle(factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(),
-			func(c *registrationv1.ValidatingWebhookConfiguration) {
-				c, filled := c.DeepCopy(), false
-				for i := range c.Webhooks {
-					filled = n.fillBundle(&c.Webhooks[i].ClientConfig) || filled
-				}
-				if filled {
-					time.Sleep(fillDelay)
-					_, _ = registration.ValidatingWebhookConfigurations().
-						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
-				}
-			}, nil),
-		handle(factory.Core().V1().Namespaces().Informer(), n.releaseAmbientPods, nil),
-	)
-}
-
-func (n *Node) fillBundle(config *registrationv1.WebhookClientConfig) bool {
-	bare := len(config.CABundle) == 0 && (config.Service != nil && (strings.HasPrefix(config.Service.Name, "istiod") ||
-		strings.HasSuffix(config.Service.Name, "-connect-injector") || config.Service.Name == "osm-injector") ||
-		strings.HasPrefix(ptr.Deref(config.URL, ""), "https://istiod"))
-	if bare {
-		config.CABundle = n.cluster.CABundle()
+	if istio, err := utilversion.ParseGeneric(tag); err == nil && istio.AtLeast(utilversion.MajorMinor(1, 27)) &&
+		n.version.AtLeast(utilversion.MajorMinor(1, 33)) {
+		proxy.RestartPolicy = ptr.To(corev1.ContainerRestartPolicyAlways)
 	}
-	return bare
-}
-
-// enrol marks a starting pod as Istio's node agent would, where one runs.
-func (n *Node) enrol(pod *corev1.Pod) {
-	const mode = "istio.io/dataplane-mode"
-	n.mu.Lock()
-	served := slices.ContainsFunc(slices.Collect(maps.Values(n.byIP)), func(r *runningPod) bool {
-		return strings.HasPrefix(r.pod.Name, "ztunnel")
-	})
-	n.mu.Unlock()
-	if !served || containerNamed(pod, "istio-proxy") != nil || pod.Annotations[FaultAnnotation] != "" {
-		return
-	}
-	ns, err := n.cluster.Client.CoreV1().Namespaces().Get(n.ctx, pod.Namespace, metav1.GetOptions{})
-	if err == nil && cmp.Or(pod.Labels[mode], ns.Labels[mode]) == "ambient" {
-		n.persist(func() error {
-			patch := []byte(`{"metadata":{"annotations":{"ambient.istio.io/redirection":"enabled"}}}`)
-			_, err := n.cluster.Client.CoreV1().Pods(pod.Namespace).Patch(n.ctx, pod.Name, types.MergePatchType, patch,
-				metav1.PatchOptions{})
-			return err
-		})
-	}
-}
-
-func (n *Node) releaseAmbientPods(ns *corev1.Namespace) {
-	const mode, enrolled = "istio.io/dataplane-mode", "ambient.istio.io/redirection"
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, running := range n.byIP {
-		if pod := running.pod; pod.Namespace == ns.Name && pod.Annotations[enrolled] != "" &&
-			cmp.Or(pod.Labels[mode], ns.Labels[mode]) != "ambient" {
-			go n.persist(func() error {
-				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, enrolled)
-				_, err := n.cluster.Client.CoreV1().Pods(pod.Namespace).
-					Patch(n.ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-				return err
-			})
-		}
-	}
+	return proxy
 }

@@ -41,7 +41,7 @@ func (n *Node) serve() error {
 	return nil
 }
 
-// tunnel answers one request as the pod would. Closing after each keeps a dead pod from answering on an old connection.
+// tunnel leads to a pod's program, to the model of it, or to the kubelet.
 func (n *Node) tunnel(conn net.Conn) {
 	defer conn.Close() //nolint:errcheck // The other side sees any failure.
 	_ = conn.SetDeadline(time.Now().Add(40 * time.Second))
@@ -49,7 +49,11 @@ func (n *Node) tunnel(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	ip, _, _ := net.SplitHostPort(connect.RequestURI)
+	ip, port, _ := net.SplitHostPort(connect.RequestURI)
+	if ip == NodeName {
+		n.answerOnce(conn, &runningPod{}, n.serveLog)
+		return
+	}
 	n.mu.Lock()
 	running, fault := n.byIP[ip], Refusing
 	for _, candidate := range n.byIP {
@@ -62,15 +66,41 @@ func (n *Node) tunnel(conn net.Conn) {
 		pod, fault = running.pod, running.pod.Annotations[FaultAnnotation]
 	}
 	n.mu.Unlock()
-	switch fault {
-	case Firewalled:
+	switch {
+	case fault == Firewalled:
 		_, _ = io.Copy(io.Discard, conn)
-		return
-	case Refusing, NeverReady:
-		_, _ = io.WriteString(conn, "HTTP/1.1 502 connection refused\r\n\r\n")
-		return
+	case fault == Refusing || fault == NeverReady:
+		_, _ = io.WriteString(conn, refusal)
+	case running.program != nil:
+		far, err := running.program.Dial(port)
+		if err != nil {
+			_, _ = io.WriteString(conn, refusal)
+			return
+		}
+		_ = conn.SetDeadline(time.Time{})
+		_, _ = io.WriteString(conn, acceptance)
+		Splice(conn, far)
+	default:
+		n.answerOnce(conn, running, func(w http.ResponseWriter, request *http.Request) {
+			if fault == Slow && request.Method == http.MethodPost {
+				running.busy.Lock()
+				time.Sleep(250 * time.Millisecond)
+				running.busy.Unlock()
+			}
+			n.answer(w, request, pod)
+		})
 	}
-	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+}
+
+// The answers to a request for a tunnel.
+const (
+	acceptance = "HTTP/1.1 200 OK\r\n\r\n"
+	refusal    = "HTTP/1.1 502 connection refused\r\n\r\n"
+)
+
+// answerOnce serves a single request, which keeps a dead pod from answering on an old connection.
+func (n *Node) answerOnce(conn net.Conn, running *runningPod, handle http.HandlerFunc) {
+	_, _ = io.WriteString(conn, acceptance)
 	secure := tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return n.certificateFor(running, hello.ServerName)
@@ -79,13 +109,8 @@ func (n *Node) tunnel(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	if fault == Slow && request.Method == http.MethodPost {
-		running.busy.Lock()
-		time.Sleep(250 * time.Millisecond)
-		running.busy.Unlock()
-	}
 	recorder := httptest.NewRecorder()
-	n.answer(recorder, request, pod)
+	handle(recorder, request)
 	response := recorder.Result()
 	defer response.Body.Close() //nolint:errcheck // It is a buffer.
 	response.Close = true
