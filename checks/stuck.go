@@ -182,6 +182,9 @@ func UnreadyWorkloads(inv *cleanup.Inventory, workloads []*model.Object) model.F
 				why = whyNotReady(inv, pod)
 			}
 		}
+		if pod := inv.CrashingPodOf(o); pod != nil && inv.LastWords[pod.Key()] != "" {
+			why = strings.TrimSuffix(whyNotReady(inv, pod), ".") + ". " + inv.LastWords[pod.Key()]
+		}
 		for _, e := range inv.Events {
 			if maker := inv.Get(e.Object); why == "" && e.Reason == "FailedCreate" && maker != nil &&
 				(maker == o || inv.Root(maker) == o) {

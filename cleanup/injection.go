@@ -1,6 +1,8 @@
 package cleanup
 
 import (
+	"slices"
+
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
@@ -129,6 +131,10 @@ func (m *Mesh) exempted(inv *Inventory, pod *model.Object) bool {
 	injection := m.Profile.Injection
 	asking, _ := MarksOn(injection.Probe, pod)
 	_, annotated := MarksOn(injection.OptIn, pod)
+	annotated = slices.DeleteFunc(annotated, func(key string) bool {
+		_, outranked := pod.Labels[key]
+		return outranked
+	})
 	injector, called := m.InjectorOf(inv, pod)
 	return called && len(asking)+len(annotated) == 0 &&
 		!m.injectorPolicies[m.revisionOf(injector.Configuration)].Injects(pod.Labels)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
@@ -48,6 +49,22 @@ func (inv *Inventory) PodsOf(workload model.Key) (pods []*model.Object) {
 		}
 	}
 	return pods
+}
+
+// CrashingPodOf returns the newest of a workload's pods that crashes, or nil.
+func (inv *Inventory) CrashingPodOf(workload *model.Object) (newest *model.Object) {
+	if workload.Workload == nil {
+		return nil
+	}
+	for _, pod := range inv.PodsOf(workload.Key()) {
+		c, crashes := pod.Pod.Crashing()
+		// A kubelet forgets a crash once the container has run for ten minutes.
+		recovered := !c.Started.IsZero() && inv.Time.Sub(c.Started) > 10*time.Minute
+		if crashes && !recovered && (newest == nil || pod.Created.After(newest.Created)) {
+			newest = pod
+		}
+	}
+	return newest
 }
 
 // Serving reports whether a workload has a pod that is ready.

@@ -53,6 +53,22 @@ func TestInjectionRules(t *testing.T) {
 	}
 }
 
+func TestIstiosLabelOutranksItsAnnotationWhateverItSays(t *testing.T) {
+	const inject = "sidecar.istio.io/inject"
+	m := &Mesh{Profile: sketch.Profile(t, "istio")}
+	for optIn, want := range map[string]bool{"istio-injection": true, "istio.io/rev": true, "team": false} {
+		s := &model.Snapshot{}
+		s.Index([]*model.Object{{Ref: model.NamespaceRef("shop"), Labels: labels.Set{optIn: "enabled"}}})
+		pod := &model.Object{
+			Ref: model.Ref{APIVersion: "v1", Kind: "Pod", Namespace: "shop"}, Pod: &model.Pod{},
+			Labels: labels.Set{inject: "no"}, Annotations: labels.Set{inject: "false"},
+		}
+		if got := m.WantsSidecar(NewInventory(s), pod); got != want {
+			t.Errorf("in a namespace with %s: got %t", optIn, got)
+		}
+	}
+}
+
 func TestWhyAWorkloadCannotBeRolled(t *testing.T) {
 	const web = "Deployment shop/web"
 	madeBy := func(kind model.Type) sketch.Change {

@@ -38,17 +38,32 @@ type Container struct {
 	Ports          []NamedPort
 	CPULimitMillis int64
 	Restarts       int32
+	Ready          bool
 	Started        time.Time
 	// Waiting says why the container does not run, such as "ImagePullBackOff: …".
 	Waiting        string
 	LastExitReason string
 	LastExitCode   int32
-	LastExit       time.Time
+	// LastStart and LastExit bound the last run that has ended.
+	LastStart, LastExit time.Time
 }
 
 // HasVariable reports whether a name in the container's environment matches.
 func (c Container) HasVariable(name Pattern) bool {
 	return slices.ContainsFunc(strings.Fields(c.Variables), name.Matches)
+}
+
+// Crashing returns the container that has ended by itself, and keeps the pod from being ready.
+func (p *Pod) Crashing() (Container, bool) {
+	at := slices.IndexFunc(p.Containers, func(c Container) bool {
+		// One whose last run was long has been restarted, and is unready for another reason.
+		brief := c.Restarts > 0 && !c.Ready && c.LastExit.Sub(c.LastStart) < 10*time.Minute
+		return !p.Ready && (brief || strings.HasPrefix(c.Waiting, "CrashLoopBackOff"))
+	})
+	if at < 0 {
+		return Container{}, false
+	}
+	return p.Containers[at], true
 }
 
 // NamedPort is a container port that a Service can target by name.

@@ -69,6 +69,8 @@ type Issuer struct {
 	Key         Pattern `yaml:"key"`
 	Chain       Pattern `yaml:"chain"`
 	Anchors     Pattern `yaml:"anchors"`
+	// Revocations is the key of lists that each certificate of the chain must have signed one of.
+	Revocations string `yaml:"revocations"`
 }
 
 // AddOn is a platform's own installation of a mesh, told by its release's name, its namespace or a label.

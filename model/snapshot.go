@@ -39,6 +39,8 @@ type Snapshot struct {
 	Releases    []*Release
 	Gaps        []Gap
 	Events      []Event
+	// LastWords holds, for each pod that crashes, what its log says of the cause. Secrets are masked.
+	LastWords map[Key]string
 	// Certificates holds the public certificates of the Secrets and ConfigMaps that were inspected.
 	Certificates map[Key][]Certificate
 	// CertificateFaults holds what went wrong in inspecting them.

@@ -2,8 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -39,4 +41,20 @@ func (d *deployment) rollbacks() {
 		awaited = append(awaited, c.Stored...)
 	}
 	await()
+}
+
+// WayBack is the command that undoes a plan's deployment if that fails and stays as it is, or nil if no one command
+// does. A rollback neither removes a release that is new, nor brings back one that was pruned.
+func (p *Plan) WayBack(m *cleanup.Mesh, placement *Placement, restart bool) []string {
+	isNew := func(b Baseline) bool { return b.Deployed == 0 }
+	switch {
+	case len(m.Parts) == 0:
+		return []string{"meshctl", "uninstall", m.Profile.Name}
+	case slices.ContainsFunc(slices.Collect(maps.Values(p.Ledger.Baselines)), isNew),
+		len(placement.Departing)+len(placement.Retired) > 0:
+		return nil
+	case restart:
+		return []string{"meshctl", "rollback", m.Profile.Name, "--restart"}
+	}
+	return []string{"meshctl", "rollback", m.Profile.Name}
 }

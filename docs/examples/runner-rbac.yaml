@@ -48,8 +48,8 @@ rules:
     verbs: *change
   # A chart grants its controllers rights that this role lacks.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, roles], verbs: [bind, escalate]}
-  # Webhooks are probed through the API server.
-  - {apiGroups: [""], resources: [services/proxy], verbs: [get]}
+  # Webhooks are probed through the API server, and a crash is explained from the pod's log.
+  - {apiGroups: [""], resources: [services/proxy, pods/log], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

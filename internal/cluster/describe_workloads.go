@@ -187,7 +187,7 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 		if s.Name != c.Name {
 			continue
 		}
-		container.Restarts = s.RestartCount
+		container.Restarts, container.Ready = s.RestartCount, s.Ready
 		if s.State.Running != nil {
 			container.Started = s.State.Running.StartedAt.Time
 		}
@@ -197,7 +197,7 @@ func describeContainer(c *corev1.Container, statuses []corev1.ContainerStatus) m
 		if last := s.LastTerminationState.Terminated; last != nil {
 			container.LastExitReason = last.Reason
 			container.LastExitCode = last.ExitCode
-			container.LastExit = last.FinishedAt.Time
+			container.LastStart, container.LastExit = last.StartedAt.Time, last.FinishedAt.Time
 		}
 	}
 	return container

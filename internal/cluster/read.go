@@ -183,3 +183,13 @@ func readEvery[T any](
 	}
 	return values, nil
 }
+
+// SecretsButRecords returns a namespace's Secrets in full, without Helm's records.
+func (c *Client) SecretsButRecords(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
+	resource, err := c.resource(ctx, apiobject.CoreRef("Secret", namespace, ""))
+	if err != nil {
+		return nil, err
+	}
+	secrets, _, err := listWhole(ctx, c, query{resource: resource, namespace: namespace, labels: "owner!=helm"}, itself)
+	return secrets, err
+}

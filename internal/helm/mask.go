@@ -82,7 +82,7 @@ func (m *mask) scrub(value, now, twin any, at secrecy.Place) any {
 		}
 		scrubbed := make([]any, len(v))
 		for i := range v {
-			scrubbed[i] = m.scrub(v[i], item(now, i), item(twin, i), at.Item(i))
+			scrubbed[i] = m.scrub(v[i], item(now, i), item(twin, i), at.Item(v, i))
 		}
 		return scrubbed
 	}

@@ -145,3 +145,6 @@ func (records *Records) Installed(
 	d.Running = d.version()
 	return d
 }
+
+// Values returns those that the revision was given.
+func (r Revision) Values() Values { return r.stored.Config }

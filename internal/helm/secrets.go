@@ -106,11 +106,11 @@ func (f *filler) fillList(given, stored []any, at secrecy.Place) []any {
 		switch shared := slices.Index(places, places[i]) < i; {
 		case !hasMarker(item):
 		case len(stored) == 0:
-			filled[i] = f.fill(item, nil, at.Item(i))
+			filled[i] = f.fill(item, nil, at.Item(given, i))
 		case places[i] < 0 || shared:
-			f.Uncertain = append(f.Uncertain, at.Item(i).Path)
+			f.Uncertain = append(f.Uncertain, at.Item(given, i).Path)
 		default:
-			filled[i] = f.fill(item, stored[places[i]], at.Item(i))
+			filled[i] = f.fill(item, stored[places[i]], at.Item(given, i))
 		}
 	}
 	return filled

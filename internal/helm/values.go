@@ -177,7 +177,7 @@ func pairScalars(node, other any, at secrecy.Place, replace func(at secrecy.Plac
 			if place >= 0 && place < len(others) {
 				counterpart = others[place]
 			}
-			copied[i] = pairScalars(item, counterpart, at.Item(i), replace)
+			copied[i] = pairScalars(item, counterpart, at.Item(node, i), replace)
 		}
 		return copied
 	}

@@ -37,6 +37,7 @@ func (o *Observer) Health(ctx context.Context, inv *cleanup.Inventory, meshes []
 		hooks := verify.HooksOf(inv, meshes, i)
 		o.GatherEvidence(ctx, inv, m, hooks, how.Namespace)
 		o.ReadHeldCertificates(ctx, inv, m)
+		o.AddLastWords(ctx, inv, m)
 		h.Findings = append(h.Findings, o.AddProxySettings(ctx, inv, m)...)
 		o.ProbeStarts(ctx, inv, m, how.Namespace)
 		webhooks := verify.Webhooks(inv, m, hooks)

@@ -249,6 +249,7 @@ func (v *moving) first(ctx context.Context, phases ...step) (*run.Stage, error) 
 		}
 		v.staged.State, err = json.Marshal(v.job)
 		v.markProgress(s.stage)
+		v.irreversible = v.job.Stage == canary.Retire
 		return v.fit(stage, s.stage, s.phase, s.phase == lastPhase), err
 	}
 	return nil, nil

@@ -69,6 +69,13 @@ func (v *moving) foresee(ctx context.Context, first *run.Stage) error {
 	inv, profile := v.now.Inv, v.mesh.Profile
 	_, holdouts := v.sortOut(inv, v.mesh)
 	findings := slices.Concat(warnOf(holdouts), checks.DoubleInjection(inv, []*cleanup.Mesh{v.mesh}, model.Blocker))
+	// The first stage leaves the old revision and the gateways alone, but a controller would bring those back too.
+	for _, part := range v.mesh.Parts {
+		if part.Release != nil && (part == v.old || part.Role() != model.RoleControlPlane) {
+			managers := cleanup.ManagersOf(inv, part.Objects, []*model.Release{part.Release})
+			findings = append(findings, checks.GitOps(managers)...)
+		}
+	}
 	if v.mesh.HasNodeProxy() && !first.Plan.Blocked() {
 		// The node agents are upgraded in place, and serve both revisions meanwhile.
 		findings = append(findings, checks.VersionStep(profile, model.NamespaceRef(v.old.Namespace),
@@ -84,9 +91,11 @@ func (v *moving) foresee(ctx context.Context, first *run.Stage) error {
 		findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(inv, c, false))
 	}
 	p := first.Plan
-	p.Findings = append(p.Findings, slices.DeleteFunc(findings, func(f model.Finding) bool {
-		return slices.ContainsFunc(p.Findings, func(known model.Finding) bool { return known.Message == f.Message })
-	})...)
+	for _, f := range findings {
+		if !slices.ContainsFunc(p.Findings, func(known model.Finding) bool { return known.Message == f.Message }) {
+			p.Findings = append(p.Findings, f)
+		}
+	}
 	p.Findings.Accept(v.now.Allow)
 	return nil
 }

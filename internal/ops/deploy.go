@@ -102,6 +102,7 @@ func (d *Deploy) stage(
 	}
 	stage.Plan.Findings = append(stage.Plan.Findings, d.Guesses(want.Placement)...)
 	stage.Digest, stage.ChartsDigest = digest, chartsDigest
+	stage.WayBack = stage.Plan.WayBack(want.Mesh, want.Placement, want.Restart)
 	return stage, nil
 }
 

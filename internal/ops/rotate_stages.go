@@ -80,7 +80,7 @@ func (v *rotating) outlineStages() {
 	} else if v.job.Short {
 		summaries[rotation.SwitchIssuer] = "replace the expired anchor and its issuer at once"
 	}
-	v.progress = nil
+	v.progress, v.irreversible = nil, v.job.Short
 	for _, stage := range v.job.Stages() {
 		at := v.job
 		at.Stage = stage
@@ -297,7 +297,7 @@ func (v *rotating) judged(stage *run.Stage, phase string) *run.Stage {
 		}.Advised("Restart them first:", "meshctl", "restart", v.mesh.Profile.Name).
 			Offering(model.Allow(model.TrustAnchorChange, "cut them off")))
 	}
-	p.Findings = append(p.Findings, v.linked()...)
+	p.Findings = slices.Concat(p.Findings, v.linked(), v.job.Unrenewed(v.live))
 	p.Findings.Accept(v.now.Allow)
 	p.Findings.Sort()
 	return v.fit(stage, v.job.Name(v.job.Stage), phase, false)

@@ -204,6 +204,8 @@ type frame struct {
 	progress       []run.Progress
 	// outline is what the run may delete or change, in whichever stage.
 	outline store.Outline
+	// irreversible is set once --abort would be refused.
+	irreversible bool
 }
 
 // fit makes a plan a phase of the job. Another follows it, unless it is the last.
@@ -212,6 +214,9 @@ func (f frame) fit(stage *run.Stage, name, phase string, last bool) *run.Stage {
 	stage.Name, stage.Phase, stage.Progress, stage.Resumes = name, phase, f.progress, f.record
 	f.staged.Stage, f.staged.Phase = name, phase
 	stage.Staged = &f.staged
+	if !f.irreversible && !slices.Contains(f.staged.Resume, "--abort") {
+		stage.WayBack = append(slices.Clone(f.staged.Resume), "--abort")
+	}
 	for _, p := range f.progress {
 		if f.outline.Name = p.Name; !last && (p.State != plan.Done || p.Name == name) {
 			stage.Later = append(stage.Later, f.outline)

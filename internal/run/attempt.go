@@ -10,9 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
@@ -166,6 +168,8 @@ func (a *attempt) work(ctx context.Context) error {
 		a.skip(plan.OnFailure)
 	} else if mayRollBack {
 		err = a.rollBack(ctx, err)
+	} else if !errors.Is(err, helm.ErrMovedOn) {
+		a.nameWayBack(ctx)
 	}
 	ending, cancel := afterwards(ctx, time.Minute)
 	defer cancel()
@@ -174,6 +178,13 @@ func (a *attempt) work(ctx context.Context) error {
 		return endErr
 	}
 	return errors.Join(err, endErr)
+}
+
+// nameWayBack is silent if no release was changed, since a rollback would then undo an earlier run.
+func (a *attempt) nameWayBack(ctx context.Context) {
+	if len(a.WayBack) > 0 && ctx.Err() == nil && (a.Staged != nil || len(a.run.Begun()) > 0) {
+		a.result.AddNotes("To go back: " + prose.Command(slices.Concat(a.WayBack, a.Safekeeping.Flags())...))
+	}
 }
 
 func (a *attempt) skip(when plan.Trigger) {
@@ -219,6 +230,9 @@ func (a *attempt) explain(ctx context.Context, err error) {
 		return
 	}
 	a.AddEvents(ctx, now.Inv.Snapshot)
+	for _, profile := range a.Profiles {
+		a.AddLastWords(ctx, now.Inv, cleanup.FindMesh(now.Inv, profile))
+	}
 	const mostExplained = 20
 	for _, failed := range failures[:min(len(failures), mostExplained)] {
 		a.result.AddFindings(plan.Diagnose(now.Inv, failed.step)...)

@@ -84,6 +84,7 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 		}
 		next, err := j.advance(ctx, a, reviewed)
 		if err != nil {
+			a.nameWayBack(ctx)
 			return a, InterruptionOr(ctx, err)
 		}
 		if j.holds(next) {

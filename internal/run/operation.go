@@ -38,6 +38,8 @@ type Stage struct {
 	Progress []Progress
 	// Staged goes into the run record.
 	Staged *store.Staged
+	// WayBack is the command to name if the stage fails, and does not roll back by itself.
+	WayBack []string
 	// Pause ends the run here, and keeps its record. The plan is empty.
 	Pause bool
 	// Later outlines the stages that follow, and the rest of this one.

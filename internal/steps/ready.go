@@ -48,7 +48,16 @@ func awaitUsable(ctx context.Context, t *Task, objects []model.Target) error {
 		}
 		return verify.UsablePending(o)
 	})
-	if err := t.Client.Await(ctx, conditions, t.Progress); err != nil {
+	own := func() (refs []model.Ref) {
+		for _, target := range awaited {
+			// A restore waits for applications too, each by itself.
+			if t.Restoring == nil {
+				refs = append(refs, target.Ref)
+			}
+		}
+		return refs
+	}
+	if err := t.awaitUnlessCrashing(ctx, conditions, own); err != nil {
 		return err
 	}
 	err := awaitServed(ctx, t, slices.Collect(maps.Keys(types.clone())),

@@ -93,7 +93,8 @@ func awaitRollout(ctx context.Context, t *Task, r rollout) error {
 		}
 		return verify.RolloutPending(objects[0])
 	}}
-	if err := t.Client.Await(ctx, []cluster.Condition{complete}, t.Progress); err != nil {
+	own := func() []model.Ref { return t.ifOwn(profile, r.workload) }
+	if err := t.awaitUnlessCrashing(ctx, []cluster.Condition{complete}, own); err != nil {
 		return err
 	}
 	if r.goal.Version != "" && len(t.injected) == 1 {

@@ -122,6 +122,11 @@ injection:
     - pod: {labels: {sidecar.istio.io/inject: "false"}}
     - namespace: {labels: {istio-injection: "!enabled"}}
     - {pod: {labels: {sidecar.istio.io/inject: "true"}}, inject: true}
+    # The label outranks the annotation even with a value that means nothing, and then the other marks decide.
+    - {pod: &unclear {labels: {sidecar.istio.io/inject: "*"}}, namespace: {labels: {istio-injection: enabled}}, inject: true}
+    - {pod: *unclear, namespace: {labels: {istio.io/rev: "*"}}, inject: true}
+    - {pod: {labels: {sidecar.istio.io/inject: "*", istio.io/rev: "*"}}, inject: true}
+    - pod: *unclear
     - pod: {annotations: {sidecar.istio.io/inject: "false"}}
     - {namespace: {labels: {istio-injection: enabled}}, inject: true}
     - {namespace: {labels: {istio.io/rev: "*"}}, inject: true}
@@ -205,7 +210,7 @@ versions:
 certificates:
   - {kind: Secret, name: istio-ca-secret|cacerts}
 issuers:
-  - {secret: cacerts, certificate: ca-cert.pem|tls.crt, key: ca-key.pem|tls.key, chain: cert-chain.pem, anchors: root-cert.pem|ca.crt}
+  - {secret: cacerts, certificate: ca-cert.pem|tls.crt, key: ca-key.pem|tls.key, chain: cert-chain.pem, anchors: root-cert.pem|ca.crt, revocations: ca-crl.pem}
   - {secret: istio-ca-secret, certificate: ca-cert.pem, key: ca-key.pem, anchors: root-cert.pem}
 rotation:
   signers: istiod|istiod-*

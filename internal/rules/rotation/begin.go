@@ -29,6 +29,19 @@ func invalid(live Live, message, advice string) error {
 	}
 }
 
+// Unrenewed blocks a job that has yet to change the issuer, while revocation lists lie beside that.
+// Only their signers could renew them, and dropping them would let revoked certificates back in.
+func (j Job) Unrenewed(live Live) model.Findings {
+	if live.Revocations == "" || j.switched(live.Issuer) {
+		return nil
+	}
+	return model.Findings{model.Finding{
+		Code: model.MissingPrerequisite, Severity: model.Blocker, Object: live.IssuerRef,
+		Message: fmt.Sprintf("%s holds revocation lists in %s. The control plane does not start unless each "+
+			"certificate of its chain has signed one, and the next issuer has not.", live.IssuerRef, live.Revocations),
+	}.Advised("Take that key out for the rotation, and afterwards put in lists from the new chain.")}
+}
+
 // CheckGiven judges the files by themselves, before anything is compared with the cluster.
 func CheckGiven(profile *model.Profile, what string, given identity.Pair, now time.Time) error {
 	switch {

@@ -31,6 +31,8 @@ type Live struct {
 	AnchorOwner, IssuerOwner string
 	// SelfSigned is set if IssuerRef does not exist, because the control plane has made a CA for itself.
 	SelfSigned bool
+	// Revocations is the key under which IssuerRef holds revocation lists, if it does.
+	Revocations string
 }
 
 // Places lists where a control plane may keep its identity, or copies of it.
@@ -115,6 +117,9 @@ func (h Holders) Read(profile *model.Profile, namespace string) Live {
 		if o := h[place.Key()]; o != nil {
 			live.Pair, live.SelfSigned = issuerIn(profile.Issuers[i], apiobject.Data(o)), i > 0
 			live.Anchor = cmp.Or(live.Anchor, live.Issuer)
+			if key := profile.Issuers[i].Revocations; len(apiobject.Data(o)[key]) > 0 {
+				live.Revocations = key
+			}
 			live.AnchorOwner, live.IssuerOwner = ownerOf(h[places[0].Key()]), ownerOf(h[places[0].Key()])
 			if identity.Matches(live.Anchor, live.IssuerKey) {
 				live.AnchorKey = live.IssuerKey

@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
+	"github.com/meshctl/meshctl/model"
 )
 
 // authorities are an old and a new identity, and another cluster's anchor.
@@ -88,6 +89,25 @@ func TestTheStagesThereAndBack(t *testing.T) {
 	}
 	if !end.Matches(a.next) || !end.Matches(identity.Pair{}) || end.Matches(a.stranger) {
 		t.Error("the files are misjudged")
+	}
+}
+
+func TestRevocationListsBlockEveryChangeOfTheIssuer(t *testing.T) {
+	a := newAuthorities(t)
+	for name, c := range map[string]struct {
+		job     Job
+		live    identity.Pair
+		blocked bool
+	}{
+		"before the switch":         {a.job(TrustBoth), a.old, true},
+		"after it":                  {a.job(SwitchIssuer), a.next, false},
+		"back, before the switch":   {a.job(TrustBoth).Reversed(a.job(TrustBoth).Wanted()), a.old, false},
+		"back, from the new issuer": {a.job(SwitchIssuer).Reversed(a.job(SwitchIssuer).Wanted()), a.next, true},
+	} {
+		if got := c.job.Unrenewed(Live{Pair: c.live, Revocations: "ca-crl.pem"}); got.Has(model.Blocker) != c.blocked ||
+			len(c.job.Unrenewed(Live{Pair: c.live})) > 0 {
+			t.Errorf("%s: %v", name, got)
+		}
 	}
 }
 

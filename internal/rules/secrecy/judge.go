@@ -148,10 +148,32 @@ func (j *Judge) HideKnown(text string, with func(secret string) string) string {
 	return j.hide(text, false, with)
 }
 
-func (j *Judge) hide(text string, byLook bool, with func(secret string) string) string {
+func (j *Judge) hide(text string, byLook bool, with func(secret string) string, more ...span) string {
 	v := j.decide()
 	spans := slices.DeleteFunc(formSpans(text), func(at span) bool {
 		return !v.secrets[text[at[0]:at[1]]] && (!byLook || at[1]-at[0] < shortest)
 	})
-	return replaceSpans(text, append(spans, v.knownIn(text)...), with)
+	return replaceSpans(text, slices.Concat(spans, v.knownIn(text), more), with)
+}
+
+// HideInLog is Hide for a program's output, which may have one line or one field of a Secret without the rest.
+func (j *Judge) HideInLog(log string) string {
+	v := j.decide()
+	var spans []span
+	find := func(part string) {
+		if part = strings.TrimSpace(part); len(part) >= shortest && !v.names[part] {
+			spans = append(spans, occurrences(log, part)...)
+		}
+	}
+	for secret := range v.secrets {
+		for line := range strings.Lines(secret) {
+			find(line)
+			_, value, _ := strings.Cut(line, "=")
+			find(strings.Trim(value, "\"' \r\n"))
+		}
+		if document, isTree := treeIn(secret); isTree {
+			walk(document, func(_ Place, value any) { find(textOf(value)) })
+		}
+	}
+	return j.hide(log, true, func(string) string { return "(masked)" }, spans...)
 }

@@ -25,6 +25,7 @@ var (
 	secretGroup  = regexp.MustCompile(`(?i)(tokens|passwords|credentials|api[-_]?keys)$`)
 	groupSetting = regexp.MustCompile(`(?i)^key$|(name|namespace|file|path|type|provider|source|ref)$`)
 	headerGroup  = regexp.MustCompile(`(?i)(headers|initialMetadata)$`)
+	bareFlag     = regexp.MustCompile(`^--?[\w.-]+$`)
 	opaqueWord   = regexp.MustCompile(`^[\w+/=.~-]{16,}$`)
 )
 
@@ -56,9 +57,14 @@ func (p Place) Into(entries map[string]any, key string) Place {
 	return next
 }
 
-// Item returns the place of a list's item.
-func (p Place) Item(i int) Place {
+// Item returns the place of a list's item. One that follows a flag is that flag's value.
+func (p Place) Item(list []any, i int) Place {
 	p.Path = fmt.Sprintf("%s[%d]", p.Path, i)
+	if text, _ := list[i].(string); i > 0 && !strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "$") {
+		if flag, _ := list[i-1].(string); bareFlag.MatchString(flag) && isSecretName(flag) {
+			p.name = flag
+		}
+	}
 	return p
 }
 
@@ -113,7 +119,7 @@ func Rewrite(node any, at Place, replace func(at Place, value any) any) any {
 	case []any:
 		copied := make([]any, len(node))
 		for i, item := range node {
-			copied[i] = Rewrite(item, at.Item(i), replace)
+			copied[i] = Rewrite(item, at.Item(node, i), replace)
 		}
 		return copied
 	}

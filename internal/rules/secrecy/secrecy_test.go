@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/rules/secrecy"
@@ -86,6 +87,25 @@ func TestSecretsAreHiddenInAnySpelling(t *testing.T) {
 	const mixed = "token: never-seen, pwd: abc"
 	if got := judge.HideKnown(mixed, strings.ToUpper); got != "token: never-seen, pwd: ABC" {
 		t.Error(got)
+	}
+}
+
+func TestALogLosesEveryPartOfASecret(t *testing.T) {
+	var judge secrecy.Judge
+	judge.LearnObjects(&unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{
+			"lines": "[\nhunter2\n]", "fields": `{"pw": "swordfish"}`, "variables": "DB='opensesame'\n",
+		},
+	}})
+	judge.LearnValues(map[string]any{"args": []any{"--token", "letmein", "--use-token", "--verbose", "--level", "tracing"}})
+	for log, want := range map[string]string{
+		"bad hunter2 in []": "bad (masked) in []", "swordfish refused": "(masked) refused",
+		"opensesame?": "(masked)?", "token=never-seen": "token=(masked)",
+		`"letmein" is invalid with --verbose tracing`: `"(masked)" is invalid with --verbose tracing`,
+	} {
+		if got := judge.HideInLog(log); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

@@ -89,12 +89,8 @@ func within(text string) (found []string) {
 			found = append(found, text[at[0]:at[1]])
 		}
 	}
-	var document any
-	if !strings.Contains(text, ":") || files.CheckAliases(text) != nil ||
-		yaml.Unmarshal([]byte(text), &document) != nil {
-		return found
-	}
-	if _, isScalar := document.(string); isScalar {
+	document, isTree := treeIn(text)
+	if !isTree {
 		return found
 	}
 	walk(document, func(at Place, value any) {
@@ -105,6 +101,16 @@ func within(text string) (found []string) {
 		}
 	})
 	return found
+}
+
+// treeIn returns the maps and lists that a text holds as YAML or JSON.
+func treeIn(text string) (document any, isTree bool) {
+	if !strings.Contains(text, ":") || files.CheckAliases(text) != nil ||
+		yaml.Unmarshal([]byte(text), &document) != nil {
+		return nil, false
+	}
+	_, isScalar := document.(string)
+	return document, !isScalar
 }
 
 // occurrences finds a secret in a text, also where YAML has indented or folded it.

@@ -37,7 +37,8 @@ func Mesh(inv *cleanup.Inventory, m *cleanup.Mesh) model.Findings {
 	isJob := func(o *model.Object) bool { return o.Type() == model.TypeJob }
 	for _, p := range m.Parts {
 		for _, f := range checks.UnreadyWorkloads(inv, slices.DeleteFunc(slices.Clone(p.Objects), isJob)) {
-			if inv.Serving(f.Object.Key()) || p.Role() != model.RoleControlPlane {
+			key := f.Object.Key()
+			if inv.Serving(key) && !lastGood(inv, inv.Get(key)) || p.Role() != model.RoleControlPlane {
 				f.Severity = model.Warning
 			}
 			findings = append(findings, f)
