@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [real]
+
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, forbidigo, forcetypeassert, gocritic, lll, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]

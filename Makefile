@@ -15,16 +15,16 @@ export MESHCTL_TEST_BIN
 
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 # make lint runs all of go vet.
-GO_TEST := go test -vet=off -count=1 -parallel 8 -timeout 60m
+GO_TEST := go test -vet=off -count=1 -parallel 7 -timeout 60m
 QUICK = $$(go list ./... | grep -v /internal/testing/e2e)
 
-.PHONY: build test test-unit coverage test-upstream test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
+.PHONY: build test test-unit coverage test-upstream test-real test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
 
 build:
 	go build -buildvcs=auto -o meshctl .
 
 test: $(TEST_TOOLS)
-	$(GO_TEST) $(TESTFLAGS) $(QUICK)
+	go test -vet=off $(TESTFLAGS) $(QUICK)
 	$(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
 
 test-unit:
@@ -38,6 +38,13 @@ coverage:
 test-upstream: $(TEST_TOOLS)
 	@test -d "$(CHARTS)" || { echo "usage: make test-upstream CHARTS=DIR; docs/testing.md gives the folder's layout" >&2; exit 2; }
 	MESHCTL_TEST_CHARTS="$(abspath $(CHARTS))" $(GO_TEST) $(TESTFLAGS) ./internal/testing/e2e
+
+# The programs get networks of their own, which takes root's rights within a user namespace.
+test-real: $(CLUSTER_TOOLS)
+	@test -d "$(REAL)" || { echo "usage: make test-real REAL=DIR; docs/testing.md says what the folder holds" >&2; exit 2; }
+	go mod download
+	MESHCTL_TEST_REAL="$(abspath $(REAL))" MESHCTL_TEST_CHARTS="$(abspath $(or $(CHARTS),$(REAL)/charts))" \
+		$(GO_TEST) -tags real -exec 'unshare --map-root-user --net --pid --fork --kill-child' -parallel 4 -v -run TestReal $(TESTFLAGS) ./internal/testing/e2e
 
 test-faults: $(CLUSTER_TOOLS)
 	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/testing/e2e
@@ -58,7 +65,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./internal/store
 
 lint: $(TOOLS)/golangci-lint@2.12.2
-	go vet ./...
+	go vet -tags real ./...
 	$</bin/golangci-lint run
 
 demo: build $(CLUSTER_TOOLS)

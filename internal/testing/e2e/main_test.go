@@ -91,18 +91,26 @@ func (p *clusterPool) take() (pooledCluster, error) {
 }
 
 func (p *clusterPool) give(c pooledCluster, reusable bool) {
-	var err error
 	if reusable {
-		err = c.Reset()
+		if err := c.Reset(); err != nil {
+			fmt.Println("a cluster is given up:", err)
+		} else if p.keep(c) {
+			return
+		}
 	}
-	if !reusable || err != nil {
-		fmt.Println("a cluster is given up:", err)
-		c.Stop()
-		return
-	}
+	c.Stop()
+}
+
+// keep takes few, since one that idles for two minutes costs as much processor time as a new one.
+func (p *clusterPool) keep(c pooledCluster) bool {
+	const most = 2
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(p.idle) == most {
+		return false
+	}
 	p.idle = append(p.idle, c)
+	return true
 }
 
 func (p *clusterPool) stop() {

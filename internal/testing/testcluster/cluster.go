@@ -120,7 +120,8 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 func (c *Cluster) startControllers(ctx context.Context) (err error) {
 	c.controllers, err = c.spawn("kube-controller-manager",
 		"--kubeconfig="+c.StaffKubeconfig, "--leader-elect=false", "--secure-port=0",
-		"--controllers=*,-nodelifecycle", "--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt")
+		"--controllers=*,-nodelifecycle,-attachdetach",
+		"--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt")
 	if err != nil {
 		return err
 	}
@@ -153,7 +154,8 @@ func (c *Cluster) startEtcd() (err error) {
 	config.ListenClientUrls = anyPort
 	config.AdvertiseClientUrls = anyPort
 	config.ListenPeerUrls = anyPort
-	config.TickMs, config.ElectionMs = 20, 200
+	// Idle timers would otherwise cost a tenth of the tests' processor time.
+	config.TickMs, config.ElectionMs, config.BackendBatchInterval = 200, 1000, 5*time.Second
 	if c.etcd, err = embed.StartEtcd(config); err != nil {
 		return fmt.Errorf("start etcd: %w", err)
 	}
