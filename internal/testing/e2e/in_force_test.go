@@ -35,7 +35,9 @@ func TestAnInjectorThatDeniesFailsTheUpgradeAndTheCheck(t *testing.T) {
 
 func TestSettingsThatAreReadAtStart(t *testing.T) {
 	s := newScene(t)
-	s.Install("kube-system", "cilium", s.Chart(stage.Cilium, "cilium"))
+	// Helm 3 renders the vendor's agent with one more argument, so that any upgrade would replace it.
+	s.Run("", "helm4", "install", "-n", "kube-system", "cilium", s.Chart(stage.Cilium, "cilium"))
+	s.Settle()
 	agent := func() string {
 		return s.pods("kube-system", "cilium")[0].Name + s.field("pods -n kube-system -l k8s-app=cilium", "..uid")
 	}
