@@ -82,7 +82,8 @@ func (p *clusterPool) take() (pooledCluster, error) {
 		return c, nil
 	}
 	p.mu.Unlock()
-	c, err := testcluster.Start()
+	// Among many clusters, one thread each that keeps its pages spares the kernel much of its work.
+	c, err := testcluster.Start("GOMAXPROCS=1", "GODEBUG=madvdontneed=0")
 	if err != nil {
 		return pooledCluster{}, err
 	}

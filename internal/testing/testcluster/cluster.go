@@ -52,6 +52,7 @@ type Cluster struct {
 	controllers *process
 	stop        context.CancelFunc
 	beginning   beginning
+	environment []string
 }
 
 // Tool returns the path of one of the programs, or says how to get it.
@@ -65,15 +66,15 @@ func Tool(name string) (string, error) {
 	return path, nil
 }
 
-// Start returns once the cluster can run pods.
-func Start() (*Cluster, error) {
+// Start returns once the cluster can run pods. Any variables go to its programs.
+func Start(environment ...string) (*Cluster, error) {
 	// Not under the caller's folder: the path of a Unix socket must be short.
 	dir, err := os.MkdirTemp("", "cluster")
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Cluster{Dir: dir, stop: stop}
+	c := &Cluster{Dir: dir, stop: stop, environment: environment}
 	if err := c.start(ctx); err != nil {
 		c.Stop()
 		return nil, err
@@ -154,7 +155,7 @@ func (c *Cluster) startEtcd() (err error) {
 	config.ListenClientUrls = anyPort
 	config.AdvertiseClientUrls = anyPort
 	config.ListenPeerUrls = anyPort
-	// Idle timers would otherwise cost a tenth of the tests' processor time.
+	// Short timers would keep every idle cluster busy.
 	config.TickMs, config.ElectionMs, config.BackendBatchInterval = 200, 1000, 5*time.Second
 	if c.etcd, err = embed.StartEtcd(config); err != nil {
 		return fmt.Errorf("start etcd: %w", err)

@@ -29,8 +29,7 @@ func (c *Cluster) spawn(name string, args ...string) (*process, error) {
 	defer log.Close() //nolint:errcheck // The child has its own copy.
 	p.command.Dir, p.command.Stdout, p.command.Stderr = c.Dir, log, log
 	// Most of a start's processor time would otherwise go to garbage collection.
-	// One thread that keeps its pages spares the kernel much of its work.
-	p.command.Env = []string{"GOGC=400", "GOMEMLIMIT=6GiB", "GOMAXPROCS=1", "GODEBUG=madvdontneed=0"}
+	p.command.Env = append([]string{"GOGC=400", "GOMEMLIMIT=6GiB"}, c.environment...)
 	p.command.SysProcAttr = endWithParent()
 	if err := p.command.Start(); err != nil {
 		return nil, err
