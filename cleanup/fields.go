@@ -29,6 +29,9 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 	for _, p := range profiles {
 		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied,
 			p.Federated, p.Related, p.Injection.ProbeSelectors)
+		if p.Rotation != nil {
+			wanted = append(wanted, p.Rotation.Delegating...)
+		}
 		if p.Network != nil {
 			wanted = append(wanted, p.Network.Chained...)
 		}

@@ -126,6 +126,19 @@ func (r *Removal) servesPod(pod *model.Object) bool {
 	if part := m.PartOf(r.inv, pod); part != nil && part.Role() == model.RoleControlPlane {
 		return false
 	}
+	if _, sidecar := m.Proxy(pod); !sidecar && m.HasNodeProxy() {
+		// It talks to no control plane but through its node's proxy.
+		return slices.ContainsFunc(m.Parts, func(p *Part) bool {
+			return p.Role() == model.RoleNodeProxy && slices.ContainsFunc(p.Objects, func(o *model.Object) bool {
+				return o.Workload != nil && slices.ContainsFunc(r.inv.PodsOf(o.Key()), r.servesProxyOf)
+			})
+		})
+	}
+	return r.servesProxyOf(pod)
+}
+
+func (r *Removal) servesProxyOf(pod *model.Object) bool {
+	m := r.Scope.Mesh
 	if m.Profile.Revisions != nil {
 		return slices.ContainsFunc(r.Scope.Parts, func(p *Part) bool { return p.Revision == m.InjectedBy(pod) })
 	}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"time"
 
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/ops"
@@ -34,12 +35,14 @@ type RotateRequest struct {
 	What string
 	// These are the paths of PEM files. What is not given is generated.
 	AnchorCert, AnchorKey, IssuerCert, IssuerKey string
+	// Validity is how long a generated issuer lasts. It defaults to the lifetime of the one that it replaces.
+	Validity time.Duration
 }
 
 // Rotate begins a rotation, or goes on with the one that is under way.
 func (r *Runner) Rotate(ctx context.Context, req RotateRequest) (*Report, error) {
 	return r.change(ctx, *r.engine, &ops.Rotate{
-		Pacing: ops.Pacing(req.Pacing), Mesh: req.Mesh, What: req.What,
+		Pacing: ops.Pacing(req.Pacing), Mesh: req.Mesh, What: req.What, Validity: req.Validity,
 		AnchorCert: req.AnchorCert, AnchorKey: req.AnchorKey, IssuerCert: req.IssuerCert, IssuerKey: req.IssuerKey,
 	}, nil)
 }

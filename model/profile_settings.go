@@ -51,7 +51,9 @@ type Rotation struct {
 	Refusal string `yaml:"refusal"`
 	// Signers names the control plane's workloads that sign with the issuer.
 	Signers Pattern `yaml:"signers"`
-	// IssuerYears is how long a generated issuer lasts.
+	// Delegating selects the signers that have been told to leave the signing to another program.
+	Delegating Matches `yaml:"delegating"`
+	// IssuerYears is how long a generated issuer lasts if it replaces none that is below an anchor.
 	IssuerYears int `yaml:"issuerYears"`
 	// Linked selects what shows that other clusters share the anchor.
 	Linked Matches `yaml:"linked"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/meshctl/meshctl/lifecycle"
 )
@@ -24,6 +25,11 @@ func rotate(s *session) (call, error) {
 	req := lifecycle.RotateRequest{
 		Pacing: pacing, What: s.Args().Get(0), Mesh: s.Args().Get(1), AnchorCert: s.String("anchor-cert"),
 		AnchorKey: s.String("anchor-key"), IssuerCert: s.String("issuer-cert"), IssuerKey: s.String("issuer-key"),
+	}
+	if text := s.String("validity"); s.IsSet("validity") {
+		if req.Validity, _ = time.ParseDuration(text); req.Validity < time.Hour {
+			err = fmt.Errorf("--validity %q is not a duration of an hour or more, such as 2160h for 90 days", text)
+		}
 	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Rotate(ctx, req) }, err
 }

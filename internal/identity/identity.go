@@ -2,14 +2,11 @@
 package identity
 
 import (
-	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,61 +24,11 @@ type Pair struct {
 	IssuerKey string `json:"issuerKey"`
 }
 
-// Generate makes an anchor for ten years and an issuer for one, both ECDSA P-256.
-func Generate(anchorName, issuerName string, now time.Time) (*Pair, error) {
-	pair, err := NewAnchor(anchorName, now)
-	if err != nil {
-		return nil, err
-	}
-	return pair, pair.Delegate(issuerName, now, 1)
-}
-
-// NewAnchor makes a pair that has only an anchor, for ten years, and its key.
-func NewAnchor(name string, now time.Time) (*Pair, error) {
-	anchor, key, err := authority(name, now, now.AddDate(10, 0, 0), nil, nil)
-	return &Pair{Anchor: anchor, AnchorKey: key}, err
-}
-
-// Delegate gives the pair a new issuer, signed by the anchor whose key it has. It ends no later than that.
-func (p *Pair) Delegate(name string, now time.Time, years int) error {
-	for _, anchor := range Parse(p.Anchor) {
-		signer, err := tls.X509KeyPair([]byte(Encode(anchor)), []byte(p.AnchorKey))
-		if err == nil {
-			ends := slices.MinFunc([]time.Time{now.AddDate(years, 0, 0), anchor.NotAfter}, time.Time.Compare)
-			p.Issuer, p.IssuerKey, err = authority(name, now, ends, anchor, signer.PrivateKey)
-			return err
-		}
-	}
-	return errors.New("the key belongs to none of the trust anchors; give the key of one that the mesh trusts now, " +
-		"or replace the anchor too")
-}
-
 // Encode writes certificates as PEM.
 func Encode(certificates ...*x509.Certificate) string {
 	// Writing to memory cannot fail.
 	text, _ := cert.EncodeCertificates(certificates...)
 	return string(text)
-}
-
-func authority(
-	name string, now, ends time.Time, parent *x509.Certificate, signer crypto.PrivateKey,
-) (certificate, keyText string, err error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return "", "", err
-	}
-	template := &x509.Certificate{
-		// The nodes' clocks may lag.
-		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-10 * time.Minute), NotAfter: ends,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		MaxPathLenZero: parent != nil,
-	}
-	if parent == nil {
-		parent, signer = template, key
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, signer)
-	encoded, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	return Encode(&x509.Certificate{Raw: der}), string(encoded), errors.Join(err, keyErr)
 }
 
 // Parse returns the certificates in PEM text, or none.

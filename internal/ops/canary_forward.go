@@ -51,6 +51,9 @@ func (v *moving) forward(ctx context.Context) (*run.Stage, error) {
 	case v.Until == canary.Move:
 		phases, pausedAt = phases[:len(phases)-1], canary.Retire
 	}
+	if v.next == nil {
+		v.job.Inherited = v.old.Release.DeployedRevision
+	}
 	stage, err := v.first(ctx, phases...)
 	if err != nil {
 		return nil, err
@@ -59,9 +62,31 @@ func (v *moving) forward(ctx context.Context) (*run.Stage, error) {
 		return v.pause(v.now), nil
 	}
 	if v.record == nil {
-		err = v.foresee(ctx, stage)
+		return stage, v.foresee(ctx, stage)
 	}
-	return stage, err
+	return stage, v.guardSettings(ctx, stage.Plan)
+}
+
+// guardSettings blocks on the values that the old revision has been given since the new one inherited from it.
+func (v *moving) guardSettings(ctx context.Context, p *plan.Plan) error {
+	if v.next == nil || v.job.Inherited == 0 || v.job.Inherited == v.old.Release.DeployedRevision ||
+		v.record.Staged.Stage == canary.Retire {
+		return nil
+	}
+	revisions, err := helm.ReadRevisions(ctx, v.now.Client, v.old.Release)
+	if err != nil {
+		return err
+	}
+	// If Helm has dropped that revision, every value counts as new.
+	var then helm.Values
+	if at := slices.IndexFunc(revisions, func(r helm.Revision) bool { return r.Number == v.job.Inherited }); at >= 0 {
+		then = revisions[at].Values()
+	}
+	old, _ := v.now.Records.Settings(v.old.Release)
+	next, _ := v.now.Records.Settings(v.next.Release)
+	p.Findings = append(p.Findings,
+		v.job.LeftBehind(v.mesh.Profile, v.old.Release, helm.Differing(then, old), helm.Differing(old, next))...)
+	return nil
 }
 
 // foresee adds to the first plan what would stop a later stage.
@@ -76,7 +101,8 @@ func (v *moving) foresee(ctx context.Context, first *run.Stage) error {
 			findings = append(findings, checks.GitOps(managers)...)
 		}
 	}
-	if v.mesh.HasNodeProxy() && !first.Plan.Blocked() {
+	isPlugin := func(p *cleanup.Part) bool { return p.Role() == model.RoleCNI && p.Installed() }
+	if (v.mesh.HasNodeProxy() || slices.ContainsFunc(v.mesh.Parts, isPlugin)) && !first.Plan.Blocked() {
 		// The node agents are upgraded in place, and serve both revisions meanwhile.
 		findings = append(findings, checks.VersionStep(profile, model.NamespaceRef(v.old.Namespace),
 			v.old.InForce(inv), v.job.Version, profile.Versions.MaxStep)...)

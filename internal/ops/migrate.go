@@ -99,9 +99,14 @@ func (m *Migrate) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 		return now.Refuse(v.title, blockers...), nil
 	}
 	v.staged = store.Staged{
-		Home: now.Inv.Namespace(to.ControlPlanes()[0].Namespace).Target(), Mesh: m.To, Other: m.From,
-		Resume: []string{"meshctl", "migrate", "--from", m.From, "--to", m.To},
+		Mesh: m.To, Other: m.From, Resume: []string{"meshctl", "migrate", "--from", m.From, "--to", m.To},
 	}
+	if v.underWay() {
+		v.staged.Home = v.record.Staged.Home
+	} else {
+		v.staged.Home = now.Inv.Namespace(to.ControlPlanes()[0].Namespace).Target()
+	}
+	v.irreversible = len(from.ControlPlanes()) == 0
 	if m.Ambient {
 		v.staged.Resume = append(v.staged.Resume, "--ambient")
 	}
@@ -122,12 +127,24 @@ func (v *migrating) lacking() model.Findings {
 				command...),
 		}
 	}
+	// A job that is under way needs only the mesh that it is heading for.
 	switch {
+	case v.underWay() && len(to.ControlPlanes())+len(v.move.From.ControlPlanes()) == 0:
+		record := v.record.InProgress(v.now.Setting.LockNamespace, model.Blocker).Object
+		return missing("No control plane is left to move to. Give the job up, and see to its namespaces' opt-ins.",
+			"kubectl", "delete", "configmap/"+record.Name, "-n", record.Namespace)
+	case v.underWay() && v.Abort && len(v.move.From.ControlPlanes()) == 0:
+		return missing(v.From+" has no control plane here to go back to. Finish the job.",
+			slices.DeleteFunc(slices.Clone(v.record.Staged.Resume), func(word string) bool { return word == "--abort" })...)
+	case v.underWay() && v.Abort:
+	case v.underWay() && len(to.ControlPlanes()) == 0:
+		return missing(v.To+" has no control plane here any more. Take the job back.",
+			append(slices.Clone(v.record.Staged.Resume), "--abort")...)
 	case to.Profile.EndOfLife != "":
 		return checks.EndOfLife(to.Profile)
 	case len(to.ControlPlanes()) == 0:
 		return missing(v.To+" has no control plane here.", "meshctl", "install", v.To)
-	case len(v.move.From.ControlPlanes()) == 0:
+	case len(v.move.From.ControlPlanes()) == 0 && !v.underWay():
 		return missing(v.From+" has no control plane here.", "meshctl", "status")
 	case v.Ambient && !to.HasNodeProxy():
 		i := slices.IndexFunc(to.Profile.Components, func(c model.Component) bool {
@@ -139,6 +156,8 @@ func (v *migrating) lacking() model.Findings {
 	return v.unread()
 }
 
+func (v *migrating) underWay() bool { return v.record != nil && v.record.Staged != nil }
+
 func (v *migrating) names() (names []string) {
 	for _, ns := range v.job.Namespaces {
 		names = append(names, ns.Name)
@@ -148,9 +167,13 @@ func (v *migrating) names() (names []string) {
 
 // load reads the job from its record, or begins one.
 func (v *migrating) load() error {
-	if v.record != nil && v.record.Staged != nil {
+	if v.underWay() {
 		if err := json.Unmarshal(v.record.Staged.State, &v.job); err != nil {
 			return fmt.Errorf("the run record of the migration is damaged: %w", err)
+		}
+		// An abort whose mesh has gone meanwhile can only turn round.
+		if v.job.Back && v.irreversible {
+			v.job.Back, v.job.At = false, 0
 		}
 		other := len(v.Namespaces) > 0 && !sets.New(v.Namespaces...).Equal(sets.New(v.names()...))
 		if other || v.job.Back && !v.Abort {
@@ -214,10 +237,16 @@ func (v *migrating) forward(ctx context.Context) (*run.Stage, error) {
 }
 
 // framed makes a plan a phase of the job. The first says what stands in the way of any.
+// Policies are judged at every look, since people write them in a pause.
 func (v *migrating) framed(stage *run.Stage, name, phase string) (_ *run.Stage, err error) {
 	p := stage.Plan
+	if ahead := v.names()[v.job.At:]; !v.job.Back {
+		policies := v.job.Judge(slices.Concat(v.move.Strict(ahead), v.move.Untranslated(ahead)), v.now.Allow)
+		p.Findings = append(p.Findings, slices.DeleteFunc(policies, func(f model.Finding) bool {
+			return v.record != nil && f.Severity != model.Blocker
+		})...)
+	}
 	if v.record == nil {
-		p.Findings = slices.Concat(p.Findings, v.move.Strict(v.names()), v.move.Untranslated(v.names()))
 		for _, other := range v.names() {
 			_, holdouts := sortOutMigrating(v.move, other)
 			if p.Findings = append(p.Findings, warnOf(holdouts)...); other != name {

@@ -69,6 +69,9 @@ func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	if blocked := now.InProgress("", nil); blocked != nil {
 		return blocked, nil
 	}
+	if r.backup.Command == (*Rotate).Command(nil) {
+		return now.Refuse("Restore "+r.Path, undo.Rotation()), nil
+	}
 	b, err := r.backup.Beside(now.Inv)
 	if err != nil {
 		return nil, input.Badf("%s: %w", r.Path, err)

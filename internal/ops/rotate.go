@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -13,13 +12,11 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
@@ -38,6 +35,8 @@ type Rotate struct {
 	IssuerCert string `json:"issuerCert,omitempty"`
 	IssuerKey  string `json:"issuerKey,omitempty"`
 	Digest     string `json:"digest,omitempty"`
+	// Validity, unless zero, is how long a generated issuer lasts.
+	Validity time.Duration `json:"validity,omitempty"`
 
 	givenFiles
 	// fleet is set if other clusters rotate in step with this one.
@@ -80,6 +79,9 @@ func (*Rotate) Look() observe.Look { return observe.Look{Manifests: true} }
 func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
 	if r.What != rotation.Issuer && r.What != rotation.Anchor {
 		return input.Badf("%s", prose.Unknown("thing to rotate", r.What, []string{rotation.Issuer, rotation.Anchor}))
+	}
+	if r.Validity != 0 && r.IssuerCert != "" {
+		return input.Badf("--validity is for a generated issuer; leave it out with --issuer-cert")
 	}
 	if !r.wereRead {
 		r.readFiles()
@@ -125,7 +127,9 @@ type rotating struct {
 	// stored is set if the Secret holds the job as it is, which it has since the given time.
 	stored bool
 	since  time.Time
-	share  rotation.Share
+	// recovered is set if the Secret is gone, and the job is what its run record had.
+	recovered bool
+	share     rotation.Share
 }
 
 // Next implements run.Operation.
@@ -161,49 +165,15 @@ func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}
+	if refusal := rotation.SignedElsewhere(m); refusal != nil && !r.Abort {
+		return now.Refuse(v.title, refusal...), nil
+	}
 	v.staged = store.Staged{
 		Home: now.Inv.Namespace(home).Target(), Mesh: profile.Name,
 		Resume: []string{"meshctl", "rotate", r.What, profile.Name},
 	}
 	stage, err := v.next(ctx)
 	return v.refusing(now, stage, err)
-}
-
-func (v *rotating) secret() model.Ref { return apiobject.CoreRef("Secret", v.home, rotationSecret) }
-
-func readLive(ctx context.Context, client *cluster.Client, profile *model.Profile, home string) (rotation.Live, error) {
-	holders := rotation.Holders{}
-	for _, place := range rotation.Places(profile, home) {
-		o, err := client.Get(ctx, place)
-		if cluster.IgnoreGone(err) != nil {
-			return rotation.Live{}, fmt.Errorf("read %s: %w", place, err)
-		} else if err == nil {
-			holders[place.Key()] = o
-		}
-	}
-	return holders.Read(profile, home), nil
-}
-
-// load reads the identity, and the job if there is one.
-func (v *rotating) load(ctx context.Context) (err error) {
-	if v.live, err = readLive(ctx, v.now.Client, v.mesh.Profile, v.home); err != nil {
-		return err
-	}
-	held, err := v.now.Client.Get(ctx, v.secret())
-	if err != nil {
-		return cluster.IgnoreGone(err)
-	}
-	if json.Unmarshal(apiobject.Data(held)[rotationKey], &v.job) != nil ||
-		v.job.FormatVersion != rotation.FormatVersion {
-		return fmt.Errorf("%s is damaged, or from a newer meshctl", v.secret())
-	}
-	v.stored, v.since = true, held.GetCreationTimestamp().Time
-	for _, entry := range held.GetManagedFields() {
-		if entry.Time != nil && entry.Time.After(v.since) {
-			v.since = entry.Time.Time
-		}
-	}
-	return nil
 }
 
 func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
@@ -216,6 +186,7 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What,
 			Live: v.live, Job: v.job, Given: v.given.Anchor, Closing: closing,
 			Generates: v.What == rotation.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
+			Validity: v.Validity,
 		}
 		var settled bool
 		if v.share, settled = v.fleet.Consult(member); !settled {
@@ -225,7 +196,7 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 	}
 	v.job = v.job.WithoutOthersKeys()
 	switch {
-	case v.stored:
+	case v.stored || v.recovered:
 		if err := v.resume(); err != nil {
 			return nil, err
 		}
@@ -249,7 +220,7 @@ func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
 	if err := cmp.Or(v.unread, rotation.CheckGiven(profile, v.What, v.given, now)); err != nil {
 		return nil, input.Bad(err)
 	}
-	job, generated, err := rotation.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now)
+	job, generated, err := rotation.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now, v.Validity)
 	job.Peers, generated = v.share.Peers, cmp.Or(generated, v.share.Generated)
 	if errors.Is(err, rotation.ErrNothingToDo) {
 		return v.over(v.now, "The mesh has these certificates already."), nil
@@ -314,9 +285,21 @@ func (v *rotating) resume() error {
 	case v.Abort && v.job.Short:
 		return obstacle(model.InvalidIdentity, "There is no way back: the old trust anchor has expired.",
 			"Finish the rotation:")
-	case v.Abort && !v.job.Back:
-		v.job, v.stored = v.job.Reversed(v.live.Pair), false
 	}
+	job := v.job.WithKeysFrom(v.live.Pair, v.given)
+	next, other, flags := job.Position(v.live.Pair), job.Reversed(v.live.Pair), []string{"--abort"}
+	if v.Abort && !v.job.Back {
+		next, other, flags = other, next, nil
+	}
+	now := v.now.Client.Now()
+	if why := next.Impassable(v.live, now); why != "" && (v.job.Back || other.Impassable(v.live, now) != "") {
+		return v.stuck(why)
+	} else if why != "" {
+		return obstacle(model.InvalidIdentity, "The rotation cannot go this way: "+why+".",
+			"Go the other way, and then rotate afresh:", flags...)
+	}
+	v.stored = v.stored && next.Back == v.job.Back && next.Stage == v.job.Stage && next.Written == v.job.Written
+	v.job = next
 	if v.Abort {
 		v.title, v.staged.Resume = "Take back the rotation of the "+v.What+" of "+
 			v.mesh.Profile.Name, append(v.staged.Resume, "--abort")

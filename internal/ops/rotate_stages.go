@@ -55,18 +55,23 @@ func (v *rotating) advance(ctx context.Context) (*run.Stage, error) {
 
 func (v *rotating) isPastUntil() bool { return v.Until != "" && !v.job.Short && v.job.Passed(v.Until) }
 
-func (*rotating) sortOut(
+func (v *rotating) sortOut(
 	inv *cleanup.Inventory, m *cleanup.Mesh, stale func(*model.Object) bool,
 ) ([]*cleanup.Workload, []holdout) {
-	return sortOut(inv, stale, func(w *cleanup.Workload) (string, model.Advice) {
+	rollable, holdouts := sortOut(inv, stale, func(w *cleanup.Workload) (string, model.Advice) {
 		return rotation.WhyUnrollable(inv, m, w)
 	})
+	for _, o := range v.job.Dormant(inv, m) {
+		why, advice := rotation.SpelledOut()
+		holdouts = append(holdouts, holdout{o.Ref, why, advice})
+	}
+	return rollable, holdouts
 }
 
-// hasProxy is the test for the pods that each stage of an anchor's rotation replaces.
+// hasProxy is the test for the pods that each stage replaces.
 func (v *rotating) hasProxy(pod *model.Object) bool {
 	_, meshed := v.mesh.Proxy(pod)
-	return meshed && v.What == rotation.Anchor
+	return meshed && v.job.RestartsProxies()
 }
 
 func (v *rotating) outlineStages() {
@@ -80,7 +85,7 @@ func (v *rotating) outlineStages() {
 	} else if v.job.Short {
 		summaries[rotation.SwitchIssuer] = "replace the expired anchor and its issuer at once"
 	}
-	v.progress, v.irreversible = nil, v.job.Short
+	v.progress, v.irreversible = nil, v.job.Short || v.job.Lapsed
 	for _, stage := range v.job.Stages() {
 		at := v.job
 		at.Stage = stage
@@ -312,25 +317,30 @@ func (v *rotating) linked() model.Findings {
 			return nil
 		}
 	}
-	if at < 0 || len(v.job.Stages()) == 1 || due.Stage == "" {
+	partners := v.job.Partners()
+	if at < 0 && v.share.InStep >= partners || len(v.job.Stages()) == 1 || due.Stage == "" {
 		return nil
+	}
+	sign := v.secret()
+	if at >= 0 {
+		sign = v.now.Inv.Objects()[at].Ref
 	}
 	links := slices.DeleteFunc(slices.Clone(v.now.Inv.Objects()), func(o *model.Object) bool {
 		return o.Workload != nil || !v.mesh.Profile.Rotation.Linked.Any(o)
 	})
-	if v.share.InStep >= max(len(links), 1) {
+	if v.share.InStep >= max(len(links), partners, 1) {
 		return model.Findings{{
-			Code: model.LinkedClusters, Severity: model.Info, Object: v.now.Inv.Objects()[at].Ref,
+			Code: model.LinkedClusters, Severity: model.Info, Object: sign,
 			Message: "This run keeps it in step with " + prose.Count(v.share.InStep, "other cluster") +
 				" of the same anchor. Every linked cluster must be among them.",
 		}}
 	}
 	before := v.job.Stages()[slices.Index(v.job.Stages(), due.Stage)-1]
 	f := model.Finding{
-		Code: model.LinkedClusters, Severity: model.Blocker, Object: v.now.Inv.Objects()[at].Ref,
-		Message: fmt.Sprintf("Other clusters are linked to this one. Each must have passed stage %s, with the same "+
+		Code: model.LinkedClusters, Severity: model.Blocker, Object: sign,
+		Message: fmt.Sprintf("Other clusters share this one's trust. Each must have passed stage %s, with the same "+
 			"new anchor, before any begins %s.", due.Name(before), due.Name(due.Stage)),
-	}.Advised("Take all clusters through one stage at a time, with --until.")
+	}.Advised("Name them all with --contexts, or take them through one stage at a time with --until.")
 	choices := []model.Choice{model.Allow(model.LinkedClusters, "go on, since they have")}
 	if !v.job.Passed(before) && !v.Abort {
 		choices = slices.Insert(choices, 0, model.Choice{Flags: []string{"--until", before}, Effect: "stop there"})

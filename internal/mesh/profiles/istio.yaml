@@ -214,6 +214,10 @@ issuers:
   - {secret: istio-ca-secret, certificate: ca-cert.pem, key: ca-key.pem, anchors: root-cert.pem}
 rotation:
   signers: istiod|istiod-*
+  delegating:
+    - kind: Deployment.apps
+      name: istiod|istiod-*
+      fields: {spec.template.spec.containers: '*"name":"ENABLE_CA_SERVER","value":"false"*'}
   issuerYears: 5
   published: istio-ca-root-cert
   republished:

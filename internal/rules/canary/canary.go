@@ -4,6 +4,7 @@ package canary
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
@@ -31,6 +33,8 @@ type Job struct {
 	Version string `json:"version"`
 	// Labels holds the opt-in labels that each namespace had before it was moved by itself.
 	Labels map[string]map[string]string `json:"labels,omitempty"`
+	// Inherited is the revision of the old release whose values the new one began with.
+	Inherited int `json:"inherited,omitempty"`
 	// Stage is the last that was begun, and Back is set by an abort.
 	Stage string `json:"stage"`
 	Back  bool   `json:"back,omitempty"`
@@ -47,6 +51,22 @@ func (j Job) Ends() (source, target string) {
 		return j.To, j.From
 	}
 	return j.From, j.To
+}
+
+// LeftBehind blocks on the values that have changed in the old release, and differ in the new one.
+func (j Job) LeftBehind(profile *model.Profile, old *model.Release, changed, differing []string) model.Findings {
+	lost := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
+		return !slices.Contains(differing, path) || path == profile.Revisions.Value || path == profile.Revisions.TagsValue
+	})
+	if len(lost) == 0 {
+		return nil
+	}
+	return model.Findings{model.Finding{
+		Code: model.SettingLost, Severity: model.Blocker, Object: old.Records[len(old.Records)-1].Ref,
+		Message: fmt.Sprintf("Since the canary began, release %s has been given values that revision %s lacks: %s. "+
+			"They stop applying to the pods that move.", old.Path(), j.To, prose.Some(lost, 10)),
+	}.Advised("Give them to the new revision's release too, with helm upgrade --reuse-values.").
+		Offering(model.Allow(model.SettingLost, "go on without them"))}
 }
 
 // Plane returns a revision's control plane, or nil.

@@ -14,6 +14,22 @@ type Job struct {
 	// At is the place of the one that is under way, and Back is set by an abort.
 	At   int  `json:"at"`
 	Back bool `json:"back,omitempty"`
+	// Accepted holds the blockers that the operator has let pass, each as its code and its object.
+	Accepted []string `json:"accepted,omitempty"`
+}
+
+// Judge returns the findings that the operator has not accepted before, and remembers those that some codes accept.
+func (j *Job) Judge(findings model.Findings, allow []model.Code) (news model.Findings) {
+	for _, f := range findings {
+		key := string(f.Code) + " " + f.Object.Key().String()
+		if slices.Contains(j.Accepted, key) {
+			continue
+		}
+		if news = append(news, f); f.Severity == model.Blocker && slices.Contains(allow, f.Code) {
+			j.Accepted = append(j.Accepted, key)
+		}
+	}
+	return news
 }
 
 // Namespace holds what it takes to put one back.

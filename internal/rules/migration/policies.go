@@ -41,7 +41,7 @@ func (m Move) Strict(namespaces []string) (findings model.Findings) {
 		findings = append(findings, f)
 	}
 	for _, side := range []Side{m.From, m.To} {
-		if side.Profile.RefusesPlaintext && len(staying) > 1 {
+		if side.Profile.RefusesPlaintext && len(staying) > 1 && len(side.ControlPlanes()) > 0 {
 			findings = append(findings, model.Finding{
 				Code: model.StrictPolicy, Severity: model.Blocker,
 				Object:  model.NamespaceRef(side.ControlPlanes()[0].Namespace),

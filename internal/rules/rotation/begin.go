@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/x509"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/model"
 )
@@ -27,6 +29,20 @@ func invalid(live Live, message, advice string) error {
 			Code: model.InvalidIdentity, Severity: model.Blocker, Object: live.IssuerRef, Message: message,
 		}.Advised(advice),
 	}
+}
+
+// SignedElsewhere blocks a rotation of a control plane that signs nothing, whatever Secrets lie beside it.
+func SignedElsewhere(m *cleanup.Mesh) model.Findings {
+	for _, plane := range m.ControlPlanes() {
+		if at := slices.IndexFunc(plane.Objects, m.Profile.Rotation.Delegating.Any); at >= 0 {
+			o := plane.Objects[at]
+			return model.Findings{model.Finding{
+				Code: model.MissingPrerequisite, Severity: model.Blocker, Object: o.Ref,
+				Message: o.String() + " has its own CA turned off, so another program signs the proxies' certificates.",
+			}.Advised("Rotate the CA of that program, such as istio-csr's Issuer.")}
+		}
+	}
+	return nil
 }
 
 // Unrenewed blocks a job that has yet to change the issuer, while revocation lists lie beside that.
@@ -68,7 +84,7 @@ func CheckGiven(profile *model.Profile, what string, given identity.Pair, now ti
 
 // Begin makes a job. What is not given is generated, and a generated anchor comes back with its key.
 func Begin(
-	profile *model.Profile, what string, live Live, given identity.Pair, now time.Time,
+	profile *model.Profile, what string, live Live, given identity.Pair, now time.Time, validity time.Duration,
 ) (job Job, generated *identity.Pair, err error) {
 	job = Job{FormatVersion: FormatVersion, What: what, Old: live.Pair, SelfSigned: live.SelfSigned}
 	anchors, chain := identity.Parse(live.Anchor), identity.Parse(live.Issuer)
@@ -83,7 +99,7 @@ func Begin(
 	expired := len(signers) > 0 && !slices.ContainsFunc(signers, func(c *x509.Certificate) bool {
 		return c.NotAfter.After(now)
 	})
-	anchorName, issuerName := names(profile)
+	anchorName, _ := names(profile)
 	next := given
 	switch {
 	case what == Issuer && expired:
@@ -102,6 +118,7 @@ func Begin(
 		}
 		next = *generated
 	}
+	job.Lapsed = what == Issuer && chain[0].NotAfter.Before(now)
 	if what == Anchor {
 		job.Short = expired
 		next.Anchor = successor(anchors, signers, identity.Parse(next.Anchor), next.Issuer)
@@ -111,7 +128,7 @@ func Begin(
 	if unchanged && (identity.Same(next.Issuer, live.Issuer) || what == Anchor && next.Issuer == "") {
 		return job, nil, ErrNothingToDo
 	}
-	if err := giveIssuer(profile, live, &next, issuerName, now); err != nil {
+	if err := giveIssuer(live, &next, nextIssuer(profile, live, now, validity), now); err != nil {
 		return job, nil, err
 	}
 	next.AnchorKey = ""
@@ -145,7 +162,23 @@ func successor(anchors, signers, given []*x509.Certificate, issuer string) strin
 	return identity.Encode(append(without(without(anchors, signers), given), given...)...)
 }
 
-func giveIssuer(profile *model.Profile, live Live, next *identity.Pair, name string, now time.Time) error {
+// nextIssuer describes a generated issuer. It is like the one that it replaces, unless that is a root itself.
+func nextIssuer(profile *model.Profile, live Live, now time.Time, validity time.Duration) identity.Template {
+	_, name := names(profile)
+	template := identity.Named(name, now.AddDate(max(profile.Rotation.IssuerYears, 1), 0, 0).Sub(now))
+	if chain := identity.Parse(live.Issuer); len(chain) > 0 && !bytes.Equal(chain[0].RawSubject, chain[0].RawIssuer) {
+		usual := template.Lifetime
+		// The old one's lifetime was not its own if its anchor's end cut it short.
+		if template = identity.Like(chain[0]); slices.ContainsFunc(identity.Parse(live.Anchor),
+			func(anchor *x509.Certificate) bool { return anchor.NotAfter.Equal(chain[0].NotAfter) }) {
+			template.Lifetime = max(template.Lifetime, usual)
+		}
+	}
+	template.Lifetime = cmp.Or(validity, template.Lifetime)
+	return template
+}
+
+func giveIssuer(live Live, next *identity.Pair, template identity.Template, now time.Time) error {
 	switch {
 	case live.IssuerOwner != "" && next.Issuer+next.AnchorKey != "":
 		return fmt.Errorf("%s writes the issuer, and would replace one that is given here; change it there",
@@ -156,7 +189,7 @@ func giveIssuer(profile *model.Profile, live Live, next *identity.Pair, name str
 		return errors.New("a new issuer must be signed with the anchor's key, which the cluster does not hold; " +
 			"give --anchor-key, which an install saves beside its backup, or --issuer-cert and --issuer-key")
 	case next.Issuer == "":
-		if err := next.Delegate(name, now, max(profile.Rotation.IssuerYears, 1)); err != nil {
+		if err := next.Delegate(template, now); err != nil {
 			return fmt.Errorf("--anchor-key: %w", err)
 		}
 	}

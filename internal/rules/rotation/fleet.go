@@ -37,15 +37,15 @@ type Member struct {
 	// Closing is set if only the run record of its job is left.
 	Closing bool
 	Now     time.Time
+	// Validity, unless zero, is how long a generated issuer lasts.
+	Validity time.Duration
 }
 
 func (m Member) begun() bool { return m.Job.FormatVersion != 0 }
 
 // unused reports whether the cluster has no job, or one from a fleet that has changed nothing of its identity yet.
 func (m Member) unused() bool {
-	j := m.Job
-	return !m.begun() || len(j.Peers) > 0 && j.What == m.What && !j.Back && !j.Written && j.Stage == j.Stages()[0] &&
-		identity.Same(m.Live.Anchor, j.Old.Anchor) && identity.Same(m.Live.Issuer, j.Old.Issuer)
+	return !m.begun() || len(m.Job.Peers) > 0 && m.Job.What == m.What && m.Job.Untouched(m.Live.Pair)
 }
 
 func (m Member) old() identity.Pair {
@@ -56,10 +56,13 @@ func (m Member) old() identity.Pair {
 }
 
 func (m Member) hashOfOld() string {
-	text := m.old().Issuer
 	if m.What == Anchor {
-		text = m.old().Anchor
+		return hashOf(m.old().Anchor)
 	}
+	return hashOf(m.old().Issuer)
+}
+
+func hashOf(text string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(identity.Encode(identity.Parse(text)...))))
 }
 
@@ -182,14 +185,14 @@ func shareOut(group []Member, remembered map[string]Peer, ending bool) (map[stri
 				"Give its new anchor with --anchor-cert and --anchor-key. A generated one is saved beside its backup.")
 		default:
 			var err error
-			anchorName, issuerName := names(m.Profile)
+			anchorName, _ := names(m.Profile)
 			if anchor == nil {
 				if anchor, err = identity.NewAnchor(anchorName, m.Now); err != nil {
 					return nil, err
 				}
 			}
 			share.Next, share.Generated = *anchor, anchor
-			if err := share.Next.Delegate(issuerName, m.Now, max(m.Profile.Rotation.IssuerYears, 1)); err != nil {
+			if err := share.Next.Delegate(nextIssuer(m.Profile, m.Live, m.Now, m.Validity), m.Now); err != nil {
 				return nil, err
 			}
 			share.Next.AnchorKey = ""

@@ -221,9 +221,13 @@ func (j Job) Awaited(live Live) (findings model.Findings) {
 	}
 	if live.IssuerOwner != "" && j.Stage != TrustBoth && !j.switched(live.Issuer) {
 		_, to := j.ends()
+		advice := "Have it issued under " + Describe(to.Anchor) + ", by its issuerRef and with cmctl renew."
+		if j.Lapsed {
+			advice += " It has expired, so restart every meshed workload after the rotation."
+		}
 		findings = append(findings, awaited(live.IssuerRef,
 			fmt.Sprintf("%s writes the issuer, and stage %s needs another one.", live.IssuerOwner, j.Name(j.Stage)),
-			"Have it issued under "+Describe(to.Anchor)+", by its issuerRef and with cmctl renew."))
+			advice))
 	}
 	return findings
 }

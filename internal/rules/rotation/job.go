@@ -34,6 +34,8 @@ type Job struct {
 	New           identity.Pair `json:"new"`
 	// Short is set if the old anchor had expired, so that there was no trust to keep.
 	Short bool `json:"short,omitempty"`
+	// Lapsed is set if the old issuer had expired. Proxies whose own certificates have too cannot ask for new ones.
+	Lapsed bool `json:"lapsed,omitempty"`
 	// SelfSigned is set if the control plane had made the old CA for itself.
 	SelfSigned bool `json:"selfSigned,omitempty"`
 	// Back is set by an abort, which is the same rotation from New to Old.
@@ -41,6 +43,8 @@ type Job struct {
 	// Stage is the one under way. Written is set once the control plane serves it, and only restarts remain.
 	Stage   string `json:"stage"`
 	Written bool   `json:"written,omitempty"`
+	// Signed is set once the new issuer may have signed, even if the job has had to go back to an earlier stage.
+	Signed bool `json:"signed,omitempty"`
 	// Peers are the clusters that rotate in step with this one, by ID.
 	Peers map[string]Peer `json:"peers,omitempty"`
 }
@@ -134,7 +138,9 @@ func (j Job) switched(issuer string) bool {
 // Reversed returns the job that takes this one back, from where the cluster stands. Its stage is empty if nothing has
 // changed yet.
 func (j Job) Reversed(live identity.Pair) Job {
-	switched, untouched := j.switched(live.Issuer), !j.Written && identity.Same(live.Anchor, j.Old.Anchor)
+	// Proxies keep their certificates from an issuer that somebody has taken away again.
+	switched := j.switched(live.Issuer) || j.Stage != TrustBoth || j.Signed
+	untouched := !j.Written && identity.Same(live.Anchor, j.Old.Anchor)
 	j.Back, j.Written, j.Stage = true, false, DropOld
 	switch {
 	case j.What == Issuer:

@@ -130,20 +130,20 @@ func TestBegin(t *testing.T) {
 	}{
 		"generated": {
 			Anchor, old, pair{},
-			"trust-both to root.linkerd.cluster.local, identity.linkerd.cluster.local & generated true",
+			"trust-both to root.linkerd.cluster.local, old issuer & generated true",
 		},
 		"given": {Anchor, old, whole(a.next), "to next, next issuer & generated false"},
 		"another cluster's stays": {
 			Anchor, live(a.old, a.stranger.Anchor), whole(a.next), "to stranger, next, next issuer",
 		},
 		"given with the old in it": {
-			Anchor, old, pair{Anchor: a.old.Anchor + a.next.Anchor, AnchorKey: a.next.AnchorKey}, "to next, identity",
+			Anchor, old, pair{Anchor: a.old.Anchor + a.next.Anchor, AnchorKey: a.next.AnchorKey}, "to next, old issuer",
 		},
 		"the same again":                    {Anchor, old, whole(a.old), "already"},
 		"expired":                           {Anchor, live(a.expired, ""), pair{}, "switch-issuer to root"},
 		"an issuer under an expired anchor": {Issuer, live(a.expired, ""), pair{}, "has expired"},
 		"an issuer": {
-			Issuer, old, pair{AnchorKey: a.old.AnchorKey}, "switch-issuer to old, identity",
+			Issuer, old, pair{AnchorKey: a.old.AnchorKey}, "switch-issuer to old, old issuer",
 		},
 		"without a key": {Issuer, old, pair{}, "--anchor-key"},
 		"with the wrong key": {
@@ -173,7 +173,7 @@ func TestBegin(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			profile := sketch.Profile(t, "linkerd")
-			job, generated, err := Begin(profile, c.what, c.live, c.given, a.now)
+			job, generated, err := Begin(profile, c.what, c.live, c.given, a.now, 0)
 			answer := fmt.Sprint(job.Stage, " to ", worded(job.New), " generated ", generated != nil, job.New.AnchorKey)
 			if err = cmp.Or(CheckGiven(profile, c.what, c.given, a.now), err); err != nil {
 				answer = err.Error()

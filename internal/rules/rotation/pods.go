@@ -28,13 +28,32 @@ func (j Job) Reloads(inv *cleanup.Inventory, m *cleanup.Mesh, pod *model.Object)
 	return signer || plane && (j.Stage != SwitchIssuer || j.Short)
 }
 
+// RestartsProxies reports whether each stage replaces every pod that has a proxy.
+func (j Job) RestartsProxies() bool { return j.What == Anchor || j.Lapsed }
+
+// Dormant returns the workloads that have no pod now, and whose next one would get anchors from its own manifest that
+// will not do for the present stage.
+func (j Job) Dormant(inv *cleanup.Inventory, m *cleanup.Mesh) []*model.Object {
+	all := inv.OfType(model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob)
+	return slices.DeleteFunc(all, func(o *model.Object) bool {
+		proxy, _ := m.Proxy(o.Workload.Template)
+		return j.What != Anchor || proxy.Anchors == "" || j.Accepts(proxy.Anchors) || m.PartOf(inv, o) != nil ||
+			len(inv.PodsOf(o.Key())) > 0
+	})
+}
+
+// SpelledOut says why no restart helps a workload that has the anchors in its manifest, and what does.
+func SpelledOut() (string, model.Advice) {
+	return "its manifest spells out the trust anchors", model.Advice{Text: "Inject it again, and apply the result."}
+}
+
 // Stale returns the test for a pod that holds the present stage's gate. The stage was written at since, and the live
 // bundle has the given text. A pod's certificate cannot be seen, nor the bundle of some meshes, so its age counts then.
 func (j Job) Stale(inv *cleanup.Inventory, m *cleanup.Mesh, since time.Time, bundle string) func(*model.Object) bool {
 	accepted := map[string]bool{}
 	return func(pod *model.Object) bool {
 		proxy, meshed := m.Proxy(pod)
-		if !meshed || j.What == Issuer || j.Reloads(inv, m, pod) {
+		if !meshed || !j.RestartsProxies() || j.Reloads(inv, m, pod) {
 			return false
 		}
 		older, hash := !pod.Created.After(since), pod.Annotations[m.Profile.Injection.TrustAnnotation]
@@ -90,7 +109,7 @@ func WhyUnrollable(inv *cleanup.Inventory, m *cleanup.Mesh, w *cleanup.Workload)
 	template := w.Object.Workload.Template
 	switch proxy, written := m.Proxy(template); {
 	case written && proxy.Anchors != "":
-		return "its manifest spells out the trust anchors", model.Advice{Text: "Inject it again, and apply the result."}
+		return SpelledOut()
 	case !written && !m.WantsSidecar(inv, template):
 		return "it no longer opts in, so a restart would take it out of the mesh", model.Advice{
 			Text: "Opt it in again, or restart it yourself.",

@@ -19,6 +19,25 @@ func trusting(bundle string) sketch.Change {
 	})
 }
 
+func TestWorkloadsWithoutPodsCanHoldAGate(t *testing.T) {
+	a := newAuthorities(t)
+	spelling := func(bundle string) sketch.Change {
+		return sketch.Edit("Deployment shop/web", func(o *model.Object) {
+			o.Workload.Template.Pod.Containers = []model.Container{{Name: "linkerd-proxy", Anchors: bundle}}
+		})
+	}
+	asleep := sketch.Without("Pod shop/web-*")
+	sketch.Table{
+		"injected when it starts": sketch.Gives("", asleep),
+		"the old anchor":          sketch.Gives("Deployment shop/web", asleep, spelling(a.old.Anchor)),
+		"both":                    sketch.Gives("", asleep, spelling(a.job(TrustBoth).Both())),
+		"judged by its pods":      sketch.Gives("", spelling(a.old.Anchor)),
+	}.Check(t, "linkerd", func(s *model.Snapshot) string {
+		inv := cleanup.NewInventory(s)
+		return sketch.Lines("", a.job(TrustBoth).Dormant(inv, cleanup.FindMesh(inv, sketch.Profile(t, "linkerd"))))
+	})
+}
+
 func TestGates(t *testing.T) {
 	a := newAuthorities(t)
 	both := a.job(TrustBoth).Both()

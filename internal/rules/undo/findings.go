@@ -141,3 +141,13 @@ func Judge(
 	}
 	return findings, faults
 }
+
+// Rotation refuses the backup of one. Its objects would come back in one step, which running proxies do not follow.
+func Rotation() model.Finding {
+	return model.Finding{
+		Code: model.TrustAnchorChange, Severity: model.Blocker,
+		Message: "This is the backup of a rotation. Restoring it would change the issuer under running proxies, " +
+			"which would then distrust each other.",
+	}.Advised("Rotate back instead: take the earlier certificates and the issuer's key from the backup's Secrets and " +
+		"ConfigMaps, and give them to meshctl rotate with --anchor-cert, --issuer-cert and --issuer-key.")
+}

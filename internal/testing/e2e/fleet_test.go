@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
 	"github.com/meshctl/meshctl/internal/testing/testcluster"
+	"github.com/meshctl/meshctl/model"
 )
 
 // fleet is some scenes under the contexts prod-a, prod-b and so on. The first one runs the commands.
@@ -156,6 +157,7 @@ func TestFleetRotatesInStep(t *testing.T) {
 			t.Fatalf("a cluster holds %d keys, and not just its old issuer's and its new one's", keys)
 		}
 	}
+	f.meshctl(refused, "rotate anchor --context prod-a --yes").expect(model.Blocker, model.LinkedClusters, "--contexts")
 	f.elsewhere()
 	f.meshctl(done, "rotate anchor --contexts prod-* --yes --max-clusters 3").
 		expectRows("prod-a succeeded, prod-b succeeded, prod-c succeeded")
