@@ -31,7 +31,7 @@ test-unit:
 	go test $(TESTFLAGS) $(QUICK)
 
 # These take values and return values, so their own tests must reach nine statements in ten without a cluster.
-PURE := model cleanup checks plan internal/rules/...
+PURE := model cleanup checks plan internal/rules/... internal/jobs/...
 coverage:
 	@go test -vet=off -cover $(addprefix ./,$(PURE)) | awk '{print} $$1 != "ok" || $$5 + 0 < 90 {low = 1} END {exit low}'
 

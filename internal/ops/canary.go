@@ -12,8 +12,8 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/rules/canary"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
+	"github.com/meshctl/meshctl/internal/jobs/canary"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
@@ -140,7 +140,7 @@ func (v *moving) obstacle(message, advice string, flags ...string) error {
 		Code: model.JobInProgress, Severity: model.Blocker,
 		Object: model.NamespaceRef(v.mesh.ControlPlanes()[0].Namespace), Message: message,
 	}
-	return rotation.Obstacle{
+	return rotate.Obstacle{
 		Finding: f.Advised(advice, append([]string{"meshctl", "upgrade", v.mesh.Profile.Name, "--canary"},
 			flags...)...),
 	}

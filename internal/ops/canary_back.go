@@ -8,7 +8,7 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/rules/canary"
+	"github.com/meshctl/meshctl/internal/jobs/canary"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"

@@ -12,9 +12,9 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/jobs/canary"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
-	"github.com/meshctl/meshctl/internal/rules/canary"
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"

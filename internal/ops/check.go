@@ -8,9 +8,9 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
@@ -60,7 +60,7 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	result.AddFindings(checks.DoubleInjection(inv, all, model.Error)...)
 	result.AddNotes(h.Notes...)
 	for _, m := range running {
-		result.AddNotes(rotation.Census(inv, m)...)
+		result.AddNotes(rotate.Census(inv, m)...)
 	}
 	unseen := verify.BlindSpots(inv, len(running) > 0)
 	if len(running) == 0 {

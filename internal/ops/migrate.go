@@ -12,10 +12,10 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/migrate"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/migration"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -42,7 +42,7 @@ func (*Migrate) Command() string { return "migrate" }
 func (*Migrate) Kind() string { return "migrate" }
 
 // Look implements run.Operation.
-func (m *Migrate) Look() observe.Look { return observe.Look{Fields: migration.Fields(m.source)} }
+func (m *Migrate) Look() observe.Look { return observe.Look{Fields: migrate.Fields(m.source)} }
 
 // Prepare implements run.Operation.
 func (m *Migrate) Prepare(_ context.Context, e *run.Engine) (err error) {
@@ -69,17 +69,17 @@ type migrating struct {
 	*Migrate
 	frame
 	now  *run.Situation
-	move migration.Move
-	job  migration.Job
+	move migrate.Move
+	job  migrate.Job
 }
 
 // sides finds the two meshes in a look.
-func (m *Migrate) sides(now *run.Situation, v observe.View) migration.Move {
+func (m *Migrate) sides(now *run.Situation, v observe.View) migrate.Move {
 	// Both names are known to have a profile.
 	from, _ := now.FindMesh(v, m.From)
 	to, _ := now.FindMesh(v, m.To)
-	return migration.Move{
-		Inv: v.Inv, From: migration.Side{Mesh: from}, To: migration.Side{Mesh: to, Ambient: m.Ambient},
+	return migrate.Move{
+		Inv: v.Inv, From: migrate.Side{Mesh: from}, To: migrate.Side{Mesh: to, Ambient: m.Ambient},
 	}
 }
 
@@ -179,7 +179,7 @@ func (v *migrating) load() error {
 		if other || v.job.Back && !v.Abort {
 			f := v.record.InProgress(v.now.Setting.LockNamespace, model.Blocker)
 			f.Message += " It covers " + prose.Some(v.names(), 10) + "."
-			return rotation.Obstacle{Finding: f}
+			return rotate.Obstacle{Finding: f}
 		}
 	} else if !v.Abort {
 		names := v.Namespaces
@@ -192,7 +192,7 @@ func (v *migrating) load() error {
 			} else if v.move.IsHome(name) {
 				return input.Badf("namespace %s hosts one of the meshes, so it cannot move", name)
 			} else if !slices.Contains(v.names(), name) {
-				v.job.Namespaces = append(v.job.Namespaces, &migration.Namespace{Name: name})
+				v.job.Namespaces = append(v.job.Namespaces, &migrate.Namespace{Name: name})
 			}
 		}
 	}

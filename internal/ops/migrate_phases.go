@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/jobs/migrate"
 	"github.com/meshctl/meshctl/internal/observe"
-	"github.com/meshctl/meshctl/internal/rules/migration"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
 // advance plans the next phase of a namespace, and names it. It returns nil once the namespace has moved.
-func (v *migrating) advance(ctx context.Context, n *migration.Namespace) (*run.Stage, string, error) {
+func (v *migrating) advance(ctx context.Context, n *migrate.Namespace) (*run.Stage, string, error) {
 	ns := v.now.Inv.Namespace(n.Name)
 	if ns == nil || ns.Terminating() {
 		return nil, "", nil
@@ -27,10 +27,10 @@ func (v *migrating) advance(ctx context.Context, n *migration.Namespace) (*run.S
 }
 
 func (v *migrating) nextOf(
-	ctx context.Context, n *migration.Namespace, ns *model.Object, steps migration.Steps,
+	ctx context.Context, n *migrate.Namespace, ns *model.Object, steps migrate.Steps,
 ) (*run.Stage, string, error) {
 	p := v.phase(n.Name, v.move.To)
-	mark := func(phase, reason string, marks migration.Marks) (*run.Stage, string, error) {
+	mark := func(phase, reason string, marks migrate.Marks) (*run.Stage, string, error) {
 		n.Marking(ns, marks, phase != "swap")
 		err := p.edit(ctx, reason, marks.Apply, ns)
 		stage := p.stage(ctx)
@@ -53,18 +53,18 @@ func (v *migrating) nextOf(
 	case steps.Swap.Change(ns):
 		return mark("swap", "it leaves "+v.move.From.Name()+" for "+v.move.To.Name()+" in one write", steps.Swap)
 	}
-	return v.restart(ctx, p, n, func(m migration.Move) migration.Move { return m }), restartPhase, nil
+	return v.restart(ctx, p, n, func(m migrate.Move) migrate.Move { return m }), restartPhase, nil
 }
 
 // phase begins one that takes pods to a side.
-func (v *migrating) phase(stage string, side migration.Side) *phase {
+func (v *migrating) phase(stage string, side migrate.Side) *phase {
 	p := newPhase(v.now, side.Mesh, stage, v.Pacing)
 	p.Restarts, p.Injected = make([][]plan.Restarting, 1), !side.Ambient
 	return p
 }
 
 // editTemplates adds the edits. Those of workloads with pods are paced as restarts.
-func (v *migrating) editTemplates(p *phase, templates []migration.Template, reason string) {
+func (v *migrating) editTemplates(p *phase, templates []migrate.Template, reason string) {
 	for _, t := range templates {
 		o := t.Workload
 		p.work.Edits[o.Key()] = t.Marks.Apply
@@ -73,7 +73,7 @@ func (v *migrating) editTemplates(p *phase, templates []migration.Template, reas
 			p.First = append(p.First, plan.Step{Action: plan.Edit, Object: o.Ref, UID: o.UID, Reason: reason})
 			continue
 		}
-		side := migration.Side{Mesh: p.mesh}
+		side := migrate.Side{Mesh: p.mesh}
 		p.Restarts[0] = append(p.Restarts[0], plan.Restarting{
 			Workload: &cleanup.Workload{Ref: o.Ref, Object: o, Pods: pods}, Why: reason, Edited: true,
 			Goal: plan.ProxyGoal{Present: side.Takes(v.now.Inv, t.Marks.On(o.Workload.Template))},
@@ -82,7 +82,7 @@ func (v *migrating) editTemplates(p *phase, templates []migration.Template, reas
 }
 
 // awaitRolling waits for the rollouts that an interrupted run began.
-func (v *migrating) awaitRolling(ctx context.Context, p *phase, n *migration.Namespace) *run.Stage {
+func (v *migrating) awaitRolling(ctx context.Context, p *phase, n *migrate.Namespace) *run.Stage {
 	stage := p.stage(ctx)
 	stage.Gate = func(now observe.View) []string { return n.Rolling(now.Inv) }
 	return stage
@@ -90,7 +90,7 @@ func (v *migrating) awaitRolling(ctx context.Context, p *phase, n *migration.Nam
 
 // sortOutMigrating divides a namespace's workloads that have yet to move. One that only awaits its node agent is in
 // neither list.
-func sortOutMigrating(m migration.Move, namespace string) ([]*cleanup.Workload, []holdout) {
+func sortOutMigrating(m migrate.Move, namespace string) ([]*cleanup.Workload, []holdout) {
 	stale := m.Stale(namespace)
 	return sortOut(m.Inv, func(pod *model.Object) bool { return stale(pod) && (!m.To.Ambient || m.From.Has(pod)) },
 		func(w *cleanup.Workload) (string, model.Advice) { return w.WhyUnrollable(m.From.Mesh, true) })
@@ -98,9 +98,9 @@ func sortOutMigrating(m migration.Move, namespace string) ([]*cleanup.Workload, 
 
 // restart rolls a namespace's workloads in a direction, and holds the gate. It returns nil if all have arrived.
 func (v *migrating) restart(
-	ctx context.Context, p *phase, n *migration.Namespace, direct func(migration.Move) migration.Move,
+	ctx context.Context, p *phase, n *migrate.Namespace, direct func(migrate.Move) migrate.Move,
 ) *run.Stage {
-	pending := func(m migration.Move) []string {
+	pending := func(m migrate.Move) []string {
 		_, holdouts := sortOutMigrating(m, n.Name)
 		waits := slices.Concat(heldBy(m.Inv, m.Stale(n.Name), holdouts), n.Rolling(m.Inv))
 		for _, w := range cleanup.Workloads(m.Inv, m.Stale(n.Name)) {
@@ -134,7 +134,7 @@ func (v *migrating) back(ctx context.Context) (*run.Stage, error) {
 	}
 	v.job.Back, v.staged.Resume = true, append(v.staged.Resume, "--abort")
 	v.title = "Take workloads back from " + v.move.To.Name() + " to " + v.move.From.Name()
-	begun := slices.DeleteFunc(slices.Clone(v.job.Namespaces), func(n *migration.Namespace) bool { return !n.Begun })
+	begun := slices.DeleteFunc(slices.Clone(v.job.Namespaces), func(n *migrate.Namespace) bool { return !n.Begun })
 	slices.Reverse(begun)
 	for _, n := range begun {
 		v.progress = append(v.progress, run.Progress{
@@ -153,31 +153,31 @@ func (v *migrating) back(ctx context.Context) (*run.Stage, error) {
 	return v.over(v.now), nil
 }
 
-func (v *migrating) retreat(ctx context.Context, n *migration.Namespace) (*run.Stage, string, error) {
+func (v *migrating) retreat(ctx context.Context, n *migrate.Namespace) (*run.Stage, string, error) {
 	inv, p := v.now.Inv, v.phase("undo-"+n.Name, v.move.From)
 	ns := inv.Namespace(n.Name)
 	if ns == nil || ns.Terminating() {
 		return nil, "", nil
 	}
 	const reason = "it gets its earlier marks"
-	mark := func(phase string, marks migration.Marks) (*run.Stage, string, error) {
+	mark := func(phase string, marks migrate.Marks) (*run.Stage, string, error) {
 		err := p.edit(ctx, reason, marks.Apply, ns)
 		return p.stage(ctx), phase, err
 	}
 	if n.Before.Change(ns) && n.Returning().Change(ns) {
 		return mark("swap", n.Returning())
 	}
-	if templates := migration.Restoring(inv, n.Templates); len(templates) > 0 {
+	if templates := migrate.Restoring(inv, n.Templates); len(templates) > 0 {
 		v.editTemplates(p, templates, reason)
 		return p.stage(ctx), "templates", nil
 	}
-	if stage := v.restart(ctx, p, n, migration.Move.Reversed); stage != nil {
+	if stage := v.restart(ctx, p, n, migrate.Move.Reversed); stage != nil {
 		return stage, restartPhase, nil
 	}
 	if n.Before.Change(ns) {
 		return mark("bridge", n.Before)
 	}
-	if templates := migration.Restoring(inv, n.Outside); len(templates) > 0 {
+	if templates := migrate.Restoring(inv, n.Outside); len(templates) > 0 {
 		v.editTemplates(p, templates, reason)
 		return p.stage(ctx), "outside", nil
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -79,7 +79,7 @@ func Copy(op run.Operation) run.Operation {
 
 // Shared is what the copies of an operation on several clusters must agree on.
 type Shared struct {
-	rotations rotation.Fleet
+	rotations rotate.Fleet
 	mu        sync.Mutex
 	files     givenFiles
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -40,7 +40,7 @@ type Rotate struct {
 
 	givenFiles
 	// fleet is set if other clusters rotate in step with this one.
-	fleet *rotation.Fleet
+	fleet *rotate.Fleet
 	// opening is set for the run that only stores the job, before any cluster of the fleet is changed.
 	opening bool
 }
@@ -77,8 +77,8 @@ func (*Rotate) Look() observe.Look { return observe.Look{Manifests: true} }
 
 // Prepare implements run.Operation.
 func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
-	if r.What != rotation.Issuer && r.What != rotation.Anchor {
-		return input.Badf("%s", prose.Unknown("thing to rotate", r.What, []string{rotation.Issuer, rotation.Anchor}))
+	if r.What != rotate.Issuer && r.What != rotate.Anchor {
+		return input.Badf("%s", prose.Unknown("thing to rotate", r.What, []string{rotate.Issuer, rotate.Anchor}))
 	}
 	if r.Validity != 0 && r.IssuerCert != "" {
 		return input.Badf("--validity is for a generated issuer; leave it out with --issuer-cert")
@@ -92,7 +92,7 @@ func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
 			return input.Badf("the certificates' files have changed since the plan was made")
 		}
 	}
-	return cmp.Or(r.check(rotation.Job{What: r.What}.Stages()...), knownMesh(e, r.Mesh))
+	return cmp.Or(r.check(rotate.Job{What: r.What}.Stages()...), knownMesh(e, r.Mesh))
 }
 
 func (r *Rotate) readFiles() {
@@ -122,14 +122,14 @@ type rotating struct {
 	now  *run.Situation
 	mesh *cleanup.Mesh
 	home string
-	live rotation.Live
-	job  rotation.Job
+	live rotate.Live
+	job  rotate.Job
 	// stored is set if the Secret holds the job as it is, which it has since the given time.
 	stored bool
 	since  time.Time
 	// recovered is set if the Secret is gone, and the job is what its run record had.
 	recovered bool
-	share     rotation.Share
+	share     rotate.Share
 }
 
 // Next implements run.Operation.
@@ -154,7 +154,7 @@ func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	if blocked := now.InProgress(profile.Name, v.record); blocked != nil {
 		return blocked, nil
 	}
-	if rules := profile.Rotation; rules == nil || rules.Refusal != "" || len(rotation.Places(profile, home)) == 0 {
+	if rules := profile.Rotation; rules == nil || rules.Refusal != "" || len(rotate.Places(profile, home)) == 0 {
 		reason := cmp.Or(cmp.Or(rules, &model.Rotation{}).Refusal, "The profile of "+profile.Name+
 			" does not say how its identity is rotated.")
 		return now.Refuse(v.title, model.Finding{
@@ -165,7 +165,7 @@ func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 	if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}
-	if refusal := rotation.SignedElsewhere(m); refusal != nil && !r.Abort {
+	if refusal := rotate.SignedElsewhere(m); refusal != nil && !r.Abort {
 		return now.Refuse(v.title, refusal...), nil
 	}
 	v.staged = store.Staged{
@@ -182,10 +182,10 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 	}
 	closing := !v.stored && v.record != nil && v.record.Staged != nil && v.record.Staged.Phase == lastPhase
 	if v.fleet != nil {
-		member := rotation.Member{
+		member := rotate.Member{
 			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What,
 			Live: v.live, Job: v.job, Given: v.given.Anchor, Closing: closing,
-			Generates: v.What == rotation.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
+			Generates: v.What == rotate.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
 			Validity: v.Validity,
 		}
 		var settled bool
@@ -217,17 +217,17 @@ func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
 
 func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
 	profile, now := v.mesh.Profile, v.now.Client.Now()
-	if err := cmp.Or(v.unread, rotation.CheckGiven(profile, v.What, v.given, now)); err != nil {
+	if err := cmp.Or(v.unread, rotate.CheckGiven(profile, v.What, v.given, now)); err != nil {
 		return nil, input.Bad(err)
 	}
-	job, generated, err := rotation.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now, v.Validity)
+	job, generated, err := rotate.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now, v.Validity)
 	job.Peers, generated = v.share.Peers, cmp.Or(generated, v.share.Generated)
-	if errors.Is(err, rotation.ErrNothingToDo) {
+	if errors.Is(err, rotate.ErrNothingToDo) {
 		return v.over(v.now, "The mesh has these certificates already."), nil
 	} else if err != nil {
 		return nil, input.Bad(err)
 	}
-	if v.job = job; v.What == rotation.Issuer && v.live.IssuerOwner != "" && v.renewed() {
+	if v.job = job; v.What == rotate.Issuer && v.live.IssuerOwner != "" && v.renewed() {
 		// Only the restart is left, so any issuer counts as the new one.
 		v.job.Old.Issuer = ""
 	}
@@ -271,7 +271,7 @@ func (v *rotating) renewed() bool {
 func (v *rotating) resume() error {
 	obstacle := func(code model.Code, message, advice string, flags ...string) error {
 		f := model.Finding{Code: code, Severity: model.Blocker, Object: v.secret(), Message: message}
-		return rotation.Obstacle{
+		return rotate.Obstacle{
 			Finding: f.Advised(advice, append([]string{"meshctl", "rotate", v.job.What, v.mesh.Profile.Name},
 				flags...)...),
 		}

@@ -17,10 +17,10 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/model"
@@ -59,10 +59,10 @@ func (v *rotating) sortOut(
 	inv *cleanup.Inventory, m *cleanup.Mesh, stale func(*model.Object) bool,
 ) ([]*cleanup.Workload, []holdout) {
 	rollable, holdouts := sortOut(inv, stale, func(w *cleanup.Workload) (string, model.Advice) {
-		return rotation.WhyUnrollable(inv, m, w)
+		return rotate.WhyUnrollable(inv, m, w)
 	})
 	for _, o := range v.job.Dormant(inv, m) {
-		why, advice := rotation.SpelledOut()
+		why, advice := rotate.SpelledOut()
 		holdouts = append(holdouts, holdout{o.Ref, why, advice})
 	}
 	return rollable, holdouts
@@ -76,14 +76,14 @@ func (v *rotating) hasProxy(pod *model.Object) bool {
 
 func (v *rotating) outlineStages() {
 	summaries := map[string]string{
-		rotation.TrustBoth: "trust the old anchor and the new", rotation.SwitchIssuer: "sign with the new issuer",
-		rotation.DropOld: "stop trusting the old anchor",
+		rotate.TrustBoth: "trust the old anchor and the new", rotate.SwitchIssuer: "sign with the new issuer",
+		rotate.DropOld: "stop trusting the old anchor",
 	}
 	if v.job.Back {
-		summaries[rotation.SwitchIssuer] = "sign with the old issuer again"
-		summaries[rotation.DropOld] = "stop trusting the new anchor"
+		summaries[rotate.SwitchIssuer] = "sign with the old issuer again"
+		summaries[rotate.DropOld] = "stop trusting the new anchor"
 	} else if v.job.Short {
-		summaries[rotation.SwitchIssuer] = "replace the expired anchor and its issuer at once"
+		summaries[rotate.SwitchIssuer] = "replace the expired anchor and its issuer at once"
 	}
 	v.progress, v.irreversible = nil, v.job.Short || v.job.Lapsed
 	for _, stage := range v.job.Stages() {
@@ -101,7 +101,7 @@ func (v *rotating) outlineStages() {
 }
 
 // keep returns the step that stores the job, or with nil removes it.
-func (v *rotating) keep(p *phase, job *rotation.Job, reason string) plan.Step {
+func (v *rotating) keep(p *phase, job *rotate.Job, reason string) plan.Step {
 	var data map[string][]byte
 	if job != nil {
 		// A struct of strings and switches always encodes.
@@ -128,11 +128,11 @@ func (v *rotating) reload(
 ) error {
 	var group []plan.Restarting
 	for _, w := range cleanup.Workloads(v.now.Inv, chosen) {
-		if why, advice := rotation.WhyUnrollable(v.now.Inv, v.mesh, w); why != "" && (w.Object == nil ||
+		if why, advice := rotate.WhyUnrollable(v.now.Inv, v.mesh, w); why != "" && (w.Object == nil ||
 			w.Object.Workload == nil || w.Object.Workload.Frozen != "") {
 			f := warnOf([]holdout{{w.Ref, why, advice}})[0]
 			f.Severity = model.Blocker
-			return rotation.Obstacle{Finding: f}
+			return rotate.Obstacle{Finding: f}
 		}
 		part := v.mesh.PartOf(v.now.Inv, w.Object)
 		edited, err := p.changes(ctx, w.Object, alter(part))
@@ -156,7 +156,7 @@ func (v *rotating) reload(
 // turnOnSwitches plans the settings without which a second anchor would be ignored. It returns nil if all are on.
 func (v *rotating) turnOnSwitches(ctx context.Context) (*run.Stage, error) {
 	profile := v.mesh.Profile
-	if v.job.Stage != rotation.TrustBoth || len(profile.Rotation.Switches) == 0 {
+	if v.job.Stage != rotate.TrustBoth || len(profile.Rotation.Switches) == 0 {
 		return nil, nil
 	}
 	p, values := v.writing(), helm.Values{}
@@ -168,7 +168,7 @@ func (v *rotating) turnOnSwitches(ctx context.Context) (*run.Stage, error) {
 		names = append(names, s.Value)
 	}
 	begun := len(p.First)
-	turnOn := func(plane *cleanup.Part) alteration { return rotation.TurnOn(profile, plane.Revision) }
+	turnOn := func(plane *cleanup.Part) alteration { return rotate.TurnOn(profile, plane.Revision) }
 	for _, plane := range v.mesh.ControlPlanes() {
 		configMaps := slices.DeleteFunc(slices.Clone(plane.Objects), func(o *model.Object) bool {
 			return o.Type() != model.TypeConfigMap
@@ -216,7 +216,7 @@ func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 	inv, profile, p := v.now.Inv, v.mesh.Profile, v.writing()
 	edit, reason := v.job.Edit(profile, v.live), "it holds the mesh's identity"
 	holders := []*model.Object{}
-	for _, place := range rotation.Places(profile, v.home) {
+	for _, place := range rotate.Places(profile, v.home) {
 		if o := inv.Get(place.Key()); o != nil && (profile.Identity != nil || place == v.live.IssuerRef) {
 			holders = append(holders, o)
 		}
@@ -269,7 +269,7 @@ func (v *rotating) write(ctx context.Context) (*run.Stage, error) {
 
 // awaitPublished waits for the copies of the bundle that new pods read.
 func (v *rotating) awaitPublished(p *phase) {
-	copies := rotation.Copies(v.now.Inv, v.mesh.Profile.Rotation, cleanup.Workloads(v.now.Inv, v.hasProxy))
+	copies := rotate.Copies(v.now.Inv, v.mesh.Profile.Rotation, cleanup.Workloads(v.now.Inv, v.hasProxy))
 	if len(copies) == 0 {
 		return
 	}
@@ -293,8 +293,8 @@ func (v *rotating) judged(stage *run.Stage, phase string) *run.Stage {
 		_, holdouts := v.sortOut(inv, v.mesh, v.hasProxy)
 		p.Findings = append(p.Findings, warnOf(holdouts)...)
 	}
-	if refs := rotation.Distrustful(inv, v.mesh, v.job.InForce(v.live).Issuer); len(refs) > 0 &&
-		v.job.Stage == rotation.SwitchIssuer && !v.job.Short && !v.job.Written {
+	if refs := rotate.Distrustful(inv, v.mesh, v.job.InForce(v.live).Issuer); len(refs) > 0 &&
+		v.job.Stage == rotate.SwitchIssuer && !v.job.Short && !v.job.Written {
 		p.Findings = append(p.Findings, model.Finding{
 			Code: model.TrustAnchorChange, Severity: model.Blocker, Object: v.live.IssuerRef, Related: refs,
 			Message: "These hold an older trust bundle, and would not trust the new issuer: " + prose.Some(refs, 5) +
@@ -312,7 +312,7 @@ func (v *rotating) judged(stage *run.Stage, phase string) *run.Stage {
 func (v *rotating) linked() model.Findings {
 	at := slices.IndexFunc(v.now.Inv.Objects(), v.mesh.Profile.Rotation.Linked.Any)
 	due := v.job
-	if due.Written || due.Stage == rotation.TrustBoth {
+	if due.Written || due.Stage == rotate.TrustBoth {
 		if due = due.Advanced(); v.Until == v.job.Stage {
 			return nil
 		}
@@ -396,11 +396,11 @@ func (v *rotating) finish(ctx context.Context) *run.Stage {
 		if err != nil {
 			return err
 		}
-		if v.job.Back && v.job.What == rotation.Issuer && live.IssuerOwner != "" {
+		if v.job.Back && v.job.What == rotate.Issuer && live.IssuerOwner != "" {
 			return nil
 		}
-		t.Report.AddNotes(fmt.Sprintf("The mesh trusts %s, and signs with %s.", rotation.Describe(live.Anchor),
-			rotation.Describe(live.Issuer)))
+		t.Report.AddNotes(fmt.Sprintf("The mesh trusts %s, and signs with %s.", rotate.Describe(live.Anchor),
+			rotate.Describe(live.Issuer)))
 		return v.job.Reached(live.Pair)
 	}
 	return stage

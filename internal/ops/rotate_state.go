@@ -7,21 +7,21 @@ import (
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 )
 
 func (v *rotating) secret() model.Ref { return apiobject.CoreRef("Secret", v.home, rotationSecret) }
 
-func readLive(ctx context.Context, client *cluster.Client, profile *model.Profile, home string) (rotation.Live, error) {
-	holders := rotation.Holders{}
-	for _, place := range rotation.Places(profile, home) {
+func readLive(ctx context.Context, client *cluster.Client, profile *model.Profile, home string) (rotate.Live, error) {
+	holders := rotate.Holders{}
+	for _, place := range rotate.Places(profile, home) {
 		o, err := client.Get(ctx, place)
 		if cluster.IgnoreGone(err) != nil {
-			return rotation.Live{}, fmt.Errorf("read %s: %w", place, err)
+			return rotate.Live{}, fmt.Errorf("read %s: %w", place, err)
 		} else if err == nil {
 			holders[place.Key()] = o
 		}
@@ -41,7 +41,7 @@ func (v *rotating) load(ctx context.Context) (err error) {
 		return v.recover()
 	}
 	if json.Unmarshal(apiobject.Data(held)[rotationKey], &v.job) != nil ||
-		v.job.FormatVersion != rotation.FormatVersion {
+		v.job.FormatVersion != rotate.FormatVersion {
 		return fmt.Errorf("%s is damaged, or from a newer meshctl", v.secret())
 	}
 	begun, _ := v.recorded()
@@ -54,14 +54,14 @@ func (v *rotating) load(ctx context.Context) (err error) {
 	}
 	// Until the issuer was last written, it may have been another.
 	issuer := v.now.Inv.Get(v.live.IssuerRef.Key())
-	if issuer != nil && v.job.Stage == rotation.SwitchIssuer && issuer.Written.After(v.since) {
+	if issuer != nil && v.job.Stage == rotate.SwitchIssuer && issuer.Written.After(v.since) {
 		v.since = issuer.Written
 	}
 	return nil
 }
 
 // recorded returns the run record's copy of the job, which is stored before each phase begins.
-func (v *rotating) recorded() (job rotation.Job, held bool) {
+func (v *rotating) recorded() (job rotate.Job, held bool) {
 	held = v.record != nil && v.record.Staged != nil && json.Unmarshal(v.record.Staged.State, &job) == nil
 	return job, held
 }
@@ -81,7 +81,7 @@ func (v *rotating) recover() error {
 		return nil
 	}
 	// A record may hold no job.
-	if v.record.Staged.Stage == rotation.TrustBoth && len(identity.Parse(v.live.Anchor)) == 1 {
+	if v.record.Staged.Stage == rotate.TrustBoth && len(identity.Parse(v.live.Anchor)) == 1 {
 		return nil
 	}
 	return v.stuck(v.secret().String() + " has been deleted")
@@ -93,17 +93,17 @@ func (v *rotating) stuck(why string) error {
 	if v.record != nil && v.record.Staged != nil {
 		holders = append(holders, v.record.InProgress(v.now.Setting.LockNamespace, model.Blocker).Object)
 	}
-	return rotation.Obstacle{Finding: model.Finding{
+	return rotate.Obstacle{Finding: model.Finding{
 		Code: model.InvalidIdentity, Severity: model.Blocker, Object: v.secret(), Related: holders,
 		Message: fmt.Sprintf("The rotation can go neither on nor back: %s. The mesh trusts %s, and signs with %s.", why,
-			rotation.Describe(v.live.Anchor), rotation.Describe(v.live.Issuer)),
+			rotate.Describe(v.live.Anchor), rotate.Describe(v.live.Issuer)),
 	}.Advised("Give the job up by deleting " + prose.Some(holders, len(holders)) + ". Once all proxies have " +
 		"restarted, take any anchor that signs nothing out of the bundle.")}
 }
 
 // fit also puts the job into the run record, without its keys.
 func (v *rotating) fit(stage *run.Stage, name, phase string, last bool) *run.Stage {
-	v.job.Signed = v.job.Signed || v.job.Stage != rotation.TrustBoth
+	v.job.Signed = v.job.Signed || v.job.Stage != rotate.TrustBoth
 	// A struct of strings and switches always encodes.
 	v.staged.State, _ = json.Marshal(v.job.WithoutKeys())
 	return v.frame.fit(stage, name, phase, last)

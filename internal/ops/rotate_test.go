@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/identity"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 )
 
 func TestRotationWritesTheKeyAlone(t *testing.T) {
@@ -24,7 +24,7 @@ func TestRotationWritesTheKeyAlone(t *testing.T) {
 	if r.readFiles(); r.given.IssuerKey != pair.IssuerKey {
 		t.Error("from a file: ", r.unread)
 	}
-	if stored := (rotation.Job{What: rotation.Issuer, New: identity.Pair{IssuerKey: text}}); stored.Wanted().IssuerKey != pair.IssuerKey {
+	if stored := (rotate.Job{What: rotate.Issuer, New: identity.Pair{IssuerKey: text}}); stored.Wanted().IssuerKey != pair.IssuerKey {
 		t.Error("from a stored job")
 	}
 }

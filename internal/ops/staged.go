@@ -16,8 +16,8 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/prose"
-	"github.com/meshctl/meshctl/internal/rules/rotation"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
@@ -96,7 +96,7 @@ func (p *phase) amend(part *cleanup.Part, change func(*helm.Deployment) error) e
 	}
 	release := p.Records.Installed(p.Client, p.Inv.Snapshot, p.mesh.Profile, deploy.TargetOf(part))
 	if release == nil || r.Status != "deployed" {
-		return rotation.Obstacle{Finding: model.Finding{
+		return rotate.Obstacle{Finding: model.Finding{
 			Code: model.PendingRelease, Severity: model.Blocker, Object: r.Records[len(r.Records)-1].Ref,
 			Message: fmt.Sprintf("Release %s is %s, so its record cannot be amended.", r.Path(),
 				cmp.Or(r.Unreadable, r.Status)),
@@ -242,7 +242,7 @@ func (f frame) over(now *run.Situation, notes ...string) *run.Stage {
 
 // refusing turns an obstacle into a stage that blocks.
 func (f frame) refusing(now *run.Situation, stage *run.Stage, err error) (*run.Stage, error) {
-	if obstacle, is := errors.AsType[rotation.Obstacle](err); is {
+	if obstacle, is := errors.AsType[rotate.Obstacle](err); is {
 		stage, err = now.Refuse(f.title, obstacle.Finding), nil
 		stage.Progress = f.progress
 	}

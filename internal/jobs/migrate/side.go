@@ -1,6 +1,6 @@
-// Package migration holds the rules for moving workloads from one mesh to another, so that every pod that starts
+// Package migrate holds the rules for moving workloads from one mesh to another, so that every pod that starts
 // meanwhile gets exactly one proxy. It knows meshes only by their profiles. It takes values and returns values.
-package migration
+package migrate
 
 import (
 	"maps"

@@ -1,6 +1,6 @@
-// Package rotation holds the rules for replacing a mesh's issuer or trust anchor, so that at no moment does a running
+// Package rotate holds the rules for replacing a mesh's issuer or trust anchor, so that at no moment does a running
 // proxy distrust the issuer of another. It takes values and returns values.
-package rotation
+package rotate
 
 import (
 	"crypto/x509"
