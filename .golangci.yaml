@@ -38,7 +38,7 @@ linters:
             - k8s.io/apimachinery/
             - k8s.io/client-go/util/cert
         rules:
-          files: ["**/internal/rules/*/*.go", "!$test"]
+          files: ["**/internal/rules/*/*.go", "**/internal/jobs/*.go", "**/internal/jobs/*/*.go", "!$test"]
           deny:
             - {pkg: github.com/meshctl/meshctl/internal/cluster, desc: rules take values and return values}
             - {pkg: github.com/meshctl/meshctl/internal/helm, desc: rules take values and return values}
@@ -70,7 +70,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: ^(model|cleanup|checks|plan|internal/rules)/
+        path-except: ^(model|cleanup|checks|plan|internal/rules|internal/jobs)/
       # A manifest in a test reads best on one line.
       - linters: [forbidigo, lll]
         path: _test\.go$

@@ -149,3 +149,14 @@ func numberedAlike(a, b string) bool {
 	prefix := func(version string) string { return version[:max(strings.IndexAny(version, "0123456789"), 0)] }
 	return prefix(a) == prefix(b)
 }
+
+// InRange reports whether a version lies in a range such as ">=1.25.0 <1.25.3". Text that is neither does not.
+func InRange(version, versions string) bool {
+	parsed, err := semver.NewVersion(version)
+	constraints, rangeErr := semver.NewConstraint(versions)
+	if err != nil || rangeErr != nil || versions == "" {
+		return false
+	}
+	// A suffix names a variant of the image, such as "distroless".
+	return constraints.Check(semver.New(parsed.Major(), parsed.Minor(), parsed.Patch(), "", ""))
+}

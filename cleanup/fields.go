@@ -30,7 +30,10 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 		wanted = slices.Concat(wanted, p.Runtime.Home, p.Runtime.Anywhere, p.StrictPolicies, p.Names, p.UserSupplied,
 			p.Federated, p.Related, p.Injection.ProbeSelectors)
 		if p.Rotation != nil {
-			wanted = append(wanted, p.Rotation.Delegating...)
+			wanted = slices.Concat(wanted, p.Rotation.Delegating, p.Rotation.Outside)
+		}
+		if p.Revisions != nil {
+			wanted = append(wanted, p.Revisions.Gateways...)
 		}
 		if p.Network != nil {
 			wanted = append(wanted, p.Network.Chained...)

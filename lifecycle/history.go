@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/internal/run"
 )
 
 // MeshState is what the releases of a mesh were after one change.
@@ -52,9 +53,13 @@ type RollbackRequest struct {
 	To int
 	// Restart rolls the outdated workloads afterwards.
 	Restart bool
+	// Abort takes back an unfinished rollback that goes by canary.
+	Abort bool
 }
 
 // Rollback needs neither charts nor a backup.
 func (r *Runner) Rollback(ctx context.Context, req RollbackRequest) (*Report, error) {
-	return r.change(ctx, *r.engine, &ops.Rollback{Mesh: req.Mesh, To: req.To, Restart: req.Restart}, nil)
+	return r.change(ctx, *r.engine, &ops.Rollback{
+		Mesh: req.Mesh, To: req.To, Restart: req.Restart, Pacing: run.Pacing{Abort: req.Abort},
+	}, nil)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/plan"
 )
 
@@ -37,12 +38,14 @@ type RotateRequest struct {
 	AnchorCert, AnchorKey, IssuerCert, IssuerKey string
 	// Validity is how long a generated issuer lasts. It defaults to the lifetime of the one that it replaces.
 	Validity time.Duration
+	// CSR is a file to write a request for the new issuer to. The job then pauses until IssuerCert gives the answer.
+	CSR string
 }
 
 // Rotate begins a rotation, or goes on with the one that is under way.
 func (r *Runner) Rotate(ctx context.Context, req RotateRequest) (*Report, error) {
 	return r.change(ctx, *r.engine, &ops.Rotate{
-		Pacing: ops.Pacing(req.Pacing), Mesh: req.Mesh, What: req.What, Validity: req.Validity,
+		Pacing: run.Pacing(req.Pacing), Mesh: req.Mesh, What: req.What, Validity: req.Validity, CSR: req.CSR,
 		AnchorCert: req.AnchorCert, AnchorKey: req.AnchorKey, IssuerCert: req.IssuerCert, IssuerKey: req.IssuerKey,
 	}, nil)
 }
@@ -59,7 +62,7 @@ type CanaryRequest struct {
 
 // Canary begins such an upgrade, or goes on with the one that is under way.
 func (r *Runner) Canary(ctx context.Context, req CanaryRequest, charts Charts) (*Report, error) {
-	op := &ops.Canary{Pacing: ops.Pacing(req.Pacing), Only: req.Only}
+	op := &ops.Canary{Pacing: run.Pacing(req.Pacing), Only: req.Only}
 	op.Mesh, op.Revision, op.Flags = req.Mesh, req.Revision, new(deploy.Flags(charts))
 	return r.change(ctx, *r.engine, op, nil)
 }
@@ -77,6 +80,6 @@ type MigrateRequest struct {
 // Migrate begins a migration, or goes on with the one that is under way.
 func (r *Runner) Migrate(ctx context.Context, req MigrateRequest) (*Report, error) {
 	return r.change(ctx, *r.engine, &ops.Migrate{
-		Pacing: ops.Pacing(req.Pacing), From: req.From, To: req.To, Ambient: req.Ambient, Namespaces: req.Namespaces,
+		Pacing: run.Pacing(req.Pacing), From: req.From, To: req.To, Ambient: req.Ambient, Namespaces: req.Namespaces,
 	}, nil)
 }

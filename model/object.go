@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Object is what rules may know about a live object: its metadata and, for a few types, details.
 // It never holds a Secret's data. Objects can share their labels and annotations, so those are only to be read.
@@ -18,6 +21,8 @@ type Object struct {
 	Deleted time.Time
 	// SyncedByArgoCD is set if Argo CD's controller is among the object's field managers.
 	SyncedByArgoCD bool
+	// EditedByMeshctl is set if meshctl is.
+	EditedByMeshctl bool
 	// Fields holds the values at the paths that a Match or a rule asked for.
 	Fields map[string]string
 
@@ -52,6 +57,14 @@ func (o *Object) Target() Target { return Target{Ref: o.Ref, UID: o.UID} }
 
 // Terminating reports whether the object's deletion has begun.
 func (o *Object) Terminating() bool { return !o.Deleted.IsZero() }
+
+// Lingering names an object that should go, with the finalizers that hold it.
+func (o *Object) Lingering() string {
+	if len(o.Finalizers) == 0 {
+		return o.String()
+	}
+	return o.String() + " (held by " + strings.Join(o.Finalizers, ", ") + ")"
+}
 
 // Controller returns the owner that manages the object.
 func (o *Object) Controller() (Owner, bool) {

@@ -261,6 +261,10 @@ type Revisions struct {
 	DefaultValue string `yaml:"defaultValue"`
 	// PodAnnotations record the revision that injected a pod, as plain text or as JSON with a "revision" field.
 	PodAnnotations []string `yaml:"podAnnotations"`
+	// Gateways selects the Gateway API gateways that a revision deploys. DropsRoutes is a range of versions that empty
+	// the routes of one which moves to another revision.
+	Gateways    Matches `yaml:"gateways"`
+	DropsRoutes string  `yaml:"dropsRoutes"`
 }
 
 // Qualify gives a name a revision's suffix, unless that is the default one. The receiver may be nil.

@@ -57,6 +57,12 @@ type Rotation struct {
 	IssuerYears int `yaml:"issuerYears"`
 	// Linked selects what shows that other clusters share the anchor.
 	Linked Matches `yaml:"linked"`
+	// Outside selects the workloads that keep the anchors where no gate sees them, such as virtual machines.
+	Outside Matches `yaml:"outside"`
+	// SingleAnchor is a range of versions, such as "<1.24.6", whose node proxy reads only one anchor of a bundle.
+	SingleAnchor string `yaml:"singleAnchor"`
+	// ExtraAnchors is a list with a "pem" in each entry, for further anchors while a controller writes the mesh's own.
+	ExtraAnchors *Switch `yaml:"extraAnchors"`
 	// Published names the ConfigMap through which the control plane gives each namespace the anchors.
 	Published string `yaml:"published"`
 	// Republished selects what stands in for that under some settings: ConfigMaps that proxies mount, and objects of

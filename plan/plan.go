@@ -127,6 +127,8 @@ const (
 	Edit              Action = "edit"
 	AmendRelease      Action = "amend-release"
 	KeepState         Action = "keep-state"
+	Reissue           Action = "reissue"
+	SaveRequest       Action = "save-request"
 	WaitPublished     Action = "wait-published"
 )
 

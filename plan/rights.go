@@ -31,6 +31,7 @@ var verbs = map[Action][]string{
 	KeepState:         {"get", "create", "patch", "delete"},
 	Merge:             {"create", "patch"},
 	Nudge:             {"patch"},
+	Reissue:           {"get", "update/status"},
 	RemoveFinalizer:   {"patch"},
 	RemoveMarks:       {"patch"},
 	RemoveWebhooks:    {"patch", "delete"},
@@ -41,6 +42,7 @@ var verbs = map[Action][]string{
 	Roll:              {"patch"},
 	Rollback:          {},
 	RunHook:           {"create", "delete"},
+	SaveRequest:       {},
 	Sweep:             {},
 	Upgrade:           {"create", "update"},
 }

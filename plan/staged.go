@@ -82,9 +82,9 @@ func (b *builder) series(component string, steps []Step, prior after) after {
 		if o := b.inv.ByUID(step.UID); o != nil && step.Writes() {
 			b.affect(o)
 		}
-		if step.Action == AmendRelease {
-			for _, record := range step.Targets {
-				b.save(b.inv.ByUID(record.UID))
+		if step.Action == AmendRelease || step.Action == Reissue {
+			for _, overwritten := range step.Targets {
+				b.save(b.inv.ByUID(overwritten.UID))
 			}
 		}
 		prior = b.add(step, prior)

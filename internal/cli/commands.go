@@ -167,7 +167,7 @@ func commands() []command {
 			changes: true, run: operation(rollback),
 			flags: []flag{
 				{name: "to", arity: single, usage: "return to state `N` of the history (default: the one before)"},
-				restartFlag,
+				restartFlag, {name: "abort", usage: "take back an unfinished rollback that goes by canary"},
 			},
 			examples: []string{"rollback --plan", "rollback linkerd --to 2 --restart"},
 		},

@@ -192,6 +192,7 @@ var rotateFlags = slices.Concat([]flag{
 	{name: "anchor-key", arity: single, usage: "sign a generated issuer with the anchor's key in `FILE`"},
 	{name: "issuer-cert", arity: single, usage: "take the new issuer from `FILE` (default: generate one)"},
 	{name: "issuer-key", arity: single, usage: "take its key from `FILE`"},
+	{name: "csr", arity: single, usage: "write a request for the new issuer to `FILE`, and pause until it is signed"},
 	{name: "validity", arity: single, usage: "make a generated issuer last this `DURATION` (default: as the old one)"},
 }, pacingFlags)
 

@@ -117,7 +117,9 @@ func history(s *session) (call, error) {
 
 func rollback(s *session) (call, error) {
 	to, err := s.number("to", math.MaxInt32)
-	req := lifecycle.RollbackRequest{Mesh: s.Args().First(), To: to, Restart: s.Bool("restart")}
+	req := lifecycle.RollbackRequest{
+		Mesh: s.Args().First(), To: to, Restart: s.Bool("restart"), Abort: s.Bool("abort"),
+	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Rollback(ctx, req) },
 		cmp.Or(err, s.wholeMesh())
 }

@@ -25,6 +25,7 @@ func rotate(s *session) (call, error) {
 	req := lifecycle.RotateRequest{
 		Pacing: pacing, What: s.Args().Get(0), Mesh: s.Args().Get(1), AnchorCert: s.String("anchor-cert"),
 		AnchorKey: s.String("anchor-key"), IssuerCert: s.String("issuer-cert"), IssuerKey: s.String("issuer-key"),
+		CSR: s.String("csr"),
 	}
 	if text := s.String("validity"); s.IsSet("validity") {
 		if req.Validity, _ = time.ParseDuration(text); req.Validity < time.Hour {

@@ -21,8 +21,9 @@ type target struct {
 	// profiles are for meshctl alone, and locking for those of its commands that change things.
 	profiles, locking []string
 	safekeeping       store.Safekeeping
-	// inStep takes the place of connection for a staged job, which must keep to the whole fleet.
-	inStep []string
+	// inStep takes the place of connection for the staged job that is being run, which must keep to the whole fleet.
+	// access does for a command that names its contexts.
+	inStep, access []string
 	// charts are for the later stages of a canary.
 	charts []string
 }
@@ -37,16 +38,22 @@ func (s *session) target(context string) (t target) {
 		}
 	}
 	add(&t.connection, "kubeconfig", s.String("kubeconfig"))
+	t.access = slices.Clone(t.connection)
 	if len(s.patterns) == 0 {
 		add(&t.connection, "context", cmp.Or(s.String("context"), os.Getenv("HELM_KUBECONTEXT")))
 	}
-	add(&t.connection, "as", cmp.Or(s.String("as"), os.Getenv("HELM_KUBEASUSER")))
-	add(&t.connection, "as-group", s.StringSlice("as-group")...)
+	for _, words := range []*[]string{&t.connection, &t.access} {
+		add(words, "as", cmp.Or(s.String("as"), os.Getenv("HELM_KUBEASUSER")))
+		add(words, "as-group", s.StringSlice("as-group")...)
+	}
 	if len(s.patterns) > 0 {
-		t.inStep = slices.Clone(t.connection)
-		add(&t.inStep, "contexts", s.patterns...)
+		whole := slices.Clone(t.connection)
+		add(&whole, "contexts", s.patterns...)
 		if add(&t.connection, "context", context); context == "" {
-			t.connection = t.inStep
+			t.connection = whole
+		}
+		if slices.Contains([]string{"rotate", "migrate", "apply"}, s.in.command.name) || s.Bool("canary") {
+			t.inStep = whole
 		}
 	}
 	if source := s.String("charts"); !strings.Contains(source, "@") {
@@ -111,10 +118,13 @@ func (t target) aimCommand(words []string) []string {
 	return slices.Concat(words, t.flagsFor(words[0], words[1], slices.Contains(words, "--canary")))
 }
 
-// unlessKept adds no place for backups to a command that names one, as that which resumes a job does.
+// unlessKept adds no place for backups, and no context, to a command that names one, as that which resumes a job does.
 func (t target) unlessKept(command string) target {
 	if strings.Contains(command, " --backup-dir ") || strings.Contains(command, " --encrypt-to ") {
 		t.safekeeping = store.Safekeeping{}
+	}
+	if strings.HasPrefix(command, "meshctl ") && strings.Contains(command, " --contexts ") {
+		t.connection, t.inStep = t.access, nil
 	}
 	return t
 }

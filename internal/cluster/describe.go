@@ -135,6 +135,9 @@ func describeMeta(m metav1.Object) *model.Object {
 	o.SyncedByArgoCD = slices.ContainsFunc(m.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == "argocd-controller" || entry.Manager == "argocd-application-controller"
 	})
+	o.EditedByMeshctl = slices.ContainsFunc(m.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == FieldManager
+	})
 	if deleted := m.GetDeletionTimestamp(); deleted != nil {
 		o.Deleted = deleted.Time
 	}

@@ -29,6 +29,8 @@ const (
 
 	commandAnnotation = "meshctl.io/command"
 	hostAnnotation    = "meshctl.io/host"
+	// endedAnnotation is set once the holder's job is over.
+	endedAnnotation = "meshctl.io/ended"
 	// proofAnnotation names a file that the holder keeps locked for as long as it lives.
 	proofAnnotation = "meshctl.io/proof"
 	proofPattern    = "meshctl-*.lock"
@@ -63,6 +65,15 @@ func (c *Client) LockState(ctx context.Context, namespace string) (abandoned boo
 		return false, IgnoreGone(err)
 	}
 	return true, c.liveHolder(lease)
+}
+
+// EndedAt returns when a job was over whose run then died with the lock, or the zero time.
+func (c *Client) EndedAt(ctx context.Context, namespace, command string) (ended time.Time) {
+	lease, err := c.typed.CoordinationV1().Leases(namespace).Get(ctx, lockName, metav1.GetOptions{})
+	if err == nil && lease.Annotations[commandAnnotation] == command && lease.Annotations[endedAnnotation] != "" {
+		ended = ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
+	}
+	return ended
 }
 
 func (c *Client) liveHolder(lease *coordinationv1.Lease) error {
@@ -210,6 +221,18 @@ func (l *Lock) renew(ctx context.Context, c *Client) error {
 		l.renewed.Store(began.UnixNano())
 	}
 	return err
+}
+
+// MarkEnded notes on the Lease that the job is over.
+func (l *Lock) MarkEnded(ctx context.Context) error {
+	return retryConflicts(ctx, func() error {
+		lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
+		if err == nil && l.holds(lease) {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, endedAnnotation, "true")
+			_, err = l.leases.Update(ctx, lease, metav1.UpdateOptions{})
+		}
+		return err
+	})
 }
 
 // Release deletes the Lease, if it is still this run's.

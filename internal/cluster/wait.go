@@ -63,7 +63,7 @@ func Gone(targets []model.Target) []Condition {
 			Pending: func(objects []*model.Object) (pending []string, _ error) {
 				for _, o := range objects {
 					if uid, awaited := uids[o.Name]; awaited && (uid == "" || uid == o.UID) {
-						pending = append(pending, Lingering(o))
+						pending = append(pending, o.Lingering())
 					}
 				}
 				return pending, nil
@@ -97,14 +97,6 @@ func Each(targets []model.Target, pendingOf func(*model.Object) ([]string, error
 			}})
 	}
 	return conditions
-}
-
-// Lingering names an object that should go, with the finalizers that hold it.
-func Lingering(o *model.Object) string {
-	if len(o.Finalizers) == 0 {
-		return o.String()
-	}
-	return o.String() + " (held by " + strings.Join(o.Finalizers, ", ") + ")"
 }
 
 // Await returns once all the conditions have been met. progress hears what is pending whenever that changes.

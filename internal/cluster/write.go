@@ -185,6 +185,24 @@ func (c *Client) Finalize(ctx context.Context, target model.Target, remove func(
 	}))
 }
 
+// EditStatus changes an object's status, on condition that nothing else changes the object meanwhile.
+func (c *Client) EditStatus(ctx context.Context, ref model.Ref, change func(*unstructured.Unstructured) error) error {
+	objects, err := c.objects(ctx, ref)
+	if err != nil {
+		return err
+	}
+	return retryConflicts(ctx, func() error {
+		live, err := c.Get(ctx, ref)
+		if err == nil {
+			err = change(live)
+		}
+		if err == nil {
+			_, err = objects.UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: FieldManager})
+		}
+		return err
+	})
+}
+
 // FailedWebhook returns the name of the webhook that an error blames for not answering, or "".
 func FailedWebhook(err error) string {
 	if err == nil {

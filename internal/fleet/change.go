@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
@@ -28,7 +29,7 @@ type Outcome struct {
 // change is one command that changes the fleet.
 type change struct {
 	*Fleet
-	shared ops.Shared
+	rotations rotations
 	// request returns a cluster's own copy of the operation, and the plan that was reviewed for it, if any.
 	request func(*Cluster) (run.Operation, *store.Plan, error)
 
@@ -108,7 +109,7 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 		if c.Err = err; err != nil {
 			return
 		}
-		if ch.shared.Join(op) {
+		if ch.rotations.join(op) != nil {
 			again.Store(true)
 		}
 		if c.Result, c.preview, c.Err = c.engine.Preview(ctx, op, reviewed); c.Err == nil {
@@ -124,7 +125,7 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 	for _, c := range reached {
 		contexts = append(contexts, c.Context)
 	}
-	if err := ch.shared.Settle(contexts); err != nil {
+	if err := ch.rotations.Settle(contexts); err != nil {
 		return clusters, err
 	}
 	each(reached, sideBySide, func(c *Cluster) bool {
@@ -176,11 +177,12 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 	for _, c := range clusters {
 		lists = append(lists, pendingStages(c))
 	}
+	// A cluster that gets something which only this run has must store it before any is changed.
 	opening := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool {
-		return !ch.shared.HandsOut(c.Context)
+		return !ch.rotations.HandsOut(c.Context)
 	})
 	if len(opening) > 1 && !each(opening, ch.MaxClusters, func(c *Cluster) bool {
-		return ch.advance(ctx, c, func(next *run.Stage) bool { return next.Phase != ops.OpeningPhase }, ops.Open)
+		return ch.advance(ctx, c, func(next *run.Stage) bool { return next.Phase != rotate.OpeningPhase }, true)
 	}) {
 		blameBlocked(clusters)
 		return
@@ -191,14 +193,16 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 			return c.ended() || !slices.Contains(lists[slices.Index(clusters, c)], name)
 		})
 		// A job's last plan gives up its way back, so that waits for all too.
-		hold := func(next *run.Stage) bool { return len(next.Later) == 0 || slices.Contains(rounds[i+1:], next.Name) }
-		if !each(due, ch.MaxClusters, func(c *Cluster) bool { return ch.advance(ctx, c, hold) }) {
+		hold := func(next *run.Stage) bool {
+			return len(next.Later) == 0 || next.Final || slices.Contains(rounds[i+1:], next.Name)
+		}
+		if !each(due, ch.MaxClusters, func(c *Cluster) bool { return ch.advance(ctx, c, hold, false) }) {
 			blameBlocked(clusters)
 			return
 		}
 	}
 	each(slices.DeleteFunc(slices.Clone(clusters), (*Cluster).ended), ch.MaxClusters, func(c *Cluster) bool {
-		return ch.advance(ctx, c, nil)
+		return ch.advance(ctx, c, nil, false)
 	})
 	blameBlocked(clusters)
 }
@@ -206,16 +210,13 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 func (c *Cluster) ended() bool { return c.started && !c.Result.Held }
 
 // advance runs the operation on one cluster, within the plan that was confirmed. It reports whether others may start.
-func (ch *change) advance(
-	ctx context.Context, c *Cluster, hold func(*run.Stage) bool, adjust ...func(run.Operation),
-) bool {
+func (ch *change) advance(ctx context.Context, c *Cluster, hold func(*run.Stage) bool, opening bool) bool {
 	op, err := ops.Load(c.preview.Plan)
 	if c.Err = err; err != nil {
 		return false
 	}
-	ch.shared.Join(op)
-	for _, change := range adjust {
-		change(op)
+	if rotation := ch.rotations.join(op); rotation != nil {
+		rotation.Opening = opening
 	}
 	engine := *c.engine
 	engine.Hold = hold

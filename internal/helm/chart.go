@@ -135,6 +135,20 @@ func (c *Chart) Share(values Values) Values {
 	return passed
 }
 
+// ChangeShare changes in place those of some values that reach the vendor's chart.
+func (c *Chart) ChangeShare(values Values, change func(Values) error) error {
+	if c.wrapped == nil {
+		return change(values)
+	}
+	share, _ := values[c.wrappedKey].(Values)
+	share = Merge(nil, share)
+	err := change(share)
+	if len(share) > 0 || values[c.wrappedKey] != nil {
+		values[c.wrappedKey] = share
+	}
+	return err
+}
+
 // DefaultsTo reports whether the vendor's chart would use some text for a value, which it may have under "global" or at
 // the top.
 func (c *Chart) DefaultsTo(values Values, key, text string) bool {

@@ -105,16 +105,3 @@ func (c *Chart) differingValues(a, b Values) (paths []string) {
 	}
 	return paths
 }
-
-// Differing returns the dotted paths at which two sets of values differ, in order.
-func Differing(a, b Values) (paths []string) {
-	for _, values := range []Values{a, b} {
-		leaves(values, nil, func(path []string, _ any) {
-			if !sameValues(At(a, path), At(b, path)) {
-				paths = append(paths, strings.Join(path, "."))
-			}
-		})
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}

@@ -36,7 +36,7 @@ func Supersede(holder *unstructured.Unstructured) error {
 
 // Reissue turns a copy of a stored revision into a later one, as a rollback by Helm does.
 func Reissue(holder *unstructured.Unstructured, revision int, now time.Time) error {
-	holder.SetName(fmt.Sprintf("sh.helm.release.v1.%s.v%d", holder.GetLabels()["name"], revision))
+	holder.SetName(RecordName(holder.GetLabels()["name"], revision))
 	return editRecord(holder, func(known *record) {
 		known.Info.Status = releasecommon.StatusDeployed
 		known.Info.Description = fmt.Sprintf("Rollback to %d, restored by meshctl", known.Version)
@@ -104,4 +104,9 @@ func modernise(s *model.Snapshot, manifest string) string {
 		kept.WriteString("---\n" + doc)
 	}
 	return kept.String()
+}
+
+// RecordName is that of the object which stores a release's revision.
+func RecordName(release string, revision int) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", release, revision)
 }

@@ -56,9 +56,9 @@ func (d *Deployment) Amend(edit func(*unstructured.Unstructured) error) (err err
 	return d.masked(err)
 }
 
-// Rerender returns what gives a ConfigMap the entries that the recorded chart renders with some more values.
+// Rerender returns what gives a ConfigMap the entries that the recorded chart renders with the amended values.
 // An entry that is not as the chart rendered it stays, and so do all if Helm has not recorded the whole chart.
-func (d *Deployment) Rerender(ctx context.Context, more Values) func(*unstructured.Unstructured) error {
+func (d *Deployment) Rerender(ctx context.Context) func(*unstructured.Unstructured) error {
 	render := func(values Values) manifest {
 		recorded := d.RecordedChart()
 		if recorded == nil {
@@ -75,7 +75,10 @@ func (d *Deployment) Rerender(ctx context.Context, more Values) func(*unstructur
 		}
 		return byKey(out.objects)
 	}
-	before, after := render(d.base.Config), render(Merge(d.base.Config, more))
+	if sameValues(Merge(nil, d.base.Config), d.Values) {
+		return func(*unstructured.Unstructured) error { return nil }
+	}
+	before, after := render(d.base.Config), render(d.Values)
 	return func(o *unstructured.Unstructured) error {
 		key, changed := apiobject.RefOf(o).Key(), map[string][]byte{}
 		held, was := apiobject.Data(o), apiobject.Data(before[key])
@@ -165,15 +168,20 @@ func (d *Deployment) Amended() bool {
 
 // Store turns a copy of the deployed revision's record into that of the amended one.
 func (d *Deployment) Store(holder *unstructured.Unstructured, revision int, job string, now time.Time) error {
-	if err := Reissue(holder, revision, now); err != nil {
+	if err := ReissueFor(holder, revision, job, now); err != nil {
 		return err
 	}
-	marks := labels.Merge(holder.GetLabels(), labels.Set{jobLabel: fmt.Sprintf("%s.%d", job, revision)})
-	delete(marks, returnLabel)
-	holder.SetLabels(marks)
-	holder.SetAnnotations(nil)
 	return editRecord(holder, func(known *record) {
 		known.Manifest, known.Config, known.configChanged = d.repeats.manifest, d.Values, true
 		known.Info.Description = fmt.Sprintf("Revision %d, amended by meshctl", d.repeats.number)
 	})
+}
+
+// ReissueFor is Reissue for a revision that counts as a job's.
+func ReissueFor(holder *unstructured.Unstructured, revision int, job string, now time.Time) error {
+	marks := labels.Merge(holder.GetLabels(), labels.Set{jobLabel: fmt.Sprintf("%s.%d", job, revision)})
+	delete(marks, returnLabel)
+	holder.SetLabels(marks)
+	holder.SetAnnotations(nil)
+	return Reissue(holder, revision, now)
 }

@@ -14,9 +14,11 @@ import (
 	anyrelease "helm.sh/helm/v4/pkg/release"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/history"
 	"github.com/meshctl/meshctl/model"
 )
@@ -75,9 +77,6 @@ type Revision struct {
 	stored *record
 }
 
-// Value returns one of the revision's values, as text.
-func (r Revision) Value(path string) string { return Text(r.stored.Config, path) }
-
 // ReadRevisions returns all that a release has kept, oldest first.
 func ReadRevisions(ctx context.Context, c *cluster.Client, r *model.Release) ([]Revision, error) {
 	revisions := make([]Revision, len(r.Records))
@@ -110,8 +109,8 @@ func (stored *record) summary(r *model.Release) history.Revision {
 		Chart: metadata.Name, ChartVersion: metadata.Version, AppVersion: metadata.AppVersion,
 		Description: stored.Info.Description, Digest: fmt.Sprintf("%x", sha256.Sum256(content)),
 	}
-	if job, own := strings.CutSuffix(marks[jobLabel], "."+strconv.Itoa(revision.Number)); own {
-		revision.Job, revision.ReturnsTo = job, marks[returnLabel]
+	if revision.Job = JobOf(stored.source); revision.Job != "" {
+		revision.ReturnsTo = marks[returnLabel]
 	}
 	return revision
 }
@@ -148,3 +147,32 @@ func (records *Records) Installed(
 
 // Values returns those that the revision was given.
 func (r Revision) Values() Values { return r.stored.Config }
+
+// Settings returns them as text.
+func (r Revision) Settings() history.Settings { return Flatten(r.stored.Config) }
+
+// Flatten gives each of some values as text, by its dotted path.
+func Flatten(values Values) history.Settings {
+	settings := history.Settings{}
+	leaves(values, nil, func(path []string, value any) { settings[strings.Join(path, ".")] = fmt.Sprint(value) })
+	return settings
+}
+
+// JobOf names the run of meshctl that wrote a record, if one did.
+func JobOf(record *model.Object) string {
+	job, own := strings.CutSuffix(record.Labels[jobLabel], "."+strconv.Itoa(model.RevisionOf(record)))
+	if !own {
+		return ""
+	}
+	return job
+}
+
+// RevisionIn reads a copy of a record.
+func RevisionIn(holder *unstructured.Unstructured) (history.Revision, error) {
+	stored, err := decode(apiobject.Data(holder)[recordKey])
+	if err != nil {
+		return history.Revision{}, fmt.Errorf("%s %w", apiobject.RefOf(holder), err)
+	}
+	stored.source = &model.Object{Ref: apiobject.RefOf(holder), Labels: holder.GetLabels()}
+	return stored.summary(&model.Release{Namespace: holder.GetNamespace(), Name: holder.GetLabels()["name"]}), nil
+}

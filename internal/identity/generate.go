@@ -9,10 +9,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
+	"encoding/pem"
 	"errors"
 	"slices"
 	"time"
 
+	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
 
@@ -75,6 +78,27 @@ func (p *Pair) Delegate(t Template, now time.Time) error {
 	}
 	return errors.New("the key belongs to none of the trust anchors; give the key of one that the mesh trusts now, " +
 		"or replace the anchor too")
+}
+
+// Request makes a key, and a request that somebody signs it as an issuer.
+func Request(t Template) (request, keyText string, err error) {
+	key, err := t.newKey()
+	if err != nil {
+		return "", "", err
+	}
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		Subject: t.like.Subject, RawSubject: t.like.RawSubject, DNSNames: t.like.DNSNames, URIs: t.like.URIs,
+		ExtraExtensions: authorityExtensions,
+	}, key)
+	encoded, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	text := pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der})
+	return string(text), string(encoded), errors.Join(err, keyErr)
+}
+
+// authorityExtensions ask, in DER, for a CA that signs no other CA, and for the signing of certificates and lists.
+var authorityExtensions = []pkix.Extension{
+	{Id: asn1.ObjectIdentifier{2, 5, 29, 19}, Critical: true, Value: []byte{0x30, 6, 1, 1, 0xff, 2, 1, 0}},
+	{Id: asn1.ObjectIdentifier{2, 5, 29, 15}, Critical: true, Value: []byte{3, 2, 1, 6}},
 }
 
 func authority(

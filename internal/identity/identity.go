@@ -24,6 +24,12 @@ type Pair struct {
 	IssuerKey string `json:"issuerKey"`
 }
 
+// Stored returns the pair as it reads back from its stored form, which has no anchor's key.
+func (p Pair) Stored() Pair {
+	p.AnchorKey = ""
+	return p
+}
+
 // Encode writes certificates as PEM.
 func Encode(certificates ...*x509.Certificate) string {
 	// Writing to memory cannot fail.
@@ -104,6 +110,13 @@ func CheckIssuer(text, key string, now time.Time, anyKey bool) error {
 func Matches(text, key string) bool {
 	_, err := tls.X509KeyPair([]byte(text), []byte(key))
 	return err == nil
+}
+
+// Without returns the certificates that are not among some others.
+func Without(certificates, others []*x509.Certificate) []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(certificates), func(c *x509.Certificate) bool {
+		return slices.ContainsFunc(others, c.Equal)
+	})
 }
 
 // Same reports whether two texts hold the same certificates, and any at all.

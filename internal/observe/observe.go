@@ -5,7 +5,10 @@ package observe
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -124,4 +127,17 @@ func (o *Observer) Profile(name string) (*model.Profile, error) {
 func (o *Observer) FindMesh(v View, name string) (*cleanup.Mesh, error) {
 	m, err := plan.FindMesh(v.Inv, o.Profiles, name)
 	return m, input.Bad(err)
+}
+
+// Reading gives a rule the whole objects that it asks for, or nil for one that is not there. If one cannot be read,
+// the rule's conclusion is void.
+func (o *Observer) Reading(ctx context.Context, rule func(whole func(model.Ref) *unstructured.Unstructured)) (err error) {
+	rule(func(ref model.Ref) *unstructured.Unstructured {
+		object, failure := o.Client.Fetch(ctx, ref)
+		if cluster.IgnoreGone(failure) != nil && err == nil {
+			err = fmt.Errorf("read %s: %w", ref, failure)
+		}
+		return object
+	})
+	return err
 }

@@ -3,8 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/meshctl/meshctl/checks"
@@ -12,8 +11,9 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/jobs/canary"
-	"github.com/meshctl/meshctl/internal/jobs/rotate"
+	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
@@ -21,15 +21,12 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-// Canary upgrades a mesh by way of a new revision. Where it stands is in its run record.
+// Canary upgrades a mesh by way of a new revision.
 type Canary struct {
 	Deploy
-	Pacing
+	run.Pacing
 	// Only are the namespaces to move, after which the job pauses.
 	Only []string `json:"only,omitempty"`
-
-	// passed are the phases that this run has found or made complete, so that it need not render them again.
-	passed map[string]bool
 }
 
 var _ = register(func() run.Operation { return &Canary{} })
@@ -45,263 +42,160 @@ func (c *Canary) Prepare(ctx context.Context, e *run.Engine) error {
 	if len(c.Only) > 0 && (c.Abort || c.Until == canary.Install) {
 		return input.Badf("--only moves namespaces, so it goes neither with --abort nor with --until install")
 	}
-	c.passed = map[string]bool{}
-	return cmp.Or(c.check(canary.Install, canary.Move, canary.Retire), c.Deploy.Prepare(ctx, e))
+	return cmp.Or(c.Check(canary.Install, canary.Move, canary.Retire), c.Deploy.Prepare(ctx, e))
 }
 
-// moving is one look at a canary upgrade.
-type moving struct {
-	*Canary
-	frame
-	now  *run.Situation
-	mesh *cleanup.Mesh
-	job  canary.Job
-	// old and next are the two control planes. Either can be nil.
-	old, next *cleanup.Part
-	given     map[string]helm.Values
-}
+func canarySubject(m *cleanup.Mesh) string { return m.Profile.Name + " --canary" }
 
 // Next implements run.Operation.
 func (c *Canary) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
-	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
-		return now.Refuse("Make a change to a mesh", unseen...), nil
-	}
-	m, err := now.FindMesh(now.View, c.Mesh)
+	m, refusal, err := findForJob(now, c.Mesh)
 	switch {
-	case err != nil:
-		return nil, err
-	case m == nil || len(m.ControlPlanes()) == 0:
-		return nil, input.Badf("no control plane of %s is installed", cmp.Or(c.Mesh, "a mesh"))
+	case m == nil:
+		return refusal, err
+	case len(m.ControlPlanes()) == 0 && now.Earlier[canarySubject(m)] == nil:
+		return nil, input.Badf("no control plane of %s is installed", m.Profile.Name)
 	case m.Profile.Revisions == nil:
 		return nil, input.Badf("--canary: %s has no revisions; upgrade it in place", m.Profile.Name)
-	}
-	v := &moving{Canary: c, now: now, mesh: m}
-	v.subject, v.title = m.Profile.Name+" --canary", "Upgrade "+m.Profile.Name+" by canary"
-	v.record = now.Earlier[v.subject]
-	if blocked := now.InProgress(m.Profile.Name, v.record); blocked != nil {
-		return blocked, nil
-	}
-	if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
-		return now.Stage(refusal), nil
 	}
 	for _, name := range c.Only {
 		if err := namespaceExists(now.Inv, name); err != nil {
 			return nil, err
 		}
 	}
-	stage, err := v.decide(ctx)
-	return v.refusing(now, stage, err)
+	return c.pursue(ctx, now, m, canary.Job{})
 }
 
-func (v *moving) decide(ctx context.Context) (*run.Stage, error) {
-	if v.record != nil && v.record.Staged != nil {
-		if err := json.Unmarshal(v.record.Staged.State, &v.job); err != nil {
-			return nil, fmt.Errorf("the run record of the canary is damaged: %w", err)
-		}
+// moving is one look at a canary.
+type moving struct {
+	*Canary
+	*run.Pursuit
+	given map[string]helm.Values
+}
+
+// pursue goes on with the job that is under way, or else with the one given, which may be empty.
+func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh, job canary.Job) (*run.Stage, error) {
+	p, blocked := now.Pursue(canarySubject(m), c.Pacing, m.Profile.Name)
+	if p.Title = "Upgrade " + m.Profile.Name + " by canary"; blocked != nil {
+		return blocked, nil
+	} else if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
+		return now.Stage(refusal), nil
 	}
-	if err := v.settle(ctx); err != nil {
+	recorded, begun, err := store.Goal[canary.Job](p.Record)
+	if begun {
+		job = recorded
+	}
+	v, request := &moving{Canary: c, Pursuit: p}, canary.Request{Revision: c.Revision, Abort: c.Abort}
+	if err == nil && !c.Abort && job.Returns == nil && job.Stage != canary.Retire && !now.Locating &&
+		len(m.ControlPlanes()) > 0 {
+		c.DefaultVersion(job.Version)
+		request.Version, v.given, err = c.FetchAll(ctx, m, now.Timeout)
+	}
+	if err != nil {
+		return nil, err
+	} else if job, err = job.Settle(m, request); err != nil {
+		return p.Refusing(input.Bad(err))
+	} else if job.From == "" && c.Abort {
+		return p.Without("No canary is under way. To take a finished one back: meshctl rollback " + m.Profile.Name), nil
+	} else if job.From == "" {
+		return p.Without(), nil
+	}
+	s := canary.Snapshot{Inv: now.Inv, Mesh: m, Only: c.Only, Record: p.RecordRef()}
+	// The first plan may have to stamp a record with the job's ID.
+	p.Record = cmp.Or(p.Record, &store.Record{Started: now.Inv.Time})
+	s.ID = p.Record.ID()
+	if err := now.AddReleases(ctx, now.View, &s, job, v.given); err != nil {
+		return nil, err
+	} else if s.Foreseen, err = v.foresee(ctx, job, s); err != nil {
 		return nil, err
 	}
-	v.old, v.next = canary.Plane(v.mesh, v.job.From), canary.Plane(v.mesh, v.job.To)
-	if v.job.From == "" || v.old == nil && v.job.Stage == canary.Retire && !v.Abort || v.next == nil && v.job.Back {
-		if v.record == nil && v.Abort {
-			return v.over(v.now, "No canary is under way. A finished one has no way back, since the old revision is "+
-				"gone; upgrade again by canary, to the earlier version."), nil
-		}
-		return v.over(v.now), nil
-	}
-	for _, plane := range []*cleanup.Part{v.old, v.next} {
-		if plane != nil && plane.Release == nil {
-			return nil, input.Badf("control plane %s has no Helm release; take it over first: meshctl upgrade %s "+
-				"--version %s --adopt", plane.Name, v.mesh.Profile.Name, plane.Version)
-		}
-	}
-	if v.old == nil && !v.Abort {
-		return nil, fmt.Errorf("revision %s has been removed in the middle of the job; delete %s to start afresh",
-			v.job.From, v.record.InProgress(v.now.Setting.LockNamespace, model.Error).Object)
-	}
-	v.staged = store.Staged{
-		Home: v.now.Inv.Namespace(cmp.Or(v.old, v.next).Namespace).Target(), Mesh: v.mesh.Profile.Name,
-		Resume: []string{"meshctl", "upgrade", v.mesh.Profile.Name, "--canary"},
-	}
-	for _, part := range v.mesh.Parts {
-		if part.Release != nil {
-			v.outline.Releases = append(v.outline.Releases, part.Release.Path())
-		}
-	}
-	if v.Abort {
-		return v.back(ctx)
-	}
-	return v.forward(ctx)
+	home := cmp.Or(canary.Plane(m, job.From), canary.Plane(m, job.To), &cleanup.Part{}).Namespace
+	p.Describe(m.Profile.Name, home, job.Command(m.Profile.Name)...)
+	p.Title, p.Outline = job.Title(s), store.Outline{Affected: job.Affected(s), Releases: job.Releases(s)}
+	p.Deploy = v.deploy
+	return p.Next(ctx, jobs.At(job, s))
 }
 
-func (v *moving) obstacle(message, advice string, flags ...string) error {
-	f := model.Finding{
-		Code: model.JobInProgress, Severity: model.Blocker,
-		Object: model.NamespaceRef(v.mesh.ControlPlanes()[0].Namespace), Message: message,
+// foresee finds the old control plane's hand edits and, at the first look, what would stop a later stage.
+func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot) (findings model.Findings, err error) {
+	old := canary.Plane(s.Mesh, job.From)
+	if v.given == nil || old == nil || old.Release == nil {
+		return nil, nil
 	}
-	return rotate.Obstacle{
-		Finding: f.Advised(advice, append([]string{"meshctl", "upgrade", v.mesh.Profile.Name, "--canary"},
-			flags...)...),
-	}
-}
-
-// settle decides between which revisions the job goes, and fetches the charts that the way forward needs.
-func (v *moving) settle(ctx context.Context) error {
-	planes := v.mesh.ControlPlanes()
-	slices.SortStableFunc(planes, func(a, b *cleanup.Part) int {
-		return checks.CompareVersions(a.Deployed(), b.Deployed())
-	})
-	recorded := v.job.To != ""
-	switch {
-	case v.job.Back && !v.Abort:
-		return v.obstacle("A canary is being taken back.", "Finish that first:", "--abort")
-	case v.Abort && v.job.Stage == canary.Retire:
-		return v.obstacle("There is no way back: the removal of revision "+v.job.From+" has begun.",
-			"Finish the upgrade:")
-	case recorded && (v.Abort || v.job.Stage == canary.Retire):
-		return nil
-	case v.Abort && len(planes) == 1:
-		return nil
-	case v.Abort:
-		// Somebody has begun it by hand.
-		v.job.To = cmp.Or(v.Revision, planes[len(planes)-1].Revision)
-		if canary.Plane(v.mesh, v.job.To) == nil {
-			return input.Badf("--revision: there is no revision %s", v.job.To)
-		}
-		v.job.Version = canary.Plane(v.mesh, v.job.To).Deployed()
-	default:
-		version, err := v.fetch(ctx, planes[0])
-		if err != nil {
-			return err
-		}
-		if recorded && (version != v.job.Version || cmp.Or(v.Revision, v.job.To) != v.job.To) {
-			return v.obstacle(fmt.Sprintf("A canary to %s, as revision %s, is under way.", v.job.Version, v.job.To),
-				"Finish it, or add --abort to take it back:", "--version", v.job.Version)
-		}
-		v.job.Version, v.job.To = version, cmp.Or(v.job.To, v.Revision, canary.RevisionFor(version))
-	}
-	others := slices.DeleteFunc(planes, func(p *cleanup.Part) bool { return p.Revision == v.job.To })
-	switch {
-	case recorded:
-	case len(others) > 1:
-		return input.Badf("%s has several control planes to leave; name the new one with --revision, or first "+
-			"uninstall all but one", v.mesh.Profile.Name)
-	case len(others) == 1:
-		v.job.From = others[0].Revision
-	case v.mesh.Version() != v.job.Version:
-		return input.Badf("revision %s is the installed one; name another with --revision", v.job.To)
-	}
-	return nil
-}
-
-// fetch gets the charts of all stages at once, and returns their version.
-func (v *moving) fetch(ctx context.Context, installed *cleanup.Part) (string, error) {
-	all := &plan.Placement{Plane: installed}
-	for _, part := range v.mesh.Parts {
-		if part.Release != nil || part.Role() == model.RoleControlPlane {
-			all.Releases = append(all.Releases, deploy.TargetOf(part))
-		}
-	}
-	v.DefaultVersion(v.job.Version)
-	given, err := v.Given(v.mesh.Profile, all)
-	if err != nil {
-		return "", input.Bad(err)
-	}
-	v.given = given
-	want := deploy.Wanted{DeployRequest: plan.DeployRequest{Upgrade: true}, Mesh: v.mesh, Placement: all}
-	if err := v.Fetch(ctx, want, v.now.Timeout); err != nil {
-		return "", err
-	}
-	lead := v.Charts[v.mesh.Profile.ControlPlane().Chart]
-	return cmp.Or(lead.AppVersion(), lead.Version()), nil
-}
-
-// step is one phase of the job. Its planner returns nil if the cluster is past it.
-type step struct {
-	stage, phase string
-	planner      func(context.Context, string) (*run.Stage, error)
-}
-
-// first returns the first of some phases that has anything to do, or nil.
-func (v *moving) first(ctx context.Context, phases ...step) (*run.Stage, error) {
-	for _, s := range phases {
-		key := s.stage + " " + s.phase
-		if v.passed[key] {
-			continue
-		}
-		// Only the phase that was interrupted may take a half-written release for its own.
-		if clear(v.now.Setting.Ledgers); v.record != nil && v.record.Staged.Stage == s.stage &&
-			v.record.Staged.Phase == s.phase {
-			for _, subject := range []string{"", " " + v.job.From, " " + v.job.To} {
-				v.now.Setting.Ledgers[v.mesh.Profile.Name+subject] = v.record.Ledger
-			}
-		}
-		stage, err := s.planner(ctx, s.stage)
+	if release := v.Records.Installed(v.Client, s.Inv.Snapshot, s.Mesh.Profile, deploy.TargetOf(old)); release != nil {
+		edits, err := release.Edits(ctx)
 		if err != nil {
 			return nil, err
-		} else if stage == nil {
-			v.passed[key] = s.phase != restartPhase
-			continue
 		}
-		if !v.job.Back {
-			v.job.Stage = s.stage
+		for _, f := range verify.HandEdits(release.Path(), edits, model.Blocker,
+			"The new revision inherits only values. Give it the edit with --set, and undo that here.") {
+			findings = append(findings, f.Offering(model.Allow(model.HandEdit, "go on without it")))
 		}
-		v.staged.State, err = json.Marshal(v.job)
-		v.markProgress(s.stage)
-		v.irreversible = v.job.Stage == canary.Retire
-		return v.fit(stage, s.stage, s.phase, s.phase == lastPhase), err
 	}
-	return nil, nil
+	if v.Begun() {
+		return findings, nil
+	}
+	want, _, err := v.RenderPhase(ctx, v.Observer, v.View, s.Mesh, job.Later(s), v.given)
+	if err != nil {
+		return nil, err
+	}
+	for i := range want.Placement.Releases {
+		c := cleanup.Changes(s.Inv, s.Mesh.Profile, &want.Placement.Releases[i])
+		findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(s.Inv, c, false))
+	}
+	return findings, nil
 }
 
-const restartPhase = "restart"
-
-// markProgress notes that the stages before one are done.
-func (v *moving) markProgress(due string) {
-	at := slices.IndexFunc(v.progress, func(p run.Progress) bool { return p.Name == due })
-	for i := range v.progress {
-		v.progress[i].State = stateOf(i < at)
+// resumeLedger lets a phase go on with its own interrupted attempt, and with any release that the job left half written.
+func (v *moving) resumeLedger(phase jobs.Phase) {
+	var ledger plan.Ledger
+	if v.Begun() && v.Staged.Phase == phase.Name && slices.Contains(v.Record.Staged.Resume, "--abort") == v.Canary.Abort {
+		ledger = v.Record.Ledger
+	}
+	ledger.Baselines = maps.Collect(maps.All(ledger.Baselines))
+	for _, r := range v.Inv.Releases {
+		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() && helm.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
+			ledger.Baselines[r.Path()] = plan.Baseline{Newest: r.DeployedRevision, Deployed: r.DeployedRevision}
+		}
+	}
+	if clear(v.Setting.Ledgers); v.Begun() && (len(ledger.Baselines) > 0 || v.Staged.Phase == phase.Name) {
+		v.Setting.Ledgers[phase.Mesh.Profile.Name] = ledger
+		v.Setting.Ledgers[phase.Mesh.Profile.Name+" "+phase.Removal] = ledger
 	}
 }
 
-func (v *moving) restartCount() int {
-	return len(cleanup.Workloads(v.now.Inv, v.job.Stale(v.now.Inv, v.mesh, nil)))
-}
-
-// deploy plans some rendered releases, with a phase's edits after them. It returns nil if all is written and ready.
-func (v *moving) deploy(ctx context.Context, want deploy.Wanted, releases *deploy.Releases, edits *phase) *run.Stage {
-	want.NoRollback = true
-	stage := planReleases(ctx, v.now, want, releases, func(p *plan.Plan) {
+// deploy plans a phase's releases, with its edits after them. It returns nil if all is written and ready.
+func (v *moving) deploy(ctx context.Context, phase jobs.Phase, extend func(*plan.Plan)) (*run.Stage, error) {
+	if v.resumeLedger(phase); phase.Removal != "" {
+		return v.remove(ctx, phase)
+	}
+	want, releases, err := v.RenderPhase(ctx, v.Observer, v.View, phase.Mesh, phase.Deployment, v.given)
+	if err != nil {
+		return nil, err
+	}
+	stage := planReleases(ctx, v.Situation, want, releases, func(p *plan.Plan) {
 		// The edits that follow take the old injector out of the new tag's way.
-		p.Findings = slices.DeleteFunc(p.Findings, func(f model.Finding) bool {
-			return f.Code == model.DoubleInjection
-		})
-		if !edits.empty() {
-			plan.Extend(v.now.Inv, v.mesh, p, edits.Phase, v.now.Setting)
-		}
+		p.Findings = slices.DeleteFunc(p.Findings, func(f model.Finding) bool { return f.Code == model.DoubleInjection })
+		extend(p)
 	})
-	edits.equip(stage)
+	if !stage.Plan.Writes() && !stage.Plan.Blocked() && !slices.ContainsFunc(want.Placement.Releases, func(r model.Rendering) bool {
+		return len(checks.UnreadyWorkloads(v.Inv, v.Inv.OwnedBy(r.Existing))) > 0
+	}) {
+		return nil, nil
+	}
 	prove := stage.ClosingLook
 	stage.ClosingLook = func(ctx context.Context, t *steps.Task, judged []model.Target) error {
 		// The job restarts the workloads itself, so their proxies are no news.
 		t.Plan.Ledger.ProxySettings = nil
 		return prove(ctx, t, judged)
 	}
-	ready := !slices.ContainsFunc(want.Placement.Releases, func(r model.Rendering) bool {
-		return len(checks.UnreadyWorkloads(v.now.Inv, v.now.Inv.OwnedBy(r.Existing))) > 0
-	})
-	if !stage.Plan.Writes() && !stage.Plan.Blocked() && ready {
-		return nil
-	}
-	return stage
+	return stage, nil
 }
 
-// remove plans the teardown of a revision.
-func (v *moving) remove(ctx context.Context, revision string) (*run.Stage, error) {
-	uninstall := &Uninstall{UninstallRequest: plan.UninstallRequest{Mesh: v.mesh.Profile.Name, Revision: revision}}
+func (v *moving) remove(ctx context.Context, phase jobs.Phase) (*run.Stage, error) {
+	uninstall := &Uninstall{UninstallRequest: plan.UninstallRequest{Mesh: phase.Mesh.Profile.Name, Revision: phase.Removal}}
 	uninstall.Choices.KeepNamespace = true
-	stage, err := uninstall.stage(ctx, v.now)
+	stage, err := uninstall.stage(ctx, v.Situation)
 	if err != nil {
 		return nil, err
 	}
@@ -311,12 +205,4 @@ func (v *moving) remove(ctx context.Context, revision string) (*run.Stage, error
 		}
 	}
 	return stage, nil
-}
-
-// leftBy names what a revision has made at run time, which goes with it.
-func (v *moving) leftBy(revision string) (keys []model.Key) {
-	for _, o := range cleanup.MeshScope(v.mesh, "", revision).Leftovers {
-		keys = append(keys, o.Key())
-	}
-	return keys
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/certmanager"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
@@ -61,6 +62,12 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	result.AddNotes(h.Notes...)
 	for _, m := range running {
 		result.AddNotes(rotate.Census(inv, m)...)
+		if home, err := rotate.Home(m, ""); err == nil && certmanager.WritesIn(inv, home) {
+			// What cannot be read is among the blind spots.
+			_ = e.Reading(ctx, func(read certmanager.Reader) {
+				result.AddFindings(rotate.ReadIdentity(inv, m, home, read).Unarranged()...)
+			})
+		}
 	}
 	unseen := verify.BlindSpots(inv, len(running) > 0)
 	if len(running) == 0 {

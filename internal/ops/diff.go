@@ -53,6 +53,13 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	if err != nil {
 		return result, run.InterruptionOr(ctx, err)
 	}
+	// Where a job stands explains differences, and is none itself.
+	records, _ := e.Jobs(ctx)
+	for _, job := range records {
+		if job.Staged != nil {
+			result.AddFindings(locate(ctx, e, job, records, model.Info))
+		}
+	}
 	result.Status = run.Succeeded
 	if differences := verify.Problems(result.Findings, false); differences > 0 {
 		result.Status, result.Refusal = run.Failed, "the cluster differs in "+prose.Count(differences, "place")

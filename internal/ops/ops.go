@@ -6,11 +6,9 @@ import (
 	"errors"
 	"reflect"
 	"strings"
-	"sync"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
@@ -77,38 +75,14 @@ func Copy(op run.Operation) run.Operation {
 	return fresh
 }
 
-// Shared is what the copies of an operation on several clusters must agree on.
-type Shared struct {
-	rotations rotate.Fleet
-	mu        sync.Mutex
-	files     givenFiles
-}
-
-// Join makes an operation one of them. It reports whether all must be planned once, and Settle called, before a plan
-// counts.
-func (s *Shared) Join(op run.Operation) bool {
-	r, rotates := op.(*Rotate)
-	if rotates {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if r.wereRead {
-			s.files = r.givenFiles
-		}
-		r.fleet, r.givenFiles = &s.rotations, s.files
+// findForJob returns the mesh that a staged job is on, or else a refusal or an error.
+func findForJob(now *run.Situation, name string) (*cleanup.Mesh, *run.Stage, error) {
+	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
+		return nil, now.Refuse("Make a change to a mesh", unseen...), nil
 	}
-	return rotates
-}
-
-// Settle decides among the clusters of some contexts, once all have been planned.
-func (s *Shared) Settle(contexts []string) error { return s.rotations.Settle(contexts) }
-
-// HandsOut reports whether a cluster is to get something that only this run has. Each such cluster must store that
-// before any is changed, since none may hold another's.
-func (s *Shared) HandsOut(context string) bool { return s.rotations.HandsOut(context) }
-
-// Open makes an operation begin with OpeningPhase.
-func Open(op run.Operation) {
-	if r, rotates := op.(*Rotate); rotates {
-		r.opening = true
+	m, err := now.FindMesh(now.View, name)
+	if m == nil && err == nil {
+		err = input.Badf("no control plane of a mesh is installed")
 	}
+	return m, nil, err
 }

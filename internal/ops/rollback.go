@@ -13,6 +13,7 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs/canary"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/rules/history"
 	"github.com/meshctl/meshctl/internal/run"
@@ -27,6 +28,9 @@ type past struct {
 	releases  []*helm.Deployment
 	revisions map[string][]helm.Revision
 	states    []history.State
+	// plane is the only control plane, and retired the one that it replaced by canary, if it did.
+	plane   *cleanup.Part
+	retired *observe.Retired
 }
 
 func readPast(ctx context.Context, o *observe.Observer, v observe.View, name string) (*past, error) {
@@ -47,8 +51,14 @@ func readPast(ctx context.Context, o *observe.Observer, v observe.View, name str
 			planes = append(planes, release.Path())
 		}
 	}
-	p.states = history.States(kept, planes)
-	return p, nil
+	if only := m.ControlPlanes(); len(only) == 1 {
+		p.plane = only[0]
+		p.retired, err = o.Predecessor(ctx, v.Inv, p.plane)
+	}
+	if p.states = history.States(kept, planes); p.retired != nil {
+		p.states = history.WithRetired(kept, planes, p.retired.Revision, p.retired.By)
+	}
+	return p, err
 }
 
 // History returns a mesh's past states, oldest first. It only reads.
@@ -74,6 +84,8 @@ type Rollback struct {
 	To      int    `json:"to,omitempty"`
 	State   string `json:"state,omitempty"`
 	Restart bool   `json:"restart,omitempty"`
+	// Pacing is for a rollback that goes by canary.
+	run.Pacing
 }
 
 var _ = register(func() run.Operation { return &Rollback{} })
@@ -94,6 +106,10 @@ func (*Rollback) Look() observe.Look { return observe.Look{Manifests: true} }
 
 // Next implements run.Operation.
 func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
+	byCanary := &Canary{Pacing: r.Pacing}
+	if m, err := now.FindMesh(now.View, r.Mesh); err == nil && m != nil && now.Earlier[canarySubject(m)] != nil {
+		return byCanary.pursue(ctx, now, m, canary.Job{})
+	}
 	p, err := readPast(ctx, now.Observer, now.View, r.Mesh)
 	if err != nil {
 		return nil, err
@@ -101,9 +117,15 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if blocked := now.InProgress(p.mesh.Profile.Name, nil); blocked != nil {
 		return blocked, nil
 	}
+	if r.Abort {
+		return now.Stage(&plan.Plan{Title: "Take back a rollback", Notes: []string{"No rollback by canary is under way."}}), nil
+	}
 	target, err := r.choose(p.states, now.Earlier[p.mesh.Profile.Name])
 	if err != nil {
 		return nil, input.Badf("%w; see: meshctl history %s", err, p.mesh.Profile.Name)
+	}
+	if p.retired != nil && target.Releases[p.plane.Release.Path()].Number == 0 {
+		return byCanary.pursue(ctx, now, p.mesh, canary.BackTo(target, p.plane.Revision, p.retired.Name))
 	}
 	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: r.Restart}}
 	if refusal := plan.Refuse(now.Inv, p.mesh, want.DeployRequest, now.Setting); refusal != nil {

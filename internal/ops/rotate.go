@@ -1,32 +1,34 @@
 package ops
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/certmanager"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
-	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
-// Rotate replaces a mesh's issuer or its trust anchor. Where it stands is in a Secret beside the control plane.
+// Rotate replaces a mesh's issuer or its trust anchor.
 type Rotate struct {
-	Pacing
+	run.Pacing
 	Mesh string `json:"mesh,omitempty"`
 	What string `json:"what"`
 	// The files go by path, so that a saved plan holds no key, and Digest keeps others from taking their place.
@@ -37,30 +39,23 @@ type Rotate struct {
 	Digest     string `json:"digest,omitempty"`
 	// Validity, unless zero, is how long a generated issuer lasts.
 	Validity time.Duration `json:"validity,omitempty"`
+	// CSR is the file to write a request for the new issuer to.
+	CSR string `json:"csr,omitempty"`
 
-	givenFiles
-	// fleet is set if other clusters rotate in step with this one.
-	fleet *rotate.Fleet
-	// opening is set for the run that only stores the job, before any cluster of the fleet is changed.
-	opening bool
+	Files GivenFiles `json:"-"`
+	// Fleet is set if other clusters rotate in step with this one.
+	Fleet *rotate.Fleet `json:"-"`
+	// Opening is set for the run that only stores the job, before any cluster of the fleet is changed.
+	Opening bool `json:"-"`
 }
 
-// givenFiles are read once, since a pipe may stand for one.
-type givenFiles struct {
-	wereRead bool
+// GivenFiles are read once, since a pipe may stand for one.
+type GivenFiles struct {
+	WereRead bool
 	given    identity.Pair
 	// unread says why a file could not be read, which matters only to a job that has yet to begin.
 	unread error
 }
-
-const (
-	rotationSecret = "meshctl-rotation"
-	rotationKey    = "job.json"
-	// lastPhase removes the Secret.
-	lastPhase = "finish"
-	// OpeningPhase stores a job, and changes nothing else.
-	OpeningPhase = "open"
-)
 
 var _ = register(func() run.Operation { return &Rotate{} })
 
@@ -73,30 +68,40 @@ func (*Rotate) Kind() string { return "rotate" }
 func (r *Rotate) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
 
 // Look implements run.Operation.
-func (*Rotate) Look() observe.Look { return observe.Look{Manifests: true} }
+func (*Rotate) Look() observe.Look { return observe.Look{Manifests: true, Fields: certmanager.Fields} }
 
 // Prepare implements run.Operation.
 func (r *Rotate) Prepare(_ context.Context, e *run.Engine) error {
 	if r.What != rotate.Issuer && r.What != rotate.Anchor {
 		return input.Badf("%s", prose.Unknown("thing to rotate", r.What, []string{rotate.Issuer, rotate.Anchor}))
 	}
-	if r.Validity != 0 && r.IssuerCert != "" {
-		return input.Badf("--validity is for a generated issuer; leave it out with --issuer-cert")
-	}
-	if !r.wereRead {
+	switch {
+	case r.Validity != 0 && r.IssuerCert+r.CSR != "":
+		return input.Badf("--validity is for an issuer that meshctl signs; leave it out with --issuer-cert or --csr")
+	case r.CSR != "" && (r.IssuerCert+r.IssuerKey+r.AnchorKey != "" || r.Abort):
+		return input.Badf("--csr asks for an issuer, so it goes with no other issuer, --anchor-key or --abort")
+	case r.CSR != "" && r.Fleet != nil:
+		return input.Badf("--csr is for one cluster; name it with --context")
+	case !r.Files.WereRead:
 		r.readFiles()
 	}
-	if r.unread == nil {
-		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(r.given.Anchor+r.given.Issuer)))
+	if r.Files.unread == nil {
+		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(r.Files.given.Anchor+r.Files.given.Issuer)))
 		if r.Digest = cmp.Or(r.Digest, digest); r.Digest != digest {
 			return input.Badf("the certificates' files have changed since the plan was made")
 		}
 	}
-	return cmp.Or(r.check(rotate.Job{What: r.What}.Stages()...), knownMesh(e, r.Mesh))
+	stages := rotate.Job{What: r.What}.Stages()
+	if r.CSR != "" {
+		stages = append(stages, rotate.Requesting)
+	}
+	return cmp.Or(r.Check(stages...), knownMesh(e, r.Mesh))
 }
 
 func (r *Rotate) readFiles() {
-	r.wereRead = true
+	if r.Files.WereRead = true; r.CSR != "" {
+		r.CSR, r.Files.unread = filepath.Abs(r.CSR)
+	}
 	read := func(path *string) string {
 		if *path == "" {
 			return ""
@@ -106,203 +111,122 @@ func (r *Rotate) readFiles() {
 			err = fmt.Errorf("%s: the file is empty", *path)
 		}
 		absolute, absErr := filepath.Abs(*path)
-		*path, r.unread = absolute, cmp.Or(r.unread, err, absErr)
+		*path, r.Files.unread = absolute, cmp.Or(r.Files.unread, err, absErr)
 		return files.TidyPEM(string(text))
 	}
-	r.given = identity.Pair{
+	r.Files.given = identity.Pair{
 		Anchor: read(&r.AnchorCert), AnchorKey: read(&r.AnchorKey), Issuer: read(&r.IssuerCert),
 		IssuerKey: identity.KeyAlone(read(&r.IssuerKey)),
 	}
 }
 
-// rotating is one look at a rotation.
-type rotating struct {
-	*Rotate
-	frame
-	now  *run.Situation
-	mesh *cleanup.Mesh
-	home string
-	live rotate.Live
-	job  rotate.Job
-	// stored is set if the Secret holds the job as it is, which it has since the given time.
-	stored bool
-	since  time.Time
-	// recovered is set if the Secret is gone, and the job is what its run record had.
-	recovered bool
-	share     rotate.Share
-}
-
 // Next implements run.Operation.
 func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
-	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
-		return now.Refuse("Make a change to a mesh", unseen...), nil
+	m, refusal, err := findForJob(now, r.Mesh)
+	if m == nil {
+		return refusal, err
 	}
-	m, err := now.FindMesh(now.View, r.Mesh)
-	if err != nil {
-		return nil, err
-	} else if m == nil || len(m.ControlPlanes()) == 0 {
-		return nil, input.Badf("no control plane of %s is installed", cmp.Or(r.Mesh, "a mesh"))
-	}
-	profile, home := m.Profile, m.ControlPlanes()[0].Namespace
-	if slices.ContainsFunc(m.ControlPlanes(), func(p *cleanup.Part) bool { return p.Namespace != home }) {
-		return nil, input.Badf("%s has control planes in several namespaces, each with an identity of its own, "+
-			"which meshctl cannot rotate apart", profile.Name)
-	}
-	v := &rotating{Rotate: r, now: now, mesh: m, home: home}
-	v.title, v.subject = fmt.Sprintf("Rotate the %s of %s", r.What, profile.Name), profile.Name+" "+r.What
-	v.record = now.Earlier[v.subject]
-	if blocked := now.InProgress(profile.Name, v.record); blocked != nil {
+	name := m.Profile.Name
+	p, blocked := now.Pursue(name+" "+r.What, r.Pacing, name)
+	p.Title = fmt.Sprintf("Rotate the %s of %s", r.What, name)
+	home, err := rotate.Home(m, p.Staged.Home.Name)
+	if blocked != nil {
 		return blocked, nil
-	}
-	if rules := profile.Rotation; rules == nil || rules.Refusal != "" || len(rotate.Places(profile, home)) == 0 {
-		reason := cmp.Or(cmp.Or(rules, &model.Rotation{}).Refusal, "The profile of "+profile.Name+
-			" does not say how its identity is rotated.")
-		return now.Refuse(v.title, model.Finding{
-			Code: model.MissingPrerequisite, Severity: model.Blocker, Object: model.NamespaceRef(home), Message: reason,
-		}.
-			Advised("Follow the vendor's own procedure.")), nil
-	}
-	if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
+	} else if err != nil {
+		return p.Refusing(err)
+	} else if refusal := plan.Refuse(now.Inv, m, plan.DeployRequest{}, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}
-	if refusal := rotate.SignedElsewhere(m); refusal != nil && !r.Abort {
-		return now.Refuse(v.title, refusal...), nil
+	p.Describe(name, home, "rotate", r.What, name)
+	var s rotate.Snapshot
+	var damaged error
+	if err := now.Reading(ctx, func(read certmanager.Reader) {
+		s = rotate.ReadIdentity(now.Inv, m, home, read)
+		damaged = s.Read(read)
+	}); cmp.Or(err, damaged) != nil {
+		return nil, cmp.Or(err, damaged)
 	}
-	v.staged = store.Staged{
-		Home: now.Inv.Namespace(home).Target(), Mesh: profile.Name,
-		Resume: []string{"meshctl", "rotate", r.What, profile.Name},
+	s.Request = rotate.Request{
+		What: r.What, Abort: r.Abort, Until: r.Until, Given: r.Files.given, Validity: r.Validity, CSRFile: r.CSR,
+		Opening: r.Opening,
 	}
-	stage, err := v.next(ctx)
-	return v.refusing(now, stage, err)
-}
-
-func (v *rotating) next(ctx context.Context) (*run.Stage, error) {
-	if err := v.load(ctx); err != nil {
+	if s.CSRText, err = readRequest(r.CSR); err != nil {
 		return nil, err
 	}
-	closing := !v.stored && v.record != nil && v.record.Staged != nil && v.record.Staged.Phase == lastPhase
-	if v.fleet != nil {
-		member := rotate.Member{
-			ID: v.now.Inv.ClusterID(), Name: v.now.ClusterName, Profile: v.mesh.Profile, What: v.What,
-			Live: v.live, Job: v.job, Given: v.given.Anchor, Closing: closing,
-			Generates: v.What == rotate.Anchor && v.AnchorCert == "" && !v.Abort, Now: v.now.Client.Now(),
-			Validity: v.Validity,
-		}
-		var settled bool
-		if v.share, settled = v.fleet.Consult(member); !settled {
-			return nil, errors.New("the rotation could not be agreed on with the other clusters; run the command again")
-		}
-		v.stored = v.stored && (v.share.Generated == nil || identity.Same(v.job.New.Issuer, v.share.Next.Issuer))
+	s.Record, p.Outline.Affected = p.RecordRef(), s.Affected()
+	stage, err := r.pursue(ctx, p, s)
+	if err != nil {
+		return p.Refusing(err)
 	}
-	v.job = v.job.WithoutOthersKeys()
-	switch {
-	case v.stored || v.recovered:
-		if err := v.resume(); err != nil {
-			return nil, err
-		}
-		return v.advance(ctx)
-	case v.Abort:
-		return v.over(v.now, "No rotation is under way. A finished one has no way back, since the old issuer's key "+
-			"is gone "+
-			"from the cluster; rotate again, with the earlier certificates if you have them."), nil
-	case closing:
-		return v.over(v.now), nil
-	case v.share.Finished:
-		return v.over(v.now, "This cluster has finished the rotation already."), nil
-	case v.share.Obstacle != nil:
-		return nil, v.share.Obstacle
+	if !r.Abort {
+		stage.Once = r.Command() + " " + p.Subject
 	}
-	return v.begin(ctx)
-}
-
-func (v *rotating) begin(ctx context.Context) (*run.Stage, error) {
-	profile, now := v.mesh.Profile, v.now.Client.Now()
-	if err := cmp.Or(v.unread, rotate.CheckGiven(profile, v.What, v.given, now)); err != nil {
-		return nil, input.Bad(err)
-	}
-	job, generated, err := rotate.Begin(profile, v.What, v.live, cmp.Or(v.given, v.share.Next), now, v.Validity)
-	job.Peers, generated = v.share.Peers, cmp.Or(generated, v.share.Generated)
-	if errors.Is(err, rotate.ErrNothingToDo) {
-		return v.over(v.now, "The mesh has these certificates already."), nil
-	} else if err != nil {
-		return nil, input.Bad(err)
-	}
-	if v.job = job; v.What == rotate.Issuer && v.live.IssuerOwner != "" && v.renewed() {
-		// Only the restart is left, so any issuer counts as the new one.
-		v.job.Old.Issuer = ""
-	}
-	stage, err := v.advance(ctx)
-	if err != nil || stage.Pause {
-		return stage, err
-	}
-	if v.opening {
-		stage = v.open(ctx, stage)
-	}
-	if generated != nil {
-		stage.AnchorKey = generated.AnchorKey + generated.Anchor
-		stage.Plan.Notes = append(stage.Plan.Notes, "This generates a new trust anchor and an issuer. The anchor's "+
-			"key is saved beside the backup, and stays out of the cluster.")
-	}
-	if job.Short {
-		stage.Plan.Notes = append(stage.Plan.Notes, "The trust anchor has expired, so this is the short procedure: "+
-			"it replaces the anchor and the issuer at once, "+
-			"and restarts everything. Meshed calls fail until both of their ends have restarted, and there is no "+
-			"way back.")
-	}
+	stage.DisownsKey = r.Abort && p.Begun()
 	return stage, nil
 }
 
-// open returns, in place of the first stage, one that only stores the job.
-func (v *rotating) open(ctx context.Context, first *run.Stage) *run.Stage {
-	stage := v.fit(v.writing().stage(ctx), first.Name, OpeningPhase, false)
-	stage.Plan.Findings = first.Plan.Findings
-	return stage
+// readRequest returns the signing request that a file holds, if it is there. Anything else would be overwritten.
+func readRequest(path string) (string, error) {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	text, err := files.ReadRegular(path, files.MiB)
+	if err == nil && len(text) > 0 && !bytes.HasPrefix(text, []byte("-----BEGIN CERTIFICATE REQUEST-----")) {
+		err = fmt.Errorf("%s holds something else; name another file", path)
+	}
+	if err != nil {
+		return "", input.Badf("--csr: %w", err)
+	}
+	return string(text), nil
 }
 
-// renewed reports whether a signer has been running since before its issuer was last written.
-func (v *rotating) renewed() bool {
-	secret := v.now.Inv.Get(v.live.IssuerRef.Key())
-	return len(cleanup.Workloads(v.now.Inv, func(pod *model.Object) bool {
-		return v.job.Reloads(v.now.Inv, v.mesh, pod) && secret != nil && pod.Created.Before(secret.Written)
-	})) > 0
-}
-
-// resume sets the request against a job that is under way.
-func (v *rotating) resume() error {
-	obstacle := func(code model.Code, message, advice string, flags ...string) error {
-		f := model.Finding{Code: code, Severity: model.Blocker, Object: v.secret(), Message: message}
-		return rotate.Obstacle{
-			Finding: f.Advised(advice, append([]string{"meshctl", "rotate", v.job.What, v.mesh.Profile.Name},
-				flags...)...),
+// pursue finds the goal: that of the job which is under way, or else a new one.
+func (r *Rotate) pursue(ctx context.Context, p *run.Pursuit, s rotate.Snapshot) (*run.Stage, error) {
+	copied, _, err := store.Goal[rotate.Job](p.Record)
+	if err != nil {
+		return nil, err
+	}
+	recorded := rotate.Recorded{Job: copied, Stage: p.Staged.Stage, Phase: p.Staged.Phase}
+	job, err := s.Find(recorded)
+	if err != nil {
+		return nil, err
+	}
+	// Given certificates show by themselves whether they are in force.
+	ended := s.Closing(recorded) || !job.Begun() && s.Given.Anchor+s.Given.Issuer+r.CSR == "" &&
+		p.EndedUnreported(ctx, r.Command()+" "+p.Subject)
+	if r.Fleet != nil {
+		if job, err = r.Fleet.Agree(&s, p.ClusterName, job, ended); err != nil {
+			return nil, err
 		}
 	}
+	var generated *identity.Pair
 	switch {
-	case v.job.Back && !v.Abort:
-		return obstacle(model.JobInProgress, "A rotation is being taken back.", "Finish that first:", "--abort")
-	case v.job.What != v.What || !v.Abort && v.unread == nil && !v.job.Matches(v.given):
-		return obstacle(model.JobInProgress, "A rotation of the "+v.job.What+" to other certificates is under way.",
-			"Finish it, or add --abort to take it back:")
-	case v.Abort && v.job.Short:
-		return obstacle(model.InvalidIdentity, "There is no way back: the old trust anchor has expired.",
-			"Finish the rotation:")
+	case job.Begun() && (r.Files.unread == nil || r.Abort || !job.AwaitsIssuer()):
+		job, err = s.Resume(job)
+	case job.Begun():
+		err = r.Files.unread
+	case r.Abort:
+		return p.Without("No rotation is under way. A finished one has no way back, since the old issuer's key is " +
+			"gone from the cluster; rotate again, with the earlier certificates if you have them."), nil
+	case ended || s.Share.Finished:
+		return p.Without("An earlier run has finished this rotation. The same command now begins another."), nil
+	case r.Files.unread != nil:
+		err = r.Files.unread
+	default:
+		job, generated, err = s.Begin()
 	}
-	job := v.job.WithKeysFrom(v.live.Pair, v.given)
-	next, other, flags := job.Position(v.live.Pair), job.Reversed(v.live.Pair), []string{"--abort"}
-	if v.Abort && !v.job.Back {
-		next, other, flags = other, next, nil
+	if errors.Is(err, rotate.ErrNothingToDo) {
+		return p.Without("The mesh has these certificates already."), nil
+	} else if err != nil {
+		return nil, input.Bad(err)
 	}
-	now := v.now.Client.Now()
-	if why := next.Impassable(v.live, now); why != "" && (v.job.Back || other.Impassable(v.live, now) != "") {
-		return v.stuck(why)
-	} else if why != "" {
-		return obstacle(model.InvalidIdentity, "The rotation cannot go this way: "+why+".",
-			"Go the other way, and then rotate afresh:", flags...)
+	if p.Staged.Contexts = job.Contexts(); job.Back {
+		p.Title = fmt.Sprintf("Take back the rotation of the %s of %s", r.What, s.Mesh.Profile.Name)
 	}
-	v.stored = v.stored && next.Back == v.job.Back && next.Stage == v.job.Stage && next.Written == v.job.Written
-	v.job = next
-	if v.Abort {
-		v.title, v.staged.Resume = "Take back the rotation of the "+v.What+" of "+
-			v.mesh.Profile.Name, append(v.staged.Resume, "--abort")
+	stage, err := p.Next(ctx, jobs.At(job, s))
+	if generated != nil && err == nil {
+		stage.AnchorKey = generated.AnchorKey + generated.Anchor
+		stage.Plan.Notes = append(stage.Plan.Notes, job.Generating())
 	}
-	return nil
+	return stage, err
 }

@@ -3,15 +3,19 @@ package ops
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/jobs/rotate"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
 // Status lists the meshes and the unfinished jobs. It only reads, so it has no stages.
@@ -32,9 +36,7 @@ func Status(
 		result = &run.Result{Title: "Meshes", Status: run.Succeeded, Notes: stateNotes(now.Inv, meshes)}
 		result.AddFindings(checks.UnreadableReleases(now.Inv, func(*model.Release) bool { return false })...)
 		result.AddFindings(checks.Gaps(now.Inv, model.Error, model.TypeSecret, model.TypePod, model.TypeDeployment)...)
-		jobs, err := e.Jobs(ctx)
-		reportJobs(result, now.Inv, e, jobs)
-		return err
+		return reportJobs(ctx, e, now.Inv, meshes, result)
 	})
 	switch {
 	case err != nil:
@@ -71,14 +73,20 @@ func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string)
 	return notes
 }
 
-func reportJobs(result *run.Result, inv *cleanup.Inventory, e *run.Engine, jobs []*store.Record) {
-	for _, job := range jobs {
+func reportJobs(ctx context.Context, e *run.Engine, inv *cleanup.Inventory, meshes []*cleanup.Mesh, result *run.Result) error {
+	records, err := e.Jobs(ctx)
+	for _, m := range meshes {
+		if !slices.ContainsFunc(records, func(r *store.Record) bool { return r.Staged != nil && r.Staged.Mesh == m.Profile.Name }) {
+			result.AddFindings(rotate.Unrecorded(inv, m)...)
+		}
+	}
+	for _, job := range records {
 		if job.Outlived(inv, e.Profiles) {
 			result.AddFindings(job.StaleFinding())
 			continue
 		}
 		if job.Staged != nil {
-			result.AddFindings(job.InProgress(e.LockNamespace, model.Warning))
+			result.AddFindings(locate(ctx, e, job, records, model.Warning))
 			continue
 		}
 		again := "run it again"
@@ -88,4 +96,29 @@ func reportJobs(result *run.Result, inv *cleanup.Inventory, e *run.Engine, jobs 
 		result.AddNotes(fmt.Sprintf("%q began at %s and has not finished; if it was interrupted, %s. Its backup: %s",
 			job.Job(), job.Started.UTC().Format(time.RFC3339), again, job.Backup))
 	}
+	return err
+}
+
+// locate says where a staged job stands, by the same look as the command that goes on with it.
+func locate(ctx context.Context, e *run.Engine, job *store.Record, all []*store.Record, severity model.Severity) model.Finding {
+	staged, f := job.Staged, job.InProgress(e.LockNamespace, severity)
+	pacing := run.Pacing{Abort: slices.Contains(staged.Resume, "--abort")}
+	op := map[string]run.Operation{
+		"rotate":   &Rotate{Pacing: pacing, Mesh: staged.Mesh, What: strings.TrimPrefix(job.Subject, staged.Mesh+" ")},
+		"upgrade":  &Canary{Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh, Upgrade: true}}},
+		"rollback": &Rollback{Pacing: pacing, Mesh: staged.Mesh},
+		"migrate":  &Migrate{Pacing: pacing, From: staged.Other, To: staged.Mesh, Ambient: staged.Other == staged.Mesh},
+	}[job.Command]
+	if op == nil {
+		return f
+	}
+	position, err := e.Locate(ctx, op, all)
+	if err != nil {
+		f.Message += " Where it stands now is unknown: " + err.Error() + "."
+		return f
+	}
+	if f.Message += " " + position.String(); position.Diverged != nil {
+		return f.Advised(position.Diverged.Advice.Text, position.Diverged.Advice.Command...)
+	}
+	return f
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
-	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/steps"
@@ -239,30 +238,31 @@ func (a *attempt) explain(ctx context.Context, err error) {
 	}
 }
 
-// awaitGate looks at the cluster until nothing holds the next stage back.
-func (a *attempt) awaitGate(ctx context.Context) error {
-	if a.Gate == nil {
-		return nil
+// awaitGate looks at the cluster until the next stage has more to do than wait.
+func (a *attempt) awaitGate(ctx context.Context, next *Stage) (*Stage, error) {
+	if !next.waits() {
+		return next, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
-	gate := plan.Step{ID: "gate:" + a.Name, Action: plan.Recheck, Component: a.Name, State: plan.Running}
-	var pending []string
+	gate := plan.Step{ID: "gate:" + next.Name, Action: plan.Recheck, Component: next.Name, State: plan.Running}
+	pending := next.Awaited
 	opened := cluster.Poll(ctx, 100*time.Millisecond, 5*time.Second, func() bool {
-		err := a.Inspect(ctx, a.op.Look(), func(now observe.View) error {
-			pending = a.Gate(now)
-			return nil
-		})
-		if err != nil && (ctx.Err() == nil || len(pending) == 0) {
+		a.announce(&gate, plan.Running, pending)
+		fresh, err := a.examine(ctx, a.op)
+		if err == nil {
+			next, pending = fresh, fresh.Awaited
+		} else if ctx.Err() == nil {
 			pending = []string{"a look at the cluster (" + err.Error() + ")"}
 		}
-		a.announce(&gate, plan.Running, pending)
-		return len(pending) == 0
+		return !next.waits()
 	})
 	if !opened {
 		a.announce(&gate, plan.Failed, nil)
-		return &cluster.TimeoutError{Pending: pending}
+		a.result.add(next)
+		a.result.mark(next.Name, plan.Failed)
+		return nil, fmt.Errorf("stage %s: %w", next.Name, &cluster.TimeoutError{Pending: pending})
 	}
 	a.announce(&gate, plan.Done, nil)
-	return nil
+	return next, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/steps"
@@ -131,6 +132,9 @@ func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*
 		case err == nil:
 			result.Status = Succeeded
 			result.mark("", plan.Done)
+			if stage.Once != "" {
+				e.Backups.EndingOf(stage.Before.Inv.ClusterID(), stage.Once).Drop(ctx)
+			}
 			return result, nil
 		case !errors.Is(err, steps.ErrReplan):
 			return result, err
@@ -147,12 +151,12 @@ func (e *Engine) Jobs(ctx context.Context) ([]*store.Record, error) {
 
 // decide looks at the cluster, and asks the operation for its next stage. It only reads.
 func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err error) {
-	jobs, err := e.Jobs(ctx)
+	records, err := e.Jobs(ctx)
 	if err != nil {
 		return nil, err
 	}
 	err = e.Inspect(ctx, op.Look(), func(v observe.View) error {
-		now, outlived := e.situation(op.Command(), v, jobs)
+		now, outlived := e.situation(op.Command(), v, records)
 		if stage, err = op.Next(ctx, now); err != nil {
 			return err
 		}
@@ -166,18 +170,37 @@ func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err er
 	return stage, err
 }
 
+// Locate says where the staged job of an operation stands. It only reads.
+func (e *Engine) Locate(ctx context.Context, op Operation, records []*store.Record) (p jobs.Position, err error) {
+	if err := op.Prepare(ctx, e); err != nil {
+		return p, err
+	}
+	err = e.Inspect(ctx, op.Look(), func(v observe.View) error {
+		now, _ := e.situation(op.Command(), v, records)
+		now.Locating = true
+		stage, err := op.Next(ctx, now)
+		if err == nil && stage.Position != nil {
+			p = *stage.Position
+		} else if err == nil && len(stage.Plan.Findings) > 0 {
+			p.Diverged = &stage.Plan.Findings[0]
+		}
+		return err
+	})
+	return p, err
+}
+
 // situation sets aside the records that began on another installation, so that no run resumes them.
-func (e *Engine) situation(command string, v observe.View, jobs []*store.Record) (*Situation, []*store.Record) {
+func (e *Engine) situation(command string, v observe.View, records []*store.Record) (*Situation, []*store.Record) {
 	now := &Situation{
 		Observer: e.Observer, View: v, Settings: e.Settings, ClusterName: e.ClusterName, Safekeeping: e.Safekeeping,
-		Jobs: jobs, Earlier: map[string]*store.Record{},
+		Jobs: records, Earlier: map[string]*store.Record{}, backups: e.Backups,
 		Setting: plan.Setting{
 			Profiles: e.Profiles, LockNamespace: e.LockNamespace, Allow: e.Allow,
 			RecordKind: helm.RecordKind(e.HelmDriver), Ledgers: map[string]plan.Ledger{},
 		},
 	}
 	var outlived []*store.Record
-	for _, record := range jobs {
+	for _, record := range records {
 		switch {
 		case record.Command != command:
 		case record.Outlived(v.Inv, e.Profiles):

@@ -78,7 +78,9 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 		}
 	}()
 	for reviewed := a.Stage; ; {
-		j.begun[a.Name+" "+a.Phase]++
+		if !a.waits() {
+			j.begun[a.Name+" "+a.Phase]++
+		}
 		if err := a.work(ctx); err != nil || len(a.Later) == 0 {
 			return a, err
 		}
@@ -91,7 +93,8 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 			return a, nil
 		}
 		j.result.add(next)
-		if j.paused = next.Pause; j.paused {
+		// A staged job is done only once a fresh look has found that it is.
+		if j.paused = next.Pause; j.paused || next.Position != nil && !next.writes() {
 			return a, nil
 		}
 		a = j.begin(next)
@@ -110,10 +113,10 @@ func (j *job) holds(stage *Stage) bool {
 
 // advance waits at a stage's gate, and plans the next one. The confirmation covers it only within the outline.
 func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (*Stage, error) {
-	if err := finished.awaitGate(ctx); err != nil {
-		return nil, fmt.Errorf("after stage %s: %w", finished.Name, err)
-	}
 	next, err := j.examine(ctx, j.op)
+	if err == nil {
+		next, err = finished.awaitGate(ctx, next)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +147,12 @@ func (j *job) end(ctx context.Context, last *attempt) error {
 	}
 	ctx, cancel := afterwards(ctx, time.Minute)
 	defer cancel()
+	if last.Once != "" {
+		ending := j.Backups.EndingOf(last.Before.Inv.ClusterID(), last.Once)
+		if err := errors.Join(ending.Leave(ctx, j.Client.Now()), j.lock.MarkEnded(ctx)); err != nil {
+			return err
+		}
+	}
 	over := append(slices.Clone(last.Ends), last.run.Record.Current())
 	return store.DeleteRecords(ctx, j.Records, over...)
 }

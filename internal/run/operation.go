@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
@@ -23,7 +24,7 @@ type Operation interface {
 	Prepare(context.Context, *Engine) error
 	// Look says what each stage is planned from.
 	Look() observe.Look
-	// Next tells from the cluster alone which stage is next, and plans it. It only reads.
+	// Next tells from the cluster and the run records which stage is next, and plans it. It only reads.
 	Next(context.Context, *Situation) (*Stage, error)
 }
 
@@ -44,8 +45,13 @@ type Stage struct {
 	Pause bool
 	// Later outlines the stages that follow, and the rest of this one.
 	Later []store.Outline
-	// Gate, if set, says what must yet happen before the next stage. It is asked until it says nothing.
-	Gate func(observe.View) (pending []string)
+	// Awaited is set if there is nothing to do but wait. The engine looks again until it is not.
+	Awaited []string
+	// Position is where a staged job stands. Final is set if this plan gives up its way back.
+	Position *jobs.Position
+	Final    bool
+	// Once names a job that the same command would do again, so that its end must be told from its absence.
+	Once string
 
 	// Resumes is the record that an interrupted attempt or an earlier stage has left, or nil.
 	Resumes *store.Record
@@ -79,6 +85,8 @@ type Progress struct {
 // writes reports whether the stage, or one after it, can change the cluster.
 func (s *Stage) writes() bool { return s.Plan.Writes() || len(s.Later) > 0 }
 
+func (s *Stage) waits() bool { return len(s.Awaited) > 0 && !s.Plan.Blocked() }
+
 func (s *Stage) has(when plan.Trigger) bool {
 	return slices.ContainsFunc(s.Plan.Steps, func(step plan.Step) bool { return step.When == when })
 }
@@ -94,6 +102,17 @@ type Situation struct {
 	// Jobs are the records of all unfinished runs, and Earlier those of this command, by subject.
 	Jobs    []*store.Record
 	Earlier map[string]*store.Record
+	// Locating is set if all that is asked is where a staged job stands.
+	Locating bool
+
+	backups store.Backups
+}
+
+// EndedUnreported reports whether a job has ended within a day, in a run that was stopped before it could say so.
+func (now *Situation) EndedUnreported(ctx context.Context, job string) bool {
+	recent := func(ended time.Time) bool { return now.Inv.Time.Sub(ended) < 24*time.Hour }
+	return recent(now.Client.EndedAt(ctx, now.Setting.LockNamespace, job)) ||
+		recent(now.backups.EndingOf(now.Inv.ClusterID(), job).Time(ctx))
 }
 
 // Stage wraps a plan that was made from this situation.

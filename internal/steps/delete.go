@@ -88,7 +88,7 @@ func awaitGone(ctx context.Context, t *Task, d departure) error {
 	lingering := func(objects []*model.Object) (pending []string, _ error) {
 		for _, pod := range objects {
 			if pods[pod.UID] || slices.Contains(d.podsOf, model.WorkloadOf(pod)) {
-				pending = append(pending, cluster.Lingering(pod))
+				pending = append(pending, pod.Lingering())
 			}
 		}
 		return pending, nil

@@ -9,11 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/verify"
@@ -39,12 +38,8 @@ type Work struct {
 	Before observe.View
 	// Releases are those that the steps deploy, by "namespace/name".
 	Releases map[string]*helm.Deployment
-	// Edits are what the edit steps do to their objects.
-	Edits map[model.Key]func(*unstructured.Unstructured) error
-	// States are the contents that the keep-state steps give a job's Secret. nil deletes it.
-	States []map[string][]byte
-	// Published reports whether a ConfigMap has what a wait-published step waits for.
-	Published func(*unstructured.Unstructured) bool
+	// Job is the phase of a staged job that the plan is of.
+	Job *jobs.Phase
 	// Restoring holds the objects that the steps bring back.
 	Restoring *store.Restoring
 	// Removed, unless nil, is the operation's own part of a verify step.

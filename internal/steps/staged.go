@@ -30,7 +30,7 @@ var _ = declare(action[editing]{
 })
 
 func editObject(ctx context.Context, t *Task, e editing) error {
-	alter := t.Edits[e.Key()]
+	alter := t.Job.Behind(t.step).Change
 	if e.UID == "" {
 		o := apiobject.New(e.Ref)
 		if err := alter(o); err != nil {
@@ -106,23 +106,16 @@ func amendRelease(ctx context.Context, t *Task, a amendment) error {
 	return nil
 }
 
-// jobState is a job's Secret, and which content it gets.
-type jobState struct {
-	model.Ref
-	index int
-}
-
-var _ = declare(action[jobState]{
-	traits: traits{
-		name: plan.KeepState, wording: Wording{Clause: reason},
-	},
-	args: func(s plan.Step) jobState { return jobState{s.Object, s.Index} },
-	do:   keepState,
+var _ = declare(action[model.Target]{
+	traits: traits{name: plan.KeepState, wording: Wording{Clause: reason}},
+	args:   target,
+	do:     keepState,
 })
 
 // keepState backs nothing up: a restore must not bring a job back to life.
-func keepState(ctx context.Context, t *Task, s jobState) error {
-	data := t.States[s.index]
+func keepState(ctx context.Context, t *Task, s model.Target) error {
+	state := t.Job.Behind(t.step)
+	data := state.Data
 	live, err := t.Client.Get(ctx, s.Ref)
 	switch {
 	case cluster.IgnoreGone(err) != nil:
@@ -142,10 +135,12 @@ func keepState(ctx context.Context, t *Task, s jobState) error {
 			_, err = t.Client.Create(ctx, o)
 		}
 	}
-	// Pods are told apart by whether they are older than this write, in whole seconds.
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Second):
+	if state.Dated {
+		// Timestamps have whole seconds.
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
 	}
 	return err
 }
@@ -153,7 +148,7 @@ func keepState(ctx context.Context, t *Task, s jobState) error {
 var _ = declare(action[[]model.Target]{
 	traits: traits{
 		name:    plan.WaitPublished,
-		wording: Wording{Clause: says("wait until the namespaces have the new roots")},
+		wording: Wording{Clause: says("wait until the roots are published")},
 	},
 	args: targets,
 	do:   awaitPublished,
@@ -168,7 +163,7 @@ func awaitPublished(ctx context.Context, t *Task, configMaps []model.Target) err
 			return false
 		}
 		configMaps, pending = nil, nil
-		for _, o := range slices.DeleteFunc(live, t.Published) {
+		for _, o := range slices.DeleteFunc(live, t.Job.Behind(t.step).Holds) {
 			configMaps = append(configMaps, apiobject.TargetOf(o))
 			pending = append(pending, apiobject.RefOf(o).String()+" to hold the new roots")
 		}

@@ -57,7 +57,11 @@ type Staged struct {
 	Phase string `json:"phase"`
 	// Resume holds the words of the command that goes on with it.
 	Resume []string `json:"resume"`
-	// State is the operation's own.
+	// Contexts are those of the clusters that must go on together, if the job began on several.
+	Contexts []string `json:"contexts,omitempty"`
+	// Accepted are the findings that the operator has let pass.
+	Accepted []string `json:"accepted,omitempty"`
+	// State is the job's goal.
 	State json.RawMessage `json:"state,omitempty"`
 }
 
@@ -70,13 +74,36 @@ func (r *Record) Outlived(inv *cleanup.Inventory, profiles []*model.Profile) boo
 	return inv.Absent(r.Staged.Home.Key()) || home != nil && home.UID != r.Staged.Home.UID
 }
 
+// Ref names the record's ConfigMap. The receiver may be nil.
+func (r *Record) Ref(lockNamespace string) model.Ref {
+	if r == nil {
+		return model.Ref{}
+	}
+	return apiobject.CoreRef("ConfigMap", lockNamespace, r.name())
+}
+
+// Goal decodes that of a staged job, and reports whether the record has one. The receiver may be nil.
+func Goal[G any](r *Record) (goal G, held bool, err error) {
+	if r == nil || r.Staged == nil || r.Staged.State == nil {
+		return goal, false, nil
+	}
+	if err := json.Unmarshal(r.Staged.State, &goal); err != nil {
+		return goal, false, fmt.Errorf("the run record of %q is damaged: %w", r.Job(), err)
+	}
+	return goal, true, nil
+}
+
 // InProgress says that a staged job is unfinished. lockNamespace is where its record is.
 func (r *Record) InProgress(lockNamespace string, severity model.Severity) model.Finding {
+	resume := slices.Concat(r.Staged.Resume, r.Flags())
+	for _, name := range r.Staged.Contexts {
+		resume = append(resume, "--contexts", name)
+	}
 	return model.Finding{
-		Code: model.JobInProgress, Severity: severity, Object: apiobject.CoreRef("ConfigMap", lockNamespace, r.name()),
+		Code: model.JobInProgress, Severity: severity, Object: r.Ref(lockNamespace),
 		Message: fmt.Sprintf("%q began at %s, and is paused or was interrupted at stage %s.", r.Job(), r.Started.UTC().
 			Format(time.RFC3339), r.Staged.Stage),
-	}.Advised("Finish it, or add --abort to take it back:", slices.Concat(r.Staged.Resume, r.Flags())...)
+	}.Advised("Finish it, or add --abort to take it back:", resume...)
 }
 
 // Job names the work that the record is of.

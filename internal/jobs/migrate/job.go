@@ -10,26 +10,30 @@ import (
 
 // Job is a migration, as its run record holds it.
 type Job struct {
-	Namespaces []*Namespace `json:"namespaces"`
-	// At is the place of the one that is under way, and Back is set by an abort.
-	At   int  `json:"at"`
+	Namespaces []Namespace `json:"namespaces"`
+	// All is set if the job covers every namespace that has anything of the source, and so also those that come later.
+	All bool `json:"all,omitempty"`
+	// Back is set by an abort.
 	Back bool `json:"back,omitempty"`
-	// Accepted holds the blockers that the operator has let pass, each as its code and its object.
-	Accepted []string `json:"accepted,omitempty"`
 }
 
-// Judge returns the findings that the operator has not accepted before, and remembers those that some codes accept.
-func (j *Job) Judge(findings model.Findings, allow []model.Code) (news model.Findings) {
-	for _, f := range findings {
-		key := string(f.Code) + " " + f.Object.Key().String()
-		if slices.Contains(j.Accepted, key) {
-			continue
-		}
-		if news = append(news, f); f.Severity == model.Blocker && slices.Contains(allow, f.Code) {
-			j.Accepted = append(j.Accepted, key)
+// Names returns those of the namespaces, in the order in which they move.
+func (j Job) Names() (names []string) {
+	for _, n := range j.Namespaces {
+		names = append(names, n.Name)
+	}
+	return names
+}
+
+// With returns the job with those of some namespaces that it lacks.
+func (j Job) With(names ...string) Job {
+	j.Namespaces = slices.Clone(j.Namespaces)
+	for _, name := range names {
+		if !slices.Contains(j.Names(), name) {
+			j.Namespaces = append(j.Namespaces, Namespace{Name: name})
 		}
 	}
-	return news
+	return j
 }
 
 // Namespace holds what it takes to put one back.
@@ -58,9 +62,8 @@ func (n *Namespace) Editing(t Template) {
 	if t.Outside {
 		earlier = &n.Outside
 	}
-	if *earlier == nil {
-		*earlier = map[string]Marks{}
-	}
+	// The map may be that of the job as it is stored.
+	*earlier = maps.Collect(maps.All(*earlier))
 	(*earlier)[t.Workload.UID] = t.Marks.In(t.Workload.Workload.Template).with((*earlier)[t.Workload.UID])
 }
 

@@ -7,55 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/model"
 )
 
 // ErrNothingToDo says that the mesh has the given certificates already.
 var ErrNothingToDo = errors.New("the mesh has these certificates already")
 
-// Obstacle is a reason not to begin that lies in the cluster, and not in the request.
-type Obstacle struct{ model.Finding }
-
-func (o Obstacle) Error() string { return o.Message }
-
 func invalid(live Live, message, advice string) error {
-	return Obstacle{
-		model.Finding{
-			Code: model.InvalidIdentity, Severity: model.Blocker, Object: live.IssuerRef, Message: message,
-		}.Advised(advice),
-	}
-}
-
-// SignedElsewhere blocks a rotation of a control plane that signs nothing, whatever Secrets lie beside it.
-func SignedElsewhere(m *cleanup.Mesh) model.Findings {
-	for _, plane := range m.ControlPlanes() {
-		if at := slices.IndexFunc(plane.Objects, m.Profile.Rotation.Delegating.Any); at >= 0 {
-			o := plane.Objects[at]
-			return model.Findings{model.Finding{
-				Code: model.MissingPrerequisite, Severity: model.Blocker, Object: o.Ref,
-				Message: o.String() + " has its own CA turned off, so another program signs the proxies' certificates.",
-			}.Advised("Rotate the CA of that program, such as istio-csr's Issuer.")}
-		}
-	}
-	return nil
-}
-
-// Unrenewed blocks a job that has yet to change the issuer, while revocation lists lie beside that.
-// Only their signers could renew them, and dropping them would let revoked certificates back in.
-func (j Job) Unrenewed(live Live) model.Findings {
-	if live.Revocations == "" || j.switched(live.Issuer) {
-		return nil
-	}
-	return model.Findings{model.Finding{
-		Code: model.MissingPrerequisite, Severity: model.Blocker, Object: live.IssuerRef,
-		Message: fmt.Sprintf("%s holds revocation lists in %s. The control plane does not start unless each "+
-			"certificate of its chain has signed one, and the next issuer has not.", live.IssuerRef, live.Revocations),
-	}.Advised("Take that key out for the rotation, and afterwards put in lists from the new chain.")}
+	return jobs.Obstacle{Finding: jobs.Blocker(model.InvalidIdentity, live.IssuerRef, message, advice)}
 }
 
 // CheckGiven judges the files by themselves, before anything is compared with the cluster.
@@ -83,57 +49,110 @@ func CheckGiven(profile *model.Profile, what string, given identity.Pair, now ti
 }
 
 // Begin makes a job. What is not given is generated, and a generated anchor comes back with its key.
-func Begin(
-	profile *model.Profile, what string, live Live, given identity.Pair, now time.Time, validity time.Duration,
-) (job Job, generated *identity.Pair, err error) {
-	job = Job{FormatVersion: FormatVersion, What: what, Old: live.Pair, SelfSigned: live.SelfSigned}
-	anchors, chain := identity.Parse(live.Anchor), identity.Parse(live.Issuer)
-	if len(anchors) == 0 || len(chain) == 0 {
-		return job, nil, invalid(live, "The cluster holds no trust anchor and issuer of "+profile.Title+
-			" that can be read.",
+func (s Snapshot) Begin() (job Job, generated *identity.Pair, err error) {
+	profile, live, now := s.Mesh.Profile, s.Live, s.Inv.Time
+	if refusal := SignedElsewhere(s.Mesh); refusal != nil {
+		return job, nil, jobs.Obstacle{Finding: refusal[0]}
+	}
+	if s.Given.IssuerKey == "" && identity.Matches(s.Given.Issuer, live.IssuerKey) {
+		// This is how the command that ended a job with a signing request reads when it is run again.
+		s.Given.IssuerKey = live.IssuerKey
+	}
+	if err := cmp.Or(s.Share.Obstacle, CheckGiven(profile, s.What, s.Given, now)); err != nil {
+		return job, nil, err
+	}
+	job = Job{FormatVersion: firstVersion, What: s.What, Old: live.Pair, SelfSigned: live.SelfSigned, Peers: s.Share.Peers}
+	chain := identity.Parse(live.Issuer)
+	if len(identity.Parse(live.Anchor)) == 0 || len(chain) == 0 {
+		return job, nil, invalid(live, "The cluster holds no trust anchor and issuer of "+profile.Title+" that can be read.",
 			"If a CA outside the cluster signs for it, rotate there. Otherwise restore them first.")
 	}
-	signers := slices.DeleteFunc(slices.Clone(anchors), func(c *x509.Certificate) bool {
-		return !checks.SignedBy(chain, []*x509.Certificate{c})
-	})
+	if len(signersOf(job.Old)) == 0 && s.Chain.Root != nil {
+		// cert-manager has renewed the anchor, and the bundle has lost the old one.
+		job.Old.Anchor = strings.TrimSpace(live.Anchor) + "\n" + live.IssuerRoot
+	}
+	anchors, signers := identity.Parse(job.Old.Anchor), signersOf(job.Old)
 	expired := len(signers) > 0 && !slices.ContainsFunc(signers, func(c *x509.Certificate) bool {
 		return c.NotAfter.After(now)
 	})
-	anchorName, _ := names(profile)
-	next := given
-	switch {
-	case what == Issuer && expired:
-		return job, nil, invalid(live, "The trust anchor has expired, so no issuer under it would be accepted.",
-			"Use meshctl rotate anchor.")
-	case what == Issuer:
-		next.Anchor, next.AnchorKey = live.Anchor, cmp.Or(given.AnchorKey, live.AnchorKey)
-	case given.Anchor != "":
-	case live.AnchorOwner != "" && len(anchors) > 1:
-		next.Anchor = identity.Encode(newest(anchors, signers))
-	case live.AnchorOwner+live.IssuerOwner != "":
-		return job, nil, Obstacle{live.firstMove()}
-	default:
-		if generated, err = identity.NewAnchor(anchorName, now); err != nil {
-			return job, nil, err
-		}
-		next = *generated
+	next := cmp.Or(s.Given, s.Share.Next)
+	if s.What == Issuer {
+		next.Anchor, next.AnchorKey = live.Anchor, cmp.Or(next.AnchorKey, live.AnchorKey)
+		job.Lapsed, err = chain[0].NotAfter.Before(now), s.checkAnchorStays(expired)
+	} else if next.Anchor == "" {
+		next, generated, err = s.nextAnchor(&job)
 	}
-	job.Lapsed = what == Issuer && chain[0].NotAfter.Before(now)
-	if what == Anchor {
-		job.Short = expired
-		next.Anchor = successor(anchors, signers, identity.Parse(next.Anchor), next.Issuer)
-	}
-	unchanged := len(without(anchors, identity.Parse(next.Anchor)))+len(without(identity.Parse(next.Anchor),
-		anchors)) == 0
-	if unchanged && (identity.Same(next.Issuer, live.Issuer) || what == Anchor && next.Issuer == "") {
-		return job, nil, ErrNothingToDo
-	}
-	if err := giveIssuer(live, &next, nextIssuer(profile, live, now, validity), now); err != nil {
+	if err != nil {
 		return job, nil, err
 	}
-	next.AnchorKey = ""
-	job.New, job.Stage = next, job.Stages()[0]
-	return job, generated, nil
+	if s.What == Anchor && !job.Renews {
+		job.Short, job.nextCA = expired, next
+		next.Anchor = successor(anchors, signers, identity.Parse(next.Anchor), next.Issuer)
+	}
+	bundle := identity.Parse(next.Anchor)
+	if len(identity.Without(anchors, bundle))+len(identity.Without(bundle, anchors)) == 0 &&
+		(sameLeaf(next.Issuer, live.Issuer) || s.What == Anchor && next.Issuer == "") {
+		return job, nil, ErrNothingToDo
+	}
+	if err := s.giveIssuer(&job, &next); err != nil {
+		return job, nil, err
+	}
+	if job.New, job.Stage = next.Stored(), job.Stages()[0]; job.Request != "" || job.Spare.Name != "" {
+		job.FormatVersion = latestVersion
+	}
+	if s.What == Issuer && live.IssuerOwner != "" && s.Chain.Issuer == nil && job.renewed(s) {
+		// Only the restart is left, so any issuer counts as the new one.
+		job.Old.Issuer = ""
+	}
+	return job, cmp.Or(generated, s.Share.Generated), nil
+}
+
+func signersOf(p identity.Pair) []*x509.Certificate {
+	return slices.DeleteFunc(identity.Parse(p.Anchor), func(c *x509.Certificate) bool { return !signs(c, p.Issuer) })
+}
+
+// checkAnchorStays says why there can be no new issuer under the same anchor.
+func (s Snapshot) checkAnchorStays(expired bool) error {
+	const advice = "Use meshctl rotate anchor."
+	if ca := identity.Parse(s.Chain.Anchor()); len(ca) > 0 && !signs(ca[0], s.Live.Issuer) {
+		return invalid(s.Live, s.Chain.CA.String()+" holds another anchor by now, which would sign the next issuer.", advice)
+	} else if expired {
+		return invalid(s.Live, "The trust anchor has expired, so no issuer under it would be accepted.", advice)
+	}
+	return nil
+}
+
+// nextAnchor finds or makes the new anchor of a request that gives none.
+func (s Snapshot) nextAnchor(job *Job) (next identity.Pair, generated *identity.Pair, err error) {
+	live, ca, signers := s.Live, identity.Parse(s.Chain.Anchor()), signersOf(job.Old)
+	anchors, owned := identity.Parse(live.Anchor), live.AnchorOwner != "" && s.Chain.Bundle == nil && !s.usesExtraAnchors()
+	switch {
+	case len(identity.Without(ca, signers)) > 0:
+		return identity.Pair{Anchor: s.Chain.Anchor()}, nil, nil
+	case len(ca) == 0 && live.AnchorOwner != "" && live.Own == "" && len(anchors) > 1:
+		return identity.Pair{Anchor: identity.Encode(newest(anchors, signers))}, nil, nil
+	case owned || live.IssuerOwner != "" && len(ca) == 0:
+		return next, nil, s.firstMove()
+	case live.AnchorOwner+live.IssuerOwner != "" && s.Share.InStep > 0:
+		return next, nil, invalid(live, "Other clusters share the anchor, and each would get a new one of its own.",
+			"Make one for all, and give it with --anchor-cert and --anchor-key.")
+	case s.CSRFile != "":
+		return next, nil, errors.New("--csr is for an anchor whose key is elsewhere; give that with --anchor-cert")
+	case s.Chain.Root != nil:
+		job.Renews = true
+		return next, nil, nil
+	}
+	name, _ := names(s.Mesh.Profile)
+	generated, err = identity.NewAnchor(name, s.Inv.Time)
+	return *generated, generated, err
+}
+
+// renewed reports whether a signer has been running since before its issuer was last written.
+func (j Job) renewed(s Snapshot) bool {
+	secret := s.Inv.Get(s.Live.IssuerRef.Key())
+	return len(cleanup.Workloads(s.Inv, func(pod *model.Object) bool {
+		return j.Reloads(s.Inv, s.Mesh, pod) && secret != nil && pod.Created.Before(secret.Written)
+	})) > 0
 }
 
 func names(profile *model.Profile) (anchor, issuer string) {
@@ -145,7 +164,7 @@ func names(profile *model.Profile) (anchor, issuer string) {
 
 // newest is the anchor that somebody has added to a bundle: the latest, and among equals one that signs nothing yet.
 func newest(anchors, signers []*x509.Certificate) *x509.Certificate {
-	return slices.MaxFunc(append(without(anchors, signers), signers...), func(a, b *x509.Certificate) int {
+	return slices.MaxFunc(append(identity.Without(anchors, signers), signers...), func(a, b *x509.Certificate) int {
 		return a.NotBefore.Compare(b.NotBefore)
 	})
 }
@@ -154,12 +173,12 @@ func newest(anchors, signers []*x509.Certificate) *x509.Certificate {
 // cluster's, stay.
 func successor(anchors, signers, given []*x509.Certificate, issuer string) string {
 	// A bundle that is given with the old anchor in it still means to leave that.
-	hasOthers := len(without(given, signers)) > 0
+	hasOthers := len(identity.Without(given, signers)) > 0
 	given = slices.DeleteFunc(given, func(c *x509.Certificate) bool {
 		signsNext := checks.SignedBy(identity.Parse(issuer), []*x509.Certificate{c})
 		return slices.ContainsFunc(signers, c.Equal) && !signsNext && hasOthers
 	})
-	return identity.Encode(append(without(without(anchors, signers), given), given...)...)
+	return identity.Encode(append(identity.Without(identity.Without(anchors, signers), given), given...)...)
 }
 
 // nextIssuer describes a generated issuer. It is like the one that it replaces, unless that is a root itself.
@@ -178,16 +197,28 @@ func nextIssuer(profile *model.Profile, live Live, now time.Time, validity time.
 	return template
 }
 
-func giveIssuer(live Live, next *identity.Pair, template identity.Template, now time.Time) error {
+func (s Snapshot) giveIssuer(job *Job, next *identity.Pair) (err error) {
+	live, now := s.Live, s.Inv.Time
+	template := nextIssuer(s.Mesh.Profile, live, now, s.Validity)
+	// The CA's Secret is the job's to write unless cert-manager does.
+	writesCA := s.What == Anchor && s.Chain.CA != nil && s.Chain.Root == nil && next.AnchorKey != ""
 	switch {
-	case live.IssuerOwner != "" && next.Issuer+next.AnchorKey != "":
-		return fmt.Errorf("%s writes the issuer, and would replace one that is given here; change it there",
+	case live.IssuerOwner != "" && (next.Issuer+s.CSRFile != "" || s.Validity != 0 || next.AnchorKey != "" && !writesCA):
+		return fmt.Errorf("%s writes the issuer, and would replace one that is made here; change it there",
 			live.IssuerOwner)
+	case writesCA && !identity.Matches(job.nextCA.Anchor, next.AnchorKey):
+		return errors.New("--anchor-key: it is not the key of the first certificate in --anchor-cert")
 	case live.IssuerOwner != "":
+		if writesCA || job.Renews {
+			job.Spare = spareBeside(s.Chain.CA)
+		}
 		return nil
+	case s.CSRFile != "":
+		job.Request, next.IssuerKey, err = identity.Request(template)
+		return err
 	case next.Issuer == "" && next.AnchorKey == "":
 		return errors.New("a new issuer must be signed with the anchor's key, which the cluster does not hold; " +
-			"give --anchor-key, which an install saves beside its backup, or --issuer-cert and --issuer-key")
+			"give --anchor-key, which an install saves beside its backup, or --issuer-cert and --issuer-key, or --csr")
 	case next.Issuer == "":
 		if err := next.Delegate(template, now); err != nil {
 			return fmt.Errorf("--anchor-key: %w", err)
@@ -198,10 +229,4 @@ func giveIssuer(live Live, next *identity.Pair, template identity.Template, now 
 			"To replace the anchor as well, use meshctl rotate anchor.")
 	}
 	return nil
-}
-
-// Matches reports whether the files that were given are those of the job.
-func (j Job) Matches(given identity.Pair) bool {
-	return len(without(identity.Parse(given.Anchor), identity.Parse(j.Both()))) == 0 &&
-		(given.Issuer == "" || identity.Same(given.Issuer, j.New.Issuer))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -17,6 +18,8 @@ import (
 type Peer struct {
 	// Old is a hash of the certificates that it was to replace.
 	Old string `json:"old"`
+	// Context is the name by which the first run knew it.
+	Context string `json:"context,omitempty"`
 	// Next is the peer's new anchor and issuer, which some stored jobs hold. It is read, and never written.
 	Next identity.Pair `json:"next,omitzero"`
 }
@@ -41,7 +44,7 @@ type Member struct {
 	Validity time.Duration
 }
 
-func (m Member) begun() bool { return m.Job.FormatVersion != 0 }
+func (m Member) begun() bool { return m.Job.Begun() && !m.Closing }
 
 // unused reports whether the cluster has no job, or one from a fleet that has changed nothing of its identity yet.
 func (m Member) unused() bool {
@@ -99,6 +102,23 @@ func (f *Fleet) Consult(m Member) (share Share, settled bool) {
 	return share, settled
 }
 
+// Agree gives a cluster's snapshot its share, and returns the job that it goes on with. That is none if the fleet has
+// made its certificates anew.
+func (f *Fleet) Agree(s *Snapshot, name string, job Job, closing bool) (Job, error) {
+	var settled bool
+	if s.Share, settled = f.Consult(Member{
+		ID: s.Inv.ClusterID(), Name: name, Profile: s.Mesh.Profile, What: s.What, Live: s.Live, Job: job,
+		Given: s.Given.Anchor, Closing: closing, Generates: s.What == Anchor && s.Given.Anchor == "" && !s.Abort,
+		Now: s.Inv.Time, Validity: s.Validity,
+	}); !settled {
+		return job, errors.New("the rotation could not be agreed on with the other clusters; run the command again")
+	}
+	if s.Share.Generated != nil && !identity.Same(job.New.Issuer, s.Share.Next.Issuer) {
+		return Job{}, nil
+	}
+	return job, nil
+}
+
 // HandsOut reports whether the fleet holds certificates for a member that only this run could give it.
 func (f *Fleet) HandsOut(name string) bool {
 	f.mu.Lock()
@@ -134,7 +154,7 @@ func (f *Fleet) Settle(names []string) error {
 		if !m.begun() || m.Job.Back || m.Job.What != m.What {
 			continue
 		}
-		ending = ending && m.Job.Written && m.Job.Advanced().Stage == ""
+		ending = ending && (m.Job.Stage == "" || m.Job.Written && m.Job.Advanced().Stage == "")
 		for id, peer := range m.Job.Peers {
 			remembered[id] = Peer{Old: peer.Old, Next: cmp.Or(remembered[id].Next, peer.Next)}
 		}
@@ -147,7 +167,7 @@ func (f *Fleet) Settle(names []string) error {
 		}
 		peers := map[string]Peer{}
 		for _, m := range members {
-			peers[m.ID] = Peer{Old: cmp.Or(remembered[m.ID].Old, m.hashOfOld())}
+			peers[m.ID] = Peer{Old: cmp.Or(remembered[m.ID].Old, m.hashOfOld()), Context: m.Name}
 		}
 		for _, m := range group {
 			share := shares[m.ID]
@@ -220,13 +240,13 @@ func halfHandedOut(group []Member, remembered map[string]Peer) bool {
 func countInStep(group []Member, shares map[string]Share) {
 	coming := func(m Member) []*x509.Certificate {
 		next := cmp.Or(m.Job.New.Anchor, m.Given, shares[m.ID].Next.Anchor)
-		return without(identity.Parse(next), identity.Parse(m.old().Anchor))
+		return identity.Without(identity.Parse(next), identity.Parse(m.old().Anchor))
 	}
 	for _, m := range group {
 		share, own := shares[m.ID], coming(m)
 		for _, other := range group {
 			theirs := coming(other)
-			if other.ID != m.ID && (len(own) == 0 || len(theirs) == 0 || len(without(own, theirs)) < len(own)) {
+			if other.ID != m.ID && (len(own) == 0 || len(theirs) == 0 || len(identity.Without(own, theirs)) < len(own)) {
 				share.InStep++
 			}
 		}
@@ -240,7 +260,7 @@ func groupByAnchor(members []Member) (groups [][]Member) {
 		anchors, joined := identity.Parse(m.old().Anchor), []Member{m}
 		groups = slices.DeleteFunc(groups, func(group []Member) bool {
 			related := slices.ContainsFunc(group, func(other Member) bool {
-				return len(without(anchors, identity.Parse(other.old().Anchor))) < len(anchors)
+				return len(identity.Without(anchors, identity.Parse(other.old().Anchor))) < len(anchors)
 			})
 			if related {
 				joined = append(joined, group...)
@@ -250,4 +270,25 @@ func groupByAnchor(members []Member) (groups [][]Member) {
 		groups = append(groups, joined)
 	}
 	return groups
+}
+
+// partners returns the clusters that began the job together, from the same anchor. This one is among them.
+func (j Job) partners() (partners []Peer) {
+	for _, peer := range j.Peers {
+		if j.What == Anchor && peer.Old == hashOf(j.Old.Anchor) {
+			partners = append(partners, peer)
+		}
+	}
+	return partners
+}
+
+// Contexts names the clusters that must go on together, if there are several.
+func (j Job) Contexts() (names []string) {
+	for _, peer := range j.partners() {
+		names = append(names, peer.Context)
+	}
+	if len(names) < 2 || slices.Contains(names, "") {
+		return nil
+	}
+	return slices.Sorted(slices.Values(names))
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/certmanager"
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
@@ -33,6 +35,10 @@ type Live struct {
 	SelfSigned bool
 	// Revocations is the key under which IssuerRef holds revocation lists, if it does.
 	Revocations string
+	// Own holds the anchors that the control plane publishes, if its settings add others to them.
+	Own string
+	// IssuerRoot is the anchor that cert-manager has put beside the issuer.
+	IssuerRoot string
 }
 
 // Places lists where a control plane may keep its identity, or copies of it.
@@ -56,9 +62,9 @@ func ownerOf(o *unstructured.Unstructured) string {
 	if o == nil {
 		return ""
 	}
-	if name := o.GetAnnotations()["cert-manager.io/certificate-name"]; name != "" {
+	if name := o.GetAnnotations()[certmanager.CertificateAnnotation]; name != "" {
 		return "cert-manager's Certificate " + o.GetNamespace() + "/" + name
-	} else if name := o.GetLabels()["trust.cert-manager.io/bundle"]; name != "" {
+	} else if name := o.GetLabels()[certmanager.BundleLabel]; name != "" {
 		return "trust-manager's Bundle " + name
 	}
 	if owners := o.GetOwnerReferences(); len(owners) > 0 {
@@ -94,7 +100,7 @@ func issuerIn(keys model.Issuer, data map[string][]byte) identity.Pair {
 	pair := identity.Pair{Anchor: text(keys.Anchors), Issuer: text(keys.Certificate), IssuerKey: text(keys.Key)}
 	if keys.Chain != "" {
 		own := identity.Parse(pair.Issuer)
-		pair.Issuer = identity.Encode(append(own, without(without(identity.Parse(text(keys.Chain)), own),
+		pair.Issuer = identity.Encode(append(own, identity.Without(identity.Without(identity.Parse(text(keys.Chain)), own),
 			identity.Parse(pair.Anchor))...)...)
 	}
 	return pair
@@ -110,6 +116,7 @@ func (h Holders) Read(profile *model.Profile, namespace string) Live {
 			AnchorOwner: ownerOf(anchor), IssuerOwner: ownerOf(issuer),
 		}
 		live.Anchor = string(apiobject.Data(anchor)[id.AnchorDataKey])
+		live.IssuerRoot = string(apiobject.Data(issuer)[certmanager.RootKey])
 		return live
 	}
 	live := Live{AnchorRef: places[0], IssuerRef: places[0]}
@@ -132,7 +139,7 @@ func (h Holders) Read(profile *model.Profile, namespace string) Live {
 
 // Edit returns what gives any object of the control plane the present stage's identity. It leaves alone what a
 // controller writes.
-func (j Job) Edit(profile *model.Profile, live Live) func(*unstructured.Unstructured) error {
+func (j Job) Edit(profile *model.Profile, live Live) jobs.Change {
 	wanted := j.InForce(live)
 	replace := identity.Replacer(wanted, live.Pair, j.Old, j.New, identity.Pair{Anchor: j.Both()})
 	return func(o *unstructured.Unstructured) error {
@@ -173,7 +180,7 @@ func issuerData(keys model.Issuer, data map[string][]byte, wanted identity.Pair)
 		next[keyFor(keys.Anchors, data)] = []byte(wanted.Anchor)
 	}
 	if keys.Chain != "" && certificateKey != "tls.crt" && len(chain) > 0 {
-		root := slices.DeleteFunc(without(identity.Parse(wanted.Anchor), chain), func(c *x509.Certificate) bool {
+		root := slices.DeleteFunc(identity.Without(identity.Parse(wanted.Anchor), chain), func(c *x509.Certificate) bool {
 			return !checks.SignedBy(chain, []*x509.Certificate{c})
 		})
 		next[certificateKey], next[string(keys.Chain)] = []byte(identity.Encode(chain[0])), []byte(
@@ -182,9 +189,14 @@ func issuerData(keys model.Issuer, data map[string][]byte, wanted identity.Pair)
 	return next
 }
 
-// InForce is the identity of the present stage, with what controllers write as it is.
+// InForce is the identity of the present stage. What controllers write is as it is, and so are others' anchors.
 func (j Job) InForce(live Live) identity.Pair {
-	wanted := j.Wanted()
+	wanted, held := j.Wanted(), identity.Parse(live.Anchor)
+	bundle := identity.Parse(wanted.Anchor)
+	removed := identity.Without(identity.Without(bundle, held), j.trust().Wanted)
+	if added := identity.Without(held, identity.Parse(j.Both())); len(added)+len(removed) > 0 {
+		wanted.Anchor = identity.Encode(append(identity.Without(bundle, removed), added...)...)
+	}
 	if live.AnchorOwner != "" {
 		wanted.Anchor = live.Anchor
 	}
@@ -192,44 +204,6 @@ func (j Job) InForce(live Live) identity.Pair {
 		wanted.Issuer, wanted.IssuerKey = live.Issuer, live.IssuerKey
 	}
 	return wanted
-}
-
-func awaited(holder model.Ref, message, advice string) model.Finding {
-	return model.Finding{Code: model.MissingPrerequisite, Severity: model.Blocker, Object: holder, Message: message}.
-		Advised(advice + " Then run the same command again.")
-}
-
-// firstMove says what must be done where a controller holds the material, before there is a new anchor to rotate to.
-func (l Live) firstMove() model.Finding {
-	if l.AnchorOwner != "" {
-		return awaited(l.AnchorRef, l.AnchorOwner+" writes the trust anchors, and they hold no new one yet.",
-			"Add the new anchor to its sources, and keep the old one there. Do not renew the issuer yet.")
-	}
-	return awaited(l.IssuerRef, l.IssuerOwner+" writes the issuer, so the new anchor must be the CA that will sign it.",
-		"Make that CA in cert-manager, without pointing the Certificate at it yet, and give its certificate with "+
-			"--anchor-cert.")
-}
-
-// Awaited blocks the present stage until the controllers that hold its material have been told to write it.
-func (j Job) Awaited(live Live) (findings model.Findings) {
-	if live.AnchorOwner != "" && j.What == Anchor && !j.Accepts(live.Anchor) {
-		findings = append(findings, awaited(live.AnchorRef,
-			fmt.Sprintf("%s writes the trust anchors, and stage %s needs other ones.", live.AnchorOwner,
-				j.Name(j.Stage)),
-			"Change its sources so that the bundle holds "+Describe(j.Wanted().Anchor)+
-				", and no other anchor of this rotation."))
-	}
-	if live.IssuerOwner != "" && j.Stage != TrustBoth && !j.switched(live.Issuer) {
-		_, to := j.ends()
-		advice := "Have it issued under " + Describe(to.Anchor) + ", by its issuerRef and with cmctl renew."
-		if j.Lapsed {
-			advice += " It has expired, so restart every meshed workload after the rotation."
-		}
-		findings = append(findings, awaited(live.IssuerRef,
-			fmt.Sprintf("%s writes the issuer, and stage %s needs another one.", live.IssuerOwner, j.Name(j.Stage)),
-			advice))
-	}
-	return findings
 }
 
 // Describe names the anchors of a bundle, which often share a name.
@@ -243,7 +217,7 @@ func Describe(bundle string) string {
 }
 
 // TurnOn returns what sets a profile's switches in the objects of one control plane.
-func TurnOn(profile *model.Profile, revision string) func(*unstructured.Unstructured) error {
+func TurnOn(profile *model.Profile, revision string) jobs.Change {
 	return func(o *unstructured.Unstructured) (err error) {
 		for _, s := range profile.Rotation.Switches {
 			switch kind := o.GetKind(); {

@@ -4,13 +4,14 @@ package rotate
 
 import (
 	"crypto/x509"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/identity"
+	"github.com/meshctl/meshctl/internal/rules/certmanager"
+	"github.com/meshctl/meshctl/model"
 )
 
 // The stages of an anchor's rotation. An issuer's has only the second.
@@ -19,6 +20,9 @@ const (
 	SwitchIssuer = "switch-issuer"
 	DropOld      = "drop-old"
 )
+
+// Requesting comes before them if somebody else has to sign the new issuer.
+const Requesting = "request"
 
 // What is replaced.
 const (
@@ -40,23 +44,52 @@ type Job struct {
 	SelfSigned bool `json:"selfSigned,omitempty"`
 	// Back is set by an abort, which is the same rotation from New to Old.
 	Back bool `json:"back,omitempty"`
-	// Stage is the one under way. Written is set once the control plane serves it, and only restarts remain.
+	// Stage is the last that was begun. Written says that the signers restarted with its identity just before the job
+	// was stored. Both count only for as long as the cluster has that identity.
 	Stage   string `json:"stage"`
 	Written bool   `json:"written,omitempty"`
 	// Signed is set once the new issuer may have signed, even if the job has had to go back to an earlier stage.
 	Signed bool `json:"signed,omitempty"`
 	// Peers are the clusters that rotate in step with this one, by ID.
 	Peers map[string]Peer `json:"peers,omitempty"`
+	// Request is a signing request for the new issuer's key. The job waits until it has the certificate.
+	Request string `json:"request,omitempty"`
+	// Renews is set if cert-manager makes the new anchor, which is unknown until it has.
+	Renews bool `json:"renews,omitempty"`
+	// Spare is the Secret, beside cert-manager's CA, in which that CA's old and new content wait.
+	Spare model.Ref `json:"spare,omitzero"`
+
+	// nextCA is the new content, until the spare has it.
+	nextCA identity.Pair
+	// recovered is set if the job's Secret is gone, and this is the run record's copy.
+	recovered bool
 }
 
-// FormatVersion is that of the jobs which this program writes.
-const FormatVersion = 1
+// A job has the second format version only if a program that knows the first alone would misread it.
+const firstVersion, latestVersion = 1, 2
+
+// Begun reports whether this is a job at all.
+func (j Job) Begun() bool { return j.FormatVersion != 0 }
+
+// Generating is the note on a job whose anchor meshctl has made.
+func (j Job) Generating() string {
+	if j.Spare.Name != "" {
+		return "This generates a new trust anchor for cert-manager to sign with. Its key is also saved beside the backup."
+	}
+	return "This generates a new trust anchor and an issuer. The anchor's key is saved beside the backup, and stays " +
+		"out of the cluster."
+}
+
+// AwaitsIssuer reports whether the job waits for the certificate of its request.
+func (j Job) AwaitsIssuer() bool { return j.Request != "" && j.New.Issuer == "" && !j.Back }
+
+func (j Job) awaitsAnchor() bool { return j.Renews && j.New.Anchor == "" && !j.Back }
 
 // WithoutOthersKeys returns the job without the issuers that it holds for its peers.
 func (j Job) WithoutOthersKeys() Job {
 	j.Peers = maps.Clone(j.Peers)
 	for id, peer := range j.Peers {
-		j.Peers[id] = Peer{Old: peer.Old}
+		j.Peers[id] = Peer{Old: peer.Old, Context: peer.Context}
 	}
 	return j
 }
@@ -87,15 +120,9 @@ func (j Job) ends() (from, to identity.Pair) {
 	return j.Old, j.New
 }
 
-func without(certificates, others []*x509.Certificate) []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(certificates), func(c *x509.Certificate) bool {
-		return slices.ContainsFunc(others, c.Equal)
-	})
-}
-
 // Both is the bundle with the old anchors and the new.
 func (j Job) Both() string {
-	added := without(identity.Parse(j.New.Anchor), identity.Parse(j.Old.Anchor))
+	added := identity.Without(identity.Parse(j.New.Anchor), identity.Parse(j.Old.Anchor))
 	if len(added) == 0 {
 		return j.Old.Anchor
 	}
@@ -107,7 +134,7 @@ func (j Job) Both() string {
 func (j Job) Wanted() identity.Pair {
 	from, to := j.ends()
 	switch {
-	case len(j.Stages()) == 1 || j.Stage == DropOld:
+	case len(j.Stages()) == 1 || j.Stage == DropOld || j.Stage == "":
 		return to
 	case j.Stage == TrustBoth:
 		from.Anchor = j.Both()
@@ -117,22 +144,56 @@ func (j Job) Wanted() identity.Pair {
 	return to
 }
 
-// Accepts reports whether a bundle will do for the present stage.
-func (j Job) Accepts(bundle string) bool {
-	held, wanted := identity.Parse(bundle), identity.Parse(j.Wanted().Anchor)
-	leaving := without(identity.Parse(j.Both()), wanted)
-	return len(without(wanted, held)) == 0 && len(without(leaving, held)) == len(leaving)
+// moving returns the anchors that the job leaves, and those that it brings.
+func (j Job) moving() (leaving, arriving []*x509.Certificate) {
+	from, to := j.ends()
+	was, next := identity.Parse(from.Anchor), identity.Parse(to.Anchor)
+	return identity.Without(was, next), identity.Without(next, was)
 }
 
-// switched reports whether an issuer has left the anchors that the job leaves.
+// trust says which anchors the present stage needs, and which it must be rid of. The rest are others' business.
+func (j Job) trust() certmanager.Trust {
+	_, to := j.ends()
+	leaving, arriving := j.moving()
+	bundle := identity.Parse(j.Wanted().Anchor)
+	t := certmanager.Trust{Leaving: identity.Without(leaving, bundle)}
+	for _, c := range bundle {
+		stays := slices.ContainsFunc(arriving, c.Equal) || signs(c, to.Issuer) && !slices.ContainsFunc(leaving, c.Equal)
+		if stays {
+			t.Arriving = append(t.Arriving, c)
+		}
+		// A new anchor that was in the bundle from the start is known only by not being the old signer.
+		if stays || slices.ContainsFunc(leaving, c.Equal) || to.Issuer == "" && len(arriving) == 0 {
+			t.Wanted = append(t.Wanted, c)
+		}
+	}
+	if len(t.Arriving) == 0 {
+		t.Arriving = identity.Without(t.Wanted, leaving)
+	}
+	return t
+}
+
+func signs(anchor *x509.Certificate, issuer string) bool {
+	return checks.SignedBy(identity.Parse(issuer), []*x509.Certificate{anchor})
+}
+
+// Accepts reports whether a bundle will do for the present stage.
+func (j Job) Accepts(bundle string) bool {
+	held, t := identity.Parse(bundle), j.trust()
+	return len(identity.Without(t.Wanted, held)) == 0 && len(identity.Without(t.Leaving, held)) == len(t.Leaving)
+}
+
+// switched reports whether an issuer is one that the job leads to.
 func (j Job) switched(issuer string) bool {
 	from, to := j.ends()
 	if j.What == Issuer {
 		return !identity.Same(issuer, from.Issuer)
 	}
+	leaving, _ := j.moving()
 	chain, kept := identity.Parse(issuer), identity.Parse(to.Anchor)
-	return identity.Same(issuer, to.Issuer) ||
-		checks.SignedBy(chain, kept) && !checks.SignedBy(chain, without(identity.Parse(from.Anchor), kept))
+	// Anchors that share a key both sign every issuer, and then only the old one is told apart.
+	return identity.Same(issuer, to.Issuer) || checks.SignedBy(chain, kept) &&
+		(!checks.SignedBy(chain, leaving) || !j.Back && !identity.Same(issuer, from.Issuer))
 }
 
 // Reversed returns the job that takes this one back, from where the cluster stands. Its stage is empty if nothing has
@@ -140,12 +201,15 @@ func (j Job) switched(issuer string) bool {
 func (j Job) Reversed(live identity.Pair) Job {
 	// Proxies keep their certificates from an issuer that somebody has taken away again.
 	switched := j.switched(live.Issuer) || j.Stage != TrustBoth || j.Signed
-	untouched := !j.Written && identity.Same(live.Anchor, j.Old.Anchor)
+	untouched := !j.Written && !j.Renews && identity.Same(live.Anchor, j.Old.Anchor)
+	unbegun := j.AwaitsIssuer() || j.awaitsAnchor()
 	j.Back, j.Written, j.Stage = true, false, DropOld
 	switch {
+	case unbegun:
+		j.Stage = ""
 	case j.What == Issuer:
 		j.Stage = SwitchIssuer
-	case len(without(identity.Parse(j.Old.Anchor), identity.Parse(live.Anchor))) > 0:
+	case len(identity.Without(j.trust().Wanted, identity.Parse(live.Anchor))) > 0:
 		j.Stage = TrustBoth
 	case switched:
 		j.Stage = SwitchIssuer
@@ -165,15 +229,4 @@ func (j Job) Advanced() Job {
 // Passed reports whether a stage lies behind.
 func (j Job) Passed(stage string) bool {
 	return j.Stage == "" || slices.Index(j.Stages(), stage) < slices.Index(j.Stages(), j.Stage)
-}
-
-// Reached says why the cluster is not where the job ends, or returns nil.
-func (j Job) Reached(live identity.Pair) error {
-	_, to := j.ends()
-	j.Stage = DropOld
-	if !j.Accepts(live.Anchor) || !identity.Same(live.Issuer, to.Issuer) && !j.switched(live.Issuer) {
-		return errors.New("the cluster's trust anchors or its issuer are not the ones that were written; something " +
-			"else changes them")
-	}
-	return nil
 }

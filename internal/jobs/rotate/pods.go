@@ -42,8 +42,8 @@ func (j Job) Dormant(inv *cleanup.Inventory, m *cleanup.Mesh) []*model.Object {
 	})
 }
 
-// SpelledOut says why no restart helps a workload that has the anchors in its manifest, and what does.
-func SpelledOut() (string, model.Advice) {
+// spelledOut says why no restart helps a workload that has the anchors in its manifest, and what does.
+func spelledOut() (string, model.Advice) {
 	return "its manifest spells out the trust anchors", model.Advice{Text: "Inject it again, and apply the result."}
 }
 
@@ -109,7 +109,7 @@ func WhyUnrollable(inv *cleanup.Inventory, m *cleanup.Mesh, w *cleanup.Workload)
 	template := w.Object.Workload.Template
 	switch proxy, written := m.Proxy(template); {
 	case written && proxy.Anchors != "":
-		return SpelledOut()
+		return spelledOut()
 	case !written && !m.WantsSidecar(inv, template):
 		return "it no longer opts in, so a restart would take it out of the mesh", model.Advice{
 			Text: "Opt it in again, or restart it yourself.",

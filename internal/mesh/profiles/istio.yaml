@@ -202,6 +202,10 @@ revisions:
   tagsValue: revisionTags
   defaultValue: base:defaultRevision
   podAnnotations: [sidecar.istio.io/status, istio.io/rev]
+  gateways:
+    - {kind: Gateway.gateway.networking.k8s.io, fields: {spec.gatewayClassName: istio|istio-*}}
+  # istio/istio#59959
+  dropsRoutes: ">=1.24.3 <1.29.5 || >=1.30.0 <1.30.2"
 
 versions:
   maxStep: 1
@@ -225,6 +229,11 @@ rotation:
     - {kind: ClusterTrustBundle.certificates.k8s.io, name: "istio.io:istiod-ca:*"}
   linked:
     - {kind: Secret, labels: {istio/multiCluster: "true"}}
+  outside:
+    - {kind: WorkloadEntry.networking.istio.io, fields: {spec.serviceAccount: "!"}}
+  # istio/ztunnel#1510
+  singleAnchor: "<1.24.6 || >=1.25.0 <1.25.3"
+  extraAnchors: {value: meshConfig.caCertificates, configMap: istio, dataKey: mesh, path: caCertificates}
   switches:
     - {value: pilot.env.ISTIO_MULTIROOT_MESH, variable: ISTIO_MULTIROOT_MESH}
     - value: meshConfig.defaultConfig.proxyMetadata.PROXY_CONFIG_XDS_AGENT

@@ -204,6 +204,10 @@ rotation:
   linked:
     - {kind: Link.multicluster.linkerd.io}
     - {kind: Deployment.apps, name: linkerd-gateway, labels: {linkerd.io/extension: *multicluster}}
+    # On a flat network, this is all that shows that other clusters call this one.
+    - {kind: ServiceAccount, name: linkerd-service-mirror-remote-access-*}
+  outside:
+    - {kind: ExternalWorkload.workload.linkerd.io}
 
 prerequisites:
   - crd: httproutes.gateway.networking.k8s.io

@@ -84,19 +84,34 @@ func ReplaceText(o *unstructured.Unstructured, replace func(string) string) {
 	visit(o.Object, false)
 }
 
-// SetInDocument sets a field of the YAML under a key of a ConfigMap. Text that has it already stays as it is.
-func SetInDocument(o *unstructured.Unstructured, dataKey string, path []string, value string) error {
-	document := map[string]any{}
-	held := Data(o)[dataKey]
+// Document returns the YAML under a key of a ConfigMap.
+func Document(o *unstructured.Unstructured, dataKey string) (map[string]any, error) {
+	document, held := map[string]any{}, Data(o)[dataKey]
 	if err := files.CheckAliases(string(held)); err != nil {
-		return fmt.Errorf("%s of %s: %w", dataKey, RefOf(o), err)
+		return nil, fmt.Errorf("%s of %s: %w", dataKey, RefOf(o), err)
 	} else if yaml.Unmarshal(held, &document) != nil {
-		return fmt.Errorf("%s of %s is not YAML", dataKey, RefOf(o))
+		return nil, fmt.Errorf("%s of %s is not YAML", dataKey, RefOf(o))
 	}
-	if held, _, _ := unstructured.NestedFieldNoCopy(document, path...); fmt.Sprint(held) == value {
-		return nil
+	return document, nil
+}
+
+// EditDocument changes that YAML. Text whose content stays the same stays as it is.
+func EditDocument(o *unstructured.Unstructured, dataKey string, edit func(map[string]any) error) error {
+	document, err := Document(o, dataKey)
+	if err != nil {
+		return err
 	}
-	setErr := unstructured.SetNestedField(document, value, path...)
+	before := fmt.Sprint(document)
+	if err := edit(document); err != nil || fmt.Sprint(document) == before {
+		return err
+	}
 	text, err := yaml.Marshal(document)
-	return errors.Join(setErr, err, SetData(o, map[string][]byte{dataKey: text}))
+	return errors.Join(err, SetData(o, map[string][]byte{dataKey: text}))
+}
+
+// SetInDocument sets one field of it.
+func SetInDocument(o *unstructured.Unstructured, dataKey string, path []string, value string) error {
+	return EditDocument(o, dataKey, func(document map[string]any) error {
+		return unstructured.SetNestedField(document, value, path...)
+	})
 }

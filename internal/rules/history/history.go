@@ -32,6 +32,22 @@ type Revision struct {
 // Failed reports whether the revision failed or never ended.
 func (r Revision) Failed() bool { return r.Status != "deployed" && r.Status != "superseded" }
 
+// Settings are a release's values as text, by their dotted paths.
+type Settings map[string]string
+
+// Differing names the values that others lack, add or have otherwise.
+func (s Settings) Differing(others Settings) (paths []string) {
+	for _, settings := range []Settings{s, others} {
+		for path := range settings {
+			own, has := s[path]
+			if theirs, have := others[path]; own != theirs || has != have {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
+}
+
 // State is the revision that each release had after one change of the mesh.
 type State struct {
 	Number int
@@ -48,6 +64,14 @@ type State struct {
 
 // Last is the revision that completed the state.
 func (s State) Last() Revision { return s.Changed[len(s.Changed)-1] }
+
+// returnsTo is the ID of the state that this one went back to, if it did.
+func (s State) returnsTo() (id string) {
+	for _, r := range s.Changed {
+		id = cmp.Or(r.ReturnsTo, id)
+	}
+	return id
+}
 
 // Failed reports whether a release was left on a revision that failed or never ended.
 func (s State) Failed() bool {
@@ -137,6 +161,28 @@ func withoutUndoneJobs(states []State) (kept []State) {
 	return kept
 }
 
+// WithRetired is States for a mesh whose control plane a job has replaced, and of which one revision was kept.
+// The states from the middle of that job, which others' changes have split from its last, are left out.
+func WithRetired(releases [][]Revision, planes []string, retired Revision, job string) []State {
+	for _, r := range slices.Concat(releases...) {
+		if r.Job == job && !r.Time.After(retired.Time) {
+			retired.Time, retired.Job = r.Time.Add(-time.Nanosecond), ""
+		}
+	}
+	states := States(append(slices.Clone(releases), []Revision{retired}), append([]string{retired.Release}, planes...))
+	first, last := len(states), len(states)
+	for i, s := range states {
+		if s.Last().Job == job {
+			first, last = min(first, i), i
+		}
+	}
+	states = slices.Concat(states[:first], states[last:])
+	for i := range states {
+		states[i].Number = i + 1
+	}
+	return states
+}
+
 // Choose returns the state with a number or, for 0, the last good one before the present.
 // After a rollback that is the rollback's own target, so that repeating the command finishes it and does not undo it.
 func Choose(states []State, number int) (State, error) {
@@ -154,7 +200,7 @@ func Choose(states []State, number int) (State, error) {
 		return State{}, ErrNoEarlierState
 	}
 	present := states[len(states)-1]
-	target := present.Last().ReturnsTo
+	target := present.returnsTo()
 	for _, s := range slices.Backward(states[:len(states)-1]) {
 		if s.ID == target || target == "" && !s.Failed() {
 			return s, nil
@@ -169,7 +215,7 @@ func Choose(states []State, number int) (State, error) {
 
 // ErrNoEarlierState says that there is nothing to go back to.
 var ErrNoEarlierState = errors.New("the releases' records hold no earlier state. A release that has been " +
-	"uninstalled, as a canary's old revision is, takes its states along; upgrade to the version that you want instead")
+	"uninstalled takes its states along; upgrade to the version that you want instead")
 
 // Describe says what a state changed.
 func (s State) Describe(states []State) string {
@@ -180,7 +226,7 @@ func (s State) Describe(states []State) string {
 		}
 	}
 	last, verb := s.Last(), "changed "
-	target := slices.IndexFunc(states, func(other State) bool { return other.ID == last.ReturnsTo })
+	target := slices.IndexFunc(states, func(other State) bool { return other.ID == s.returnsTo() })
 	switch {
 	case target >= 0:
 		return fmt.Sprintf("rolled back to %d", states[target].Number)

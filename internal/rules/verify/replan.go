@@ -75,7 +75,7 @@ func WrittenWhileUnconverted(
 // what it changes without destroying it.
 func Covered(inv *cleanup.Inventory, releases []string, fresh *plan.Plan) (keys []model.Key) {
 	for _, step := range fresh.Steps {
-		if step.Action == plan.Roll || step.Action == plan.Edit || step.Action == plan.Adopt {
+		if slices.Contains([]plan.Action{plan.Roll, plan.Edit, plan.Adopt, plan.Reissue}, step.Action) {
 			keys = append(keys, step.Object.Key())
 		}
 	}

@@ -51,6 +51,11 @@ func TestRealFluxIsLeftInCharge(t *testing.T) {
 	suspend := func(suspended bool) {
 		for _, name := range []string{"istio-base", "istiod"} {
 			s.Kubectl("patch helmrelease --type=merge -n flux-system "+name+" -p", fmt.Sprintf("spec: {suspend: %t}", suspended))
+			// A reconciliation that has begun goes on to its end.
+			s.Eventually("Flux has seen that", func() bool {
+				generations := strings.Fields(s.field("helmrelease -n flux-system "+name, ".metadata.generation} {.status.observedGeneration"))
+				return !suspended || generations[0] == generations[1]
+			})
 		}
 	}
 	suspend(true)

@@ -56,7 +56,10 @@ func (twoStages) Next(_ context.Context, now *run.Situation) (*run.Stage, error)
 		return stage, nil
 	}
 	stage := now.Stage(deleting(first))
-	stage.Name, stage.Gate, stage.Later = "one", gate, []store.Outline{{Name: "two"}}
+	stage.Name, stage.Later = "one", []store.Outline{{Name: "two"}}
+	if len(first) == 0 {
+		stage.Awaited = gate(now.View)
+	}
 	for _, o := range second {
 		stage.Later[0].Affected = append(stage.Later[0].Affected, o.Key())
 	}

@@ -1,0 +1,101 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/meshctl/meshctl/checks"
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/helm"
+	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// RenderPhase renders the releases that a phase of a staged job deploys. given are the flags' values, by component.
+func (in *Inputs) RenderPhase(
+	ctx context.Context, o *observe.Observer, v observe.View, m *cleanup.Mesh, d *jobs.Deployment,
+	given map[string]helm.Values,
+) (want Wanted, rendered *Releases, err error) {
+	want = Wanted{Mesh: m, Set: map[string]helm.Values{}}
+	if want.NoRollback = true; d.Stored {
+		releases, err := storedReleases(ctx, o, v, m, d)
+		if err == nil {
+			rendered, want.Placement, err = Again(ctx, o, v.Inv, m, releases)
+		}
+		return want, rendered, err
+	}
+	p := &plan.Placement{Home: m.ControlPlanes()[0].Namespace, Beside: d.Beside}
+	want.Revision, want.Placement = d.Revision, p
+	for _, plane := range m.ControlPlanes() {
+		if plane.Revision == d.Revision {
+			p.Plane, p.Home = plane, plane.Namespace
+		}
+	}
+	for _, r := range d.Releases {
+		c := m.Profile.ControlPlane()
+		target := model.Rendering{Component: c, Namespace: p.Home, Release: m.Profile.Revisions.Qualify(c.Release, d.Revision)}
+		if r.Part != nil {
+			target = TargetOf(r.Part)
+		}
+		target.TakesFrom, want.Set[target.Path()] = r.TakesFrom, r.Set
+		p.Releases = append(p.Releases, target)
+	}
+	order := m.Profile.ComponentNames()
+	slices.SortStableFunc(p.Releases, func(a, b model.Rendering) int {
+		return slices.Index(order, a.Component.Name) - slices.Index(order, b.Component.Name)
+	})
+	rendered, err = in.Render(ctx, o, v, want, given)
+	return want, rendered, err
+}
+
+func storedReleases(
+	ctx context.Context, o *observe.Observer, v observe.View, m *cleanup.Mesh, d *jobs.Deployment,
+) (releases []*helm.Deployment, err error) {
+	for _, r := range d.Releases {
+		release := v.Records.Installed(o.Client, v.Inv.Snapshot, m.Profile, TargetOf(r.Part))
+		if release == nil {
+			// It has never been deployed, so it has nothing to return to.
+			continue
+		}
+		release.TakesFrom, releases = r.TakesFrom, append(releases, release)
+		revisions, err := helm.ReadRevisions(ctx, o.Client, r.Part.Release)
+		if at := slices.IndexFunc(revisions, func(stored helm.Revision) bool { return stored.Number == r.Returns }); at < 0 {
+			release.Repeat()
+		} else if err == nil {
+			err = release.Return(revisions[at], d.State)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("release %s: %w", release.Path(), err)
+		}
+	}
+	return releases, nil
+}
+
+// FetchAll gets the charts of all of a mesh's releases. It returns their version, and the flags' values by component.
+func (in *Inputs) FetchAll(
+	ctx context.Context, m *cleanup.Mesh, timeout time.Duration,
+) (version string, given map[string]helm.Values, err error) {
+	all := &plan.Placement{Plane: slices.MinFunc(m.ControlPlanes(), func(a, b *cleanup.Part) int {
+		return checks.CompareVersions(a.Deployed(), b.Deployed())
+	})}
+	for _, part := range m.Parts {
+		if part.Release != nil || part.Role() == model.RoleControlPlane {
+			all.Releases = append(all.Releases, TargetOf(part))
+		}
+	}
+	if given, err = in.Given(m.Profile, all); err != nil {
+		return "", nil, input.Bad(err)
+	}
+	want := Wanted{DeployRequest: plan.DeployRequest{Upgrade: true}, Mesh: m, Placement: all}
+	if err := in.Fetch(ctx, want, timeout); err != nil {
+		return "", nil, err
+	}
+	lead := in.Charts[m.Profile.ControlPlane().Chart]
+	return cmp.Or(lead.AppVersion(), lead.Version()), given, nil
+}
