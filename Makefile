@@ -18,7 +18,7 @@ export MESHCTL_TEST_BIN
 GO_TEST := go test -vet=off -count=1 -parallel 7 -timeout 60m
 QUICK = $$(go list ./... | grep -v /internal/testing/e2e)
 
-.PHONY: build test test-unit coverage test-upstream test-real test-faults test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
+.PHONY: build test test-unit coverage test-upstream test-real test-faults test-disturbances test-undo test-lagging fuzz lint demo playground reference bench dist test-dist
 
 build:
 	go build -buildvcs=auto -o meshctl .
@@ -48,6 +48,9 @@ test-real: $(CLUSTER_TOOLS)
 
 test-faults: $(CLUSTER_TOOLS)
 	MESHCTL_TEST_FAULTS=all $(GO_TEST) -timeout 4h -v -run TestKilledAtEachWrite $(TESTFLAGS) ./internal/testing/e2e
+
+test-disturbances: $(CLUSTER_TOOLS)
+	MESHCTL_TEST_DISTURBANCES=all $(GO_TEST) -timeout 4h -v -run TestEveryJobOutlives $(TESTFLAGS) ./internal/testing/e2e
 
 SEEDS ?= 50
 test-undo: $(CLUSTER_TOOLS)

@@ -78,6 +78,22 @@ func RevisionOf(record *Object) int {
 	return revision
 }
 
+// JobLabel, on a record, names the job of meshctl's that wrote it. Helm copies labels to later revisions, so it ends in
+// the revision that it is true of.
+const JobLabel = "meshctl.io/job"
+
+// JobOf names the job that wrote a record, if one did.
+func JobOf(record *Object) string {
+	if record.Labels[JobLabel] == "" {
+		return ""
+	}
+	job, own := strings.CutSuffix(record.Labels[JobLabel], "."+strconv.Itoa(RevisionOf(record)))
+	if !own {
+		return ""
+	}
+	return job
+}
+
 // Declared is an object that a release's manifest, hooks or crds/ folder name.
 type Declared struct {
 	Ref

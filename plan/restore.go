@@ -66,6 +66,7 @@ type restoration struct {
 
 // Restore plans to bring back what a run deleted or changed.
 func Restore(inv *cleanup.Inventory, req RestoreRequest, setting Setting) *Plan {
+	req.Saved = withoutOwnRevisions(inv, req)
 	r := newRestoration(inv, req, setting)
 	r.plan.Title = fmt.Sprintf("Restore what %q changed", req.Title)
 	for _, m := range findMeshes(inv, setting.Profiles) {

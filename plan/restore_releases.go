@@ -108,3 +108,27 @@ func (r *restoration) addRevisions(releases []newerRelease, prior after) {
 		}, prior)
 	}
 }
+
+// withoutOwnRevisions leaves out the records that a job wrote in one phase and saved in a later one. Its objects come
+// back as they were before the first, and so must the records. A release that the job installed has no earlier ones.
+func withoutOwnRevisions(inv *cleanup.Inventory, req RestoreRequest) []Saved {
+	pathOf := func(record *model.Object) string { return record.Namespace + "/" + record.Labels["name"] }
+	records := inv.OfType(model.TypeSecret, model.TypeConfigMap)
+	for _, s := range req.Saved {
+		records = append(records, s.Object)
+	}
+	own, earlier := map[string]bool{}, map[string]bool{}
+	for _, o := range records {
+		if model.JobOf(o) != "" && model.RevisionOf(o) == req.Revisions[pathOf(o)] {
+			own[model.JobOf(o)] = true
+		}
+	}
+	for _, s := range req.Saved {
+		if s.Labels["owner"] == "helm" && s.Labels["status"] == "deployed" && !own[model.JobOf(s.Object)] {
+			earlier[pathOf(s.Object)] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(req.Saved), func(s Saved) bool {
+		return own[model.JobOf(s.Object)] && earlier[pathOf(s.Object)]
+	})
+}

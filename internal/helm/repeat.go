@@ -179,7 +179,7 @@ func (d *Deployment) Store(holder *unstructured.Unstructured, revision int, job 
 
 // ReissueFor is Reissue for a revision that counts as a job's.
 func ReissueFor(holder *unstructured.Unstructured, revision int, job string, now time.Time) error {
-	marks := labels.Merge(holder.GetLabels(), labels.Set{jobLabel: fmt.Sprintf("%s.%d", job, revision)})
+	marks := labels.Merge(holder.GetLabels(), labels.Set{model.JobLabel: fmt.Sprintf("%s.%d", job, revision)})
 	delete(marks, returnLabel)
 	holder.SetLabels(marks)
 	holder.SetAnnotations(nil)

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -24,9 +23,6 @@ import (
 )
 
 const (
-	// jobLabel, on a record, names the job that wrote it. Helm copies labels to later revisions, so it ends in the
-	// revision that it is true of.
-	jobLabel = "meshctl.io/job"
 	// returnLabel names the state that a rollback went back to.
 	returnLabel = "meshctl.io/returns-to"
 )
@@ -61,7 +57,7 @@ func (s stamping) Create(key string, given anyrelease.Releaser) error {
 	if !known {
 		return fmt.Errorf("a release of type %T cannot be stored", given)
 	}
-	r.Labels = labels.Merge(r.Labels, labels.Set{jobLabel: fmt.Sprintf("%s.%d", s.limits.Job, r.Version)})
+	r.Labels = labels.Merge(r.Labels, labels.Set{model.JobLabel: fmt.Sprintf("%s.%d", s.limits.Job, r.Version)})
 	delete(r.Labels, returnLabel)
 	if s.amend != nil {
 		if err := s.amend(r); err != nil {
@@ -109,7 +105,7 @@ func (stored *record) summary(r *model.Release) history.Revision {
 		Chart: metadata.Name, ChartVersion: metadata.Version, AppVersion: metadata.AppVersion,
 		Description: stored.Info.Description, Digest: fmt.Sprintf("%x", sha256.Sum256(content)),
 	}
-	if revision.Job = JobOf(stored.source); revision.Job != "" {
+	if revision.Job = model.JobOf(stored.source); revision.Job != "" {
 		revision.ReturnsTo = marks[returnLabel]
 	}
 	return revision
@@ -156,15 +152,6 @@ func Flatten(values Values) history.Settings {
 	settings := history.Settings{}
 	leaves(values, nil, func(path []string, value any) { settings[strings.Join(path, ".")] = fmt.Sprint(value) })
 	return settings
-}
-
-// JobOf names the run of meshctl that wrote a record, if one did.
-func JobOf(record *model.Object) string {
-	job, own := strings.CutSuffix(record.Labels[jobLabel], "."+strconv.Itoa(model.RevisionOf(record)))
-	if !own {
-		return ""
-	}
-	return job
 }
 
 // RevisionIn reads a copy of a record.

@@ -154,7 +154,7 @@ func (v *moving) resumeLedger(phase jobs.Phase) {
 	}
 	ledger.Baselines = maps.Collect(maps.All(ledger.Baselines))
 	for _, r := range v.Inv.Releases {
-		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() && helm.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
+		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() && model.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
 			ledger.Baselines[r.Path()] = plan.Baseline{Newest: r.DeployedRevision, Deployed: r.DeployedRevision}
 		}
 	}

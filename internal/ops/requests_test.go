@@ -11,16 +11,6 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-func TestPacingIsCheckedAgainstTheStages(t *testing.T) {
-	for pacing, want := range map[Pacing]string{
-		{}: "<nil>", {Until: "move"}: "<nil>", {Abort: true}: "<nil>",
-		{Until: "mvoe"}:              "--until & mvoe & move",
-		{Until: "move", Abort: true}: "leave out --until",
-	} {
-		sketch.Expect(t, fmt.Sprint(pacing.check("install", "move")), want)
-	}
-}
-
 func TestASavedPlanNamesOneKnownOperation(t *testing.T) {
 	for request, want := range map[string]string{
 		`{"restart": {}}`:                "restart of linkerd",

@@ -21,8 +21,8 @@ func TestRotationWritesTheKeyAlone(t *testing.T) {
 	if err := os.WriteFile(r.IssuerKey, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if r.readFiles(); r.given.IssuerKey != pair.IssuerKey {
-		t.Error("from a file: ", r.unread)
+	if r.readFiles(); r.Files.given.IssuerKey != pair.IssuerKey {
+		t.Error("from a file: ", r.Files.unread)
 	}
 	if stored := (rotate.Job{What: rotate.Issuer, New: identity.Pair{IssuerKey: text}}); stored.Wanted().IssuerKey != pair.IssuerKey {
 		t.Error("from a stored job")

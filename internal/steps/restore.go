@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -71,11 +73,13 @@ func create(ctx context.Context, t *Task, s savedObject) error {
 	return s.giveBackToHelm(ctx, t, apiobject.TargetOf(created))
 }
 
-// giveBackToHelm gives an object that Helm had applied server-side the owners that it had.
-// Helm's next upgrade would otherwise find meshctl in its way.
+// giveBackToHelm gives an object of a release the owners that it had, if the backup has those. Helm's next upgrade
+// would otherwise find meshctl in its way, and the API server's defaults would pass for hand edits.
 func (s savedObject) giveBackToHelm(ctx context.Context, t *Task, written model.Target) error {
 	saved := s.content(t)
-	if !apiobject.AppliedBy(saved, helm.FieldManager) {
+	if !slices.ContainsFunc(saved.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == helm.FieldManager
+	}) {
 		return nil
 	}
 	return t.reassign(ctx, written, func(live *unstructured.Unstructured) error {

@@ -67,8 +67,10 @@ type SavedObject struct {
 // NewSavedObject keeps an object without the managed fields that a restore has no use for.
 func NewSavedObject(o *unstructured.Unstructured) *SavedObject {
 	// Only managed fields tell an address or a node that somebody chose from one that was assigned.
-	// They also say what Helm has applied server-side, and must be able to apply again.
-	if t := apiobject.RefOf(o).Type(); t != model.TypeService && !apiobject.AppliedBy(o, helm.FieldManager) &&
+	// They also say what Helm has applied server-side, and must be able to apply again, and that it was a control plane
+	// which turned its validator on.
+	if t := apiobject.RefOf(o).Type(); t != model.TypeService && t != model.TypeValidatingWebhooks &&
+		!apiobject.AppliedBy(o, helm.FieldManager) &&
 		(t != model.TypePod || len(o.GetOwnerReferences()) > 0) {
 		metadata, _ := o.Object["metadata"].(map[string]any)
 		o = &unstructured.Unstructured{Object: maps.Clone(o.Object)}

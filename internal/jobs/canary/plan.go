@@ -145,11 +145,14 @@ func standAside(plane *cleanup.Part, rules *model.Revisions) jobs.Step {
 // handOver returns the steps that follow the target's deployment with its tags.
 func (j Job) handOver(s Snapshot) []jobs.Step {
 	steps := jobs.Delete("the other control plane serves the default itself", j.defaultTag(s)...)
-	if source, _ := j.planes(s); source != nil && !j.Back {
-		if steps = append(steps, standAside(source, s.rules())); source.Revision == s.rules().Default {
-			steps = append(steps, jobs.Edit("the default tag injects in its place", Deactivate,
-				injectors(source, s.rules(), true)...)...)
-		}
+	source, _ := j.planes(s)
+	// An abort removes the source's release next, in whatever state that is.
+	if source != nil && !j.Back {
+		steps = append(steps, standAside(source, s.rules()))
+	}
+	if source != nil && source.Revision == s.rules().Default {
+		steps = append(steps, jobs.Edit("the default tag injects in its place", Deactivate,
+			injectors(source, s.rules(), true)...)...)
 	}
 	return steps
 }

@@ -184,10 +184,10 @@ func (j Job) untagged(s Snapshot) string {
 	switch {
 	case target.Revision == rules.Default && len(injectors(target, rules, false))+len(j.defaultTag(s)) > 0:
 		return "revision " + target.Revision + " does not serve the default itself"
-	case j.Back || source == nil:
+	case source == nil:
 	case source.Revision == rules.Default && len(injectors(source, rules, true)) > 0:
 		return "the injector of revision " + source.Revision + " is still on"
-	case len(declaredTags(source, rules)) > 0 || halfWritten(source.Release):
+	case !j.Back && (len(declaredTags(source, rules)) > 0 || halfWritten(source.Release)):
 		return "release " + source.Release.Path() + " has not handed its tags over"
 	}
 	return ""

@@ -58,11 +58,10 @@ func (j Job) spared(s Snapshot) map[string][]byte {
 	return data
 }
 
-// signsWith reports whether a CA is one of the anchors that the job ends with.
+// signsWith reports whether a CA is one that may sign at the job's end.
 func (j Job) signsWith(c certmanager.Chain) bool {
-	_, to := j.ends()
 	held := identity.Parse(c.Anchor())
-	return len(held) > 0 && len(identity.Without(held, identity.Parse(to.Anchor))) == 0
+	return len(held) > 0 && len(identity.Without(held, j.lastSigners())) == 0
 }
 
 func reissue(s Snapshot, c *certmanager.Certificate, secret model.Ref, reason string, done func(string) bool) jobs.Step {

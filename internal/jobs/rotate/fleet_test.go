@@ -51,12 +51,12 @@ func TestClustersThatShareAnAnchorGetTheSameNewOne(t *testing.T) {
 		t.Error("a clone is a cluster of its own")
 	}
 
-	a.Job = Job{FormatVersion: FormatVersion, What: Anchor, Old: common, New: first[0].Next, Stage: TrustBoth}
+	a.Job = Job{FormatVersion: firstVersion, What: Anchor, Old: common, New: first[0].Next, Stage: TrustBoth}
 	if settle(a, b)[1].Obstacle == nil {
 		t.Error("b may not get an anchor of its own once a has begun without it")
 	}
 	astray := b
-	astray.Job = Job{FormatVersion: FormatVersion, What: Anchor, Old: common, New: generate(), Stage: TrustBoth}
+	astray.Job = Job{FormatVersion: firstVersion, What: Anchor, Old: common, New: generate(), Stage: TrustBoth}
 	if shares := settle(a, astray); shares[0].InStep+shares[1].InStep > 0 {
 		t.Error("clusters that have begun with different anchors are not in step")
 	}

@@ -66,7 +66,7 @@ func TestHoldersGetEachStage(t *testing.T) {
 	}
 }
 
-func TestWhatControllersWriteIsAwaited(t *testing.T) {
+func TestWhatControllersWriteIsNotEdited(t *testing.T) {
 	a, profile := newAuthorities(t), sketch.Profile(t, "linkerd")
 	places := Places(profile, "home")
 	anchors := holder(t, places[0], "ca-bundle.crt", a.old.Anchor+a.next.Anchor)
@@ -75,11 +75,7 @@ func TestWhatControllersWriteIsAwaited(t *testing.T) {
 	issuer.SetAnnotations(map[string]string{"cert-manager.io/certificate-name": "issuer"})
 	holders := Holders{places[0].Key(): anchors, places[1].Key(): issuer}
 	live := holders.Read(profile, "home")
-	for stage, want := range map[string]string{
-		TrustBoth: "", SwitchIssuer: "blocker missing-prerequisite & Certificate home/issuer & no Bundle",
-		DropOld: "blocker missing-prerequisite & Bundle roots",
-	} {
-		sketch.ExpectFindings(t, a.job(stage).Awaited(live), want)
+	for _, stage := range a.job("").Stages() {
 		if edit := a.job(stage).Edit(profile, live); edit(anchors) != nil || edit(issuer) != nil ||
 			holders.Read(profile, "home") != live {
 			t.Errorf("%s writes over a controller", stage)

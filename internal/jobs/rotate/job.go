@@ -183,6 +183,14 @@ func (j Job) Accepts(bundle string) bool {
 	return len(identity.Without(t.Wanted, held)) == 0 && len(identity.Without(t.Leaving, held)) == len(t.Leaving)
 }
 
+// lastSigners returns the anchors that may sign the issuer at the job's end.
+func (j Job) lastSigners() []*x509.Certificate {
+	if j.Back {
+		return signersOf(j.Old)
+	}
+	return identity.Parse(j.New.Anchor)
+}
+
 // switched reports whether an issuer is one that the job leads to.
 func (j Job) switched(issuer string) bool {
 	from, to := j.ends()
@@ -190,7 +198,7 @@ func (j Job) switched(issuer string) bool {
 		return !identity.Same(issuer, from.Issuer)
 	}
 	leaving, _ := j.moving()
-	chain, kept := identity.Parse(issuer), identity.Parse(to.Anchor)
+	chain, kept := identity.Parse(issuer), j.lastSigners()
 	// Anchors that share a key both sign every issuer, and then only the old one is told apart.
 	return identity.Same(issuer, to.Issuer) || checks.SignedBy(chain, kept) &&
 		(!checks.SignedBy(chain, leaving) || !j.Back && !identity.Same(issuer, from.Issuer))

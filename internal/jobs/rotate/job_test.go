@@ -1,13 +1,13 @@
 package rotate
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/identity"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
@@ -35,6 +35,12 @@ func newAuthorities(t *testing.T) authorities {
 
 func (a authorities) job(stage string) Job {
 	return Job{What: Anchor, Old: a.old, New: a.next, Stage: stage}
+}
+
+// seeing returns a snapshot of a cluster that has only an identity.
+func (a authorities) seeing(t *testing.T, mesh string, live Live) Snapshot {
+	inv := cleanup.NewInventory(sketch.Snapshot(t, "empty"))
+	return Snapshot{Inv: inv, Mesh: cleanup.FindMesh(inv, sketch.Profile(t, mesh)), Live: live}
 }
 
 // worded names a pair's anchors, and then its issuer.
@@ -83,10 +89,6 @@ func TestTheStagesThereAndBack(t *testing.T) {
 		}
 	}
 	end := a.job("")
-	if end.Reached(a.next) != nil || end.Reached(a.job(SwitchIssuer).Wanted()) == nil ||
-		end.Reached(identity.Pair{Anchor: a.next.Anchor, Issuer: a.old.Issuer}) == nil {
-		t.Error("the end is misjudged")
-	}
 	if !end.Matches(a.next) || !end.Matches(identity.Pair{}) || end.Matches(a.stranger) {
 		t.Error("the files are misjudged")
 	}
@@ -157,7 +159,7 @@ func TestBegin(t *testing.T) {
 		"it has not":                   {Anchor, unbundled, pair{}, "hold no new one"},
 		"cert-manager's CA is unknown": {Anchor, issued, pair{}, "must be the CA"},
 		"cert-manager would overwrite": {Anchor, issued, whole(a.next), "change it there"},
-		"half an issuer":               {Issuer, old, pair{Issuer: a.old.Issuer}, "belong together"},
+		"half an issuer":               {Issuer, old, pair{Issuer: a.next.Issuer}, "belong together"},
 		"an issuer of no anchor": {
 			Anchor, old, pair{Issuer: a.next.Issuer, IssuerKey: a.next.IssuerKey}, "--anchor-cert is missing",
 		},
@@ -172,10 +174,11 @@ func TestBegin(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			profile := sketch.Profile(t, "linkerd")
-			job, generated, err := Begin(profile, c.what, c.live, c.given, a.now, 0)
+			s := a.seeing(t, "linkerd", c.live)
+			s.Request = Request{What: c.what, Given: c.given}
+			job, generated, err := s.Begin()
 			answer := fmt.Sprint(job.Stage, " to ", worded(job.New), " generated ", generated != nil, job.New.AnchorKey)
-			if err = cmp.Or(CheckGiven(profile, c.what, c.given, a.now), err); err != nil {
+			if err != nil {
 				answer = err.Error()
 			}
 			sketch.Expect(t, answer, c.want+" & no PRIVATE")

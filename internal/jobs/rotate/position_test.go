@@ -37,8 +37,8 @@ func TestAJobGoesOnFromWhereTheClusterIs(t *testing.T) {
 			return j.Name(j.Stage) + map[bool]string{true: " written"}[j.Written]
 		}
 		reversed := job.Reversed(c.live)
-		if onward, back := word(job.Position(c.live)), word(reversed); onward != c.onward || back != c.back ||
-			word(reversed.Position(c.live)) != c.back {
+		if onward, back := word(job.rewound(c.live)), word(reversed); onward != c.onward || back != c.back ||
+			word(reversed.rewound(c.live)) != c.back {
 			t.Errorf("after %s, with %s: on from %s, and back from %s", c.pause, worded(c.live), onward, back)
 		}
 	}
@@ -59,9 +59,9 @@ func TestAJobWithoutItsSecretGoesWhereItHasTheKey(t *testing.T) {
 	} {
 		recorded := a.job(c.pause).WithoutKeys()
 		job, live := recorded.WithKeysFrom(c.live, c.given), Live{Pair: c.live}
-		open := func(j Job) bool { return j.Impassable(live, a.now) == "" }
+		open := func(j Job) bool { return a.seeing(t, "linkerd", live).impassable(j) == "" }
 		if recorded.Old.IssuerKey+recorded.New.IssuerKey != "" || recorded.Untouched(c.live) ||
-			open(job.Position(c.live)) != c.onward || open(job.Reversed(c.live)) != c.back {
+			open(job.rewound(c.live)) != c.onward || open(job.Reversed(c.live)) != c.back {
 			t.Errorf("at %s, with %s", c.pause, worded(c.live))
 		}
 	}
@@ -74,20 +74,20 @@ func TestNoChangeInAPauseLeadsToAnIssuerThatIsDistrustedOrExpired(t *testing.T) 
 	a := newAuthorities(t)
 	shared := a.job(DropOld)
 	shared.Old.Anchor, shared.New.Anchor = a.old.Anchor+a.stranger.Anchor, a.stranger.Anchor+a.next.Anchor
-	if shared.Written = true; shared.Position(a.next).Wanted().Issuer != a.next.Issuer {
+	if shared.Written = true; shared.rewound(a.next).Wanted().Issuer != a.next.Issuer {
 		t.Error("the loss of another cluster's anchor brings the old issuer back")
 	}
-	if rewound := a.job(DropOld).Position(a.old); rewound.Reversed(a.job(TrustBoth).Wanted()).Stage != SwitchIssuer {
+	if rewound := a.job(DropOld).rewound(a.old); rewound.Reversed(a.job(TrustBoth).Wanted()).Stage != SwitchIssuer {
 		t.Error("an abort forgets the proxies that have certificates from the new issuer")
 	}
 	lapsed := Job{What: Issuer, Old: a.expired, New: a.next, Stage: SwitchIssuer}
-	sketch.Expect(t, lapsed.Reversed(a.next).Impassable(Live{Pair: a.next}, a.now), "has expired")
+	sketch.Expect(t, a.seeing(t, "linkerd", Live{Pair: a.next}).impassable(lapsed.Reversed(a.next)), "has expired")
 	lapsed.New.Issuer += a.next.IssuerKey
 	sketch.Expect(t, fmt.Sprint(lapsed.WithoutKeys()), "CERTIFICATE & no PRIVATE")
 }
 
 func TestAGeneratedIssuerIsLikeTheOldOne(t *testing.T) {
-	a, profile := newAuthorities(t), sketch.Profile(t, "istio")
+	a := newAuthorities(t)
 	const day = 24 * time.Hour
 	like := identity.Parse(a.old.Issuer)[0]
 	like.PublicKey = &rsa.PublicKey{N: new(big.Int).Lsh(big.NewInt(1), 2047)}
@@ -109,7 +109,9 @@ func TestAGeneratedIssuerIsLikeTheOldOne(t *testing.T) {
 		{cutShort, 0, "old issuer, ECDSA, " + a.now.AddDate(0, 6, 0).Sub(a.now).String() + ", restarts false"},
 		{selfSigned, 7 * day, "issuer.istio, ECDSA, 168h0m0s, restarts false"},
 	} {
-		job, _, err := Begin(profile, Issuer, Live{Pair: c.live}, identity.Pair{}, a.now, c.validity)
+		s := a.seeing(t, "istio", Live{Pair: c.live})
+		s.Request = Request{What: Issuer, Validity: c.validity}
+		job, _, err := s.Begin()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -156,7 +156,8 @@ func (s Snapshot) impassable(j Job) string {
 	case j.Stage == "":
 	case s.Live.IssuerOwner != "" && j.Back && j.What == Issuer && !identity.Same(s.Live.Issuer, to.Issuer):
 		return s.Live.IssuerOwner + " has replaced the old issuer, and cannot make it again"
-	case s.Chain.Root != nil && j.Back && j.What == Anchor && !j.signsWith(s.Chain) && j.spared(s) == nil:
+	case s.Chain.Root != nil && j.Back && j.What == Anchor && !j.signsWith(s.Chain) && j.spared(s) == nil &&
+		(!j.switched(s.Live.Issuer) || !checks.SignedBy(identity.Parse(s.Chain.Anchor()), identity.Parse(to.Anchor))):
 		return "cert-manager has replaced the old anchor's key"
 	case s.Live.IssuerOwner != "":
 	case to.IssuerKey == "" || j.Wanted().IssuerKey == "":

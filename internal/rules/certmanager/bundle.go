@@ -70,6 +70,9 @@ func readBundle(inv *cleanup.Inventory, whole func(*model.Object) *unstructured.
 		s.held, s.hasKey = identity.Parse(string(data[s.key])), len(data[PrivateKey]) > 0
 		b.sources = append(b.sources, s)
 	}
+	if len(b.sources) == 0 {
+		return nil
+	}
 	return b
 }
 

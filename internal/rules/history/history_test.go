@@ -88,3 +88,24 @@ func TestOnlyAGoodStateCanBeNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsDiffer(t *testing.T) {
+	if got := (Settings{"same": "1", "other": "1", "gone": ""}).Differing(Settings{"same": "1", "other": "2", "new": "1"}); fmt.Sprint(got) != "[gone new other]" {
+		t.Error(got)
+	}
+}
+
+func TestARetiredControlPlaneGivesTheStateBeforeItsCanary(t *testing.T) {
+	began := time.Unix(1e9, 0)
+	revision := func(release string, number, hour int, job string) Revision {
+		return Revision{Release: release, Number: number, Time: began.Add(time.Duration(hour) * 2 * time.Hour), Status: "superseded", Job: job, AppVersion: release}
+	}
+	// The old control plane and the gateway were both changed by somebody in the canary's pause.
+	states := WithRetired([][]Revision{
+		{revision("a/gateway", 1, 0, ""), revision("a/gateway", 2, 3, ""), revision("a/gateway", 3, 4, "canary")}, {revision("a/new", 1, 1, "canary")},
+	}, []string{"a/new"}, revision("a/old", 2, 2, ""), "canary")
+	target, err := Choose(states, 0)
+	if err != nil || len(states) != 2 || target.Version != "a/old" || target.Releases["a/gateway"].Number != 1 || states[1].Version != "a/new" {
+		t.Errorf("%+v, %v", states, err)
+	}
+}

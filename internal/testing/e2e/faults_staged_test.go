@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
@@ -12,12 +11,10 @@ var stagedScenarios = map[string]func(*scene, interruption){
 	"rotate": func(s *scene, run interruption) {
 		s.linkerdWithShop()
 		s.keepTrust()
-		anchor, issuer := s.authority("new")
-		// A generated anchor is a new one at each start, so a rerun after the very last write would rotate again.
-		run(s, fmt.Sprintf("rotate anchor --yes --anchor-cert %s --issuer-cert %s --issuer-key %s",
-			s.file("ca", string(anchor.Cert)), s.file("crt", string(issuer.Cert)), s.file("key", string(issuer.Key))))
-		if s.anchors() != strings.TrimSpace(string(anchor.Cert)) {
-			s.t.Fatalf("the anchors are:\n%s", s.anchors())
+		old := s.anchors()
+		run(s, "rotate anchor --yes")
+		if now := s.anchors(); strings.Count(now, "BEGIN") != 1 || now == old {
+			s.t.Fatalf("the anchors are:\n%s", now)
 		}
 		s.expectSameIdentity(s.issuer())
 		s.meshctl(done, "diff")

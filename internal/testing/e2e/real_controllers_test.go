@@ -74,39 +74,31 @@ func TestRealFluxIsLeftInCharge(t *testing.T) {
 	s.expectLeft("+ helmreleases flux-system/", "+ helmcharts flux-system/")
 }
 
-// certificate is a CA that cert-manager keeps in a Secret of the same name.
-func certificate(path, issuer, more string) string {
-	return object("cert-manager.io/v1", "Certificate", path, "", fmt.Sprintf(
-		"spec: {%s secretName: %s, commonName: %[2]s, isCA: true, duration: 8760h, privateKey: {algorithm: ECDSA}, "+
-			"issuerRef: {name: %s}}", more, baseName(path), issuer))
-}
-
-func TestRealCertManagerHoldsIstiosCA(t *testing.T) {
+func TestRealCertManagerRotatesIstiosCA(t *testing.T) {
 	s := newRealScene(t, promptly)
 	s.rig.StartCertManager()
-	s.Apply(namespace("istio-system", ""),
-		object("cert-manager.io/v1", "Issuer", "istio-system/self", "", "spec: {selfSigned: {}}"),
-		object("cert-manager.io/v1", "Issuer", "istio-system/root", "", "spec: {ca: {secretName: root}}"),
-		certificate("istio-system/root", "self", ""), certificate("istio-system/cacerts", "root", ""))
-	s.Kubectl("wait --for=condition=Ready --timeout=2m -n istio-system certificates --all")
+	s.istioCAInCertManager(false)
 	traffic := s.meshWithTraffic(stage.Istio)
 	before := s.inForce()
 	s.meshctl(done, "check --strict").expectCount(model.Unverified, 0)
-	s.meshctl(refused, "rotate anchor --yes").expect(model.Blocker, model.MissingPrerequisite, "Certificate istio-system/cacerts")
-	s.meshctl(refused, "rotate issuer --yes").expect(model.Blocker, model.MissingPrerequisite, "Certificate istio-system/cacerts")
-
-	// A change of its Certificate has cert-manager issue anew, which istiod follows by itself.
-	s.Apply(certificate("istio-system/cacerts", "root", "subject: {organizations: [second]},"))
-	s.Eventually("proxies have the new issuer", func() bool {
-		now := s.inForce()
-		return len(now.issuers) == 1 && now.issuers[0] != before.issuers[0]
-	})
+	s.expectHandshakes(traffic, "rotate anchor --until switch-issuer")
+	s.expectHandshakes(traffic, "rotate anchor --abort")
+	before = s.expectInForce(before, false, true)
+	s.expectHandshakes(traffic, "rotate anchor").expectQuiet()
+	before = s.expectInForce(before, false, false)
+	s.expectHandshakes(traffic, "rotate issuer").expectQuiet()
+	s.awaitRenewals()
 	s.expectInForce(before, false, true)
 	s.meshctl(done, "check --strict")
-	if tally := traffic.Tally(); tally.Failed > 0 || tally.Made == 0 {
-		t.Fatalf("%+v", tally)
-	}
+	s.meshctl(done, "diff")
 	s.meshctl(refused, "uninstall --workloads unmesh --yes").expect(model.Blocker, model.ForeignResource, "cacerts")
 	s.meshctl(done, "uninstall --workloads unmesh --yes --foreign keep")
 	s.expectPresent("secret -n istio-system cacerts", "certificate -n istio-system cacerts")
+}
+
+func TestRealCertManagerRotatesLinkerdsCA(t *testing.T) {
+	s := newRealScene(t, promptly)
+	s.rig.StartCertManager()
+	s.GatewayAPI()
+	rotateLinkerdThroughCertManager(s.scene)
 }

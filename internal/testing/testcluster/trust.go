@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
 )
 
 const linkerdAnchors = "LINKERD2_PROXY_IDENTITY_TRUST_ANCHORS"
@@ -31,6 +32,7 @@ type TrustWatch struct {
 
 	mu      sync.Mutex
 	breach  string
+	present string
 	started int
 }
 
@@ -67,6 +69,13 @@ func (w *TrustWatch) Verdict() (breach string, proxies int) {
 	return w.breach, w.started
 }
 
+// Present returns such a case among the proxies that run now, or "".
+func (w *TrustWatch) Present() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.present
+}
+
 func (w *TrustWatch) look(pods []*corev1.Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -91,13 +100,15 @@ func (w *TrustWatch) look(pods []*corev1.Pod) {
 			holders[issuer] = peer.pod
 		}
 	}
+	w.present = ""
 	for _, proxy := range running {
 		for issuer, peer := range holders {
-			if w.breach == "" && !trusts(proxy.bundle, issuer) {
-				w.breach = proxy.pod + " distrusts the issuer of " + peer
+			if w.present == "" && !trusts(proxy.bundle, issuer) {
+				w.present = proxy.pod + " distrusts the issuer of " + peer
 			}
 		}
 	}
+	w.breach = cmp.Or(w.breach, w.present)
 }
 
 func (w *TrustWatch) secret(namespace, name string) map[string][]byte {
@@ -133,8 +144,13 @@ func (w *TrustWatch) loadCA(pod *corev1.Pod) credentials {
 	if data == nil && !known {
 		data = w.secret(pod.Namespace, "istio-ca-secret")
 	}
-	next.bundle = cmp.Or(string(data["root-cert.pem"]), string(data["ca-cert.pem"]))
-	next.issuers = []string{string(data["ca-cert.pem"]) + string(data["cert-chain.pem"])}
+	next.bundle = cmp.Or(string(data["root-cert.pem"]), string(data["ca.crt"]), string(data["ca-cert.pem"]))
+	next.issuers = []string{string(data["ca-cert.pem"]) + string(data["cert-chain.pem"]) + string(data["tls.crt"])}
+	// A running istiod takes only a bundle that adds roots to its own, or drops some.
+	if was, now := strings.TrimSpace(loaded.bundle), strings.TrimSpace(next.bundle); !strings.Contains(was, now) &&
+		!strings.Contains(now, was) {
+		return loaded
+	}
 	if !slices.Contains(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: "ISTIO_MULTIROOT_MESH", Value: "true"}) {
 		if known {
 			return loaded
@@ -183,8 +199,19 @@ func (w *TrustWatch) bundleOf(pod *corev1.Pod) string {
 	o, err := w.cluster.Client.CoreV1().ConfigMaps(pod.Namespace).Get(w.ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return ""
+	} else if containerNamed(pod, "istio-proxy") == nil {
+		return o.Data[key]
 	}
-	return o.Data[key]
+	var mesh struct{ CACertificates []struct{ PEM string } }
+	if settings, err := w.cluster.Client.CoreV1().ConfigMaps("istio-system").Get(w.ctx, "istio", metav1.GetOptions{}); err == nil &&
+		strings.Contains(settings.Data["mesh"], "PROXY_CONFIG_XDS_AGENT") {
+		_ = yaml.Unmarshal([]byte(settings.Data["mesh"]), &mesh)
+	}
+	bundle := o.Data[key]
+	for _, extra := range mesh.CACertificates {
+		bundle += "\n" + extra.PEM
+	}
+	return bundle
 }
 
 func trusts(bundle, issuer string) bool {
