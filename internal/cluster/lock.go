@@ -29,7 +29,7 @@ const (
 
 	commandAnnotation = "meshctl.io/command"
 	hostAnnotation    = "meshctl.io/host"
-	// endedAnnotation is set once the holder's job is over.
+	// endedAnnotation names the holder's job once that is over.
 	endedAnnotation = "meshctl.io/ended"
 	// proofAnnotation names a file that the holder keeps locked for as long as it lives.
 	proofAnnotation = "meshctl.io/proof"
@@ -68,9 +68,9 @@ func (c *Client) LockState(ctx context.Context, namespace string) (abandoned boo
 }
 
 // EndedAt returns when a job was over whose run then died with the lock, or the zero time.
-func (c *Client) EndedAt(ctx context.Context, namespace, command string) (ended time.Time) {
+func (c *Client) EndedAt(ctx context.Context, namespace, job string) (ended time.Time) {
 	lease, err := c.typed.CoordinationV1().Leases(namespace).Get(ctx, lockName, metav1.GetOptions{})
-	if err == nil && lease.Annotations[commandAnnotation] == command && lease.Annotations[endedAnnotation] != "" {
+	if err == nil && lease.Annotations[endedAnnotation] == job {
 		ended = ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
 	}
 	return ended
@@ -223,12 +223,12 @@ func (l *Lock) renew(ctx context.Context, c *Client) error {
 	return err
 }
 
-// MarkEnded notes on the Lease that the job is over.
-func (l *Lock) MarkEnded(ctx context.Context) error {
+// MarkEnded notes on the Lease that a job is over.
+func (l *Lock) MarkEnded(ctx context.Context, job string) error {
 	return retryConflicts(ctx, func() error {
 		lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
 		if err == nil && l.holds(lease) {
-			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, endedAnnotation, "true")
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, endedAnnotation, job)
 			_, err = l.leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
@@ -98,4 +99,29 @@ func (in *Inputs) FetchAll(
 	}
 	lead := in.Charts[m.Profile.ControlPlane().Chart]
 	return cmp.Or(lead.AppVersion(), lead.Version()), given, nil
+}
+
+// Outdated says, by each release's path, whether the chart that was fetched for it is another than it has.
+func (in *Inputs) Outdated(m *cleanup.Mesh) map[string]bool {
+	outdated := map[string]bool{}
+	for _, part := range m.Parts {
+		if chart := in.chartOf(TargetOf(part)); chart != nil && part.Release != nil {
+			version, _, _ := strings.Cut(chart.Version(), "+")
+			outdated[part.Release.Path()] = version != part.Release.DeployedChart ||
+				!part.Wrapped && cmp.Or(chart.AppVersion(), part.Deployed()) != part.Deployed()
+		}
+	}
+	return outdated
+}
+
+// TakeTags removes from the flags' values those that list the control plane's tags, and returns them. They would
+// otherwise take the place of the tags that a canary hands over.
+func TakeTags(profile *model.Profile, given map[string]helm.Values) (tags []string) {
+	values, key := given[profile.ControlPlane().Name], profile.Revisions.TagsValue
+	listed, _ := values[key].([]any)
+	for _, tag := range listed {
+		tags = append(tags, fmt.Sprint(tag))
+	}
+	delete(values, key)
+	return tags
 }

@@ -144,9 +144,6 @@ func (records *Records) Installed(
 // Values returns those that the revision was given.
 func (r Revision) Values() Values { return r.stored.Config }
 
-// Settings returns them as text.
-func (r Revision) Settings() history.Settings { return Flatten(r.stored.Config) }
-
 // Flatten gives each of some values as text, by its dotted path.
 func Flatten(values Values) history.Settings {
 	settings := history.Settings{}

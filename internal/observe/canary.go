@@ -25,8 +25,16 @@ func (o *Observer) AddReleases(
 		}
 		path := part.Release.Path()
 		values, _ := v.Records.Settings(part.Release)
-		s.Values[path] = helm.Flatten(values)
-		if len(s.Values[path].Differing(helm.Flatten(helm.Merge(values, given[part.Component.Name])))) > 0 {
+		flatten := func(values helm.Values) history.Settings {
+			settings, name := helm.Flatten(values), s.Mesh.Profile.Revisions.Value
+			// A wrapper has the revision under the name of the chart that it wraps.
+			if named := settings[part.Component.Chart+"."+name]; part.Wrapped && named != "" {
+				settings[name] = named
+			}
+			return settings
+		}
+		s.Values[path] = flatten(values)
+		if len(s.Values[path].Differing(flatten(helm.Merge(values, given[part.Component.Name])))) > 0 {
 			s.Unapplied = append(s.Unapplied, path)
 		}
 		if !job.Returning() && part.Role() != model.RoleControlPlane || job.Back && part.Role() == model.RoleCRDs {
@@ -37,7 +45,7 @@ func (o *Observer) AddReleases(
 			return err
 		}
 		for _, r := range revisions {
-			s.History[path] = append(s.History[path], canary.Revision{Revision: r.Revision, Values: r.Settings()})
+			s.History[path] = append(s.History[path], canary.Revision{Revision: r.Revision, Values: flatten(r.Values())})
 		}
 	}
 	return o.addPredecessor(ctx, s, job)

@@ -103,7 +103,9 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 	s := canary.Snapshot{Inv: now.Inv, Mesh: m, Only: c.Only, Record: p.RecordRef()}
 	// The first plan may have to stamp a record with the job's ID.
 	p.Record = cmp.Or(p.Record, &store.Record{Started: now.Inv.Time})
-	s.ID = p.Record.ID()
+	if s.ID = p.Record.ID(); v.given != nil {
+		s.Tags, s.Outdated = deploy.TakeTags(m.Profile, v.given), c.Outdated(m)
+	}
 	if err := now.AddReleases(ctx, now.View, &s, job, v.given); err != nil {
 		return nil, err
 	} else if s.Foreseen, err = v.foresee(ctx, job, s); err != nil {
@@ -119,7 +121,7 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 // foresee finds the old control plane's hand edits and, at the first look, what would stop a later stage.
 func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot) (findings model.Findings, err error) {
 	old := canary.Plane(s.Mesh, job.From)
-	if v.given == nil || old == nil || old.Release == nil {
+	if job.Back || job.Stage == canary.Retire || v.Locating || old == nil || old.Release == nil {
 		return nil, nil
 	}
 	if release := v.Records.Installed(v.Client, s.Inv.Snapshot, s.Mesh.Profile, deploy.TargetOf(old)); release != nil {
@@ -128,11 +130,11 @@ func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot)
 			return nil, err
 		}
 		for _, f := range verify.HandEdits(release.Path(), edits, model.Blocker,
-			"The new revision inherits only values. Give it the edit with --set, and undo that here.") {
+			"The other revision gets only values. Give it the edit as one, and undo that here.") {
 			findings = append(findings, f.Offering(model.Allow(model.HandEdit, "go on without it")))
 		}
 	}
-	if v.Begun() {
+	if v.Begun() || job.Returning() {
 		return findings, nil
 	}
 	want, _, err := v.RenderPhase(ctx, v.Observer, v.View, s.Mesh, job.Later(s), v.given)

@@ -67,7 +67,7 @@ func (m *Migrate) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 		return refusal, err
 	}
 	s := migrate.Snapshot{Move: migrate.Move{
-		Inv: now.Inv, From: migrate.Side{Mesh: cleanup.FindMesh(now.Inv, m.source)},
+		Inv: now.Inv, From: migrate.Side{Mesh: withoutUninstalled(cleanup.FindMesh(now.Inv, m.source))},
 		To: migrate.Side{Mesh: to, Ambient: m.Ambient},
 	}}
 	p, blocked := now.Pursue(s.From.Name()+" to "+s.To.Name(), m.Pacing, m.From, m.To)

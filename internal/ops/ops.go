@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -84,5 +85,15 @@ func findForJob(now *run.Situation, name string) (*cleanup.Mesh, *run.Stage, err
 	if m == nil && err == nil {
 		err = input.Badf("no control plane of a mesh is installed")
 	}
-	return m, nil, err
+	return withoutUninstalled(m), nil, err
+}
+
+// withoutUninstalled leaves out the releases of which Helm has kept only the history. The mesh may be nil.
+func withoutUninstalled(m *cleanup.Mesh) *cleanup.Mesh {
+	if m != nil {
+		m.Parts = slices.DeleteFunc(m.Parts, func(p *cleanup.Part) bool {
+			return p.Release != nil && p.Release.Status == "uninstalled"
+		})
+	}
+	return m
 }

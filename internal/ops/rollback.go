@@ -28,7 +28,7 @@ type past struct {
 	releases  []*helm.Deployment
 	revisions map[string][]helm.Revision
 	states    []history.State
-	// plane is the only control plane, and retired the one that it replaced by canary, if it did.
+	// retired is the control plane that plane has replaced by canary, if one has.
 	plane   *cleanup.Part
 	retired *observe.Retired
 }
@@ -51,11 +51,13 @@ func readPast(ctx context.Context, o *observe.Observer, v observe.View, name str
 			planes = append(planes, release.Path())
 		}
 	}
-	if only := m.ControlPlanes(); len(only) == 1 {
-		p.plane = only[0]
-		p.retired, err = o.Predecessor(ctx, v.Inv, p.plane)
+	for _, plane := range m.ControlPlanes() {
+		if p.retired == nil && err == nil && plane.Release != nil {
+			p.plane = plane
+			p.retired, err = o.Predecessor(ctx, v.Inv, plane)
+		}
 	}
-	if p.states = history.States(kept, planes); p.retired != nil {
+	if p.states = history.States(kept, planes); p.retired != nil && len(m.ControlPlanes()) == 1 {
 		p.states = history.WithRetired(kept, planes, p.retired.Revision, p.retired.By)
 	}
 	return p, err
@@ -108,7 +110,7 @@ func (*Rollback) Look() observe.Look { return observe.Look{Manifests: true} }
 func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
 	byCanary := &Canary{Pacing: r.Pacing}
 	if m, err := now.FindMesh(now.View, r.Mesh); err == nil && m != nil && now.Earlier[canarySubject(m)] != nil {
-		return byCanary.pursue(ctx, now, m, canary.Job{})
+		return byCanary.pursue(ctx, now, withoutUninstalled(m), canary.Job{})
 	}
 	p, err := readPast(ctx, now.Observer, now.View, r.Mesh)
 	if err != nil {
@@ -117,15 +119,17 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if blocked := now.InProgress(p.mesh.Profile.Name, nil); blocked != nil {
 		return blocked, nil
 	}
-	if r.Abort {
+	if p.retired != nil && canary.Plane(p.mesh, p.retired.Name) != nil {
+		return now.Refuse("Roll "+p.mesh.Profile.Name+" back", canary.Unrecorded(p.mesh, p.retired.Name)), nil
+	} else if r.Abort {
 		return now.Stage(&plan.Plan{Title: "Take back a rollback", Notes: []string{"No rollback by canary is under way."}}), nil
 	}
 	target, err := r.choose(p.states, now.Earlier[p.mesh.Profile.Name])
 	if err != nil {
 		return nil, input.Badf("%w; see: meshctl history %s", err, p.mesh.Profile.Name)
 	}
-	if p.retired != nil && target.Releases[p.plane.Release.Path()].Number == 0 {
-		return byCanary.pursue(ctx, now, p.mesh, canary.BackTo(target, p.plane.Revision, p.retired.Name))
+	if p.retired != nil && len(p.mesh.ControlPlanes()) == 1 && target.Releases[p.plane.Release.Path()].Number == 0 {
+		return byCanary.pursue(ctx, now, withoutUninstalled(p.mesh), canary.BackTo(target, p.plane.Revision, p.retired.Name))
 	}
 	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: r.Restart}}
 	if refusal := plan.Refuse(now.Inv, p.mesh, want.DeployRequest, now.Setting); refusal != nil {

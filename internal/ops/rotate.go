@@ -159,10 +159,18 @@ func (r *Rotate) Next(ctx context.Context, now *run.Situation) (*run.Stage, erro
 		return p.Refusing(err)
 	}
 	if !r.Abort {
-		stage.Once = r.Command() + " " + p.Subject
+		stage.Once = r.once(p)
 	}
 	stage.DisownsKey = r.Abort && p.Begun()
 	return stage, nil
+}
+
+// once names the job for the note of its end. One cluster's own job says nothing of a fleet's.
+func (r *Rotate) once(p *run.Pursuit) string {
+	if r.Fleet != nil {
+		return "rotate " + p.Subject + " on a fleet"
+	}
+	return "rotate " + p.Subject
 }
 
 // readRequest returns the signing request that a file holds, if it is there. Anything else would be overwritten.
@@ -193,7 +201,7 @@ func (r *Rotate) pursue(ctx context.Context, p *run.Pursuit, s rotate.Snapshot) 
 	}
 	// Given certificates show by themselves whether they are in force.
 	ended := s.Closing(recorded) || !job.Begun() && s.Given.Anchor+s.Given.Issuer+r.CSR == "" &&
-		p.EndedUnreported(ctx, r.Command()+" "+p.Subject)
+		p.EndedUnreported(ctx, r.once(p))
 	if r.Fleet != nil {
 		if job, err = r.Fleet.Agree(&s, p.ClusterName, job, ended); err != nil {
 			return nil, err

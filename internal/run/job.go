@@ -149,7 +149,7 @@ func (j *job) end(ctx context.Context, last *attempt) error {
 	defer cancel()
 	if last.Once != "" {
 		ending := j.Backups.EndingOf(last.Before.Inv.ClusterID(), last.Once)
-		if err := errors.Join(ending.Leave(ctx, j.Client.Now()), j.lock.MarkEnded(ctx)); err != nil {
+		if err := errors.Join(ending.Leave(ctx, j.Client.Now()), j.lock.MarkEnded(ctx, last.Once)); err != nil {
 			return err
 		}
 	}

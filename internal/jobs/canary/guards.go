@@ -1,8 +1,10 @@
 package canary
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -17,7 +19,7 @@ import (
 func (j Job) Guards(p jobs.Position, s Snapshot) (findings model.Findings) {
 	source, _ := j.planes(s)
 	if j.Back {
-		return j.undone(s)
+		return append(j.undone(s), j.stranded(s)...)
 	} else if source == nil || j.Stage == Retire {
 		return nil
 	}
@@ -31,8 +33,8 @@ func (j Job) Guards(p jobs.Position, s Snapshot) (findings model.Findings) {
 			findings = append(findings, checks.GitOps(cleanup.ManagersOf(s.Inv, part.Objects, []*model.Release{part.Release}))...)
 		}
 	}
-	if j.Returns != nil {
-		return findings
+	if findings = append(findings, s.Foreseen...); j.Returns != nil {
+		return slices.Concat(findings, j.stranded(s), j.leftBehind(s))
 	}
 	if !p.Passed(Move) && slices.ContainsFunc(s.Mesh.Parts, func(part *cleanup.Part) bool {
 		return slices.Contains(agentRoles, part.Role()) && part.Installed() && part.Deployed() != j.Version
@@ -41,7 +43,7 @@ func (j Job) Guards(p jobs.Position, s Snapshot) (findings model.Findings) {
 		findings = append(findings, checks.VersionStep(s.Mesh.Profile, model.NamespaceRef(source.Namespace),
 			source.InForce(s.Inv), j.Version, s.Mesh.Profile.Versions.MaxStep)...)
 	}
-	return slices.Concat(findings, s.Foreseen, j.leftBehind(s))
+	return slices.Concat(findings, j.leftBehind(s), j.owed(s))
 }
 
 // droppedRoutes warns where the control plane that loses a gateway empties its routes.
@@ -79,7 +81,8 @@ func (j Job) othersChanges(s Snapshot, part *cleanup.Part, after int, next histo
 	}
 	differing := s.Values[path].Differing(next)
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(lost))), func(value string) bool {
-		return !slices.Contains(differing, value) || value == rules.Value || value == rules.TagsValue
+		return !slices.Contains(differing, value) || strings.HasSuffix("."+value, "."+rules.Value) ||
+			strings.HasSuffix("."+value, "."+rules.TagsValue)
 	})
 }
 
@@ -121,6 +124,38 @@ func (j Job) undone(s Snapshot) (findings model.Findings) {
 	if source != nil && j.Returns == nil {
 		findings = append(findings, lostSettings(source,
 			j.othersChanges(s, source, 1, j.destination(s, target).Values), fate, advice)...)
+	}
+	return findings
+}
+
+// owed blocks a run that lacks the values which an earlier one had for a release that has yet to be upgraded.
+func (j Job) owed(s Snapshot) (findings model.Findings) {
+	for _, part := range s.parts(model.RoleCNI, model.RoleNodeProxy, model.RoleGateway) {
+		path, records := part.Release.Path(), part.Release.Records
+		if slices.Contains(j.Owed, path) && !slices.Contains(s.Unapplied, path) && s.Outdated != nil &&
+			model.JobOf(records[len(records)-1]) != s.ID && j.behind(s, part) != "" {
+			findings = append(findings, jobs.Blocker(model.SettingLost, model.NamespaceRef(part.Release.Namespace),
+				"The command that began the canary had values for release "+path+", and this one has none.",
+				"Give them again.").Offering(model.Allow(model.SettingLost, "go on without them")))
+		}
+	}
+	return findings
+}
+
+// stranded blocks on the releases that have no revision to return to, and that name the control plane which goes.
+func (j Job) stranded(s Snapshot) (findings model.Findings) {
+	source, target := j.Ends()
+	for _, part := range s.parts(model.RoleNodeProxy, model.RoleGateway) {
+		r, named := part.Release, s.Values[part.Release.Path()][s.rules().Value]
+		if part.Role() == model.RoleNodeProxy {
+			named = cmp.Or(named, s.rules().Default)
+		}
+		if named == source && j.destination(s, part).Number == 0 {
+			findings = append(findings, jobs.Blocker(model.RevisionInUse, model.NamespaceRef(r.Namespace),
+				fmt.Sprintf("Release %s came later, and names revision %s, which goes.", r.Path(), source),
+				fmt.Sprintf("Remove it, or give it %s=%q with helm upgrade --reuse-values.", s.rules().Value,
+					strings.TrimPrefix(s.rules().Qualify("", target), "-"))))
+		}
 	}
 	return findings
 }

@@ -37,12 +37,14 @@ type Job struct {
 	Tags []string `json:"tags,omitempty"`
 	// Pinned holds the UIDs of the gateways that it has given a revision label.
 	Pinned []string `json:"pinned,omitempty"`
-	// Inherited is the revision of the old release whose values the new one began with.
+	// Owed are the releases for which a request has had values. Those may be secret, so they are not kept.
+	Owed []string `json:"owed,omitempty"`
+	// Inherited is the revision that the old release had when the new one was installed.
 	Inherited int `json:"inherited,omitempty"`
 	// Returns is set for a rollback. It holds the revision that each release has in the state with the ID State.
 	Returns map[string]int `json:"returns,omitempty"`
 	State   string         `json:"state,omitempty"`
-	// Stage is the last that was begun, and Back is set by an abort.
+	// Stage is the furthest that was begun, and Back is set by an abort.
 	Stage string `json:"stage"`
 	Back  bool   `json:"back,omitempty"`
 }
@@ -60,6 +62,10 @@ type Snapshot struct {
 	// request has others.
 	Values    map[string]history.Settings
 	Unapplied []string
+	// Tags are those that the request gives the new revision.
+	Tags []string
+	// Outdated says of each release whether the request has another chart for it. It is nil without charts.
+	Outdated map[string]bool
 	// History holds the revisions of the control planes' releases and, for a job that returns, of all.
 	History map[string][]Revision
 	// Foreseen is what only a rendering shows: hand edits of the old control plane, and what would stop a later stage.

@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,15 +15,20 @@ import (
 // Plan implements jobs.Goal.
 func (j Job) Plan(p jobs.Position, s Snapshot) []jobs.Phase {
 	source, target := j.planes(s)
-	if j.Tags = j.handedOver(s); target == nil && !j.Returning() {
+	if j.Tags = j.handedOver(s); target == nil && !j.Back {
 		j.Inherited = source.Release.DeployedRevision
 	}
+	j.Owed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.Owed, s.Unapplied))))
 	switch p.Stage {
 	case Install:
-		if j.Stage = Install; j.Returns != nil {
+		if j.Stage = cmp.Or(j.Stage, Install); j.Returns != nil {
 			return j.reinstall(s)
 		}
-		return []jobs.Phase{j.upgrade(s, "release", model.RoleCRDs)}
+		install := j.upgrade(s, "release", model.RoleCRDs)
+		if len(s.Tags) > 0 && j.Stage == Install {
+			install.Deployment.Releases[0].Set = tagging(s.rules(), s.Tags)
+		}
+		return []jobs.Phase{install}
 	case Retire, undoInstall:
 		return j.retire(s)
 	case Move:
@@ -84,6 +90,7 @@ func (j Job) handedOver(s Snapshot) (tags []string) {
 	if j.Stage == Move || old == nil {
 		tags = slices.Clone(j.Tags)
 	}
+	tags = append(tags, s.Tags...)
 	hasDefault := false
 	for _, o := range s.Inv.OfType(model.TypeMutatingWebhooks) {
 		tag, owner := o.Labels[rules.TagLabel], s.Inv.ReleaseOf(o)
@@ -157,15 +164,19 @@ func (j Job) handOver(s Snapshot) []jobs.Step {
 	return steps
 }
 
+func tagging(rules *model.Revisions, tags []string) map[string]any {
+	var listed []any
+	for _, tag := range tags {
+		listed = append(listed, tag)
+	}
+	return map[string]any{rules.TagsValue: listed}
+}
+
 // moveTags hands the old release's tags to the new one, and upgrades the node agents.
 func (j Job) moveTags(s Snapshot) jobs.Phase {
 	p := j.upgrade(s, "tags", agentRoles...)
-	var listed []any
-	for _, tag := range j.wantedTags(s) {
-		listed = append(listed, tag)
-	}
-	if lead := &p.Deployment.Releases[0]; len(listed) > 0 {
-		lead.Set = map[string]any{s.rules().TagsValue: listed}
+	if lead, tags := &p.Deployment.Releases[0], j.wantedTags(s); len(tags) > 0 {
+		lead.Set = tagging(s.rules(), tags)
 		if source, _ := j.planes(s); source != nil {
 			lead.TakesFrom = source.Release
 		}

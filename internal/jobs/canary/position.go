@@ -108,7 +108,7 @@ func (j Job) behind(s Snapshot, parts ...*cleanup.Part) string {
 			return s.unsettled(part)
 		case part.Role() == model.RoleCRDs && checks.IsDowngrade(part.Deployed(), j.Version):
 			// They are another control plane's.
-		case !part.Wrapped && part.Deployed() != j.Version:
+		case s.Outdated[path], s.Outdated == nil && !part.Wrapped && part.Deployed() != j.Version:
 			return fmt.Sprintf("release %s is at %s", path, part.Deployed())
 		case slices.Contains(s.Unapplied, path):
 			return "release " + path + " lacks the values that are asked for"

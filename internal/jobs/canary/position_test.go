@@ -266,3 +266,19 @@ func TestAFinishedCanaryKeepsItsWayBack(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingIsLostOnTheWay(t *testing.T) {
+	job := Job{From: "default", To: "canary", Version: "1.30.3", Stage: Move, Tags: []string{"prod"}}
+	s := see(t, job, moved, uninstalled("istiod-canary"))
+	sketch.Expect(t, string(job.Plan(job.Position(s), s)[0].Goal), `"prod" & "stage":"move"`)
+
+	job = Job{From: "default", To: "canary", Version: "1.30.3", Owed: []string{gatewayRelease}}
+	s = see(t, job, installed)
+	s.Tags, s.Outdated = []string{"asked"}, map[string]bool{gatewayRelease: true}
+	sketch.Expect(t, worded(t, job, s, false), "revisionTags:[asked default] & blocker setting-lost & had values for release ingress/ingress")
+
+	s.History[gatewayRelease] = nil
+	s.revise(gatewayRelease, "", history.Settings{"revision": "canary"})
+	sketch.Expect(t, worded(t, job, s, true), "blocker revision-in-use & ingress/ingress came later")
+	sketch.Expect(t, Unrecorded(s.Mesh, "default").Remedy, "--abort --revision default")
+}

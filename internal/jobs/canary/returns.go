@@ -66,7 +66,8 @@ func (j Job) returners(s Snapshot, roles ...model.ComponentRole) []*cleanup.Part
 func (j Job) unreturned(s Snapshot, roles ...model.ComponentRole) string {
 	for _, part := range j.returners(s, roles...) {
 		to, revisions := j.destination(s, part), s.History[part.Release.Path()]
-		if to.Number == 0 && part.Role() == model.RoleCRDs {
+		newest := part.Release.Records[len(part.Release.Records)-1]
+		if to.Number == 0 && part.Role() == model.RoleCRDs && (!part.Release.Pending() || model.JobOf(newest) != s.ID) {
 			continue
 		} else if why := s.unsettled(part); why != "" {
 			return why
@@ -170,4 +171,12 @@ func (j Job) reinstall(s Snapshot) []jobs.Phase {
 	}
 	deploying.Deployment = &jobs.Deployment{Stored: true, Releases: []jobs.Release{{Part: target}}}
 	return []jobs.Phase{amending, deploying}
+}
+
+// Unrecorded blocks a rollback if the revision that it would bring back is there already, with no job under way.
+func Unrecorded(m *cleanup.Mesh, revision string) model.Finding {
+	return jobs.Blocker(model.JobInProgress, model.Ref{},
+		"Revision "+revision+" is back beside its successor, and no run record says how far its rollback has got.",
+		"Take that back, and then roll back afresh:", "meshctl", "upgrade", m.Profile.Name, "--canary", "--abort",
+		"--revision", revision)
 }

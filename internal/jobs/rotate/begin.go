@@ -86,7 +86,7 @@ func (s Snapshot) Begin() (job Job, generated *identity.Pair, err error) {
 		return job, nil, err
 	}
 	if s.What == Anchor && !job.Renews {
-		job.Short, job.nextCA = expired, next
+		job.Short, job.nextCA = expired || chain[0].NotAfter.Before(now), next
 		next.Anchor = successor(anchors, signers, identity.Parse(next.Anchor), next.Issuer)
 	}
 	bundle := identity.Parse(next.Anchor)
@@ -122,15 +122,22 @@ func (s Snapshot) checkAnchorStays(expired bool) error {
 	return nil
 }
 
+// foundAnchor returns a new anchor that a controller has been given or has made already, or "".
+func (s Snapshot) foundAnchor(old identity.Pair) string {
+	found, anchors, signers := identity.Parse(s.Chain.Anchor()), identity.Parse(s.Live.Anchor), signersOf(old)
+	if len(found) == 0 && s.Live.AnchorOwner != "" && s.Live.Own == "" && len(anchors) > 1 {
+		found = append(found, newest(anchors, signers))
+	}
+	return identity.Encode(identity.Without(found, signers)...)
+}
+
 // nextAnchor finds or makes the new anchor of a request that gives none.
 func (s Snapshot) nextAnchor(job *Job) (next identity.Pair, generated *identity.Pair, err error) {
-	live, ca, signers := s.Live, identity.Parse(s.Chain.Anchor()), signersOf(job.Old)
-	anchors, owned := identity.Parse(live.Anchor), live.AnchorOwner != "" && s.Chain.Bundle == nil && !s.usesExtraAnchors()
-	switch {
-	case len(identity.Without(ca, signers)) > 0:
-		return identity.Pair{Anchor: s.Chain.Anchor()}, nil, nil
-	case len(ca) == 0 && live.AnchorOwner != "" && live.Own == "" && len(anchors) > 1:
-		return identity.Pair{Anchor: identity.Encode(newest(anchors, signers))}, nil, nil
+	live, ca := s.Live, identity.Parse(s.Chain.Anchor())
+	owned := live.AnchorOwner != "" && s.Chain.Bundle == nil && !s.usesExtraAnchors()
+	switch found := s.foundAnchor(job.Old); {
+	case found != "":
+		return identity.Pair{Anchor: found}, nil, nil
 	case owned || live.IssuerOwner != "" && len(ca) == 0:
 		return next, nil, s.firstMove()
 	case live.AnchorOwner+live.IssuerOwner != "" && s.Share.InStep > 0:

@@ -186,7 +186,7 @@ func TestWhatCertManagerCannotDo(t *testing.T) {
 	w.manageTrust()
 	sketch.Expect(t, sketch.Worded(w.look(Request{}).Unarranged()), "error certificate-expiry & lost the old one")
 	sketch.Expect(t, w.run(Request{What: Issuer}), "holds another anchor")
-	sketch.Expect(t, w.run(Request{What: Anchor, Until: SwitchIssuer})+w.run(Request{What: Anchor, Abort: true}), "paused & replaced the old anchor's key")
+	sketch.Expect(t, w.run(Request{What: Anchor, Until: SwitchIssuer})+w.run(Request{What: Anchor, Abort: true}), "paused & key has left the cluster")
 	w.expectEnd(w.run(Request{What: Anchor}), before, false, "")
 
 	w = guide()
@@ -252,4 +252,48 @@ func TestGuardsOfThoseWhoHoldTheAnchorElsewhere(t *testing.T) {
 	sketch.ExpectFindings(t, job.Guards(job.Position(s), s), "blocker linked-clusters & began on eu, us")
 	s.Share.InStep = 1
 	sketch.ExpectFindings(t, job.Guards(job.Position(s), s), "")
+}
+
+func TestOddButRealSetupsAreRotated(t *testing.T) {
+	a := newAuthorities(t)
+	t.Run("istiod's own CA is deleted in a pause", func(t *testing.T) {
+		w := setups["istio's own CA"](t, a).start()
+		before := w.identity()
+		w.run(Request{What: Anchor, Until: SwitchIssuer})
+		delete(w.whole, "Secret/istio-ca-secret")
+		w.expectEnd(w.run(Request{What: Anchor, Abort: true}), before, true, "")
+	})
+	t.Run("the old anchor goes before the restarts", func(t *testing.T) {
+		w := setups["a bundle of the user's root"](t, a).start()
+		before := w.identity()
+		w.run(Request{What: Anchor, Until: TrustBoth})
+		for limit := 0; !w.look(Request{}).Stored.Written || w.look(Request{}).Stored.Stage != SwitchIssuer; limit++ {
+			w.writes = limit
+			w.run(Request{What: Anchor, Until: SwitchIssuer})
+		}
+		w.withBundle(rootSource).manageTrust()
+		w.writes = -1
+		w.expectEnd(w.run(Request{What: Anchor}), before, false, "")
+	})
+	t.Run("a revision without pods, and a CA that istiod keeps in cacerts", func(t *testing.T) {
+		w := newWorld(t, a, "istio", sketch.Without("Pod istio-system/istiod-canary-*"))
+		w.hold("Secret", w.home, "cacerts", "ca-cert.pem", a.old.Anchor, "ca-key.pem", a.old.AnchorKey, "root-cert.pem", a.old.Anchor, "istio-generated", "")
+		sketch.Expect(t, w.start().run(Request{What: Anchor})+fmt.Sprint(w.whole["Secret/cacerts"]), "done & no istio-generated")
+	})
+	t.Run("one file has the issuer and its key", func(t *testing.T) {
+		w := setups["linkerd"](t, a).start()
+		given := identity.Pair{Anchor: a.next.Anchor, Issuer: a.next.Issuer + a.next.IssuerKey, IssuerKey: a.next.IssuerKey}
+		sketch.Expect(t, w.run(Request{What: Anchor, Given: given})+w.identity().Issuer, "done & no PRIVATE")
+	})
+	t.Run("the issuer has expired", func(t *testing.T) {
+		lapsed := a.old
+		if err := lapsed.Delegate(identity.Named("lapsed", time.Hour), a.now.Add(-2*time.Hour)); err != nil {
+			t.Fatal(err)
+		}
+		s := a.seeing(t, "linkerd", Live{Pair: lapsed})
+		s.What = Anchor
+		if job, _, err := s.Begin(); err != nil || !job.Short {
+			t.Error("a signer that cannot start would be restarted", err)
+		}
+	})
 }

@@ -108,8 +108,9 @@ func (f *Fleet) Agree(s *Snapshot, name string, job Job, closing bool) (Job, err
 	var settled bool
 	if s.Share, settled = f.Consult(Member{
 		ID: s.Inv.ClusterID(), Name: name, Profile: s.Mesh.Profile, What: s.What, Live: s.Live, Job: job,
-		Given: s.Given.Anchor, Closing: closing, Generates: s.What == Anchor && s.Given.Anchor == "" && !s.Abort,
-		Now: s.Inv.Time, Validity: s.Validity,
+		Given: cmp.Or(s.Given.Anchor, s.foundAnchor(s.Live.Pair)), Closing: closing,
+		Generates: s.What == Anchor && s.Given.Anchor == "" && !s.Abort,
+		Now:       s.Inv.Time, Validity: s.Validity,
 	}); !settled {
 		return job, errors.New("the rotation could not be agreed on with the other clusters; run the command again")
 	}

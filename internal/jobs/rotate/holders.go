@@ -37,6 +37,8 @@ type Live struct {
 	Revocations string
 	// Own holds the anchors that the control plane publishes, if its settings add others to them.
 	Own string
+	// OwnCA is the certificate of the CA that the control plane has made for itself, in use or not.
+	OwnCA string
 	// IssuerRoot is the anchor that cert-manager has put beside the issuer.
 	IssuerRoot string
 }
@@ -120,6 +122,9 @@ func (h Holders) Read(profile *model.Profile, namespace string) Live {
 		return live
 	}
 	live := Live{AnchorRef: places[0], IssuerRef: places[0]}
+	if last := len(places) - 1; last > 0 {
+		live.OwnCA = issuerIn(profile.Issuers[last], apiobject.Data(h[places[last].Key()])).Issuer
+	}
 	for i, place := range places {
 		if o := h[place.Key()]; o != nil {
 			live.Pair, live.SelfSigned = issuerIn(profile.Issuers[i], apiobject.Data(o)), i > 0
@@ -157,6 +162,9 @@ func (j Job) Edit(profile *model.Profile, live Live) jobs.Change {
 		}
 		// The same certificates keep their spelling.
 		maps.DeleteFunc(next, func(key string, content []byte) bool {
+			if _, present := data[key]; content == nil {
+				return !present
+			}
 			return identity.Same(string(content), string(data[key])) ||
 				bytes.Equal(bytes.TrimSpace(content), bytes.TrimSpace(data[key]))
 		})

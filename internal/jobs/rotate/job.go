@@ -36,7 +36,7 @@ type Job struct {
 	What          string        `json:"what"`
 	Old           identity.Pair `json:"old"`
 	New           identity.Pair `json:"new"`
-	// Short is set if the old anchor had expired, so that there was no trust to keep.
+	// Short is set if the old anchor or its issuer had expired, so that there was no trust to keep.
 	Short bool `json:"short,omitempty"`
 	// Lapsed is set if the old issuer had expired. Proxies whose own certificates have too cannot ask for new ones.
 	Lapsed bool `json:"lapsed,omitempty"`
@@ -112,8 +112,10 @@ func (j Job) Name(stage string) string {
 }
 
 func (j Job) ends() (from, to identity.Pair) {
-	// A stored job can hold the key's file as it was given.
-	j.New.IssuerKey = identity.KeyAlone(j.New.IssuerKey)
+	// A job holds the files as they were given, and one can have both the certificate and the key.
+	if j.New.IssuerKey = identity.KeyAlone(j.New.IssuerKey); strings.Contains(j.New.Issuer, "PRIVATE KEY") {
+		j.New.Issuer = identity.Encode(identity.Parse(j.New.Issuer)...)
+	}
 	if j.Back {
 		return j.New, j.Old
 	}

@@ -87,8 +87,8 @@ func (j Job) writing(s Snapshot, name string) jobs.Phase {
 		p.First = append(p.First, j.keep(s, "keep what later stages need in Secret "+s.Secret().Path()))
 	}
 	if j.Short && !s.Stored.Begun() {
-		p.Notes = []string{"The trust anchor has expired, so this is the short procedure: it replaces the anchor and " +
-			"the issuer at once, and restarts everything. Meshed calls fail until both of their ends have restarted, " +
+		p.Notes = []string{"The trust anchor or its issuer has expired, so this is the short procedure: it replaces " +
+			"both at once, and restarts everything. Meshed calls fail until both of their ends have restarted, " +
 			"and there is no way back."}
 	}
 	return p
@@ -149,6 +149,11 @@ func (j Job) turnOnSwitches(s Snapshot) []jobs.Phase {
 		p.First = append(p.First, jobs.Amend("proxies must accept more than one root", jobs.Amendment{
 			Part: plane, Change: turnOn(plane), Live: configMapsOf(plane), Values: set,
 		}))
+		for _, o := range switchHolders(profile, plane) {
+			if o.Workload != nil && len(s.Inv.PodsOf(o.Key())) == 0 {
+				p.First = append(p.First, jobs.Edit("its next pods must accept more than one root", turnOn(plane), o)...)
+			}
+		}
 	}
 	j.reload(s, &p, turnOn)
 	return []jobs.Phase{p}
@@ -165,7 +170,8 @@ func (j Job) write(s Snapshot) jobs.Phase {
 		}
 	}
 	switch inForce := j.InForce(s.Live); {
-	case j.Back && j.SelfSigned && j.Advanced().Stage == "" && identity.Same(inForce.Anchor, j.Old.Anchor):
+	case j.Back && sameLeaf(s.Live.OwnCA, j.Old.Issuer) && j.SelfSigned && j.Advanced().Stage == "" &&
+		identity.Same(inForce.Anchor, j.Old.Anchor):
 		p.First = append(p.First, jobs.Delete("the control plane goes back to its own CA", holders...)...)
 	case s.Live.SelfSigned:
 		p.First = append(p.First, jobs.Create("it is created, and outranks the control plane's own CA",
@@ -247,7 +253,9 @@ func (j Job) finish(s Snapshot) jobs.Phase {
 func (s Snapshot) Affected() []model.Key {
 	keys := []model.Key{s.Live.IssuerRef.Key()}
 	for _, request := range s.Chain.Requests(s.Inv) {
-		keys = append(keys, request.Key())
+		if s.Abort {
+			keys = append(keys, request.Key())
+		}
 	}
 	return keys
 }

@@ -59,6 +59,13 @@ func (j Job) awaitIssuer(s Snapshot, p *jobs.Position) {
 
 // at returns the job at the first stage that does not hold. If that is written, the stale pods are what it lacks.
 func (j Job) at(s Snapshot) (Job, jobs.Stale) {
+	if next := j.rewound(s.Live.Pair); j.Stage == SwitchIssuer && next.Stage == DropOld &&
+		len(cleanup.Workloads(s.Inv, func(pod *model.Object) bool {
+			return j.restarted(s.Mesh)(pod) && !j.Reloads(s.Inv, s.Mesh, pod) && !pod.Created.After(s.StoredAt)
+		})) > 0 {
+		// The old anchor has gone too early, and must come back for these.
+		j.Written = false
+	}
 	if j = j.rewound(s.Live.Pair); s.SwitchesOff && len(j.Stages()) > 1 && j.Stage != DropOld && j.Stage != "" {
 		// Pods that have started meanwhile may trust one anchor alone.
 		if j.Written = false; !j.Back && !j.switched(s.Live.Issuer) {
@@ -151,7 +158,7 @@ func (j Job) outline(s Snapshot) (stages []jobs.Stage) {
 	if j.Back {
 		summaries[SwitchIssuer], summaries[DropOld] = "sign with the old issuer again", "stop trusting the new anchor"
 	} else if j.Short {
-		summaries[SwitchIssuer] = "replace the expired anchor and its issuer at once"
+		summaries[SwitchIssuer] = "replace the anchor and its issuer at once"
 	}
 	for _, stage := range j.Stages() {
 		j.Stage = stage

@@ -71,7 +71,7 @@ func (s Snapshot) Resume(job Job) (Job, error) {
 	case job.Back && !s.Abort:
 		return job, blocker(model.JobInProgress, "A rotation is being taken back.", "Finish that first:", "--abort")
 	case s.Abort && job.Short:
-		return job, blocker(model.InvalidIdentity, "There is no way back: the old trust anchor has expired.",
+		return job, blocker(model.InvalidIdentity, "There is no way back: the old certificates have expired.",
 			"Finish the rotation:")
 	case job.awaitsAnchor() && s.Chain.Root != nil && s.Chain.Root.Issuing:
 		// Which way is open shows only once cert-manager has finished.
@@ -156,9 +156,8 @@ func (s Snapshot) impassable(j Job) string {
 	case j.Stage == "":
 	case s.Live.IssuerOwner != "" && j.Back && j.What == Issuer && !identity.Same(s.Live.Issuer, to.Issuer):
 		return s.Live.IssuerOwner + " has replaced the old issuer, and cannot make it again"
-	case s.Chain.Root != nil && j.Back && j.What == Anchor && !j.signsWith(s.Chain) && j.spared(s) == nil &&
-		(!j.switched(s.Live.Issuer) || !checks.SignedBy(identity.Parse(s.Chain.Anchor()), identity.Parse(to.Anchor))):
-		return "cert-manager has replaced the old anchor's key"
+	case s.Live.IssuerOwner != "" && j.Back && j.What == Anchor && j.irrevocable(s) != "":
+		return j.irrevocable(s)
 	case s.Live.IssuerOwner != "":
 	case to.IssuerKey == "" || j.Wanted().IssuerKey == "":
 		return "the key of the issuer that it leads to was lost with the job's Secret"
@@ -166,6 +165,20 @@ func (s Snapshot) impassable(j Job) string {
 		return "the issuer that it leads to has expired"
 	}
 	return ""
+}
+
+// irrevocable says why cert-manager cannot be brought back to the old anchor, or returns "".
+func (j Job) irrevocable(s Snapshot) string {
+	leaving, _ := j.moving()
+	switched, staying := j.switched(s.Live.Issuer), identity.Parse(j.Old.Anchor)
+	switch {
+	case !switched && checks.SignedBy(identity.Parse(j.Old.Issuer), leaving):
+		return "the two anchors share a key, so an issuer under the old one cannot be told from another"
+	case s.Chain.Root == nil && j.Spare.Name == "", j.signsWith(s.Chain), j.spared(s) != nil,
+		switched && checks.SignedBy(identity.Parse(s.Chain.Anchor()), staying):
+		return ""
+	}
+	return "the old anchor's key has left the cluster"
 }
 
 // stuck is the finding for a job that can go neither on nor back.

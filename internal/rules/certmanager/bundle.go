@@ -32,6 +32,8 @@ type source struct {
 	own    bool
 	// hasKey is set if the holder also has the certificate's key, as a copy of the CA's Secret does.
 	hasKey bool
+	// inUse is set if cert-manager writes the holder, or signs with it.
+	inUse bool
 }
 
 type sourceFields struct {
@@ -68,12 +70,24 @@ func readBundle(inv *cleanup.Inventory, whole func(*model.Object) *unstructured.
 		}
 		data := apiobject.Data(whole(s.holder))
 		s.held, s.hasKey = identity.Parse(string(data[s.key])), len(data[PrivateKey]) > 0
+		s.inUse = fields.Secret != nil && inUse(inv, s.holder, whole)
 		b.sources = append(b.sources, s)
 	}
 	if len(b.sources) == 0 {
 		return nil
 	}
 	return b
+}
+
+// inUse passes over the annotation that a copy of a Certificate's Secret has too.
+func inUse(inv *cleanup.Inventory, secret *model.Object, whole func(*model.Object) *unstructured.Unstructured) bool {
+	writer := inv.Get(model.Key{
+		Type: typeCertificate, Namespace: secret.Namespace, Name: secret.Annotations[CertificateAnnotation],
+	})
+	return decode[struct{ Spec struct{ SecretName string } }](whole(writer)).Spec.SecretName == secret.Name ||
+		slices.ContainsFunc(inv.OfType("Issuer."+group, "ClusterIssuer."+group), func(o *model.Object) bool {
+			return o.Fields[caSecret] == secret.Name && (o.Namespace == "" || o.Namespace == secret.Namespace)
+		})
 }
 
 // Edit is a change to a Bundle, or to one of its sources.
@@ -110,8 +124,7 @@ func (c Chain) Edits(t Trust) (edits []Edit) {
 			inLine = inLine || changed
 		case s.holder == c.CA:
 			next = identity.Without(s.held, identity.Without(s.held, t.Arriving))
-		case changed && s.holder.Annotations[CertificateAnnotation] != "":
-			// cert-manager would undo an edit.
+		case changed && s.inUse:
 			dropped, next = append(dropped, s.holder.Name), nil
 		case changed:
 			edits = append(edits, c.editSource(s, next))

@@ -37,12 +37,14 @@ const (
 	issuing                    = "Issuing"
 )
 
-// Fields selects what it takes to tell which Certificates share an issuer.
-var Fields = model.Matches{{
-	Kind: model.Pattern(typeCertificate), Fields: map[string]model.Pattern{issuerName: "*", issuerKind: "*"},
-}}
+// Fields selects what it takes to tell which Certificates share an issuer, and which Secrets are CAs.
+var Fields = model.Matches{
+	{Kind: model.Pattern(typeCertificate), Fields: map[string]model.Pattern{issuerName: "*", issuerKind: "*"}},
+	{Kind: "Issuer." + group, Fields: map[string]model.Pattern{caSecret: "*"}},
+	{Kind: "ClusterIssuer." + group, Fields: map[string]model.Pattern{caSecret: "*"}},
+}
 
-const issuerName, issuerKind = "spec.issuerRef.name", "spec.issuerRef.kind"
+const issuerName, issuerKind, caSecret = "spec.issuerRef.name", "spec.issuerRef.kind", "spec.ca.secretName"
 
 // Certificate is what matters of one.
 type Certificate struct {

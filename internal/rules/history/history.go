@@ -162,7 +162,7 @@ func withoutUndoneJobs(states []State) (kept []State) {
 }
 
 // WithRetired is States for a mesh whose control plane a job has replaced, and of which one revision was kept.
-// The states from the middle of that job, which others' changes have split from its last, are left out.
+// The states that had both, before the job's last, are left out.
 func WithRetired(releases [][]Revision, planes []string, retired Revision, job string) []State {
 	for _, r := range slices.Concat(releases...) {
 		if r.Job == job && !r.Time.After(retired.Time) {
@@ -172,11 +172,16 @@ func WithRetired(releases [][]Revision, planes []string, retired Revision, job s
 	states := States(append(slices.Clone(releases), []Revision{retired}), append([]string{retired.Release}, planes...))
 	first, last := len(states), len(states)
 	for i, s := range states {
+		if slices.ContainsFunc(planes, func(plane string) bool { return s.Releases[plane].Number > 0 }) {
+			first = min(first, i)
+		}
 		if s.Last().Job == job {
-			first, last = min(first, i), i
+			last = i
 		}
 	}
-	states = slices.Concat(states[:first], states[last:])
+	if last < len(states) {
+		states = slices.Concat(states[:min(first, last)], states[last:])
+	}
 	for i := range states {
 		states[i].Number = i + 1
 	}

@@ -53,6 +53,9 @@ func TestCanaryKilledAtAGatewayIsTakenBackElsewhere(t *testing.T) {
 			"[{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}"))
 	s.Apply(object("gateway.networking.k8s.io/v1", "Gateway", "shop/front", "",
 		"spec: {gatewayClassName: istio, listeners: [{name: http, port: 80, protocol: HTTP}]}"))
+	s.killDuring(http.MethodPatch, "/customresourcedefinitions/", canary)
+	s.meshctl(done, "upgrade istio --canary --abort --yes")
+	expectContains(t, s.Helm("get metadata -n istio-system istio-base"), "STATUS: deployed")
 	s.killDuring(http.MethodPatch, "/deployments/edge", canary)
 	s.expectField("gateway.gateway.networking.k8s.io -n shop front", ".metadata.labels", `{"istio.io/rev":"1-30-3"}`)
 	s.elsewhere()

@@ -39,7 +39,10 @@ func (p *pause) upgrade(r release) {
 	p.given = r
 }
 
-func (p *pause) uninstall(r release) { p.Helm("uninstall --wait -n "+r.namespace, r.name) }
+// uninstall leaves the history of any release that the job does not install again.
+func (p *pause) uninstall(r release) {
+	p.Helm(fmt.Sprintf("uninstall --wait --keep-history=%t -n %s", r != p.successor && p.random.IntN(2) == 0, r.namespace), r.name)
+}
 
 // A disturbance applies to the jobs whose names match its pattern.
 var disturbances = map[string]struct {
