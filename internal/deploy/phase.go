@@ -40,7 +40,9 @@ func (in *Inputs) RenderPhase(
 	}
 	for _, r := range d.Releases {
 		c := m.Profile.ControlPlane()
-		target := model.Rendering{Component: c, Namespace: p.Home, Release: m.Profile.Revisions.Qualify(c.Release, d.Revision)}
+		target := model.Rendering{
+			Component: c, Namespace: p.Home, Release: m.Profile.Revisions.Qualify(c.Release, d.Revision),
+		}
 		if r.Part != nil {
 			target = TargetOf(r.Part)
 		}
@@ -66,7 +68,8 @@ func storedReleases(
 		}
 		release.TakesFrom, releases = r.TakesFrom, append(releases, release)
 		revisions, err := helm.ReadRevisions(ctx, o.Client, r.Part.Release)
-		if at := slices.IndexFunc(revisions, func(stored helm.Revision) bool { return stored.Number == r.Returns }); at < 0 {
+		at := slices.IndexFunc(revisions, func(stored helm.Revision) bool { return stored.Number == r.Returns })
+		if at < 0 {
 			release.Repeat()
 		} else if err == nil {
 			err = release.Return(revisions[at], d.State)

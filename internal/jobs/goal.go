@@ -103,7 +103,9 @@ func (o Obstacle) Error() string { return o.Message }
 
 // Blocker returns a finding that blocks, with its advice.
 func Blocker(code model.Code, object model.Ref, message, advice string, command ...string) model.Finding {
-	return model.Finding{Code: code, Severity: model.Blocker, Object: object, Message: message}.Advised(advice, command...)
+	return model.Finding{
+		Code: code, Severity: model.Blocker, Object: object, Message: message,
+	}.Advised(advice, command...)
 }
 
 // GivingUp advises to end a job that can go neither way by deleting what holds it. before is what to try first.

@@ -45,7 +45,9 @@ func (o *Observer) AddReleases(
 			return err
 		}
 		for _, r := range revisions {
-			s.History[path] = append(s.History[path], canary.Revision{Revision: r.Revision, Values: flatten(r.Values())})
+			s.History[path] = append(s.History[path], canary.Revision{
+				Revision: r.Revision, Values: flatten(r.Values()),
+			})
 		}
 	}
 	return o.addPredecessor(ctx, s, job)

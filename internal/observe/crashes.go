@@ -25,7 +25,8 @@ func (o *Observer) AddLastWords(ctx context.Context, inv *cleanup.Inventory, m *
 	}
 	for _, pod := range verify.CrashingPods(inv, m) {
 		if secret := verify.ChangedSinceCrash(inv, pod); secret != nil {
-			inv.LastWords[pod.Key()] = "Its log is not quoted, since it may hold what " + secret.String() + " held before"
+			inv.LastWords[pod.Key()] = "Its log is not quoted, since it may hold what " +
+				secret.String() + " held before"
 		} else if words, err := o.lastWords(ctx, pod, m.PartOf(inv, pod)); err != nil {
 			inv.LastWords[pod.Key()] = "Its log could not be read: " + err.Error()
 		} else if words != "" {

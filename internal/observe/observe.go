@@ -131,7 +131,9 @@ func (o *Observer) FindMesh(v View, name string) (*cleanup.Mesh, error) {
 
 // Reading gives a rule the whole objects that it asks for, or nil for one that is not there. If one cannot be read,
 // the rule's conclusion is void.
-func (o *Observer) Reading(ctx context.Context, rule func(whole func(model.Ref) *unstructured.Unstructured)) (err error) {
+func (o *Observer) Reading(
+	ctx context.Context, rule func(whole func(model.Ref) *unstructured.Unstructured),
+) (err error) {
 	rule(func(ref model.Ref) *unstructured.Unstructured {
 		object, failure := o.Client.Fetch(ctx, ref)
 		if cluster.IgnoreGone(failure) != nil && err == nil {

@@ -148,15 +148,18 @@ func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot)
 	return findings, nil
 }
 
-// resumeLedger lets a phase go on with its own interrupted attempt, and with any release that the job left half written.
+// resumeLedger lets a phase go on with its own interrupted attempt, and with any release that the job left
+// half written.
 func (v *moving) resumeLedger(phase jobs.Phase) {
 	var ledger plan.Ledger
-	if v.Begun() && v.Staged.Phase == phase.Name && slices.Contains(v.Record.Staged.Resume, "--abort") == v.Canary.Abort {
+	if v.Begun() && v.Staged.Phase == phase.Name &&
+		slices.Contains(v.Record.Staged.Resume, "--abort") == v.Canary.Abort {
 		ledger = v.Record.Ledger
 	}
 	ledger.Baselines = maps.Collect(maps.All(ledger.Baselines))
 	for _, r := range v.Inv.Releases {
-		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() && model.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
+		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() &&
+			model.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
 			ledger.Baselines[r.Path()] = plan.Baseline{Newest: r.DeployedRevision, Deployed: r.DeployedRevision}
 		}
 	}
@@ -177,12 +180,15 @@ func (v *moving) deploy(ctx context.Context, phase jobs.Phase, extend func(*plan
 	}
 	stage := planReleases(ctx, v.Situation, want, releases, func(p *plan.Plan) {
 		// The edits that follow take the old injector out of the new tag's way.
-		p.Findings = slices.DeleteFunc(p.Findings, func(f model.Finding) bool { return f.Code == model.DoubleInjection })
+		p.Findings = slices.DeleteFunc(p.Findings, func(f model.Finding) bool {
+			return f.Code == model.DoubleInjection
+		})
 		extend(p)
 	})
-	if !stage.Plan.Writes() && !stage.Plan.Blocked() && !slices.ContainsFunc(want.Placement.Releases, func(r model.Rendering) bool {
+	unready := slices.ContainsFunc(want.Placement.Releases, func(r model.Rendering) bool {
 		return len(checks.UnreadyWorkloads(v.Inv, v.Inv.OwnedBy(r.Existing))) > 0
-	}) {
+	})
+	if !stage.Plan.Writes() && !stage.Plan.Blocked() && !unready {
 		return nil, nil
 	}
 	prove := stage.ClosingLook
@@ -195,7 +201,9 @@ func (v *moving) deploy(ctx context.Context, phase jobs.Phase, extend func(*plan
 }
 
 func (v *moving) remove(ctx context.Context, phase jobs.Phase) (*run.Stage, error) {
-	uninstall := &Uninstall{UninstallRequest: plan.UninstallRequest{Mesh: phase.Mesh.Profile.Name, Revision: phase.Removal}}
+	uninstall := &Uninstall{
+		UninstallRequest: plan.UninstallRequest{Mesh: phase.Mesh.Profile.Name, Revision: phase.Removal},
+	}
 	uninstall.Choices.KeepNamespace = true
 	stage, err := uninstall.stage(ctx, v.Situation)
 	if err != nil {

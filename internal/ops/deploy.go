@@ -10,6 +10,7 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -127,7 +128,7 @@ func planReleases(
 		}
 	}
 	p.Findings.Accept(now.Allow)
-	stage.Releases, stage.ClosingLook = releases.ByPath, prover(want.DeployRequest).prove
+	stage.Releases, stage.ClosingLook = releases.ByPath, steps.Prover(want.DeployRequest).Look
 	if generated := releases.Generated; generated != nil {
 		stage.AnchorKey = generated.AnchorKey + generated.Anchor
 	}

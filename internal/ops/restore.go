@@ -3,16 +3,9 @@ package ops
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/meshctl/meshctl/cleanup"
-	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -84,21 +77,21 @@ func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	if !sameCluster {
 		req.Foreign = b.ClusterName
 	}
-	if req.AsWritten, err = compare(ctx, now.Client, b); err != nil {
+	if req.AsWritten, err = now.CompareSaved(ctx, b); err != nil {
 		return nil, err
 	}
-	if req.Pruned, err = findPruned(ctx, now, b); err != nil {
+	if req.Pruned, err = now.PrunedBySaved(ctx, now.Inv, b); err != nil {
 		return nil, err
 	}
 	try := func(ctx context.Context, _ *cleanup.Inventory, write model.DryRun) error {
-		return tryRestoring(ctx, now.Client, b, write)
+		return now.DryRunRestore(ctx, b, write)
 	}
 	stage := now.Plan(ctx, try, func() *plan.Plan { return plan.Restore(now.Inv, req, now.Setting) })
 	if b.LacksJournal {
 		stage.Plan.Findings = append(stage.Plan.Findings, undo.MissingJournal(store.JournalOf(r.Path)))
 	}
 	stage.Restoring = b
-	stage.ClosingLook = checkRestored
+	stage.ClosingLook = steps.ProveRestored
 	stage.Unfinished = reportUnrestored
 	// The run that is undone has nothing left to resume.
 	for _, job := range now.Jobs {
@@ -108,53 +101,6 @@ func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 		}
 	}
 	return stage, nil
-}
-
-// compare reads the live objects that the restore could change, and returns the UIDs of those that are as the run
-// left them.
-func compare(ctx context.Context, client *cluster.Client, b *store.Restoring) (map[string]bool, error) {
-	uids, err := cluster.ReadAll(ctx, client, b.ToCompare(), func(live *unstructured.Unstructured) string {
-		if b.Compare(live) {
-			return string(live.GetUID())
-		}
-		return ""
-	})
-	asWritten := map[string]bool{}
-	for _, uid := range uids {
-		asWritten[uid] = uid != ""
-	}
-	return asWritten, err
-}
-
-// findPruned returns the fields of live custom resources that the saved CRDs have no place for.
-// The API server would drop those in silence, and a policy without one of its conditions can allow more.
-func findPruned(ctx context.Context, now *run.Situation, b *store.Restoring) (map[model.Key][]string, error) {
-	pruned := map[model.Key][]string{}
-	for _, s := range b.Saved {
-		live := now.Inv.Get(s.Key())
-		if s.CRD == nil || !s.Differs || live == nil || len(live.CRD.Served) == 0 ||
-			len(now.Inv.OfType(s.CRD.Type)) == 0 {
-			continue
-		}
-		more, err := now.Pruned(ctx, now.Inv, live, b.Objects[s.Index].Content())
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(pruned, more)
-	}
-	return pruned, nil
-}
-
-func tryRestoring(ctx context.Context, client *cluster.Client, b *store.Restoring, write model.DryRun) error {
-	o := undo.ForDryRun(b.Named(write.Key()).Content(), b.OwnStatus(write.Ref))
-	if write.Operation == "CREATE" {
-		return client.TryCreate(ctx, o)
-	}
-	content, err := o.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	return client.TryPatch(ctx, write.Ref, cluster.Patch{Type: types.MergePatchType, Data: content})
 }
 
 // reportUnrestored lists each object whose step failed or was held back.
@@ -174,35 +120,4 @@ func reportUnrestored(report steps.Report, failures []run.Failure) string {
 	}
 	report.AddFindings(missing...)
 	return prose.Count(len(missing), "object") + " did not come back, and the rest did"
-}
-
-// checkRestored is the second witness. What was written must be there, and what was healthy when it was saved must
-// be again.
-func checkRestored(ctx context.Context, t *steps.Task, healthy []model.Target) error {
-	now, err := t.Everything(ctx)
-	if err != nil {
-		return err
-	}
-	var meshes []*cleanup.Mesh
-	for _, profile := range t.Profiles {
-		if m := cleanup.FindMesh(now.Inv, profile); m.Installed() {
-			meshes = append(meshes, m)
-		}
-	}
-	h := t.Health(ctx, now.Inv, meshes, observe.Probing{})
-	t.Report.AddNotes(h.Notes...)
-	if ctx.Err() != nil {
-		// Probes that were cut short show no fault.
-		return context.Cause(ctx)
-	}
-	created := slices.DeleteFunc(slices.Clone(t.Plan.Steps), func(s plan.Step) bool {
-		return s.Action != plan.Create || !t.Done(s)
-	})
-	findings, faults := undo.Judge(now.Inv, h.Findings, created, healthy)
-	// Of the notes, only unproved injection says something about what came back.
-	t.Report.AddFindings(slices.Concat(h.Injection, findings)...)
-	if faults > 0 {
-		return fmt.Errorf("what came back has %s", prose.Count(faults, "error"))
-	}
-	return nil
 }

@@ -122,14 +122,17 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if p.retired != nil && canary.Plane(p.mesh, p.retired.Name) != nil {
 		return now.Refuse("Roll "+p.mesh.Profile.Name+" back", canary.Unrecorded(p.mesh, p.retired.Name)), nil
 	} else if r.Abort {
-		return now.Stage(&plan.Plan{Title: "Take back a rollback", Notes: []string{"No rollback by canary is under way."}}), nil
+		return now.Stage(&plan.Plan{
+			Title: "Take back a rollback", Notes: []string{"No rollback by canary is under way."},
+		}), nil
 	}
 	target, err := r.choose(p.states, now.Earlier[p.mesh.Profile.Name])
 	if err != nil {
 		return nil, input.Badf("%w; see: meshctl history %s", err, p.mesh.Profile.Name)
 	}
 	if p.retired != nil && len(p.mesh.ControlPlanes()) == 1 && target.Releases[p.plane.Release.Path()].Number == 0 {
-		return byCanary.pursue(ctx, now, withoutUninstalled(p.mesh), canary.BackTo(target, p.plane.Revision, p.retired.Name))
+		return byCanary.pursue(ctx, now, withoutUninstalled(p.mesh), canary.BackTo(target, p.plane.Revision,
+			p.retired.Name))
 	}
 	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: r.Restart}}
 	if refusal := plan.Refuse(now.Inv, p.mesh, want.DeployRequest, now.Setting); refusal != nil {

@@ -73,10 +73,14 @@ func stateNotes(inv *cleanup.Inventory, meshes []*cleanup.Mesh) (notes []string)
 	return notes
 }
 
-func reportJobs(ctx context.Context, e *run.Engine, inv *cleanup.Inventory, meshes []*cleanup.Mesh, result *run.Result) error {
+func reportJobs(
+	ctx context.Context, e *run.Engine, inv *cleanup.Inventory, meshes []*cleanup.Mesh, result *run.Result,
+) error {
 	records, err := e.Jobs(ctx)
 	for _, m := range meshes {
-		if !slices.ContainsFunc(records, func(r *store.Record) bool { return r.Staged != nil && r.Staged.Mesh == m.Profile.Name }) {
+		if !slices.ContainsFunc(records, func(r *store.Record) bool {
+			return r.Staged != nil && r.Staged.Mesh == m.Profile.Name
+		}) {
 			result.AddFindings(rotate.Unrecorded(inv, m)...)
 		}
 	}
@@ -100,12 +104,16 @@ func reportJobs(ctx context.Context, e *run.Engine, inv *cleanup.Inventory, mesh
 }
 
 // locate says where a staged job stands, by the same look as the command that goes on with it.
-func locate(ctx context.Context, e *run.Engine, job *store.Record, all []*store.Record, severity model.Severity) model.Finding {
+func locate(
+	ctx context.Context, e *run.Engine, job *store.Record, all []*store.Record, severity model.Severity,
+) model.Finding {
 	staged, f := job.Staged, job.InProgress(e.LockNamespace, severity)
 	pacing := run.Pacing{Abort: slices.Contains(staged.Resume, "--abort")}
 	op := map[string]run.Operation{
-		"rotate":   &Rotate{Pacing: pacing, Mesh: staged.Mesh, What: strings.TrimPrefix(job.Subject, staged.Mesh+" ")},
-		"upgrade":  &Canary{Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh, Upgrade: true}}},
+		"rotate": &Rotate{Pacing: pacing, Mesh: staged.Mesh, What: strings.TrimPrefix(job.Subject, staged.Mesh+" ")},
+		"upgrade": &Canary{
+			Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh, Upgrade: true}},
+		},
 		"rollback": &Rollback{Pacing: pacing, Mesh: staged.Mesh},
 		"migrate":  &Migrate{Pacing: pacing, From: staged.Other, To: staged.Mesh, Ambient: staged.Other == staged.Mesh},
 	}[job.Command]

@@ -171,7 +171,8 @@ func (p *Pursuit) fit(stage *Stage, at jobs.Position, phase jobs.Phase) *Stage {
 	planned.Title, planned.Subject = p.Title, p.Subject
 	planned.Findings, planned.Notes = append(planned.Findings, phase.Findings...), append(planned.Notes, phase.Notes...)
 	staged.Stage, staged.Phase, staged.State = at.Stage, phase.Name, phase.Goal
-	stage.Name, stage.Phase, stage.Final, stage.Resumes, stage.Staged = at.Stage, phase.Name, phase.Final, p.Record, &staged
+	stage.Name, stage.Phase, stage.Final = at.Stage, phase.Name, phase.Final
+	stage.Resumes, stage.Staged = p.Record, &staged
 	if !at.Irreversible && !p.Abort && !phase.Final {
 		stage.WayBack = append(slices.Clone(staged.Resume), "--abort")
 	}

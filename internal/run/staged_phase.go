@@ -132,7 +132,8 @@ func (r *pruning) amend(ctx context.Context, step jobs.Step) ([]jobs.Step, error
 	}
 	release := r.Records.Installed(r.Client, r.Inv.Snapshot, r.phase.Mesh.Profile, deploy.TargetOf(a.Part))
 	if release == nil || existing.Status != "deployed" {
-		return nil, jobs.Obstacle{Finding: jobs.Blocker(model.PendingRelease, existing.Records[len(existing.Records)-1].Ref,
+		return nil, jobs.Obstacle{Finding: jobs.Blocker(model.PendingRelease,
+			existing.Records[len(existing.Records)-1].Ref,
 			fmt.Sprintf("Release %s is %s, so its record cannot be amended.", existing.Path(),
 				cmp.Or(existing.Unreadable, existing.Status)),
 			"Finish its upgrade, or roll it back, first:", "helm", "rollback", existing.Name, "-n", existing.Namespace)}
@@ -146,7 +147,8 @@ func (r *pruning) amend(ctx context.Context, step jobs.Step) ([]jobs.Step, error
 	})
 	revision := plan.Step{
 		Action: plan.AmendRelease, Object: existing.Records[0].Ref, Release: existing.Path(),
-		Index: existing.Revision + 1, Targets: model.Targets(deployed), Reason: "a later upgrade must not undo the edits",
+		Index: existing.Revision + 1, Targets: model.Targets(deployed),
+		Reason: "a later upgrade must not undo the edits",
 	}
 	revision.Object.Name = helm.RecordName(existing.Name, revision.Index)
 	if !release.Amended() {

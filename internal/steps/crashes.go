@@ -64,7 +64,8 @@ func amongWorkloads(objects []model.Ref) (workloads []model.Key, look observe.Lo
 // ifOwn returns a workload if it is part of a mesh. An application may crash until what it calls has been restarted.
 func (t *Task) ifOwn(profile *model.Profile, workload model.Ref) []model.Ref {
 	inv := t.Before.Inv
-	if o := inv.Get(workload.Key()); o == nil || profile == nil || cleanup.FindMesh(inv, profile).PartOf(inv, o) == nil {
+	if o := inv.Get(workload.Key()); o == nil || profile == nil ||
+		cleanup.FindMesh(inv, profile).PartOf(inv, o) == nil {
 		return nil
 	}
 	return []model.Ref{workload}

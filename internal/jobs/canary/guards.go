@@ -30,7 +30,8 @@ func (j Job) Guards(p jobs.Position, s Snapshot) (findings model.Findings) {
 	// The first stage leaves the old revision and the gateways alone, but a controller would bring those back too.
 	for _, part := range s.Mesh.Parts {
 		if part.Release != nil && (part == source || part.Role() != model.RoleControlPlane) {
-			findings = append(findings, checks.GitOps(cleanup.ManagersOf(s.Inv, part.Objects, []*model.Release{part.Release}))...)
+			findings = append(findings, checks.GitOps(cleanup.ManagersOf(s.Inv, part.Objects,
+				[]*model.Release{part.Release}))...)
 		}
 	}
 	if findings = append(findings, s.Foreseen...); j.Returns != nil {
@@ -118,7 +119,8 @@ func (j Job) undone(s Snapshot) (findings model.Findings) {
 	source, target := j.planes(s)
 	for _, part := range j.returners(s, model.RoleControlPlane, model.RoleCNI, model.RoleNodeProxy, model.RoleGateway) {
 		if to := j.destination(s, part); to.Number > 0 {
-			findings = append(findings, lostSettings(part, j.othersChanges(s, part, to.Number, to.Values), fate, advice)...)
+			findings = append(findings, lostSettings(part, j.othersChanges(s, part, to.Number, to.Values), fate,
+				advice)...)
 		}
 	}
 	if source != nil && j.Returns == nil {

@@ -70,7 +70,8 @@ type Snapshot struct {
 	History map[string][]Revision
 	// Foreseen is what only a rendering shows: hand edits of the old control plane, and what would stop a later stage.
 	Foreseen model.Findings
-	// Predecessor is a release record: the one to keep of the old control plane or, in a rollback, the one that was kept.
+	// Predecessor is a release record: the one to keep of the old control plane or, in a rollback, the one
+	// that was kept.
 	Predecessor *unstructured.Unstructured
 }
 
@@ -86,7 +87,8 @@ func (s Snapshot) rules() *model.Revisions { return s.Mesh.Profile.Revisions }
 func (s Snapshot) parts(roles ...model.ComponentRole) (parts []*cleanup.Part) {
 	for i := range s.Mesh.Profile.Components {
 		for _, part := range s.Mesh.Parts {
-			if part.Component == &s.Mesh.Profile.Components[i] && part.Release != nil && slices.Contains(roles, part.Role()) {
+			if part.Component == &s.Mesh.Profile.Components[i] && part.Release != nil &&
+				slices.Contains(roles, part.Role()) {
 				parts = append(parts, part)
 			}
 		}
@@ -167,7 +169,9 @@ type Request struct {
 // That has no From if there is nothing to do.
 func (j Job) Settle(m *cleanup.Mesh, r Request) (Job, error) {
 	planes := m.ControlPlanes()
-	slices.SortStableFunc(planes, func(a, b *cleanup.Part) int { return checks.CompareVersions(a.Deployed(), b.Deployed()) })
+	slices.SortStableFunc(planes, func(a, b *cleanup.Part) int {
+		return checks.CompareVersions(a.Deployed(), b.Deployed())
+	})
 	blocker := func(message, advice string, flags ...string) error {
 		return jobs.Obstacle{Finding: jobs.Blocker(model.JobInProgress, model.Ref{}, message, advice,
 			slices.Concat([]string{"meshctl"}, j.Command(m.Profile.Name), flags)...)}

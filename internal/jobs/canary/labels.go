@@ -48,7 +48,8 @@ func (j Job) relabel(s Snapshot) jobs.Phase {
 			!slices.Contains(o.Workload.SelectorKeys, rules.Label)
 		if named == source && (source != rules.Default || o.Workload == nil) && dormant &&
 			(len(s.Only) == 0 || slices.Contains(s.Only, o.Namespace)) {
-			steps = append(steps, jobs.Edit("it names revision "+source, SetLabels(map[string]string{rules.Label: next}), o)...)
+			steps = append(steps, jobs.Edit("it names revision "+source,
+				SetLabels(map[string]string{rules.Label: next}), o)...)
 		}
 	}
 	p := j.phase(s, "labels")
@@ -78,7 +79,8 @@ func (j Job) pinGateways(s Snapshot) []jobs.Phase {
 		}
 	}
 	p := j.phase(s, "pin")
-	p.First = jobs.Edit("both control planes would claim it", SetLabels(map[string]string{rules.Label: j.To}), gateways...)
+	p.First = jobs.Edit("both control planes would claim it", SetLabels(map[string]string{rules.Label: j.To}),
+		gateways...)
 	return []jobs.Phase{p}
 }
 
@@ -89,7 +91,7 @@ func (j Job) retarget(s Snapshot) []jobs.Step {
 	plane := Plane(s.Mesh, target)
 	serviceOf := func(revision string) string { return rules.Qualify(plane.Component.Release, revision) }
 	var selector map[string]string
-	if service := s.Inv.Get(model.Key{Type: model.TypeService, Namespace: plane.Namespace, Name: serviceOf(target)}); service != nil {
+	if service := s.Inv.Get(apiobject.CoreRef("Service", plane.Namespace, serviceOf(target)).Key()); service != nil {
 		selector = service.Service.Selector
 	}
 	retarget, reason := j.Retarget(rules, serviceOf, selector), "it points at revision "+source
@@ -108,9 +110,10 @@ func (j Job) retarget(s Snapshot) []jobs.Step {
 				steps = append(steps, jobs.Edit(reason, retarget, o)...)
 			}
 		}
-		if r := part.Release; r != nil && (halfWritten(r) || slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
-			return isDue(d.Ref, d.Labels)
-		})) {
+		if r := part.Release; r != nil && (halfWritten(r) ||
+			slices.ContainsFunc(r.Objects, func(d model.Declared) bool {
+				return isDue(d.Ref, d.Labels)
+			})) {
 			steps = append(steps, jobs.Amend(reason, jobs.Amendment{
 				Part: part,
 				Change: func(o *unstructured.Unstructured) error {

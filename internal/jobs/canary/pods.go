@@ -73,7 +73,8 @@ func (j Job) restart(s Snapshot) jobs.Phase {
 	p.Restarts, p.Injected, p.Findings = make([][]jobs.Restart, 1), true, stale.Warnings()
 	for _, w := range stale.Rollable {
 		r := jobs.Restart{Restarting: plan.Restarting{
-			Workload: w, Why: "revision " + source + " injected it", Goal: plan.ProxyGoal{Present: true, Revision: target},
+			Workload: w, Why: "revision " + source + " injected it",
+			Goal: plan.ProxyGoal{Present: true, Revision: target},
 		}}
 		if j.NamesSource(s.Inv, s.Mesh, w.Object) {
 			r.Change = SetLabels(map[string]string{s.rules().Label: target})

@@ -80,7 +80,8 @@ func (j Job) diverged(s Snapshot) *model.Finding {
 	case j.Back:
 		return new(gone("There is no way back: revision "+j.From+" has been removed.", "Finish the job:", command...))
 	case j.Returns != nil && s.Predecessor == nil:
-		return new(gone("The record of revision "+j.To+" is gone.", "Take the job back:", append(command, "--abort")...))
+		return new(gone("The record of revision "+j.To+" is gone.", "Take the job back:",
+			append(command, "--abort")...))
 	}
 	return nil
 }
@@ -165,7 +166,10 @@ func (j Job) unmoved(s Snapshot) string {
 	}
 	if steps := j.relabel(s).First; len(steps) > 0 {
 		source, _ := j.Ends()
-		return fmt.Sprintf("%s still leads to revision %s", cmp.Or(steps[0].Object, model.Ref{Kind: "the default validator"}), source)
+		if a := steps[0].Amendment; a != nil {
+			return "release " + a.Part.Release.Path() + " still names revision " + source
+		}
+		return fmt.Sprintf("%s still leads to revision %s", steps[0].Object, source)
 	}
 	return ""
 }

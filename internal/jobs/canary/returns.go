@@ -33,7 +33,8 @@ func (j Job) Origin(s Snapshot, part *cleanup.Part) Revision {
 		revisions = revisions[:first]
 	}
 	for _, r := range slices.Backward(revisions) {
-		moved := r.AppVersion == j.Version && old != nil && j.Version != old.Deployed() || r.Values[s.rules().Value] == j.To
+		moved := r.AppVersion == j.Version && old != nil && j.Version != old.Deployed() ||
+			r.Values[s.rules().Value] == j.To
 		if !moved && !r.Failed() {
 			return r
 		}

@@ -121,8 +121,10 @@ func (m Move) editTemplates(side Side, n Namespace, name string, templates []Tem
 // findStale sorts out a namespace's workloads that have yet to move, but for those that only await their node agent.
 func (m Move) findStale(namespace string) jobs.Stale {
 	stale := m.Stale(namespace)
-	return jobs.FindStale(m.Inv, func(pod *model.Object) bool { return stale(pod) && (!m.To.Ambient || m.From.Has(pod)) },
-		func(w *cleanup.Workload) (string, model.Advice) { return w.WhyUnrollable(m.From.Mesh, true) })
+	rolls := func(pod *model.Object) bool { return stale(pod) && (!m.To.Ambient || m.From.Has(pod)) }
+	return jobs.FindStale(m.Inv, rolls, func(w *cleanup.Workload) (string, model.Advice) {
+		return w.WhyUnrollable(m.From.Mesh, true)
+	})
 }
 
 // restart returns nil if all of a namespace's workloads have arrived.

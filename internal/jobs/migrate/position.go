@@ -85,7 +85,8 @@ func (j Job) lacking(s Snapshot) *model.Finding {
 	}
 	switch {
 	case s.begun() && !hasFrom && !hasTo:
-		return jobs.GivingUp(*missing("No control plane is left to move to."), "Install either mesh with helm.", s.Record)
+		return jobs.GivingUp(*missing("No control plane is left to move to."), "Install either mesh with helm.",
+			s.Record)
 	case j.Back && !hasFrom:
 		return missing(from+" has no control plane here to go back to. Finish the job.", s.Command()...)
 	case j.Back:
@@ -181,7 +182,8 @@ func (m Move) Halfway() model.Findings {
 		command = append(command, "-n", name)
 	}
 	if m.To.Ambient {
-		advice, command = "Give them their opt-ins again yourself, or finish the move:", append([]string{"meshctl"}, m.Command()...)
+		advice = "Give them their opt-ins again yourself, or finish the move:"
+		command = append([]string{"meshctl"}, m.Command()...)
 	}
 	return model.Findings{jobs.Blocker(model.MissingPrerequisite, model.NamespaceRef(moved[0]),
 		"No record says how to take these back from "+m.To.Name()+": "+prose.Some(moved, 10)+

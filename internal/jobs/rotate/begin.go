@@ -61,10 +61,13 @@ func (s Snapshot) Begin() (job Job, generated *identity.Pair, err error) {
 	if err := cmp.Or(s.Share.Obstacle, CheckGiven(profile, s.What, s.Given, now)); err != nil {
 		return job, nil, err
 	}
-	job = Job{FormatVersion: firstVersion, What: s.What, Old: live.Pair, SelfSigned: live.SelfSigned, Peers: s.Share.Peers}
+	job = Job{
+		FormatVersion: firstVersion, What: s.What, Old: live.Pair, SelfSigned: live.SelfSigned, Peers: s.Share.Peers,
+	}
 	chain := identity.Parse(live.Issuer)
 	if len(identity.Parse(live.Anchor)) == 0 || len(chain) == 0 {
-		return job, nil, invalid(live, "The cluster holds no trust anchor and issuer of "+profile.Title+" that can be read.",
+		return job, nil, invalid(live,
+			"The cluster holds no trust anchor and issuer of "+profile.Title+" that can be read.",
 			"If a CA outside the cluster signs for it, rotate there. Otherwise restore them first.")
 	}
 	if len(signersOf(job.Old)) == 0 && s.Chain.Root != nil {
@@ -115,7 +118,8 @@ func signersOf(p identity.Pair) []*x509.Certificate {
 func (s Snapshot) checkAnchorStays(expired bool) error {
 	const advice = "Use meshctl rotate anchor."
 	if ca := identity.Parse(s.Chain.Anchor()); len(ca) > 0 && !signs(ca[0], s.Live.Issuer) {
-		return invalid(s.Live, s.Chain.CA.String()+" holds another anchor by now, which would sign the next issuer.", advice)
+		return invalid(s.Live, s.Chain.CA.String()+" holds another anchor by now, which would sign the next issuer.",
+			advice)
 	} else if expired {
 		return invalid(s.Live, "The trust anchor has expired, so no issuer under it would be accepted.", advice)
 	}
@@ -209,8 +213,9 @@ func (s Snapshot) giveIssuer(job *Job, next *identity.Pair) (err error) {
 	template := nextIssuer(s.Mesh.Profile, live, now, s.Validity)
 	// The CA's Secret is the job's to write unless cert-manager does.
 	writesCA := s.What == Anchor && s.Chain.CA != nil && s.Chain.Root == nil && next.AnchorKey != ""
+	makesIssuer := next.Issuer+s.CSRFile != "" || s.Validity != 0 || next.AnchorKey != "" && !writesCA
 	switch {
-	case live.IssuerOwner != "" && (next.Issuer+s.CSRFile != "" || s.Validity != 0 || next.AnchorKey != "" && !writesCA):
+	case live.IssuerOwner != "" && makesIssuer:
 		return fmt.Errorf("%s writes the issuer, and would replace one that is made here; change it there",
 			live.IssuerOwner)
 	case writesCA && !identity.Matches(job.nextCA.Anchor, next.AnchorKey):

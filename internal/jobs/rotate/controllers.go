@@ -64,7 +64,9 @@ func (j Job) signsWith(c certmanager.Chain) bool {
 	return len(held) > 0 && len(identity.Without(held, j.lastSigners())) == 0
 }
 
-func reissue(s Snapshot, c *certmanager.Certificate, secret model.Ref, reason string, done func(string) bool) jobs.Step {
+func reissue(
+	s Snapshot, c *certmanager.Certificate, secret model.Ref, reason string, done func(string) bool,
+) jobs.Step {
 	return jobs.Step{
 		Step: plan.Step{
 			Action: plan.Reissue, Object: c.Ref, UID: c.UID, Reason: reason,
@@ -142,8 +144,9 @@ func (j Job) askControllers(s Snapshot) []jobs.Phase {
 		bundling.Last = []jobs.Step{awaitBundles("trust-manager writes it",
 			[]*model.Object{s.Inv.Get(live.AnchorRef.Key())}, j.Accepts)}
 	case !bundling.Optional:
-		bundling.Findings = awaited(live.AnchorRef, fmt.Sprintf("%s writes the trust anchors, and stage %s needs other ones.",
-			live.AnchorOwner, j.Name(j.Stage)), advice)
+		bundling.Findings = awaited(live.AnchorRef,
+			fmt.Sprintf("%s writes the trust anchors, and stage %s needs other ones.",
+				live.AnchorOwner, j.Name(j.Stage)), advice)
 	}
 	return []jobs.Phase{issuing, bundling}
 }
@@ -155,7 +158,8 @@ func (j Job) issue(s Snapshot) (steps []jobs.Step, findings model.Findings) {
 	advice := "Have it issued under " + Describe(identity.Encode(j.trust().Arriving...)) +
 		", by its issuerRef and with cmctl renew."
 	if data := j.spared(s); !ready && data != nil && chain.CA != nil {
-		steps = slices.Concat(jobs.Delete("cert-manager would replace a key that is not this one's", chain.Requests(s.Inv)...),
+		steps = slices.Concat(jobs.Delete("cert-manager would replace a key that is not this one's",
+			chain.Requests(s.Inv)...),
 			jobs.Edit("it signs the issuer", func(o *unstructured.Unstructured) error {
 				return apiobject.SetData(o, data)
 			}, chain.CA))
@@ -190,7 +194,8 @@ func (s Snapshot) firstMove() error {
 	f := awaited(l.IssuerRef, l.IssuerOwner+" writes the issuer, so the new anchor must be the CA that will sign it.",
 		"Make that CA, without pointing the Certificate at it yet, and give its certificate with --anchor-cert.")
 	if l.AnchorOwner != "" && s.Chain.Bundle == nil && !s.usesExtraAnchors() {
-		f = awaited(cmp.Or(l.AnchorRef, l.IssuerRef), l.AnchorOwner+" writes the trust anchors, and they hold no new one yet.",
+		f = awaited(cmp.Or(l.AnchorRef, l.IssuerRef),
+			l.AnchorOwner+" writes the trust anchors, and they hold no new one yet.",
 			"Add the new anchor to its sources, and keep the old one there. Do not renew the issuer yet.")
 	}
 	return jobs.Obstacle{Finding: f[0]}

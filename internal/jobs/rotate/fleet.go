@@ -247,7 +247,8 @@ func countInStep(group []Member, shares map[string]Share) {
 		share, own := shares[m.ID], coming(m)
 		for _, other := range group {
 			theirs := coming(other)
-			if other.ID != m.ID && (len(own) == 0 || len(theirs) == 0 || len(identity.Without(own, theirs)) < len(own)) {
+			if other.ID != m.ID && (len(own) == 0 || len(theirs) == 0 ||
+				len(identity.Without(own, theirs)) < len(own)) {
 				share.InStep++
 			}
 		}

@@ -62,10 +62,11 @@ func (j Job) singleAnchor(s Snapshot) (findings model.Findings) {
 		}
 		f := jobs.Blocker(model.MissingPrerequisite, model.NamespaceRef(part.Namespace), "", "Upgrade the mesh first.")
 		if version := part.InForce(s.Inv); checks.InRange(version, s.Mesh.Profile.Rotation.SingleAnchor) {
-			f.Message = fmt.Sprintf("%s %s reads only one anchor of a bundle, so its calls would fail.", part.Name, version)
+			f.Message = fmt.Sprintf("%s %s reads only one anchor of a bundle, so its calls would fail.", part.Name,
+				version)
 		} else if s.usesExtraAnchors() {
-			f.Message = fmt.Sprintf("%s trusts only the anchors in %s, where cert-manager keeps no second one.", part.Name,
-				s.Live.IssuerRef)
+			f.Message = fmt.Sprintf("%s trusts only the anchors in %s, where cert-manager keeps no second one.",
+				part.Name, s.Live.IssuerRef)
 			f = f.Advised("Delete the Certificate and the Secret's annotation that names it, rotate, and then give " +
 				"cert-manager the new anchor.")
 		} else {
@@ -82,8 +83,10 @@ func (j Job) managed(s Snapshot) (findings model.Findings) {
 	if j.Spare.Name == "" || chain.CA == nil {
 		return nil
 	}
-	if old, next := signersOf(j.Old), identity.Parse(chain.Anchor()); j.awaitsAnchor() && chain.Root.KeepsKey ||
-		len(old) > 0 && !old[0].Equal(next[0]) && bytes.Equal(old[0].RawSubjectPublicKeyInfo, next[0].RawSubjectPublicKeyInfo) {
+	old, next := signersOf(j.Old), identity.Parse(chain.Anchor())[0]
+	sameKey := len(old) > 0 && !next.Equal(old[0]) &&
+		bytes.Equal(old[0].RawSubjectPublicKeyInfo, next.RawSubjectPublicKeyInfo)
+	if sameKey || j.awaitsAnchor() && chain.Root.KeepsKey {
 		findings = append(findings, model.Finding{
 			Code: model.TrustAnchorChange, Severity: model.Warning, Object: chain.CA.Ref,
 			Message: "cert-manager gives the new anchor the old one's key, so this is no remedy for a leak.",
@@ -100,7 +103,8 @@ func (j Job) managed(s Snapshot) (findings model.Findings) {
 	}
 	if renews := chain.Issuer.Renews; j.awaitsAnchor() && !renews.IsZero() && renews.Sub(s.Inv.Time) < time.Hour {
 		findings = append(findings, jobs.Blocker(model.CertificateExpiry, chain.Issuer.Ref,
-			"cert-manager renews the issuer within an hour, and would sign it with the new anchor before all trust that.",
+			"cert-manager renews the issuer within an hour, and would sign it with the new anchor before "+
+				"all trust that.",
 			"Renew it first:", "meshctl", "rotate", Issuer, s.Mesh.Profile.Name).
 			Offering(model.Allow(model.CertificateExpiry, "go on, since the restarts take less")))
 	}
@@ -195,9 +199,11 @@ func (j Job) outside(s Snapshot) model.Findings {
 	if len(refs) == 0 {
 		return nil
 	}
-	need := cmp.Or(map[string]string{SwitchIssuer: "trust both anchors"}[due], "have a certificate from the issuer in force")
-	f := jobs.Blocker(model.TrustAnchorChange, refs[0], fmt.Sprintf("These run outside the cluster, where no gate sees "+
-		"them, and must %s before stage %s: %s.", need, j.Name(due), prose.Some(refs, 5)),
+	need := cmp.Or(map[string]string{SwitchIssuer: "trust both anchors"}[due],
+		"have a certificate from the issuer in force")
+	f := jobs.Blocker(model.TrustAnchorChange, refs[0],
+		fmt.Sprintf("These run outside the cluster, where no gate sees "+
+			"them, and must %s before stage %s: %s.", need, j.Name(due), prose.Some(refs, 5)),
 		"Give them the mesh's bundle, and restart their proxies.")
 	f.Related = refs
 	return j.offerToStop(s, f, before, "go on, since they do")

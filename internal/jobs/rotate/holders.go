@@ -102,8 +102,8 @@ func issuerIn(keys model.Issuer, data map[string][]byte) identity.Pair {
 	pair := identity.Pair{Anchor: text(keys.Anchors), Issuer: text(keys.Certificate), IssuerKey: text(keys.Key)}
 	if keys.Chain != "" {
 		own := identity.Parse(pair.Issuer)
-		pair.Issuer = identity.Encode(append(own, identity.Without(identity.Without(identity.Parse(text(keys.Chain)), own),
-			identity.Parse(pair.Anchor))...)...)
+		above := identity.Without(identity.Parse(text(keys.Chain)), append(identity.Parse(pair.Anchor), own...))
+		pair.Issuer = identity.Encode(append(own, above...)...)
 	}
 	return pair
 }
@@ -188,9 +188,10 @@ func issuerData(keys model.Issuer, data map[string][]byte, wanted identity.Pair)
 		next[keyFor(keys.Anchors, data)] = []byte(wanted.Anchor)
 	}
 	if keys.Chain != "" && certificateKey != "tls.crt" && len(chain) > 0 {
-		root := slices.DeleteFunc(identity.Without(identity.Parse(wanted.Anchor), chain), func(c *x509.Certificate) bool {
-			return !checks.SignedBy(chain, []*x509.Certificate{c})
-		})
+		root := slices.DeleteFunc(identity.Without(identity.Parse(wanted.Anchor), chain),
+			func(c *x509.Certificate) bool {
+				return !checks.SignedBy(chain, []*x509.Certificate{c})
+			})
 		next[certificateKey], next[string(keys.Chain)] = []byte(identity.Encode(chain[0])), []byte(
 			identity.Encode(append(chain, root...)...))
 	}

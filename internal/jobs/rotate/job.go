@@ -74,7 +74,8 @@ func (j Job) Begun() bool { return j.FormatVersion != 0 }
 // Generating is the note on a job whose anchor meshctl has made.
 func (j Job) Generating() string {
 	if j.Spare.Name != "" {
-		return "This generates a new trust anchor for cert-manager to sign with. Its key is also saved beside the backup."
+		return "This generates a new trust anchor for cert-manager to sign with. Its key is also saved " +
+			"beside the backup."
 	}
 	return "This generates a new trust anchor and an issuer. The anchor's key is saved beside the backup, and stays " +
 		"out of the cluster."

@@ -106,7 +106,8 @@ func (j Job) reload(s Snapshot, p *jobs.Phase, change func(*cleanup.Part) jobs.C
 			continue
 		}
 		group = append(group, jobs.Restart{Change: change(s.Mesh.PartOf(s.Inv, w.Object)), Restarting: plan.Restarting{
-			Workload: w, Why: "it reads its identity when it starts", Goal: plan.ProxyGoal{Present: w.HasSidecar(s.Mesh)},
+			Workload: w, Why: "it reads its identity when it starts",
+			Goal: plan.ProxyGoal{Present: w.HasSidecar(s.Mesh)},
 		}})
 	}
 	p.Restarts, p.Serving = append(p.Restarts, group), serving(s.Mesh)
@@ -151,7 +152,8 @@ func (j Job) turnOnSwitches(s Snapshot) []jobs.Phase {
 		}))
 		for _, o := range switchHolders(profile, plane) {
 			if o.Workload != nil && len(s.Inv.PodsOf(o.Key())) == 0 {
-				p.First = append(p.First, jobs.Edit("its next pods must accept more than one root", turnOn(plane), o)...)
+				p.First = append(p.First, jobs.Edit("its next pods must accept more than one root", turnOn(plane),
+					o)...)
 			}
 		}
 	}

@@ -52,7 +52,8 @@ func (j Job) awaitIssuer(s Snapshot, p *jobs.Position) {
 			append(command, "--abort")...))
 	case s.Stored.Request == j.Request && s.CSRText == j.Request:
 		p.Resting = true
-		p.Notes = []string{fmt.Sprintf("Have %s signed as a CA, under %s. To go on: meshctl rotate %s %s --issuer-cert FILE",
+		p.Notes = []string{fmt.Sprintf("Have %s signed as a CA, under %s. To go on: meshctl rotate %s %s "+
+			"--issuer-cert FILE",
 			s.CSRFile, Describe(identity.Encode(j.trust().Arriving...)), j.What, s.Mesh.Profile.Name)}
 	}
 }
@@ -121,7 +122,8 @@ func (j Job) diverged(s Snapshot) string {
 	case len(identity.Parse(issuer)) == 0:
 		return s.Live.IssuerRef.String() + " holds no issuer"
 	case !checks.SignedBy(identity.Parse(issuer), both),
-		j.What == Issuer && s.Live.IssuerOwner == "" && !sameLeaf(issuer, j.Old.Issuer) && !sameLeaf(issuer, j.New.Issuer):
+		j.What == Issuer && s.Live.IssuerOwner == "" && !sameLeaf(issuer, j.Old.Issuer) &&
+			!sameLeaf(issuer, j.New.Issuer):
 		return "somebody has given the mesh another issuer"
 	case j.awaitsAnchor() && s.Chain.Root == nil:
 		return "no Certificate writes the anchor any more"

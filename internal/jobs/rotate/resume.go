@@ -108,7 +108,8 @@ func (j Job) following(s Snapshot) Job {
 		return j
 	}
 	forward := j
-	if forward.Back = false; forward.switched(live.Issuer) && !checks.SignedBy(identity.Parse(live.Issuer), signersOf(j.Old)) {
+	forward.Back = false
+	if forward.switched(live.Issuer) && !checks.SignedBy(identity.Parse(live.Issuer), signersOf(j.Old)) {
 		j.New.Issuer, j.New.IssuerKey = live.Issuer, live.IssuerKey
 	} else if checks.SignedBy(identity.Parse(live.Issuer), old) {
 		j.Old.Issuer, j.Old.IssuerKey = live.Issuer, live.IssuerKey

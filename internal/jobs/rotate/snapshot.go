@@ -141,7 +141,8 @@ func Home(m *cleanup.Mesh, recorded string) (string, error) {
 	case profile.Rotation == nil || profile.Rotation.Refusal != "" || len(Places(profile, "")) == 0:
 		reason := cmp.Or(cmp.Or(profile.Rotation, &model.Rotation{}).Refusal,
 			"The profile of "+profile.Name+" does not say how its identity is rotated.")
-		return "", jobs.Obstacle{Finding: jobs.Blocker(model.MissingPrerequisite, model.NamespaceRef(planes[0].Namespace),
+		return "", jobs.Obstacle{Finding: jobs.Blocker(model.MissingPrerequisite,
+			model.NamespaceRef(planes[0].Namespace),
 			reason, "Follow the vendor's own procedure.")}
 	}
 	return planes[0].Namespace, nil

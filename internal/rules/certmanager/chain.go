@@ -82,7 +82,8 @@ func find(inv *cleanup.Inventory, t model.Type, namespace, name string) *model.O
 	if o != nil || namespace != "" {
 		return o
 	}
-	if named := slices.DeleteFunc(inv.OfType(t), func(o *model.Object) bool { return o.Name != name }); len(named) == 1 {
+	named := slices.DeleteFunc(inv.OfType(t), func(o *model.Object) bool { return o.Name != name })
+	if len(named) == 1 {
 		return named[0]
 	}
 	return nil
@@ -94,7 +95,8 @@ func (c Chain) Anchor() string { return string(c.CAData[CertificateKey]) }
 // Sharers names the other Certificates that the CA's issuer signs.
 func (c Chain) Sharers(inv *cleanup.Inventory) (refs []model.Ref) {
 	for _, o := range inv.OfType(typeCertificate) {
-		if o.UID != c.Issuer.UID && issuerKey(o.Fields[issuerKind], "", o.Namespace, o.Fields[issuerName]) == c.Issuer.Issuer {
+		signer := issuerKey(o.Fields[issuerKind], "", o.Namespace, o.Fields[issuerName])
+		if o.UID != c.Issuer.UID && signer == c.Issuer.Issuer {
 			refs = append(refs, o.Ref)
 		}
 	}
@@ -130,8 +132,8 @@ func (c Chain) Unarranged(mesh, anchors, issuer string, now time.Time) model.Fin
 			"New proxies distrust the issuer.", c.Root.Ref)
 	case renewed && len(identity.Without(present, trusted)) > 0:
 		f.Severity = model.Error
-		f.Message = fmt.Sprintf("cert-manager has renewed the trust anchor, %s, and no proxy trusts the new one. Calls "+
-			"fail once it renews the issuer%s.", c.Root.Ref, on(c.Issuer.Renews))
+		f.Message = fmt.Sprintf("cert-manager has renewed the trust anchor, %s, and no proxy trusts the "+
+			"new one. Calls fail once it renews the issuer%s.", c.Root.Ref, on(c.Issuer.Renews))
 	case renewed, c.Root.KeepsKey, c.Root.Renews.IsZero(), c.Root.Renews.Sub(now) > renewalNotice, c.overlaps():
 		return nil
 	default:

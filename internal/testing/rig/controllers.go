@@ -73,7 +73,9 @@ func (r *Rig) StartFlux(charts ...string) {
 	r.Apply(fmt.Sprintf(sourceCRD, "HelmChart", "helmcharts"), fmt.Sprintf(sourceCRD, "HelmRepository",
 		"helmrepositories"), fmt.Sprintf(sourceCRD, "OCIRepository", "ocirepositories"))
 	r.running.Go(func() {
-		wait.UntilWithContext(r.ctx, func(ctx context.Context) { r.fault(r.publishCharts(ctx, archives)) }, time.Second/2)
+		wait.UntilWithContext(r.ctx, func(ctx context.Context) {
+			r.fault(r.publishCharts(ctx, archives))
+		}, time.Second/2)
 	})
 	r.startController("flux", "flux-system", helmController, "port: 9440, path: /readyz", "--requeue-dependency=1s")
 }

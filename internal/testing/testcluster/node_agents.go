@@ -36,7 +36,8 @@ func (n *Node) actAsMeshAgents(factory informers.SharedInformerFactory) error {
 						Update(n.ctx, c, metav1.UpdateOptions{FieldManager: "pilot-discovery"})
 				}
 			}, nil),
-		handle(factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(), n.completeValidator, nil),
+		handle(factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(), n.completeValidator,
+			nil),
 		handle(factory.Core().V1().Namespaces().Informer(), n.releaseAmbientPods, nil),
 	)
 }

@@ -60,7 +60,9 @@ func startedStatus(pod *corev1.Pod, ip string) corev1.PodStatus {
 		if fault == CrashLooping {
 			return corev1.ContainerStatus{
 				Name: c.Name, Image: c.Image, RestartCount: 4,
-				State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+				State: corev1.ContainerState{
+					Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"},
+				},
 				LastTerminationState: corev1.ContainerState{Terminated: crash},
 			}
 		}

@@ -55,7 +55,8 @@ func (c *Cluster) Reset() error {
 		if err != nil {
 			return err
 		}
-		if groups, err := c.groupVersions(); len(differed) > 0 || err != nil || !slices.Equal(groups, c.beginning.groups) {
+		if groups, err := c.groupVersions(); len(differed) > 0 || err != nil ||
+			!slices.Equal(groups, c.beginning.groups) {
 			changed = time.Now()
 		}
 		if time.Since(began) > 10*time.Second {

@@ -203,8 +203,8 @@ func (w *TrustWatch) bundleOf(pod *corev1.Pod) string {
 		return o.Data[key]
 	}
 	var mesh struct{ CACertificates []struct{ PEM string } }
-	if settings, err := w.cluster.Client.CoreV1().ConfigMaps("istio-system").Get(w.ctx, "istio", metav1.GetOptions{}); err == nil &&
-		strings.Contains(settings.Data["mesh"], "PROXY_CONFIG_XDS_AGENT") {
+	settings, err := w.cluster.Client.CoreV1().ConfigMaps("istio-system").Get(w.ctx, "istio", metav1.GetOptions{})
+	if err == nil && strings.Contains(settings.Data["mesh"], "PROXY_CONFIG_XDS_AGENT") {
 		_ = yaml.Unmarshal([]byte(settings.Data["mesh"]), &mesh)
 	}
 	bundle := o.Data[key]

@@ -1,4 +1,4 @@
-package ops
+package steps
 
 import (
 	"context"
@@ -12,13 +12,12 @@ import (
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
-	"github.com/meshctl/meshctl/internal/steps"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
-// prover ends a run that deployed releases for a request.
-type prover plan.DeployRequest
+// Prover ends a run that deployed releases for a request.
+type Prover plan.DeployRequest
 
 // proof is what one fresh look after a deployment has shown.
 type proof struct {
@@ -29,8 +28,8 @@ type proof struct {
 	proxyVersions    []string
 }
 
-// prove ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
-func (d prover) prove(ctx context.Context, t *steps.Task, _ []model.Target) error {
+// Look ends a run with a fresh look at the whole cluster's health. Only faults in what the run touched fail it.
+func (d Prover) Look(ctx context.Context, t *Task, _ []model.Target) error {
 	var last proof
 	look := observe.Starting
 	look.Manifests = true
@@ -61,7 +60,7 @@ func (d prover) prove(ctx context.Context, t *steps.Task, _ []model.Target) erro
 	return nil
 }
 
-func (d prover) probe(ctx context.Context, t *steps.Task, now observe.View) (proof, error) {
+func (d Prover) probe(ctx context.Context, t *Task, now observe.View) (proof, error) {
 	m, err := t.FindMesh(now, strings.Fields(t.Plan.Subject)[0])
 	if err != nil {
 		return proof{}, err
@@ -93,7 +92,7 @@ func (d prover) probe(ctx context.Context, t *steps.Task, now observe.View) (pro
 }
 
 // confirmSettings is the second witness: Helm's records and the live objects, read afresh, must say what was meant.
-func confirmSettings(ctx context.Context, t *steps.Task, now observe.View) error {
+func confirmSettings(ctx context.Context, t *Task, now observe.View) error {
 	faults := 0
 	for _, path := range slices.Sorted(maps.Keys(t.Begun())) {
 		if t.Releases[path] == nil {
