@@ -64,3 +64,12 @@ func TestRoutineCrossingNeedsNoManualSteps(t *testing.T) {
 		sketch.ExpectFindings(t, VersionStep(sketch.Profile(t, "consul"), model.Ref{}, from, "2.0.3", 2), want)
 	}
 }
+
+func TestInRange(t *testing.T) {
+	const versions = "<1.24.6 || >=1.25.0 <1.25.3"
+	for version, want := range map[string]bool{"1.24.5": true, "1.24.6": false, "1.25.2-distroless": true, "1.26.0": false, "latest": false} {
+		if InRange(version, versions) != want || InRange(version, "") {
+			t.Error(version)
+		}
+	}
+}

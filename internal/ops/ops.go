@@ -91,7 +91,7 @@ func findForJob(now *run.Situation, name string) (*cleanup.Mesh, *run.Stage, err
 // withoutUninstalled leaves out the releases of which Helm has kept only the history. The mesh may be nil.
 func withoutUninstalled(m *cleanup.Mesh) *cleanup.Mesh {
 	if m != nil {
-		m.Parts = slices.DeleteFunc(m.Parts, func(p *cleanup.Part) bool {
+		m.Parts = slices.DeleteFunc(slices.Clone(m.Parts), func(p *cleanup.Part) bool {
 			return p.Release != nil && p.Release.Status == "uninstalled"
 		})
 	}

@@ -81,7 +81,7 @@ func reportJobs(
 		if !slices.ContainsFunc(records, func(r *store.Record) bool {
 			return r.Staged != nil && r.Staged.Mesh == m.Profile.Name
 		}) {
-			result.AddFindings(rotate.Unrecorded(inv, m)...)
+			result.AddFindings(rotate.Unrecorded(inv, withoutUninstalled(new(*m)))...)
 		}
 	}
 	for _, job := range records {

@@ -2,6 +2,7 @@ package rotate
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -169,6 +170,10 @@ func TestAnOfflineRootSignsARequest(t *testing.T) {
 		_, err := s.Resume(job)
 		sketch.Expect(t, fmt.Sprint(err), want)
 	}
+	lost := *w
+	lost.whole = maps.Clone(w.whole)
+	delete(lost.whole, "Secret/"+SecretName)
+	sketch.Expect(t, lost.run(Request{What: Issuer}), "blocker invalid-identity & a new request")
 	sketch.Expect(t, w.run(Request{What: Issuer, Abort: true})+worded(w.identity()), "doneold, old issuer")
 }
 

@@ -193,10 +193,12 @@ func (j Job) write(s Snapshot) jobs.Phase {
 	j.reload(s, &p, func(*cleanup.Part) jobs.Change { return edit })
 	if copies := Copies(s.Inv, profile.Rotation, cleanup.Workloads(s.Inv, j.restarted(s.Mesh))); len(copies) > 0 {
 		p.Last = []jobs.Step{awaitBundles("new pods read the anchors from these", copies, func(bundle string) bool {
+			// Revocation lists are published under the same label.
+			held := identity.Parse(bundle)
 			if s.Live.Own != "" {
-				return len(identity.Without(identity.Parse(s.Live.Own), identity.Parse(bundle))) == 0
+				return len(held) == 0 || len(identity.Without(identity.Parse(s.Live.Own), held)) == 0
 			}
-			return j.Accepts(bundle) || len(identity.Parse(bundle)) == 0
+			return len(held) == 0 || j.Accepts(bundle)
 		})}
 	}
 	j.Written = true

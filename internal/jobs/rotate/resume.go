@@ -41,8 +41,14 @@ func (s Snapshot) Find(r Recorded) (Job, error) {
 			return job, nil
 		}
 		return job, jobs.Obstacle{Finding: *s.stuck(s.Secret().String() + " has been deleted")}
-	case job.Stage == "" && job.Accepts(s.Live.Anchor) && (job.Back || job.switched(s.Live.Issuer)):
+	case job.Stage == "" && len(s.Mesh.ControlPlanes()) == 0,
+		job.Stage == "" && job.Accepts(s.Live.Anchor) && (job.Back || job.switched(s.Live.Issuer)):
 		return job, nil
+	case job.AwaitsIssuer() && !s.Abort && s.CSRFile == "":
+		return job, jobs.Obstacle{Finding: jobs.Blocker(model.InvalidIdentity, s.Secret(),
+			"The key of the signing request was lost with "+s.Secret().String()+".",
+			"Make a new request with --csr, or end the job:", "meshctl", "rotate", job.What, s.Mesh.Profile.Name,
+			"--abort")}
 	case job.Stage == "":
 		job.Stage = job.Stages()[len(job.Stages())-1]
 	case job.Untouched(s.Live.Pair) && s.Spare == nil:

@@ -165,7 +165,7 @@ func (p *pause) judge(ended, shown string) {
 	switch {
 	case strings.Contains(ended, "--from istio --to linkerd"):
 		p.undone(p.workloads...)
-	case !strings.Contains(ended, "--abort"), strings.Contains(shown, "A finished one"):
+	case !strings.Contains(ended, "--abort"), strings.Contains(shown, "No migration is under way"):
 		p.reached(p.workloads...)
 	default:
 		p.undone(p.workloads...)

@@ -19,7 +19,7 @@ const seedVariable = "MESHCTL_TEST_FAULT_SEED"
 // then. One that is too low would hide the last writes, so the full sweep fails on it.
 var mostWrites = map[string]int{
 	"uninstall": 39, "upgrade": 20, "rollback": 20, "repair": 9, "restore": 32,
-	"rotate": 35, "rotate-abort": 24, "canary": 50, "canary-abort": 28, "migrate": 12, "migrate-abort": 12,
+	"rotate": 35, "rotate-abort": 24, "canary": 54, "canary-abort": 28, "migrate": 12, "migrate-abort": 12,
 }
 
 // With MESHCTL_TEST_FAULTS=all this tries every point, and otherwise one in each job.
