@@ -26,6 +26,8 @@ type pause struct {
 	given release
 	// mustBlock is a finding without which the job may not go on.
 	mustBlock model.Code
+	// killed is set if a run may have left the cluster where it never comes to rest.
+	killed bool
 }
 
 const givenValue = "podLabels.given"
@@ -80,6 +82,7 @@ var disturbances = map[string]struct {
 		p.t.Log(killPoint{n, after})
 		p.killAt(n, after, p.line+p.flags+" --yes")
 		p.elsewhere()
+		p.killed = true
 	}},
 }
 
@@ -135,8 +138,9 @@ func (p *pause) endure(disturb func(*pause), back bool) {
 	if p.onward != nil {
 		p.flags = p.onward()
 	}
-	disturb(p)
-	p.CensusAtRest()
+	if disturb(p); !p.killed {
+		p.CensusAtRest()
+	}
 	broken, _ := watch.Verdict()
 	if back {
 		p.flags, p.mustBlock = " --abort", ""
@@ -144,14 +148,18 @@ func (p *pause) endure(disturb func(*pause), back bool) {
 	ended, shown := p.followAdvice(p.line + p.flags)
 	p.meshctl(done, "status").expectCount(model.JobInProgress, 0)
 	expectContains(p.t, shown, string(p.mustBlock))
-	if ended == "" {
-		if p.exists("deployment -n linkerd linkerd-identity") || p.exists("deployment -n istio-system istiod") {
-			p.t.Fatalf("the job was given up, although it has its control plane:\n%s", shown)
+	rotates := strings.HasPrefix(p.line, "rotate")
+	if rotates && !p.exists("deployment -n linkerd linkerd-identity") && !p.exists("deployment -n istio-system istiod") {
+		// Without a control plane, a rotation can only be given up, or taken back before it has changed anything.
+		if ended != "" && !strings.Contains(ended, "--abort") {
+			p.t.Fatalf("%s has succeeded without a control plane", ended)
 		}
 		return
+	} else if ended == "" {
+		p.t.Fatalf("the job was given up, although it has a control plane:\n%s", shown)
 	}
 	p.judge(ended, shown)
-	if !strings.HasPrefix(p.line, "rotate") {
+	if !rotates {
 		return
 	}
 	// The watch looks five times a second.
