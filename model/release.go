@@ -78,7 +78,7 @@ func RevisionOf(record *Object) int {
 	return revision
 }
 
-// JobLabel, on a record, names the job of meshctl's that wrote it. Helm copies labels to later revisions, so it ends in
+// JobLabel names the job of meshctl's that wrote a record. Helm copies labels to later revisions, so it ends in
 // the revision that it is true of.
 const JobLabel = "meshctl.io/job"
 

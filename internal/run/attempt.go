@@ -163,11 +163,12 @@ func (a *attempt) work(ctx context.Context) error {
 	}
 	// A rollback would undo the work of whoever moved a release on, or strand workloads that have the new proxy.
 	mayRollBack := ctx.Err() == nil && a.has(plan.OnFailure) && !a.run.Proved() && !errors.Is(err, helm.ErrMovedOn)
-	if err == nil {
+	switch {
+	case err == nil:
 		a.skip(plan.OnFailure)
-	} else if mayRollBack {
+	case mayRollBack:
 		err = a.rollBack(ctx, err)
-	} else if !errors.Is(err, helm.ErrMovedOn) {
+	case !errors.Is(err, helm.ErrMovedOn):
 		a.nameWayBack(ctx)
 	}
 	ending, cancel := afterwards(ctx, time.Minute)

@@ -31,7 +31,7 @@ func (j Job) Position(s Snapshot) jobs.Position {
 		at.awaitIssuer(s, &p)
 	case at.awaitsAnchor():
 		if p.Why = "cert-manager has not renewed the anchor"; s.Chain.Root.Issuing {
-			p.Awaited = []string{"cert-manager to issue " + s.Chain.Root.Ref.String()}
+			p.Awaited = []string{"cert-manager to issue " + s.Chain.Root.String()}
 		}
 	case at.Written:
 		p.Why, p.Awaited = stale.String(), stale.Awaited()

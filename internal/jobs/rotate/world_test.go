@@ -63,11 +63,7 @@ func newWorld(t *testing.T, a authorities, mesh string, changes ...sketch.Change
 	return w
 }
 
-func (w *world) put(manifest string) *unstructured.Unstructured {
-	o := sketch.Manifest(w.t, manifest)
-	w.store(o)
-	return o
-}
+func (w *world) put(manifest string) { w.store(sketch.Manifest(w.t, manifest)) }
 
 func (w *world) hold(kind, namespace, name string, entries ...string) *unstructured.Unstructured {
 	o := holder(w.t, apiobject.CoreRef(kind, namespace, name), entries...)
@@ -234,7 +230,8 @@ func (w *world) carryOut(look jobs.Look, r *Request) error {
 		steps := w.stepsOf(phase)
 		if phase.Optional && !slices.ContainsFunc(steps, w.changes) {
 			continue
-		} else if phase.Findings.Has(model.Blocker) {
+		}
+		if phase.Findings.Has(model.Blocker) {
 			return errors.New(sketch.Worded(phase.Findings))
 		} else if strings.Contains(string(phase.Goal), "PRIVATE") {
 			w.t.Fatal("a key would enter the run record")

@@ -216,8 +216,9 @@ func (p *pause) followAdvice(line string) (ended, shown string) {
 			p.Kubectl(command[2])
 			return "", shown
 		default:
-			if line = command[2]; strings.HasPrefix(p.line, "upgrade") {
-				line += p.line[strings.Index(p.line, " --charts"):]
+			line = command[2]
+			if _, charts, given := strings.Cut(p.line, " --charts "); given {
+				line += " --charts " + charts
 			}
 		}
 	}
