@@ -29,3 +29,12 @@ func TestReleaseHistory(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordIsOfAJobOnlyAtTheRevisionThatTheJobWrote(t *testing.T) {
+	for label, want := range map[string]string{"17.2": "17", "17.1": "", "17.12": "", "": ""} {
+		record := &Object{Ref: Ref{Name: "sh.helm.release.v1.a.v2"}, Labels: map[string]string{JobLabel: label}}
+		if got := JobOf(record); got != want {
+			t.Errorf("%q gives %q", label, got)
+		}
+	}
+}
