@@ -53,7 +53,8 @@ func TestCanaryKilledAtAGatewayIsTakenBackElsewhere(t *testing.T) {
 			"[{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}"))
 	s.Apply(object("gateway.networking.k8s.io/v1", "Gateway", "shop/front", "",
 		"spec: {gatewayClassName: istio, listeners: [{name: http, port: 80, protocol: HTTP}]}"))
-	s.killDuring(http.MethodPatch, "/customresourcedefinitions/", canary)
+	s.killDuring(http.MethodPut, "/secrets/sh.helm.release.v1.istio-base.", canary)
+	expectContains(t, s.Helm("get metadata -n istio-system istio-base"), "STATUS: pending-upgrade")
 	s.meshctl(done, "upgrade istio --canary --abort --yes")
 	expectContains(t, s.Helm("get metadata -n istio-system istio-base"), "STATUS: deployed")
 	s.killDuring(http.MethodPatch, "/deployments/edge", canary)
