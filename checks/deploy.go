@@ -126,6 +126,15 @@ func DataSafety(inv *cleanup.Inventory, c *cleanup.Changeset) model.Findings {
 			}.Advised("Once it is unused:", kubectl("delete", o.Ref)...))
 		}
 	}
+	for _, key := range slices.SortedFunc(maps.Keys(c.Invalid), model.Key.Compare) {
+		if o := inv.Get(key); o != nil && !slices.Contains(c.Omitted, inv.Definition(key.Type)) {
+			findings = append(findings, offer(model.Finding{
+				Code: model.ConfigInvalid, Severity: model.Blocker, Object: o.Ref,
+				Message: fmt.Sprintf("The new CRD would refuse %s, so it could not be applied or restored again: %s.",
+					key, prose.Some(c.Invalid[key], 3)),
+			}.Advised("Correct it first."), model.Allow(model.ConfigInvalid, "go on regardless")))
+		}
+	}
 	for _, o := range c.Objects {
 		live := inv.Get(o.Key())
 		if o.CRD == nil || live == nil || slices.Contains(c.Omitted, live) {

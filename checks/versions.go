@@ -66,7 +66,8 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 	case maxStep > 0 && next.line.Minor()-old.line.Minor() > uint64(maxStep):
 		f.Message = fmt.Sprintf("Going from %s (%d.%d) to %s (%d.%d) skips versions; %s supports steps of %d.",
 			from, old.line.Major(), old.line.Minor(), to, next.line.Major(), next.line.Minor(), profile.Title, maxStep)
-		f = f.Advised("Upgrade through the versions between.")
+		f = f.Advised("Upgrade through the versions between:", "meshctl", "upgrade", profile.Name, "--stepwise",
+			"--version", to)
 	default:
 		return nil
 	}
@@ -95,12 +96,43 @@ func majorStep(profile *model.Profile, old, next *semver.Version, from, to strin
 
 // Lacks reports whether a version of the mesh no longer has a component.
 func Lacks(profile *model.Profile, c *model.Component, version string) bool {
-	retired, known := parseVersion(profile.Versions, c.RetiredIn)
+	return AtLeast(profile, version, c.RetiredIn)
+}
+
+// AtLeast reports whether a version of the mesh is another, or a later one. Text that is no version is neither.
+func AtLeast(profile *model.Profile, version, other string) bool {
+	first, known := parseVersion(profile.Versions, other)
 	v, parsed := parseVersion(profile.Versions, version)
-	if !known || !parsed || v.dated != retired.dated {
-		return known && parsed && v.line != nil && retired.line != nil && v.line.Minor() > retired.line.Minor()
+	if !known || !parsed || v.dated != first.dated {
+		return known && parsed && v.line != nil && first.line != nil && v.line.Minor() > first.line.Minor()
 	}
-	return !v.exact.LessThan(retired.exact)
+	return !v.exact.LessThan(first.exact)
+}
+
+// Line returns the minor version that a version of the mesh belongs to, such as "1.30", or "" if that is not known.
+func Line(profile *model.Profile, version string) string {
+	if v, parsed := parseVersion(profile.Versions, version); parsed && v.line != nil {
+		return lineOf(v.line)
+	}
+	return ""
+}
+
+// NewestOfLines returns the newest release of each minor version, in ascending order.
+func NewestOfLines(profile *model.Profile, versions []string) (newest []string) {
+	for _, version := range versions {
+		v, parsed := parseVersion(profile.Versions, version)
+		if !parsed || v.line == nil || v.exact.Prerelease() != "" {
+			continue
+		}
+		at := slices.IndexFunc(newest, func(other string) bool { return Line(profile, other) == lineOf(v.line) })
+		if at < 0 {
+			newest = append(newest, version)
+		} else if AtLeast(profile, version, newest[at]) {
+			newest[at] = version
+		}
+	}
+	slices.SortFunc(newest, func(a, b string) int { return CompareVersions(Line(profile, a), Line(profile, b)) })
+	return newest
 }
 
 // IsDowngrade compares two chart versions. It is false where either is no version.

@@ -82,6 +82,26 @@ func (m *Mesh) ControlPlanes() []*Part {
 	})
 }
 
+// Releases names the Helm releases of the parts, as "namespace/name".
+func (m *Mesh) Releases() (paths []string) {
+	for _, p := range m.Parts {
+		if p.Release != nil {
+			paths = append(paths, p.Release.Path())
+		}
+	}
+	return paths
+}
+
+// Roles lists those of the installed components.
+func (m *Mesh) Roles() (roles []model.ComponentRole) {
+	for _, p := range m.Parts {
+		if p.Installed() {
+			roles = append(roles, p.Role())
+		}
+	}
+	return roles
+}
+
 // Version is the first control plane's, or else that of any part.
 func (m *Mesh) Version() string {
 	for _, p := range append(m.ControlPlanes(), m.Parts...) {

@@ -38,6 +38,8 @@ type Report struct {
 	Notes      []string       `json:"notes,omitempty"`
 	Meshes     []MeshStatus   `json:"meshes,omitempty"`
 	History    []MeshState    `json:"history,omitempty"`
+	// Outlook says what is due of each control plane.
+	Outlook []model.Outlook `json:"outlook,omitempty"`
 	// Document is an exported file, or a template's manifests.
 	Document string   `json:"document,omitempty"`
 	Images   []string `json:"images,omitempty"`

@@ -67,6 +67,20 @@ func (r *Runner) Canary(ctx context.Context, req CanaryRequest, charts Charts) (
 	return r.change(ctx, *r.engine, op, nil)
 }
 
+// StepwiseRequest asks for a mesh to be upgraded across several versions, with a stage for each step.
+type StepwiseRequest struct {
+	CanaryRequest
+	// Canary takes each step by way of a new revision. Revision is then that of the last.
+	Canary bool
+}
+
+// Stepwise begins such an upgrade, or goes on with the one that is under way. The charts name the version to reach.
+func (r *Runner) Stepwise(ctx context.Context, req StepwiseRequest, charts Charts) (*Report, error) {
+	op := &ops.Stepwise{Canary: ops.Canary{Pacing: run.Pacing(req.Pacing), Only: req.Only}, ByCanary: req.Canary}
+	op.Mesh, op.Revision, op.Flags = req.Mesh, req.Revision, new(deploy.Flags(charts))
+	return r.change(ctx, *r.engine, op, nil)
+}
+
 // MigrateRequest asks for workloads to be moved from one installed mesh to another.
 type MigrateRequest struct {
 	Pacing

@@ -64,6 +64,8 @@ type Service struct {
 	Ports        []ServicePort
 	LoadBalancer bool
 	External     bool
+	// Addresses are those that its load balancer has been given.
+	Addresses []string
 }
 
 // ServicePort maps a Service's port to the pod's, given by number or by name.
@@ -109,6 +111,7 @@ type Volume struct {
 type Node struct {
 	Ready  bool
 	Taints []string
+	Kernel string
 }
 
 // Budget describes a PodDisruptionBudget.

@@ -65,6 +65,9 @@ const (
 	GuessedVersion      Code = "guessed-version"
 	OwnPod              Code = "own-pod"
 	EphemeralBackup     Code = "ephemeral-backup"
+	ConfigInvalid       Code = "config-invalid"
+	BreakingChange      Code = "breaking-change"
+	GateFailed          Code = "gate-failed"
 
 	NotInForce         Code = "not-in-force"
 	SplitTrust         Code = "split-trust"
@@ -84,6 +87,8 @@ const (
 	InvalidIdentity    Code = "invalid-identity"
 	DisruptionBudget   Code = "disruption-budget"
 	Unverified         Code = "unverified"
+	BrokenReference    Code = "broken-reference"
+	EndOfSupport       Code = "end-of-support"
 
 	NoMatch         Code = "no-match"
 	StalePlan       Code = "stale-plan"
@@ -121,6 +126,11 @@ type Findings []Finding
 // Has reports whether any finding has one of the severities.
 func (fs Findings) Has(severities ...Severity) bool {
 	return slices.ContainsFunc(fs, func(f Finding) bool { return slices.Contains(severities, f.Severity) })
+}
+
+// With returns those that have a severity.
+func (fs Findings) With(severity Severity) Findings {
+	return slices.DeleteFunc(slices.Clone(fs), func(f Finding) bool { return f.Severity != severity })
 }
 
 // Sort puts the gravest first and keeps the order within a severity.

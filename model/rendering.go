@@ -47,6 +47,8 @@ type Rendering struct {
 	NewData []Key
 	// Pruned holds the fields of live custom resources that the schemas of its CRDs have no place for.
 	Pruned map[Key][]string
+	// Invalid holds what those schemas, and their rules, would newly refuse in live custom resources.
+	Invalid map[Key][]string
 }
 
 // Loss is a field of a live object that a run would overwrite unasked.

@@ -92,6 +92,14 @@ func (s *Snapshot) Index(objects []*Object) {
 	}
 }
 
+// Supposing returns the cluster as it would be with some objects written, and those that pass a test gone.
+func (s *Snapshot) Supposing(written []*Object, gone func(*Object) bool) *Snapshot {
+	next := *s
+	next.byKey = nil
+	next.Index(append(slices.DeleteFunc(slices.Clone(s.objects), gone), written...))
+	return &next
+}
+
 // Objects returns everything that was seen.
 func (s *Snapshot) Objects() []*Object { return s.objects }
 

@@ -29,13 +29,25 @@ func (b *builder) newDryRuns(moot func(*model.Object) bool) *dryRuns {
 
 // calls adds those of the calls that something could refuse.
 // release names the chart that gives the objects' content, if any.
-func (r *dryRuns) calls(release string, calls ...cleanup.Call) {
+func (r *dryRuns) calls(release string, calls ...cleanup.Call) { r.add(release, false, calls) }
+
+// validated are the kinds in which a chart's values easily give what the API server itself refuses.
+const validated model.Pattern = "Deployment.apps|StatefulSet.apps|DaemonSet.apps|CronJob.batch|Service|" +
+	"HorizontalPodAutoscaler.autoscaling|PodDisruptionBudget.policy|PersistentVolumeClaim"
+
+// written adds the write of a chart's object, also where only the API server's own validation could refuse it.
+func (r *dryRuns) written(release string, o model.Rendered, calls []cleanup.Call) {
+	r.add(release, validated.Matches(string(o.Type())) && o.Immutable == "" && r.inv.Namespace(o.Namespace) != nil,
+		calls)
+}
+
+func (r *dryRuns) add(release string, always bool, calls []cleanup.Call) {
 	for _, call := range calls {
 		version := call.Object.APIVersion[strings.LastIndex(call.Object.APIVersion, "/")+1:]
 		group := call.Object.Type().Group()
 		// An aggregated API has admission of its own, and need not know what a dry run is.
 		api := r.inv.Get(model.Key{Type: model.TypeAPIService, Name: version + "." + group})
-		if (api == nil || api.APIService.Backend == nil) && r.inv.MayRefuse(call, r.moot) {
+		if (api == nil || api.APIService.Backend == nil) && (always || r.inv.MayRefuse(call, r.moot)) {
 			r.runs = append(r.runs, model.DryRun{
 				Operation: string(call.Operation), Target: call.Object.Target(), Release: release,
 			})
@@ -79,10 +91,10 @@ func (d *deployment) dryRunWrites(replaced map[model.Key]bool) {
 		for _, o := range c.Objects {
 			live := d.inv.Get(o.Key())
 			if live == nil {
-				r.calls(c.Path(), callsOn("CREATE", o.Object)...)
+				r.written(c.Path(), o, callsOn("CREATE", o.Object))
 			} else if !slices.Contains(c.Omitted, live) &&
 				(o.Diff != "" || o.Type() == model.TypeSecret || slices.Contains(c.Unowned, live)) {
-				r.calls(c.Path(), callsOn("UPDATE", &model.Object{Ref: o.Ref, UID: live.UID, Labels: o.Labels})...)
+				r.written(c.Path(), o, callsOn("UPDATE", &model.Object{Ref: o.Ref, UID: live.UID, Labels: o.Labels}))
 			}
 			if o.Type().RunsPods() && (live == nil || o.NewPods) {
 				r.pods(c.Path(), cmp.Or(live, o.Object).Target())

@@ -30,6 +30,8 @@ type builder struct {
 	plan    *Plan
 	ids     map[string]bool
 	saved   map[string]bool
+	// pruning is set if a teardown is part of a deployment, whose own guards see what it gives up.
+	pruning bool
 }
 
 func newBuilder(inv *cleanup.Inventory, setting Setting, subject string) *builder {

@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -83,6 +84,13 @@ type Expected struct {
 
 // Blocked reports whether a finding stops the plan.
 func (p *Plan) Blocked() bool { return p.Findings.Has(model.Blocker) }
+
+// Deploys reports whether the plan installs or upgrades a release, named "namespace/name".
+func (p *Plan) Deploys(release string) bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool {
+		return (s.Action == Install || s.Action == Upgrade) && s.Release == release
+	})
+}
 
 // Action says what a step does.
 type Action string

@@ -13,6 +13,7 @@ func Prune(
 	inv *cleanup.Inventory, p *Plan, placement *Placement, parts []*cleanup.Part, req UninstallRequest, setting Setting,
 ) error {
 	b, prior := continueFrom(inv, p, setting)
+	b.pruning = true
 	scopes, ledger := pruningScopes(inv, parts, setting.Profiles), setting.Ledgers[p.Subject]
 	// An interrupted run may have left only a namespace to delete.
 	if len(scopes) == 0 {

@@ -61,6 +61,9 @@ func (b *builder) remove(scope *cleanup.Scope, req UninstallRequest, prior after
 		t.unmeshing, t.leaving = true, meshed
 		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))
 	}
+	if !b.pruning {
+		b.report(checks.Addresses("is deleted", model.Warning, r.Going()...))
+	}
 	t.build(prior)
 	return nil
 }

@@ -52,7 +52,7 @@ func commands() []command {
 			examples: []string{
 				"upgrade --version edge-26.8.3 --plan",
 				"upgrade linkerd --version edge-26.8.3 --set viz:tap.replicas=2 --restart",
-				"upgrade istio --version 1.30.3 --canary --only shop",
+				"upgrade istio --version 1.30.3 --canary --only shop", "upgrade istio --version 1.30.3 --stepwise",
 			},
 		},
 		{
@@ -97,6 +97,11 @@ func commands() []command {
 				{name: "strict", usage: "fail on warnings too"},
 			},
 			examples: []string{"check", "check linkerd --burst 20 --strict"},
+		},
+		{
+			name: "outdated", summary: "Say when support and certificates end, and what is on offer",
+			argsUsage: "[MESH]", maxArgs: 1, flags: outdatedFlags, run: operation(outdated),
+			examples: []string{"outdated", "outdated istio --within 90d --kube-version 1.36 --contexts '*'"},
 		},
 		{
 			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]",

@@ -176,16 +176,26 @@ const defaultKubernetes = "1.34.0"
 
 var maxParallelFlag = flag{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}
 
-var pacingFlags = []flag{
+var stageFlags = []flag{
 	{name: "until", arity: single, usage: "pause after `STAGE`; the same command without it goes on"},
 	{name: "abort", usage: "take the unfinished job back"},
-	maxParallelFlag,
 }
+
+var pacingFlags = append(slices.Clone(stageFlags), maxParallelFlag)
+
+var onlyFlag = flag{name: "only", arity: repeated, usage: "in a canary, move only `NAMESPACE`, and pause"}
 
 var canaryFlags = slices.Concat([]flag{
 	{name: "canary", usage: "upgrade by way of a new revision, in the stages install, move and retire"},
-	{name: "only", arity: repeated, usage: "with --canary, move only `NAMESPACE`, and pause"},
+	{name: "stepwise", usage: "cross several minor versions, with a stage for each step and restarts between"},
+	onlyFlag,
 }, pacingFlags)
+
+var outdatedFlags = []flag{
+	{name: "charts", arity: single, usage: "take the versions on offer from `SOURCE` (default: the vendor's repository)"},
+	{name: "within", arity: single, usage: "look this `DURATION` ahead (default 30d)"},
+	{name: "kube-version", arity: single, usage: "ask whether the mesh supports this `VERSION` of Kubernetes"},
+}
 
 var rotateFlags = slices.Concat([]flag{
 	{name: "anchor-cert", arity: single, usage: "take the new trust anchor from `FILE` (default: generate one)"},

@@ -34,7 +34,7 @@ var jobs = []struct {
 	title    string
 	commands []string
 }{
-	{"Look at a cluster", []string{"status", "check", "history"}},
+	{"Look at a cluster", []string{"status", "check", "outdated", "history"}},
 	{"Install and upgrade", []string{"install", "upgrade", "rollback", "restart"}},
 	{"Keep a mesh in a file", []string{"export", "diff", "apply", "template", "images"}},
 	{"Run a job in stages", []string{"rotate", "migrate"}},

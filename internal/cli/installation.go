@@ -126,7 +126,7 @@ func rollback(s *session) (call, error) {
 
 func (s *session) wholeMesh() error {
 	if s.IsSet("namespace") {
-		return errors.New("--namespace has no meaning here; a mesh has one history across its namespaces")
+		return errors.New("--namespace has no meaning here; the command covers a mesh in all its namespaces")
 	}
 	return nil
 }

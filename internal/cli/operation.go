@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	prometheus "github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/meshctl/meshctl/internal/ui"
@@ -116,11 +117,9 @@ func (s *session) options() (lifecycle.Options, error) {
 	if s.in.command.changes {
 		options.PlanFile = s.String("out")
 	}
-	if text := s.String("timeout"); text != "" {
-		var err error
-		if options.Timeout, err = time.ParseDuration(text); err != nil || options.Timeout <= 0 {
-			return options, fmt.Errorf("--timeout %q is not a positive duration, such as 90s or 5m", text)
-		}
+	var err error
+	if options.Timeout, err = s.duration("timeout"); err != nil {
+		return options, err
 	}
 	if text := os.Getenv("HELM_MAX_HISTORY"); text != "" {
 		limit, err := strconv.Atoi(text)
@@ -139,7 +138,7 @@ func (s *session) options() (lifecycle.Options, error) {
 		}
 		options.Allow = append(options.Allow, entry.Code)
 	}
-	err := checkName("--lock-namespace", options.LockNamespace)
+	err = checkName("--lock-namespace", options.LockNamespace)
 	for _, name := range s.namespaces() {
 		err = cmp.Or(checkName("--namespace", name), err)
 	}
@@ -176,4 +175,20 @@ func (s *session) number(name string, limit int) (int, error) {
 		return 0, fmt.Errorf("--%s %q is not a number from 1 to %d", name, s.String(name), limit)
 	}
 	return n, nil
+}
+
+// duration reads a flag that is a positive one, such as 90s or 400d; 0 means that it was not given.
+func (s *session) duration(name string) (time.Duration, error) {
+	if !s.IsSet(name) {
+		return 0, nil
+	}
+	text := s.String(name)
+	length, err := time.ParseDuration(text)
+	if inDays, daysErr := prometheus.ParseDuration(text); err != nil {
+		length, err = time.Duration(inDays), daysErr
+	}
+	if err != nil || length <= 0 {
+		return 0, fmt.Errorf("--%s %q is not a positive duration, such as 90s, 5m or 30d", name, text)
+	}
+	return length, nil
 }

@@ -111,10 +111,10 @@ func deploy(s *session) (call, error) {
 		ValueFiles: s.StringSlice("values"), Set: s.StringSlice("set"), SetString: s.StringSlice("set-string"),
 		SetFile: s.StringSlice("set-file"),
 	}
-	if s.Bool("canary") {
-		return canary(s, charts)
-	} else if name := s.firstGiven(canaryFlags[1:]); name != "" {
-		return nil, fmt.Errorf("--%s needs --canary", name)
+	if s.Bool("canary") || s.Bool("stepwise") {
+		return inStages(s, charts)
+	} else if name := s.firstGiven(append([]flag{onlyFlag}, stageFlags...)); name != "" {
+		return nil, fmt.Errorf("--%s needs --canary or --stepwise", name)
 	}
 	err := errors.Join(checkName("--revision", req.Revision), checkName("namespace", req.Namespace))
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
@@ -159,4 +159,14 @@ func (s *session) ignored() (matches model.Matches, err error) {
 		matches = append(matches, match)
 	}
 	return matches, nil
+}
+
+func outdated(s *session) (call, error) {
+	within, err := s.duration("within")
+	req := lifecycle.OutdatedRequest{
+		Mesh: s.Args().First(), Charts: s.String("charts"), Within: within,
+		KubernetesVersion: s.String("kube-version"),
+	}
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Outdated(ctx, req) },
+		cmp.Or(err, s.wholeMesh())
 }

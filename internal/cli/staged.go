@@ -28,17 +28,21 @@ func rotate(s *session) (call, error) {
 		CSR: s.String("csr"),
 	}
 	if text := s.String("validity"); s.IsSet("validity") {
-		if req.Validity, _ = time.ParseDuration(text); req.Validity < time.Hour {
-			err = fmt.Errorf("--validity %q is not a duration of an hour or more, such as 2160h for 90 days", text)
+		if req.Validity, _ = s.duration("validity"); req.Validity < time.Hour {
+			err = fmt.Errorf("--validity %q is not a duration of an hour or more, such as 2160h or 90d", text)
 		}
 	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Rotate(ctx, req) }, err
 }
 
-func canary(s *session, charts lifecycle.Charts) (call, error) {
+// inStages is an upgrade by canary, by steps or by both.
+func inStages(s *session, charts lifecycle.Charts) (call, error) {
+	how := map[bool]string{true: "--canary", false: "--stepwise"}[s.Bool("canary")]
 	if name := s.firstGiven([]flag{{name: "with"}, adoptFlag, noRollbackFlag}); name != "" {
-		return nil, fmt.Errorf("--%s does not go with --canary, which moves what is installed, and goes back only "+
-			"with --abort", name)
+		return nil, fmt.Errorf("--%s does not go with %s, which moves what is installed, and goes back only "+
+			"with --abort", name, how)
+	} else if s.IsSet("revision") && !s.Bool("canary") {
+		return nil, errors.New("--revision goes with --stepwise only to name the last --canary")
 	}
 	pacing, err := s.pacing()
 	req := lifecycle.CanaryRequest{
@@ -46,9 +50,11 @@ func canary(s *session, charts lifecycle.Charts) (call, error) {
 		Only: commaSeparated(s.StringSlice("only")),
 	}
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-			return r.Canary(ctx, req, charts)
-		},
-		cmp.Or(err, checkName("--revision", req.Revision))
+		if s.Bool("stepwise") {
+			return r.Stepwise(ctx, lifecycle.StepwiseRequest{CanaryRequest: req, Canary: s.Bool("canary")}, charts)
+		}
+		return r.Canary(ctx, req, charts)
+	}, cmp.Or(err, checkName("--revision", req.Revision))
 }
 
 func migrate(s *session) (call, error) {

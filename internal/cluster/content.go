@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -34,4 +36,17 @@ func Describe(o *unstructured.Unstructured) (*model.Object, error) {
 		return nil, err
 	}
 	return describe(q, typed), nil
+}
+
+// WithFields returns a copy of a described object, with the fields that a look would have read of its content.
+func WithFields(described *model.Object, content *unstructured.Unstructured, wanted model.Matches) *model.Object {
+	o := *described
+	o.Fields = maps.Clone(o.Fields)
+	for _, m := range wanted {
+		paths := slices.Collect(maps.Keys(m.Fields))
+		if m.Fields = nil; m.Matches(&o) {
+			addFields(&o, content, paths)
+		}
+	}
+	return &o
 }

@@ -180,6 +180,9 @@ func describeService(s *corev1.Service) *model.Service {
 		Selector: s.Spec.Selector, LoadBalancer: s.Spec.Type == corev1.ServiceTypeLoadBalancer,
 		External: s.Spec.Type == corev1.ServiceTypeExternalName,
 	}
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		service.Addresses = append(service.Addresses, cmp.Or(ingress.IP, ingress.Hostname))
+	}
 	for _, port := range s.Spec.Ports {
 		service.Ports = append(service.Ports, model.ServicePort{Port: port.Port, Target: port.TargetPort.String()})
 	}
@@ -190,6 +193,7 @@ func describeNode(n *corev1.Node) *model.Node {
 	node := &model.Node{Ready: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})}
+	node.Kernel = n.Status.NodeInfo.KernelVersion
 	for _, taint := range n.Spec.Taints {
 		node.Taints = append(node.Taints, taint.Key)
 	}

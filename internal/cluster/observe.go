@@ -225,7 +225,7 @@ func (o *observer) readIn(
 			named = append(named, m)
 		default:
 			q.depth = whole
-			q.fields = slices.AppendSeq(q.fields, maps.Keys(m.Fields))
+			q.fields = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(q.fields, maps.Keys(m.Fields)))))
 		}
 	}
 	for _, q.resource.APIVersion = range versions {
@@ -242,19 +242,22 @@ func (o *observer) readIn(
 
 // readFields fetches one by one the few objects whose content a rule needs.
 func (o *observer) readFields(ctx context.Context, objects []*model.Object, wanted model.Matches) error {
-	for _, m := range wanted {
-		paths := slices.Collect(maps.Keys(m.Fields))
-		m.Fields = nil
-		for _, object := range objects {
-			if !m.Matches(object) {
-				continue
+	for _, object := range objects {
+		var paths []string
+		for _, m := range wanted {
+			fields := m.Fields
+			if m.Fields = nil; m.Matches(object) {
+				paths = slices.AppendSeq(paths, maps.Keys(fields))
 			}
-			content, err := o.Fetch(ctx, object.Ref)
-			if IgnoreGone(err) != nil {
-				return err
-			} else if err == nil {
-				addFields(object, content, paths)
-			}
+		}
+		if len(paths) == 0 {
+			continue
+		}
+		content, err := o.Fetch(ctx, object.Ref)
+		if IgnoreGone(err) != nil {
+			return err
+		} else if err == nil {
+			addFields(object, content, slices.Compact(slices.Sorted(slices.Values(paths))))
 		}
 	}
 	return nil

@@ -36,10 +36,8 @@ func (c Flags) versionsByComponent() (map[string]string, error) {
 func (in *Inputs) Fetch(ctx context.Context, want Wanted, timeout time.Duration) error {
 	if in.Charts == nil {
 		charts, err := download(ctx, timeout, func() (map[string]*helm.Chart, error) { return in.fetch(want) })
-		if errors.As(err, new(*helm.FetchError)) || ctx.Err() != nil {
-			return err
-		} else if err != nil {
-			return input.Bad(err)
+		if err != nil {
+			return badUnlessUnreachable(ctx, err)
 		}
 		in.Charts = charts
 		in.Installed = in.installedCharts(ctx, want, timeout)
@@ -54,6 +52,13 @@ func (in *Inputs) Fetch(ctx context.Context, want Wanted, timeout time.Duration)
 		}
 	}
 	return input.Bad(in.setAsideRetired(want.Mesh.Profile, want.Placement))
+}
+
+func badUnlessUnreachable(ctx context.Context, err error) error {
+	if errors.As(err, new(*helm.FetchError)) || ctx.Err() != nil {
+		return err
+	}
+	return input.Bad(err)
 }
 
 func (in *Inputs) chartOf(release model.Rendering) *helm.Chart {
@@ -94,10 +99,8 @@ func (in *Inputs) installedCharts(ctx context.Context, want Wanted, timeout time
 
 // download stops waiting at an interrupt or at the timeout.
 // Helm's clients take no context, so the transfer itself runs out on its own.
-func download(
-	ctx context.Context, timeout time.Duration, fetch func() (map[string]*helm.Chart, error),
-) (map[string]*helm.Chart, error) {
-	var charts map[string]*helm.Chart
+func download[T any](ctx context.Context, timeout time.Duration, fetch func() (T, error)) (none T, _ error) {
+	var charts T
 	fetched := make(chan error, 1)
 	go func() {
 		var err error
@@ -108,9 +111,9 @@ func download(
 	case err := <-fetched:
 		return charts, err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return none, context.Cause(ctx)
 	case <-time.After(timeout):
-		return nil, &helm.FetchError{Source: "their source", Err: fmt.Errorf("timed out after %s", timeout)}
+		return none, &helm.FetchError{Source: "their source", Err: fmt.Errorf("timed out after %s", timeout)}
 	}
 }
 
@@ -172,15 +175,12 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 		installed = placement.Beside.Version
 	}
 	version, location := cmp.Or(in.chartVersions[plane.Name], in.version), in.source
-	for _, repository := range profile.Repositories {
-		// With no version asked for, an upgrade stays on the channel that it is on.
-		if known := cmp.Or(version, installed); location == "" &&
-			(repository.Versions == "" || known != "" && repository.Versions.Matches(known)) {
-			location = repository.URL
-		}
-	}
 	if location == "" {
-		return nil, nil, fmt.Errorf("the profile of %s names no repository; use --charts", profile.Name)
+		var err error
+		// With no version asked for, an upgrade stays on the channel that it is on.
+		if location, err = repositoryFor(profile, cmp.Or(version, installed)); err != nil {
+			return nil, nil, err
+		}
 	}
 	source, err := helm.OpenSource(location)
 	if err != nil {

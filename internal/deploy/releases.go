@@ -145,7 +145,7 @@ func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, placement
 			release := r.ByPath[target.Path()]
 			err := release.Render(ctx)
 			if err == nil {
-				err = r.findPruned(ctx, inv, release)
+				err = r.findMisfits(ctx, inv, release)
 			}
 			placement.Releases[i] = release.Rendering
 			return err

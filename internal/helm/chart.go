@@ -305,13 +305,14 @@ func (c *Chart) unmentioned(values Values, deep bool) (paths []string) {
 				continue
 			}
 			// A packed subchart's text cannot be searched, and it may read the global values.
-			unknown := prefix == "" && key != "global" && !c.mentions(regexp.QuoteMeta(key))
+			_, standard := defaults[key]
+			unknown := prefix == "" && key != "global" && !standard && !c.readsAtTop(key)
 			// A near miss is often part of the right key, or a word in a comment, so only its use as a key counts.
 			nearMiss := prefix != "" && !strings.ContainsAny(key, "./-_") &&
 				prose.DidYouMean(key, slices.Collect(maps.Keys(defaults))) != ""
-			if _, known := defaults[key]; unknown ||
+			if unknown ||
 				(nearMiss || deep && len(defaults) > 0 && !strings.ContainsAny(key, "./") && !c.passesOn(prefix)) &&
-					!known &&
+					!standard &&
 					!c.mentions(fmt.Sprintf(`[."]%s\b|\b%[1]s:`, regexp.QuoteMeta(key))) {
 				paths = append(paths, prefix+key)
 			}
@@ -319,6 +320,14 @@ func (c *Chart) unmentioned(values Values, deep bool) (paths []string) {
 	}
 	visit(values, unwrapped(c.defaults), "")
 	return paths
+}
+
+// readsAtTop reports whether a key can be one at the top of the values, and not only further down or in prose.
+func (c *Chart) readsAtTop(key string) bool {
+	return c.mentions(fmt.Sprintf(`(Values|[\s(]|\$\w*)\.%s\b|"%[1]s"|(?m:^%[1]s:|(name|alias): *%[1]s\s*$)`,
+		regexp.QuoteMeta(key))) || slices.ContainsFunc(c.Files, func(f File) bool {
+		return strings.HasPrefix(f.Name, "charts/"+key)
+	})
 }
 
 // passesOn reports whether a template may use whole the map at a path, or one around it, so that any key counts there.

@@ -192,5 +192,13 @@ func immutableChange(was, now *unstructured.Unstructured) string {
 	return path
 }
 
+// Described returns, after Render, the chart's objects as a look for some fields would show them.
+func (d *Deployment) Described(wanted model.Matches) (objects []*model.Object) {
+	for i, content := range slices.Concat(d.first.crds, d.first.objects) {
+		objects = append(objects, cluster.WithFields(d.Objects[i].Object, content, wanted))
+	}
+	return objects
+}
+
 // CRD returns a CRD from the chart's crds/ folder.
 func (d *Deployment) CRD(key model.Key) *unstructured.Unstructured { return d.crds[key].DeepCopy() }

@@ -72,6 +72,7 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 			}
 			d.patches[key] = patch
 			w.After = settings.Flatten(after)
+			d.noteWrite(key, w)
 		}
 		d.note(ref, w, rendered[key] == nil)
 	}
@@ -178,6 +179,14 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 	}
 	if !dropped {
 		d.noteEffects(ref, w.Changes())
+	}
+}
+
+// noteWrite adds to a rendered object what only the live one shows of its write.
+func (d *Deployment) noteWrite(key model.Key, w settings.Write) {
+	o := &d.Objects[slices.IndexFunc(d.Objects, func(o model.Rendered) bool { return o.Key() == key })]
+	if o.Diff != "" {
+		o.Immutable = cmp.Or(o.Immutable, settings.Immutable(key.Type, w.Live.Fields, w.After))
 	}
 }
 

@@ -106,6 +106,18 @@ func (s *Source) fetchLead(name string, likely []string, pick func([]offer) (*of
 	return chart, err
 }
 
+// Offer is one version of a chart, with that of the application if the source tells it.
+type Offer struct{ Chart, Version string }
+
+// Offers lists a chart's versions, the newest first.
+func (s *Source) Offers(name string) (all []Offer, err error) {
+	offers, err := s.from.offered(name, nil)
+	for _, o := range newestFirst(offers) {
+		all = append(all, Offer{Chart: o.version, Version: cmp.Or(o.appVersion, o.version)})
+	}
+	return all, err
+}
+
 // Named returns a chart in one version of its own.
 func (s *Source) Named(name, version string) (*Chart, error) {
 	_, chart, err := s.fetch(name, []string{version}, func(offers []offer) (*offer, error) {

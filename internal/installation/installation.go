@@ -129,3 +129,13 @@ func Read(path string, profiles []*model.Profile) (*File, error) {
 	}
 	return file, nil
 }
+
+// OnTheWay returns the file at an earlier version, whose charts all belong to that.
+func (f *File) OnTheWay(version string) *File {
+	earlier := *f
+	earlier.Version, earlier.Components = version, slices.Clone(f.Components)
+	for i := range earlier.Components {
+		earlier.Components[i].ChartVersion = ""
+	}
+	return &earlier
+}

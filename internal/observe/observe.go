@@ -14,6 +14,7 @@ import (
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -32,8 +33,9 @@ type Look struct {
 	Namespaces []string
 	// Manifests also keeps the values and manifests of the meshes' releases. NoReleases reads no record at all.
 	Manifests, NoReleases bool
-	// Fields selects more to read than the usual rules need.
+	// Fields selects more to read than the usual rules need, and Facts adds what the meshes' facts are about.
 	Fields model.Matches
+	Facts  bool
 }
 
 // Workloads is the look that the rules on health and on proxies need.
@@ -57,7 +59,9 @@ func (o *Observer) Inspect(ctx context.Context, look Look, judge func(View) erro
 	if look.Types != nil {
 		fields = cleanup.InjectorFields(o.Profiles)
 	}
-	fields = append(fields, look.Fields...)
+	if fields = append(fields, look.Fields...); look.Facts {
+		fields = append(fields, mesh.FactFields(o.Profiles)...)
+	}
 	s, err := o.Client.Observe(ctx, cluster.Look{Types: look.Types, Namespaces: look.Namespaces, Fields: fields})
 	if err != nil {
 		return err
@@ -78,8 +82,11 @@ func (o *Observer) Inspect(ctx context.Context, look Look, judge func(View) erro
 }
 
 // Everything returns a look at the whole cluster, which no rule can overreach.
-func (o *Observer) Everything(ctx context.Context) (whole View, err error) {
-	err = o.Inspect(ctx, Look{}, func(v View) error {
+func (o *Observer) Everything(ctx context.Context) (View, error) { return o.Whole(ctx, Look{}) }
+
+// Whole is Everything for a look that leaves out no type, and reads more.
+func (o *Observer) Whole(ctx context.Context, look Look) (whole View, err error) {
+	err = o.Inspect(ctx, look, func(v View) error {
 		whole = v
 		return nil
 	})

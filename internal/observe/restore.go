@@ -42,11 +42,11 @@ func (o *Observer) PrunedBySaved(
 			len(inv.OfType(s.CRD.Type)) == 0 {
 			continue
 		}
-		more, err := o.Pruned(ctx, inv, live, b.Objects[s.Index].Content())
+		more, err := o.Misfits(ctx, inv, live, b.Objects[s.Index].Content())
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(pruned, more)
+		maps.Copy(pruned, more.Pruned)
 	}
 	return pruned, nil
 }

@@ -7,23 +7,31 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
+	"github.com/meshctl/meshctl/internal/rules/foresight"
 	"github.com/meshctl/meshctl/internal/rules/undo"
 	"github.com/meshctl/meshctl/model"
 )
 
-// Pruned returns the fields of a live CRD's instances that another form of it has no place for.
-func (o *Observer) Pruned(
+// Misfits are the instances of a CRD that do not fit another form of it.
+type Misfits struct {
+	// Pruned holds the fields that it has no place for, and Invalid what it would refuse and the present one does not.
+	Pruned, Invalid map[model.Key][]string
+}
+
+// Misfits compares a live CRD's instances with another form of it.
+func (o *Observer) Misfits(
 	ctx context.Context, inv *cleanup.Inventory, live *model.Object, next *unstructured.Unstructured,
-) (map[model.Key][]string, error) {
+) (found Misfits, err error) {
 	described, err := cluster.Describe(next)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	of := model.Ref{APIVersion: inv.Resources[live.CRD.Type].APIVersion, Kind: live.CRD.Type.Kind()}
 	if storage := described.CRD.Storage; slices.Contains(live.CRD.Served, storage) {
@@ -31,24 +39,33 @@ func (o *Observer) Pruned(
 	}
 	current, err := o.Client.Get(ctx, live.Ref)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", live.Ref, err)
+		return found, fmt.Errorf("read %s: %w", live.Ref, err)
 	}
 	was, wasErr := undo.SchemaOf(current, path.Base(of.APIVersion))
 	schema, err := undo.SchemaOf(next, path.Base(of.APIVersion))
 	if err := errors.Join(wasErr, err); err != nil {
-		return nil, fmt.Errorf("read the schema of %s: %w", live.Ref, err)
+		return found, fmt.Errorf("read the schema of %s: %w", live.Ref, err)
 	} else if reflect.DeepEqual(was, schema) {
-		return nil, nil
+		return found, nil
 	}
 	instances, err := o.Client.GetEvery(ctx, of)
 	if err != nil {
-		return nil, fmt.Errorf("compare the instances of %s with its next schema: %w", live.Ref, err)
+		return found, fmt.Errorf("compare the instances of %s with its next schema: %w", live.Ref, err)
 	}
-	pruned := map[model.Key][]string{}
+	found = Misfits{Pruned: map[model.Key][]string{}, Invalid: map[model.Key][]string{}}
+	validate := foresight.Validator(ctx, schema)
+	// Compiling a schema's rules is slow, and the present one's are seldom needed.
+	present := sync.OnceValue(func() func(*unstructured.Unstructured) []string { return foresight.Validator(ctx, was) })
 	for _, instance := range instances {
+		key := apiobject.RefOf(instance).Key()
 		if fields := undo.PrunedFields(instance, was, schema); len(fields) > 0 {
-			pruned[apiobject.RefOf(instance).Key()] = fields
+			found.Pruned[key] = fields
+		}
+		if objections := slices.DeleteFunc(validate(instance), func(objection string) bool {
+			return slices.Contains(present()(instance), objection)
+		}); len(objections) > 0 {
+			found.Invalid[key] = objections
 		}
 	}
-	return pruned, nil
+	return found, nil
 }

@@ -27,6 +27,8 @@ type Canary struct {
 	run.Pacing
 	// Only are the namespaces to move, after which the job pauses.
 	Only []string `json:"only,omitempty"`
+	// Resume, unless nil, holds the words of another command that the canary is part of.
+	Resume []string `json:"-"`
 }
 
 var _ = register(func() run.Operation { return &Canary{} })
@@ -112,13 +114,18 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 		return nil, err
 	}
 	home := cmp.Or(canary.Plane(m, job.From), canary.Plane(m, job.To), &cleanup.Part{}).Namespace
-	p.Describe(m.Profile.Name, home, job.Command(m.Profile.Name)...)
+	resume := job.Command(m.Profile.Name)
+	if c.Resume != nil {
+		resume = c.Resume
+	}
+	p.Describe(m.Profile.Name, home, resume...)
 	p.Title, p.Outline = job.Title(s), store.Outline{Affected: job.Affected(s), Releases: job.Releases(s)}
 	p.Deploy = v.deploy
 	return p.Next(ctx, jobs.At(job, s))
 }
 
-// foresee finds the old control plane's hand edits and, at the first look, what would stop a later stage.
+// foresee finds the old control plane's hand edits, what its retirement would break and, at the first look, what would
+// stop a later stage.
 func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot) (findings model.Findings, err error) {
 	old := canary.Plane(s.Mesh, job.From)
 	if job.Back || job.Stage == canary.Retire || v.Locating || old == nil || old.Release == nil {
@@ -134,44 +141,56 @@ func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot)
 			findings = append(findings, f.Offering(model.Allow(model.HandEdit, "go on without it")))
 		}
 	}
-	if v.Begun() || job.Returning() {
+	next := canary.Plane(s.Mesh, job.To)
+	want, releases := deploy.Wanted{Mesh: s.Mesh, Placement: &plan.Placement{}}, &deploy.Releases{Observer: v.Observer}
+	if !job.Returning() && (!v.Begun() || next == nil) {
+		if want, releases, err = v.RenderPhase(ctx, v.Observer, v.View, s.Mesh, job.Whole(s), v.given); err != nil {
+			return nil, err
+		}
+	} else if next == nil {
 		return findings, nil
 	}
-	want, _, err := v.RenderPhase(ctx, v.Observer, v.View, s.Mesh, job.Later(s), v.given)
-	if err != nil {
-		return nil, err
+	for i, target := range want.Placement.Releases {
+		if target.Component.Role != model.RoleControlPlane {
+			c := cleanup.Changes(s.Inv, s.Mesh.Profile, &want.Placement.Releases[i])
+			findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(s.Inv, c, false))
+		}
 	}
-	for i := range want.Placement.Releases {
-		c := cleanup.Changes(s.Inv, s.Mesh.Profile, &want.Placement.Releases[i])
-		findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(s.Inv, c, false))
+	want.Placement.Plane = old
+	change := releases.Suppose(s.Inv, want, func(string) bool { return true }, job.Retiring(s)...)
+	if len(want.Placement.Releases) == 0 {
+		change.After = change.After.Under(s.Inv, next)
 	}
-	return findings, nil
+	change.After.Revisions = slices.DeleteFunc(slices.Clone(change.After.Revisions), func(revision string) bool {
+		return revision == job.From
+	})
+	return append(findings, change.Judge()...), nil
 }
 
 // resumeLedger lets a phase go on with its own interrupted attempt, and with any release that the job left
 // half written.
-func (v *moving) resumeLedger(phase jobs.Phase) {
+func resumeLedger(p *run.Pursuit, phase jobs.Phase) {
 	var ledger plan.Ledger
-	if v.Begun() && v.Staged.Phase == phase.Name &&
-		slices.Contains(v.Record.Staged.Resume, "--abort") == v.Canary.Abort {
-		ledger = v.Record.Ledger
+	if p.Begun() && p.Staged.Phase == phase.Name &&
+		p.Record.Staged.Aborting() == p.Abort {
+		ledger = p.Record.Ledger
 	}
 	ledger.Baselines = maps.Collect(maps.All(ledger.Baselines))
-	for _, r := range v.Inv.Releases {
+	for _, r := range p.Inv.Releases {
 		if _, known := ledger.Baselines[r.Path()]; !known && r.Pending() &&
-			model.JobOf(r.Records[len(r.Records)-1]) == v.Record.ID() {
+			model.JobOf(r.Records[len(r.Records)-1]) == p.Record.ID() {
 			ledger.Baselines[r.Path()] = plan.Baseline{Newest: r.DeployedRevision, Deployed: r.DeployedRevision}
 		}
 	}
-	if clear(v.Setting.Ledgers); v.Begun() && (len(ledger.Baselines) > 0 || v.Staged.Phase == phase.Name) {
-		v.Setting.Ledgers[phase.Mesh.Profile.Name] = ledger
-		v.Setting.Ledgers[phase.Mesh.Profile.Name+" "+phase.Removal] = ledger
+	if clear(p.Setting.Ledgers); p.Begun() && (len(ledger.Baselines) > 0 || p.Staged.Phase == phase.Name) {
+		p.Setting.Ledgers[phase.Mesh.Profile.Name] = ledger
+		p.Setting.Ledgers[phase.Mesh.Profile.Name+" "+phase.Removal] = ledger
 	}
 }
 
 // deploy plans a phase's releases, with its edits after them. It returns nil if all is written and ready.
 func (v *moving) deploy(ctx context.Context, phase jobs.Phase, extend func(*plan.Plan)) (*run.Stage, error) {
-	if v.resumeLedger(phase); phase.Removal != "" {
+	if resumeLedger(v.Pursuit, phase); phase.Removal != "" {
 		return v.remove(ctx, phase)
 	}
 	want, releases, err := v.RenderPhase(ctx, v.Observer, v.View, phase.Mesh, phase.Deployment, v.given)

@@ -9,9 +9,12 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/jobs/rotate"
+	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/certmanager"
+	"github.com/meshctl/meshctl/internal/rules/foresight"
+	"github.com/meshctl/meshctl/internal/rules/references"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
@@ -31,7 +34,7 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	if err := knownMesh(e, c.Mesh); err != nil {
 		return result, err
 	}
-	now, err := e.Everything(ctx)
+	now, err := e.Whole(ctx, observe.Look{Facts: true})
 	if err == nil {
 		err = namespaceExists(now.Inv, c.Namespace)
 	}
@@ -62,6 +65,9 @@ func (c Check) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 	result.AddNotes(h.Notes...)
 	for _, m := range running {
 		result.AddNotes(rotate.Census(inv, m)...)
+		known := mesh.Facts(m.Profile.Name)
+		result.AddFindings(references.Check(references.Now(inv, m, known))...)
+		result.AddFindings(foresight.Neighbours(inv.Snapshot, known, m.Roles())...)
 		if home, err := rotate.Home(m, ""); err == nil && certmanager.WritesIn(inv, home) {
 			// What cannot be read is among the blind spots.
 			_ = e.Reading(ctx, func(read certmanager.Reader) {

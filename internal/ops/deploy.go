@@ -52,7 +52,7 @@ func (d *Deploy) Prepare(_ context.Context, e *run.Engine) (err error) {
 }
 
 // Look implements run.Operation.
-func (*Deploy) Look() observe.Look { return observe.Look{Manifests: true} }
+func (*Deploy) Look() observe.Look { return observe.Look{Manifests: true, Facts: true} }
 
 // Next implements run.Operation.
 func (d *Deploy) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
@@ -127,6 +127,7 @@ func planReleases(
 			}
 		}
 	}
+	p.Findings = append(p.Findings, releases.Foresee(now.Inv, want, p.Deploys)...)
 	p.Findings.Accept(now.Allow)
 	stage.Releases, stage.ClosingLook = releases.ByPath, steps.Prover(want.DeployRequest).Look
 	if generated := releases.Generated; generated != nil {

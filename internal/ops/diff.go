@@ -17,6 +17,7 @@ import (
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -32,7 +33,15 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 			return result, err
 		}
 	}
-	err := e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) (err error) {
+	records, err := e.Jobs(ctx)
+	if err != nil {
+		return result, run.InterruptionOr(ctx, err)
+	}
+	var underWay []*store.Record
+	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) (err error) {
+		underWay = slices.DeleteFunc(slices.Clone(records), func(job *store.Record) bool {
+			return job.Staged == nil || job.Outlived(v.Inv, e.Profiles)
+		})
 		now := &run.Situation{Observer: e.Observer, View: v, Settings: e.Settings}
 		if unseen := unseenInstalls(v.Inv); len(unseen) > 0 {
 			result.AddFindings(plan.AsErrors(unseen)...)
@@ -54,11 +63,8 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		return result, run.InterruptionOr(ctx, err)
 	}
 	// Where a job stands explains differences, and is none itself.
-	records, _ := e.Jobs(ctx)
-	for _, job := range records {
-		if job.Staged != nil {
-			result.AddFindings(locate(ctx, e, job, records, model.Info))
-		}
+	for _, job := range underWay {
+		result.AddFindings(locate(ctx, e, job, records, model.Info))
 	}
 	result.Status = run.Succeeded
 	if differences := verify.Problems(result.Findings, false); differences > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/jobs/migrate"
+	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
@@ -38,7 +39,9 @@ func (*Migrate) Command() string { return "migrate" }
 func (*Migrate) Kind() string { return "migrate" }
 
 // Look implements run.Operation.
-func (m *Migrate) Look() observe.Look { return observe.Look{Fields: migrate.Fields(m.source)} }
+func (m *Migrate) Look() observe.Look {
+	return observe.Look{Fields: migrate.Fields(m.source, mesh.Facts(m.To))}
+}
 
 // Prepare implements run.Operation.
 func (m *Migrate) Prepare(_ context.Context, e *run.Engine) (err error) {
@@ -67,8 +70,9 @@ func (m *Migrate) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 		return refusal, err
 	}
 	s := migrate.Snapshot{Move: migrate.Move{
-		Inv: now.Inv, From: migrate.Side{Mesh: withoutUninstalled(cleanup.FindMesh(now.Inv, m.source))},
-		To: migrate.Side{Mesh: to, Ambient: m.Ambient},
+		Inv:  now.Inv,
+		From: migrate.Side{Mesh: withoutUninstalled(cleanup.FindMesh(now.Inv, m.source)), Facts: *mesh.Facts(m.From)},
+		To:   migrate.Side{Mesh: to, Ambient: m.Ambient, Facts: *mesh.Facts(m.To)},
 	}}
 	p, blocked := now.Pursue(s.From.Name()+" to "+s.To.Name(), m.Pacing, m.From, m.To)
 	if blocked != nil {
@@ -77,9 +81,10 @@ func (m *Migrate) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	if p.Title = "Move workloads from " + s.From.Name() + " to " + s.To.Name(); m.Abort {
 		p.Title = "Take workloads back from " + s.To.Name() + " to " + s.From.Name()
 	}
-	if halfway := s.Halfway(); m.Abort && !p.Begun() && halfway != nil {
-		return now.Refuse(p.Title, halfway...), nil
-	} else if m.Abort && !p.Begun() {
+	if m.Abort && !p.Begun() {
+		if halfway := s.Halfway(); halfway != nil {
+			return now.Refuse(p.Title, halfway...), nil
+		}
 		return p.Without("No migration is under way. A finished one goes back only as a new one, with --from and " +
 			"--to exchanged."), nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/jobs/canary"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/rules/history"
@@ -104,7 +106,7 @@ func (r *Rollback) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
 func (r *Rollback) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, r.Mesh) }
 
 // Look implements run.Operation.
-func (*Rollback) Look() observe.Look { return observe.Look{Manifests: true} }
+func (*Rollback) Look() observe.Look { return observe.Look{Manifests: true, Facts: true} }
 
 // Next implements run.Operation.
 func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
@@ -134,10 +136,25 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 		return byCanary.pursue(ctx, now, withoutUninstalled(p.mesh), canary.BackTo(target, p.plane.Revision,
 			p.retired.Name))
 	}
-	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: r.Restart}}
-	if refusal := plan.Refuse(now.Inv, p.mesh, want.DeployRequest, now.Setting); refusal != nil {
+	if refusal := plan.Refuse(now.Inv, p.mesh, plan.DeployRequest{Upgrade: true}, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}
+	stage, err := p.returnTo(ctx, now, target, r.Restart)
+	if err != nil {
+		return nil, err
+	}
+	stage.Plan.Title += fmt.Sprintf(" (state %d)", target.Number)
+	stage.Digest, stage.ChartsDigest = target.ID, strconv.Itoa(r.To)
+	if len(stage.Plan.Steps) == 0 {
+		stage.Plan.Notes = append(stage.Plan.Notes,
+			fmt.Sprintf("The mesh is as in state %d already. To go to another, name it with --to.", target.Number))
+	}
+	return stage, nil
+}
+
+// returnTo plans the way of every release to its revision in a state.
+func (p *past) returnTo(ctx context.Context, now *run.Situation, target history.State, restart bool) (*run.Stage, error) {
+	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: restart}}
 	var returning []*helm.Deployment
 	var notes []string
 	for _, release := range slices.Backward(p.releases) {
@@ -154,7 +171,7 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 		}
 		returning = append(returning, release)
 	}
-	if r.Restart {
+	if restart {
 		now.GatherEvidence(ctx, now.Inv, p.mesh, nil, "")
 	}
 	releases, placement, err := deploy.Again(ctx, now.Observer, now.Inv, p.mesh, returning)
@@ -162,14 +179,34 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 		return nil, err
 	}
 	want.Placement, releases.Notes = placement, notes
-	stage := planReleases(ctx, now, want, releases, nil)
-	stage.Plan.Title += fmt.Sprintf(" (state %d)", target.Number)
-	stage.Digest, stage.ChartsDigest = target.ID, strconv.Itoa(r.To)
-	if len(stage.Plan.Steps) == 0 {
-		stage.Plan.Notes = append(stage.Plan.Notes,
-			fmt.Sprintf("The mesh is as in state %d already. To go to another, name it with --to.", target.Number))
+	return planReleases(ctx, now, want, releases, nil), nil
+}
+
+// returnToRevisions plans the way back to the state in which the releases had some revisions, with restarts.
+func returnToRevisions(
+	ctx context.Context, now *run.Situation, m *cleanup.Mesh, revisions map[string]int,
+) (*run.Stage, error) {
+	p, err := readPast(ctx, now.Observer, now.View, m.Profile.Name)
+	if err != nil {
+		return nil, err
 	}
-	return stage, nil
+	target := history.State{Releases: map[string]history.Revision{}}
+	for path, number := range revisions {
+		at := slices.IndexFunc(p.revisions[path], func(r helm.Revision) bool { return r.Number == number })
+		if at < 0 && p.revisions[path] != nil {
+			return nil, jobs.Obstacle{Finding: jobs.Blocker(model.MissingPrerequisite, model.Ref{},
+				fmt.Sprintf("Helm no longer has revision %d of release %s, to go back to.", number, path),
+				"Finish the job, and then upgrade with --allow version-skip.")}
+		} else if at >= 0 {
+			target.Releases[path] = p.revisions[path][at].Revision
+		}
+	}
+	for _, state := range p.states {
+		if maps.EqualFunc(state.Releases, target.Releases, func(a, b history.Revision) bool { return a.Number == b.Number }) {
+			target.ID = state.ID
+		}
+	}
+	return p.returnTo(ctx, now, target, true)
 }
 
 // choose settles on a state once. An interrupted run of the same command has done so already.

@@ -108,7 +108,7 @@ func locate(
 	ctx context.Context, e *run.Engine, job *store.Record, all []*store.Record, severity model.Severity,
 ) model.Finding {
 	staged, f := job.Staged, job.InProgress(e.LockNamespace, severity)
-	pacing := run.Pacing{Abort: slices.Contains(staged.Resume, "--abort")}
+	pacing := run.Pacing{Abort: staged.Aborting()}
 	op := map[string]run.Operation{
 		"rotate": &Rotate{Pacing: pacing, Mesh: staged.Mesh, What: strings.TrimPrefix(job.Subject, staged.Mesh+" ")},
 		"upgrade": &Canary{
@@ -117,7 +117,9 @@ func locate(
 		"rollback": &Rollback{Pacing: pacing, Mesh: staged.Mesh},
 		"migrate":  &Migrate{Pacing: pacing, From: staged.Other, To: staged.Mesh, Ambient: staged.Other == staged.Mesh},
 	}[job.Command]
-	if op == nil {
+	if strings.HasSuffix(job.Subject, "--stepwise") {
+		op = &Stepwise{Canary: Canary{Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh}}}}
+	} else if op == nil {
 		return f
 	}
 	position, err := e.Locate(ctx, op, all)

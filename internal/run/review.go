@@ -184,19 +184,24 @@ func staleness(saved *store.Plan, fresh *Stage) model.Findings {
 
 // beyond says how a stage, and the outline after it, go beyond a plan and an outline that were reviewed.
 func beyond(reviewed *plan.Plan, outline []store.Outline, fresh *Stage) model.Findings {
-	affected, releases := map[string][]model.Key{}, map[string][]string{}
-	for _, stage := range outline {
-		affected[stage.Name] = append(affected[stage.Name], stage.Affected...)
-		releases[stage.Name] = append(releases[stage.Name], stage.Releases...)
+	covers := func(name string, key model.Key) bool {
+		return slices.ContainsFunc(outline, func(o store.Outline) bool { return o.Name == name && o.Covers(key) })
 	}
-	covered := affected[fresh.Name]
-	if _, outlined := affected[fresh.Name]; outlined {
-		covered = slices.Concat(covered, verify.Covered(fresh.Before.Inv, releases[fresh.Name], fresh.Plan))
+	var covered []model.Key
+	for _, stage := range outline {
+		if stage.Name == fresh.Name {
+			covered = append(covered, verify.Covered(fresh.Before.Inv, stage.Releases, fresh.Plan)...)
+		}
+	}
+	for _, target := range fresh.Plan.Affected {
+		if covers(fresh.Name, target.Key()) {
+			covered = append(covered, target.Key())
+		}
 	}
 	findings := verify.Beyond(reviewed, covered, fresh.Plan)
 	for _, stage := range fresh.Later {
 		for _, key := range stage.Affected {
-			if !slices.Contains(affected[stage.Name], key) {
+			if !covers(stage.Name, key) {
 				message := fmt.Sprintf("Stage %s would change %s, which the reviewed outline lacks.", stage.Name, key)
 				findings = append(findings, plan.StaleFinding(model.Ref{}, message))
 			}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/input"
@@ -62,6 +64,15 @@ type Outline struct {
 	Affected []model.Key `json:"affected,omitempty"`
 	// Releases, as "namespace/name", stand for all their objects and records.
 	Releases []string `json:"releases,omitempty"`
+	// Revisions are those that the job itself installs and removes. They stand for all that is named after them.
+	Revisions []string `json:"revisions,omitempty"`
+}
+
+// Covers reports whether the outline names an object.
+func (o Outline) Covers(key model.Key) bool {
+	return slices.Contains(o.Affected, key) || slices.ContainsFunc(o.Revisions, func(revision string) bool {
+		return strings.HasSuffix(key.Name, "-"+revision)
+	})
 }
 
 // ReadPlan reads a saved plan.

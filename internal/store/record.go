@@ -61,9 +61,14 @@ type Staged struct {
 	Contexts []string `json:"contexts,omitempty"`
 	// Accepted are the findings that the operator has let pass.
 	Accepted []string `json:"accepted,omitempty"`
+	// Steps are the versions that a series of canaries goes through. The goal is that of the one under way.
+	Steps []string `json:"steps,omitempty"`
 	// State is the job's goal.
 	State json.RawMessage `json:"state,omitempty"`
 }
+
+// Aborting reports whether the job is being taken back.
+func (s *Staged) Aborting() bool { return slices.Contains(s.Resume, "--abort") }
 
 // Outlived reports whether the installation that the job began on is gone.
 func (r *Record) Outlived(inv *cleanup.Inventory, profiles []*model.Profile) bool {

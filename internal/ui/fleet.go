@@ -75,7 +75,8 @@ func (s *Screen) showClusters(report *lifecycle.Report) {
 }
 
 func (s *Screen) showFleetTable(report *lifecycle.Report) {
-	if len(report.Clusters) == 0 {
+	// The outlook has a row for each cluster that has a mesh.
+	if !slices.ContainsFunc(report.Clusters, func(one *lifecycle.Report) bool { return len(one.Outlook) == 0 }) {
 		return
 	}
 	rows := [][]string{{"CONTEXT", "STATUS", "SUMMARY"}}
@@ -109,7 +110,7 @@ func summariseCluster(report *lifecycle.Report) string {
 
 var quietSummaries = map[string]string{
 	"status": "no mesh", "check": "no errors", "diff": "no differences", "history": "listed above",
-	"export": "exported",
+	"export": "exported", "outdated": "nothing is due",
 }
 
 func summariseMesh(m lifecycle.MeshStatus) string {

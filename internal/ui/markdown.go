@@ -103,6 +103,7 @@ func (s *Screen) showSummary(report *lifecycle.Report) {
 	}
 	s.showVerdict(report, s.page)
 	s.showFleetTable(report)
+	s.showOutlook(report)
 }
 
 func findingsOf(severity model.Severity) func(*Screen, *lifecycle.Report) {

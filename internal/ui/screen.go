@@ -131,6 +131,9 @@ func (s *Screen) showNews(report *lifecycle.Report) {
 	}
 	s.showHistory(report.History)
 	s.showClusters(report)
+	if report.Context == "" {
+		s.showOutlook(report)
+	}
 }
 
 // showNotes shows each note once: a plan's belong before the prompt.

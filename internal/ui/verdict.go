@@ -30,6 +30,8 @@ func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
 	case report.Command == "check":
 		s.line("", s.ok, "✓ No errors found.")
+	case report.Command == "outdated":
+		s.line("", s.ok, "✓ Nothing is due.")
 	case report.Command == "diff":
 		s.line("", s.ok, "✓ No differences.")
 	case len(report.Steps) == 0:

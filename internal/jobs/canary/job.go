@@ -232,11 +232,7 @@ func (j Job) Affected(s Snapshot) (keys []model.Key) {
 
 // Releases names those that the job may change.
 func (j Job) Releases(s Snapshot) (paths []string) {
-	for _, part := range s.Mesh.Parts {
-		if part.Release != nil {
-			paths = append(paths, part.Release.Path())
-		}
-	}
+	paths = s.Mesh.Releases()
 	for _, plane := range s.Mesh.ControlPlanes() {
 		paths = append(paths, plane.Namespace+"/"+s.rules().Qualify(plane.Component.Release, j.To))
 	}

@@ -58,11 +58,16 @@ func (j Job) phase(s Snapshot, name string) jobs.Phase {
 	return jobs.Phase{Name: name, Mesh: s.Mesh, Goal: jobs.Encode(j)}
 }
 
-// Later is a deployment of the releases that the stages after the first upgrade.
-func (j Job) Later(s Snapshot) *jobs.Deployment {
-	d := j.upgrade(s, "", model.RoleCNI, model.RoleNodeProxy, model.RoleGateway).Deployment
-	d.Releases = d.Releases[1:]
-	return d
+// Whole is a deployment of the new revision, and of the releases that the stages after the first upgrade.
+func (j Job) Whole(s Snapshot) *jobs.Deployment {
+	return j.upgrade(s, "", model.RoleCNI, model.RoleNodeProxy, model.RoleGateway).Deployment
+}
+
+// Retiring returns the objects that go with the old revision. Its tags are handed over.
+func (j Job) Retiring(s Snapshot) []*model.Object {
+	return slices.DeleteFunc(slices.Clone(Plane(s.Mesh, j.From).Objects), func(o *model.Object) bool {
+		return o.Labels[s.rules().TagLabel] != ""
+	})
 }
 
 // upgrade deploys the new revision, and the releases with some roles. Those that name the old revision get the new.

@@ -198,7 +198,7 @@ func TestWhatTheFirstLookSays(t *testing.T) {
 	}
 	job := Job{From: "default", To: "canary", Version: "1.30.3"}
 	s := see(t, job, installed)
-	sketch.Expect(t, fmt.Sprint(len(job.Later(s).Releases), job.Releases(s), job.Affected(s)), "2 [ingress/ingress & istiod-predecessor")
+	sketch.Expect(t, fmt.Sprint(len(job.Whole(s).Releases), job.Releases(s), job.Affected(s)), "3 [ingress/ingress & istiod-predecessor")
 	s.Only = []string{"shop"}
 	sketch.Expect(t, worded(t, job, s, false), "labels edit Namespace shop map[istio.io/rev:canary] & rolls 1 & no tags")
 	s.Only = []string{"early"}

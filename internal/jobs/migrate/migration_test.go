@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/rules/facts"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
 )
@@ -136,7 +137,7 @@ func TestPoliciesAreListedAndNotTranslated(t *testing.T) {
 		m.From.Profile.RefusesPlaintext = true
 		return m
 	}))
-	if !slices.ContainsFunc(Fields(sketch.Profile(t, "istio")), func(m model.Match) bool { return m.Fields["spec.rules"] != "" }) {
+	if !slices.ContainsFunc(Fields(sketch.Profile(t, "istio"), &facts.Facts{}), func(m model.Match) bool { return m.Fields["spec.rules"] != "" }) {
 		t.Error("a look would not read the rules that the ambient cases depend on")
 	}
 }

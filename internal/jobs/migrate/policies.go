@@ -7,12 +7,24 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/jobs"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/facts"
+	"github.com/meshctl/meshctl/internal/rules/references"
 	"github.com/meshctl/meshctl/model"
 )
 
+const (
+	typeVirtualService model.Type = "VirtualService.networking.istio.io"
+	typeGateway        model.Type = "Gateway.networking.istio.io"
+)
+
 // Fields selects what the rules on policies read beyond metadata.
-func Fields(from *model.Profile) (wanted model.Matches) {
+func Fields(from *model.Profile, to *facts.Facts) model.Matches {
+	wanted := append(to.Joining.Fields(), model.Match{
+		Kind:   model.Pattern(typeNetworkPolicy + "|" + typeVirtualService + "|" + typeGateway + "|*Route.gateway.networking.k8s.io"),
+		Fields: map[string]model.Pattern{"spec": "*"},
+	})
 	policies := from.Policies
 	if ambient := from.Injection.Ambient; ambient != nil {
 		policies = slices.Concat(policies, ambient.Policies)
@@ -81,18 +93,48 @@ func (m Move) Untranslated(namespaces []string) (findings model.Findings) {
 		applies := o.Namespace == "" || slices.Contains(namespaces, o.Namespace) ||
 			slices.ContainsFunc(from.ControlPlanes(), func(p *cleanup.Part) bool { return p.Namespace == o.Namespace })
 		if crd == nil || !applies || len(namespaces) == 0 || from.PartOf(m.Inv, o) != nil ||
-			from.Profile.Runtime.Includes(o, from.Homes()) {
+			from.Profile.Runtime.Includes(o, from.Homes()) || m.staysWithGateway(o, namespaces) {
 			continue
 		}
 		if fate, advice := m.fate(o, from.Profile.OwnsCRD(crd.Name)); fate != "" {
-			findings = append(findings, model.Finding{
-				Code: model.UntranslatedPolicy, Severity: model.Blocker, Object: o.Ref,
-				Message: o.String() + " " + fate + ".",
-			}.Advised(advice).Offering(model.Allow(model.UntranslatedPolicy,
-				"go on, since each has a successor or is not needed")))
+			findings = append(findings, untranslated(o.Ref, o.String()+" "+fate+".", advice))
 		}
 	}
-	return findings
+	return append(findings, m.lapsing(namespaces)...)
+}
+
+func untranslated(object model.Ref, message, advice string) model.Finding {
+	return jobs.Blocker(model.UntranslatedPolicy, object, message, advice).
+		Offering(model.Allow(model.UntranslatedPolicy, "go on, since each has a successor or is not needed"))
+}
+
+// staysWithGateway reports whether a resource is only for gateways whose pods do not move.
+func (m Move) staysWithGateway(o *model.Object, namespaces []string) bool {
+	if o.Type() == typeGateway {
+		return !slices.ContainsFunc(references.GatewayPods(m.Inv.Snapshot, o), func(pod *model.Object) bool {
+			return slices.Contains(namespaces, pod.Namespace) && m.From.PartOf(m.Inv, m.Inv.Get(pod.Key())) == nil
+		})
+	}
+	root := facts.Root(o)
+	return o.Type() == typeVirtualService && len(root.Texts("spec.gateways")) > 0 &&
+		!slices.ContainsFunc(root.Texts("spec.gateways|spec.*.match.gateways"), func(name string) bool {
+			key := model.Key{Type: typeGateway, Namespace: o.Namespace, Name: name}
+			if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+				key.Namespace, key.Name = namespace, name
+			}
+			return name == "mesh" || m.Inv.Get(key) != nil && !m.staysWithGateway(m.Inv.Get(key), namespaces)
+		})
+}
+
+// strangeParent returns the group in which a route names a Service, if the new mesh does not know that spelling.
+func (m Move) strangeParent(o *model.Object) string {
+	for _, parent := range facts.Root(o).All("spec.parentRefs") {
+		if known := m.To.Facts.Joining.ParentGroups; known != nil && parent.Text("kind") == "Service" &&
+			!known.Matches(parent.Text("group")) {
+			return parent.Text("group")
+		}
+	}
+	return ""
 }
 
 func firstMatch(policies []model.Policy, o *model.Object) (model.Policy, bool) {
@@ -110,7 +152,10 @@ func (m Move) fate(o *model.Object, own bool) (fate, advice string) {
 		return policy.Effect, "Set up what takes its place first; meshctl translates no policy."
 	}
 	policy, known := firstMatch(m.From.Profile.Policies, o)
-	if _, shared := firstMatch(m.To.Profile.Policies, o); shared || !known && !own {
+	if _, shared := firstMatch(m.To.Profile.Policies, o); shared && m.strangeParent(o) != "" {
+		return fmt.Sprintf("names its Service in the group %q, which %s does not know, so it stops applying",
+			m.strangeParent(o), m.To.Profile.Title), `Give the parent group: "", which both meshes read.`
+	} else if shared || !known && !own {
 		return "", ""
 	}
 	var kinds []string

@@ -134,7 +134,7 @@ func (j Job) Guards(p jobs.Position, s Snapshot) model.Findings {
 		return findings
 	}
 	ahead := slices.DeleteFunc(j.Names(), p.Passed)
-	findings = slices.Concat(findings, s.Strict(ahead), s.Untranslated(j.Names()))
+	findings = slices.Concat(findings, s.Strict(ahead), s.Untranslated(j.Names()), s.Unwelcome(ahead))
 	for _, name := range ahead {
 		if ns := s.Inv.Namespace(name); ns != nil && !ns.Terminating() && (name == p.Stage || !s.begun()) {
 			findings = slices.Concat(findings, s.findStale(name).Warnings(), s.Steps(ns).Obstacles)
@@ -146,7 +146,7 @@ func (j Job) Guards(p jobs.Position, s Snapshot) model.Findings {
 // unread blocks if a policy or a workload could lie unseen.
 func (m Move) unread() model.Findings {
 	vital := []model.Type{
-		model.TypeCRD, model.TypeNamespace, model.TypePod, model.TypeMutatingWebhooks,
+		model.TypeCRD, model.TypeNamespace, model.TypePod, model.TypeMutatingWebhooks, typeNetworkPolicy,
 		model.TypeDeployment, model.TypeStatefulSet, model.TypeDaemonSet, model.TypeCronJob, model.TypeJob,
 	}
 	for _, crd := range m.Inv.OfType(model.TypeCRD) {

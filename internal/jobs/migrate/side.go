@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/rules/facts"
 	"github.com/meshctl/meshctl/internal/rules/quirks"
 	"github.com/meshctl/meshctl/model"
 )
@@ -16,6 +17,7 @@ import (
 type Side struct {
 	*cleanup.Mesh
 	Ambient bool
+	Facts   facts.Facts
 }
 
 // Name is what messages call the side.

@@ -168,19 +168,30 @@ injection:
         effect: would widen, since ztunnel leaves out its HTTP conditions and denies all the rest. It needs a waypoint
       - match: {kind: *authorization, fields: {spec.rules: *http}}
         effect: would refuse the calls that its HTTP rules allow, since those never match on ztunnel. It needs a waypoint
+      # ztunnel knows five keys of conditions (pilot/pkg/serviceregistry/ambient/authorization.go).
+      - match:
+          kind: *authorization
+          fields:
+            spec.action: DENY
+            spec.rules: &unknown '*emoteIpBlocks"*|*"connection.sni"*|*"remote.ip"*|*"experimental.*'
+        effect: would widen, since ztunnel cannot judge its remoteIpBlocks or conditions, and denies all the rest. It needs a waypoint
+      - match: {kind: *authorization, fields: {spec.rules: *unknown}}
+        effect: would refuse the calls that it allows by remoteIpBlocks or conditions, since those never match on ztunnel. It needs a waypoint
       - match: {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"DISABLE"*'}}
         effect: would be dropped, since ztunnel cannot turn mutual TLS off
       - match: {kind: EnvoyFilter.networking.istio.io|Sidecar.networking.istio.io}
         effect: would be dropped for pods without a sidecar
       - match: {kind: HTTPRoute.gateway.networking.k8s.io|GRPCRoute.gateway.networking.k8s.io, fields: {spec.parentRefs: '*"Service"*'}}
         effect: &waypoint needs a waypoint, since ztunnel does not read HTTP
-      - match: {kind: VirtualService.networking.istio.io|DestinationRule.networking.istio.io|RequestAuthentication.security.istio.io|WasmPlugin.extensions.istio.io|Telemetry.telemetry.istio.io}
+      - match: {kind: VirtualService.networking.istio.io|DestinationRule.networking.istio.io|RequestAuthentication.security.istio.io|WasmPlugin.extensions.istio.io|TrafficExtension.extensions.istio.io|Telemetry.telemetry.istio.io}
         effect: *waypoint
 
 strictPolicies:
   - {kind: PeerAuthentication.security.istio.io, fields: {spec: '*"STRICT"*'}}
-  - {kind: AuthorizationPolicy.security.istio.io, fields: {spec: '{}|*"principals"*|*"namespaces"*|*"notPrincipals"*|*"serviceAccounts"*'}}
-
+  - kind: AuthorizationPolicy.security.istio.io
+    fields:
+      spec: "{}|*\"principals\"*|*\"notPrincipals\"*|*amespaces\"*|*erviceAccounts\"*|*rustDomains\"*|\
+        *\"source.principal\"*|*\"source.namespace\"*|*\"source.serviceAccount\"*"
   # Unlike automatic mTLS, this has no fallback to plaintext.
   - {kind: DestinationRule.networking.istio.io, fields: {spec: '*"ISTIO_MUTUAL"*'}}
 policies:
@@ -192,7 +203,7 @@ policies:
   - {purpose: resilience, match: {kind: DestinationRule.networking.istio.io}}
   - {purpose: egress, match: {kind: ServiceEntry.networking.istio.io|Sidecar.networking.istio.io}}
   - {purpose: telemetry, match: {kind: Telemetry.telemetry.istio.io}}
-  - {purpose: proxy settings, match: {kind: EnvoyFilter.networking.istio.io|WasmPlugin.extensions.istio.io|ProxyConfig.networking.istio.io}}
+  - {purpose: proxy settings, match: {kind: EnvoyFilter.networking.istio.io|WasmPlugin.extensions.istio.io|TrafficExtension.extensions.istio.io|ProxyConfig.networking.istio.io}}
 
 revisions:
   label: istio.io/rev

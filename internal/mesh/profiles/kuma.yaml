@@ -70,6 +70,8 @@ injection:
 strictPolicies:
   - {kind: Mesh.kuma.io, fields: {spec.mtls.enabledBackend: "!", spec.mtls: "!*PERMISSIVE*"}}
   - {kind: MeshTLS.kuma.io, fields: {spec: '*"Strict"*'}}
+  # With one of these, the mode is strict whatever the Mesh says.
+  - {kind: MeshIdentity.kuma.io}
 policies:
   - {purpose: authorization, match: {kind: MeshTrafficPermission.kuma.io|TrafficPermission.kuma.io}}
   - {purpose: mutual TLS, match: {kind: MeshTLS.kuma.io}}

@@ -106,7 +106,7 @@ func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
 	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
 	if want == refused || want == badUsage || res.Status == lifecycle.Planned ||
-		slices.Contains([]string{"check", "status", "diff", "export", "history"}, res.Command) {
+		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "review"}, res.Command) {
 		res.expectNoWrites()
 	}
 	return res

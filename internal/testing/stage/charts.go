@@ -17,6 +17,8 @@ const (
 	LinkerdStable = "linkerd-stable-2.14.10"
 	LinkerdOld    = "linkerd-edge-26.5.5"
 	Linkerd       = "linkerd-edge-26.8.3"
+	IstioOldest   = "istio-1.27.9"
+	IstioOlder    = "istio-1.28.10"
 	IstioOld      = "istio-1.29.6"
 	Istio         = "istio-1.30.3"
 	Kuma          = "kuma-2.14.3"
@@ -43,8 +45,8 @@ func Charts(folder string) (string, error) {
 		return "", err
 	}
 	for _, name := range []string{
-		LinkerdStable, LinkerdOld, Linkerd, IstioOld, Istio, Kuma, "prometheus-adapter", "widget-operator",
-		"gateway-api", ConsulOld, Consul, CiliumOld, Cilium, OSM, AppMesh,
+		LinkerdStable, LinkerdOld, Linkerd, IstioOldest, IstioOlder, IstioOld, Istio, Kuma, "prometheus-adapter",
+		"widget-operator", "gateway-api", ConsulOld, Consul, CiliumOld, Cilium, OSM, AppMesh,
 	} {
 		source, appVersion, _ := strings.Cut(name, "-")
 		version := strings.NewReplacer("edge-", "20", "stable-", "").Replace(appVersion)

@@ -21,7 +21,7 @@ spec:
     metadata: {labels: {{ toJson $server }}}
     spec: {containers: [{name: consul, image: "example.test/consul:{{ .Chart.AppVersion }}"}]}
   volumeClaimTemplates:
-    - {metadata: {name: data-{{ .Release.Namespace }}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}
+    - {metadata: {name: data-{{ .Release.Namespace }}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ (.Values.server | default dict).storage | default "10Gi" }}}}}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -23,6 +23,9 @@ apiVersion: v1
 kind: ConfigMap
 {{- include "sample.metadata" (dict "root" . "name" (print "istio-sidecar-injector" $suffix)) }}
 data:
+  {{- with pick .Values.global "multiCluster" "meshID" "network" }}
+  values: {{ dict "global" . | toJson | toJson }}
+  {{- end }}
   config: |
     policy: {{ dig "global" "proxy" "autoInject" "enabled" $values }}
     neverInjectSelector: {{ dig "sidecarInjectorWebhook" "neverInjectSelector" list $values | toJson }}
