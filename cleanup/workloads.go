@@ -81,6 +81,18 @@ func MeshedWorkloads(inv *Inventory, m *Mesh) []*Workload {
 	})
 }
 
+// IsGateway reports whether a workload's pods are the mesh's proxy alone, which carries other workloads' traffic.
+func (m *Mesh) IsGateway(inv *Inventory, o *model.Object) bool {
+	if o == nil || o.Workload == nil {
+		return false
+	} else if part := m.PartOf(inv, o); part != nil {
+		return part.Role() == model.RoleGateway
+	}
+	template := o.Workload.Template
+	_, proxied := m.Proxy(template)
+	return proxied && len(template.Pod.Containers) == 1 || template.Labels["gateway.networking.k8s.io/gateway-name"] != ""
+}
+
 // HasNodeProxy reports whether pods can join the mesh without a sidecar.
 func (m *Mesh) HasNodeProxy() bool {
 	return slices.ContainsFunc(m.Parts, func(p *Part) bool { return p.Role() == model.RoleNodeProxy && p.Installed() })

@@ -15,7 +15,6 @@ import (
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/plan"
 )
 
 // Fleet is several clusters, by the names of their contexts.
@@ -49,10 +48,10 @@ func NewFleet(clusters Fleet, options Options) (*Runner, error) {
 	}
 	if options.OnEvent != nil {
 		var announcing sync.Mutex
-		f.OnEvent = func(context string, step plan.Step, pending []string) {
+		f.OnEvent = func(context string, e run.Event) {
 			announcing.Lock()
 			defer announcing.Unlock()
-			options.OnEvent(Event{Step: step, Pending: pending, Context: context})
+			options.OnEvent(eventOf(e, context))
 		}
 	}
 	return &Runner{engine: engine, options: options, fleet: f}, nil

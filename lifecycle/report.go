@@ -38,6 +38,9 @@ type Report struct {
 	Notes      []string       `json:"notes,omitempty"`
 	Meshes     []MeshStatus   `json:"meshes,omitempty"`
 	History    []MeshState    `json:"history,omitempty"`
+	// Gates are the commands that the run asks. TakenBack is set if one has failed, and the change was taken back.
+	Gates     []string `json:"gates,omitempty"`
+	TakenBack bool     `json:"takenBack,omitempty"`
 	// Outlook says what is due of each control plane.
 	Outlook []model.Outlook `json:"outlook,omitempty"`
 	// Document is an exported file, or a template's manifests.
@@ -65,7 +68,7 @@ func newReport(command, cluster string, result *run.Result) *Report {
 		Stages: stages, APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status),
 		Title:    result.Title,
 		Findings: append(model.Findings{}, result.Findings...), Steps: append([]plan.Step{}, result.Steps...),
-		Kept: result.Kept, Notes: result.Notes,
+		Kept: result.Kept, Notes: result.Notes, Gates: result.Gates, TakenBack: result.WasTakenBack,
 		Backup: result.Backup, PlanFile: result.PlanFile, AnchorKey: result.AnchorKey, Error: result.Refusal,
 	}
 }

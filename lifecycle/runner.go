@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -17,6 +18,7 @@ import (
 	"github.com/meshctl/meshctl/internal/fleet"
 	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/steps"
@@ -25,7 +27,10 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
-const defaultTimeout = 5 * time.Minute
+const (
+	defaultTimeout = 5 * time.Minute
+	longestReason  = 500
+)
 
 // Options apply to every operation of a Runner. The zero value plans, and refuses to act for want of confirmation.
 type Options struct {
@@ -58,6 +63,18 @@ type Options struct {
 	HelmMaxHistory int
 	// Allow accepts the blockers with these codes, where a blocker offers that.
 	Allow []model.Code
+	// Waves group and order the workloads that are restarted.
+	Waves plan.Waves
+	// Gates are commands for the shell. Each must succeed before the first write, and after each wave and stage.
+	// NoGate lets a job that has had one go on without.
+	Gates  []string
+	NoGate bool
+	// Soak is how long the gates are asked again after each wave.
+	Soak time.Duration
+	// AbortOnFailure takes the change back if a gate fails. Otherwise the job is left to be resumed or aborted.
+	AbortOnFailure bool
+	// Reason goes into the history of runs.
+	Reason string
 	// OnEvent hears of each change of a step's state. Calls never overlap.
 	OnEvent func(Event)
 }
@@ -68,6 +85,17 @@ type Event struct {
 	Pending []string
 	// Context is set in a fleet.
 	Context string
+	// Workloads counts those that the step's plan restarts, in so many Waves.
+	Workloads, WorkloadsDone, Waves int
+	// Left counts the steps of the same component that have yet to end, outside the waves.
+	Left int
+}
+
+func eventOf(e run.Event, context string) Event {
+	return Event{
+		Step: e.Step, Pending: e.Pending, Context: context,
+		Workloads: e.Workloads, WorkloadsDone: e.WorkloadsDone, Waves: e.Waves, Left: e.Left,
+	}
 }
 
 // InputError says that a request or a file is wrong. Nothing has been changed.
@@ -104,6 +132,13 @@ func newEngine(o Options) (*run.Engine, error) {
 	if o.PlanFile != "" && !o.PlanOnly {
 		return nil, errors.New("--out saves a plan for review, so it needs --plan")
 	}
+	if o.NoGate && len(o.Gates) > 0 {
+		return nil, errors.New("give --gate or --no-gate, and not both")
+	} else if slices.ContainsFunc(o.Gates, func(command string) bool { return strings.TrimSpace(command) == "" }) {
+		return nil, errors.New("--gate is empty, and would pass whatever happens")
+	} else if len(o.Reason) > longestReason {
+		return nil, fmt.Errorf("--reason has more than %d bytes", longestReason)
+	}
 	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, o.HelmDriver) {
 		return nil, errors.New(prose.Unknown("HELM_DRIVER", o.HelmDriver, []string{"secret", "configmap"}))
 	}
@@ -135,9 +170,11 @@ func newEngine(o Options) (*run.Engine, error) {
 		},
 		LockNamespace:  cmp.Or(o.LockNamespace, "default"),
 		ProfileSources: sources, PlanOnly: o.PlanOnly, PlanFile: o.PlanFile, Safekeeping: safekeeping,
+		Waves: o.Waves, Reverse: ops.Reverse, Reason: o.Reason,
+		Gates: run.Gates{Commands: o.Gates, Waived: o.NoGate, Soak: o.Soak, Abort: o.AbortOnFailure},
 	}
 	if o.OnEvent != nil {
-		options.OnEvent = func(step plan.Step, pending []string) { o.OnEvent(Event{Step: step, Pending: pending}) }
+		options.OnEvent = func(e run.Event) { o.OnEvent(eventOf(e, "")) }
 	}
 	return run.New(&observe.Observer{Profiles: profiles}, options, keys), nil
 }

@@ -110,6 +110,8 @@ type Finding struct {
 	Advice Advice `json:"-"`
 	// Related are the other objects that the finding is about.
 	Related []Ref `json:"related,omitempty"`
+	// Output holds the last lines of a gate's command.
+	Output []string `json:"output,omitempty"`
 	// Choices are the flags that resolve the finding when added to the same command.
 	Choices []Choice `json:"choices,omitempty"`
 }

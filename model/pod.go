@@ -97,6 +97,8 @@ type Workload struct {
 	SelectorKeys []string
 	// Selector picks its pods, in the form that a list takes.
 	Selector string
+	// Replicas is how many pods it should have.
+	Replicas int32
 	// Frozen says why a change of template would not replace the pods.
 	Frozen string
 	// HeldBack counts the pods that Frozen keeps on an earlier template.

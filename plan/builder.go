@@ -19,6 +19,7 @@ type Setting struct {
 	RecordKind string
 	// Ledgers holds what interrupted runs of the same command recorded, by subject.
 	Ledgers map[string]Ledger
+	Waves   Waves
 }
 
 // after is a set of step IDs that must be done first.
@@ -30,6 +31,9 @@ type builder struct {
 	plan    *Plan
 	ids     map[string]bool
 	saved   map[string]bool
+	named   map[string]*cleanup.Mesh
+	// unawaited holds the UIDs of the workloads whose rollout nothing waits for.
+	unawaited map[string]bool
 	// pruning is set if a teardown is part of a deployment, whose own guards see what it gives up.
 	pruning bool
 }
@@ -37,6 +41,7 @@ type builder struct {
 func newBuilder(inv *cleanup.Inventory, setting Setting, subject string) *builder {
 	return &builder{
 		inv: inv, setting: setting, plan: &Plan{Subject: subject}, ids: map[string]bool{}, saved: map[string]bool{},
+		named: map[string]*cleanup.Mesh{}, unawaited: map[string]bool{},
 	}
 }
 

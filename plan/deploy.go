@@ -24,6 +24,8 @@ type deployment struct {
 	touched []*cleanup.Changeset
 	// written are those that this run writes.
 	written []*cleanup.Changeset
+	// lastGateway is the gate after the gateway whose turn was last.
+	lastGateway after
 }
 
 // Deploy plans an install or an upgrade from the rendered releases.
@@ -74,6 +76,7 @@ func Deploy(
 	if placement.Reverse {
 		d.changes = gatewaysLast(d.changes)
 	}
+	setting.Waves.orderGateways(d.changes)
 	for _, c := range d.changes {
 		var prior after
 		for _, other := range d.changes {
@@ -81,7 +84,11 @@ func Deploy(
 				prior = append(prior, ready[other.Component.Name]...)
 			}
 		}
-		done := d.release(c, prior)
+		release := d.release
+		if c.Component.Role == model.RoleGateway {
+			release = d.releaseInTurn
+		}
+		done := release(c, prior)
 		ready[c.Component.Name] = append(ready[c.Component.Name], done...)
 		all = append(all, done...)
 	}

@@ -138,6 +138,7 @@ const (
 	Reissue           Action = "reissue"
 	SaveRequest       Action = "save-request"
 	WaitPublished     Action = "wait-published"
+	Gate              Action = "gate"
 )
 
 // Trigger says when a step runs. The zero value is the ordinary course.
@@ -197,6 +198,8 @@ type Step struct {
 	// Mesh and Proxy say what a rollout must end with.
 	Mesh  string     `json:"mesh,omitempty"`
 	Proxy *ProxyGoal `json:"proxy,omitempty"`
+	// Wave numbers, from 1, the group of restarts that the step belongs to or is the gate of.
+	Wave int `json:"wave,omitempty"`
 	// Changes are what an install or upgrade does to each object.
 	Changes []Change `json:"changes,omitempty"`
 }

@@ -1,9 +1,10 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -14,10 +15,38 @@ import (
 type RestartRequest struct {
 	Mesh string `json:"mesh,omitempty"`
 	// Namespace, if set, limits the restart to the workloads in it, unless it is the control plane's.
-	Namespace   string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Namespaces are more of those, and Exclude are left out. Only Exclude may hold *.
+	Namespaces []string `json:"namespaces,omitempty"`
+	Exclude    []string `json:"exclude,omitempty"`
+	// Selector, unless empty, must match the labels of a workload or of its pods.
+	Selector    string `json:"selector,omitempty"`
 	MaxParallel int    `json:"maxParallel,omitempty"`
 	// Settings also rolls the workloads with pods from before their control plane's release last changed.
 	Settings bool `json:"settings,omitempty"`
+}
+
+// Chosen lists the namespaces that the request names.
+func (req RestartRequest) Chosen() []string {
+	return slices.DeleteFunc(append([]string{req.Namespace}, req.Namespaces...), func(name string) bool { return name == "" })
+}
+
+// leavesOut reports whether the request is not about a namespace.
+func (req RestartRequest) leavesOut(m *cleanup.Mesh, namespace string) bool {
+	chosen := req.Chosen()
+	whole := len(chosen) == 0 || len(chosen) == 1 && slices.Contains(planeNamespaces(m), chosen[0])
+	return !whole && !slices.Contains(chosen, namespace) ||
+		slices.ContainsFunc(req.Exclude, func(pattern string) bool { return model.Pattern(pattern).Matches(namespace) })
+}
+
+// passesOver reports whether it is not about a workload. A selector that cannot be read selects none.
+func (req RestartRequest) passesOver(m *cleanup.Mesh, w *cleanup.Workload) bool {
+	selector, err := labels.Parse(req.Selector)
+	marks := w.Pods[0].Labels
+	if w.Object != nil {
+		marks = labels.Merge(marks, w.Object.Labels)
+	}
+	return req.leavesOut(m, w.Ref.Namespace) || err != nil || !selector.Matches(labels.Set(marks))
 }
 
 // Restart plans the rollouts, from a snapshot that includes probes of the mesh's injectors. The mesh may be nil.
@@ -35,18 +64,15 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	}
 	b.report(checks.Gaps(inv, model.Blocker, model.TypePod, model.TypeNamespace, model.TypeMutatingWebhooks,
 		model.TypeDisruptionBudget))
-	elsewhere := func(namespace string) bool {
-		return req.Namespace != "" && namespace != req.Namespace && !slices.Contains(planeNamespaces(m), req.Namespace)
-	}
 	b.report(slices.DeleteFunc(checks.IgnoredRevisions(inv, m), func(f model.Finding) bool {
-		return elsewhere(f.Object.Name)
+		return req.leavesOut(m, f.Object.Name)
 	}))
 	drifts := slices.DeleteFunc(checks.Drifts(inv, m, checks.Upcoming{LatestSettings: req.Settings}),
 		func(d checks.Drift) bool {
-			return elsewhere(d.Ref.Namespace)
+			return req.passesOver(m, d.Workload)
 		})
 	reloaded := b.reloads(m, slices.DeleteFunc(checks.Lags(inv, m, nil), func(lag checks.Lag) bool {
-		return elsewhere(lag.Ref.Namespace)
+		return req.passesOver(m, lag.Workload)
 	}), nil)
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
@@ -57,7 +83,7 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	_, notes := checks.Injection(inv, m)
 	b.report(b.injectionFaults(m), checks.DoubleInjection(inv, findMeshes(inv, setting.Profiles), model.Warning))
 	b.plan.Notes = append(b.plan.Notes, notes...)
-	b.roll(rolls, cmp.Or(req.MaxParallel, defaultMaxParallel), reloaded)
+	b.roll(rolls, req.MaxParallel, reloaded)
 	b.awaitUnfinishedRolls(m)
 	return b.finish()
 }
@@ -95,6 +121,14 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 			f = f.Advised("")
 			rolls = append(rolls, step)
 			calls = append(calls, rollCalls(d.Workload)...)
+			if !b.inv.Serving(d.Ref.Key()) && !b.setting.Waves.Returning && m.PartOf(b.inv, d.Object) == nil &&
+				!slices.Contains(b.setting.Ledgers[b.plan.Subject].Rolling, d.Object.UID) {
+				b.unawaited[step.UID], rolls[len(rolls)-1].Targets = true, nil
+				b.report(model.Findings{model.Finding{
+					Code: model.WorkloadUnready, Severity: model.Warning, Object: d.Ref,
+					Message: d.Ref.String() + " has no ready pod already. It is restarted, and not waited for.",
+				}.Advised("Look at it afterwards: it may keep its old proxy for as long as it is broken.")})
+			}
 		}
 		b.report(model.Findings{f})
 	}
@@ -125,6 +159,9 @@ func (b *builder) reloads(m *cleanup.Mesh, lags []checks.Lag, prior after) after
 // budgetsOf returns the budgets that cover a workload, and warns of one that would never open.
 // Budgets do not hold a rolling update.
 func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
+	if b.setting.Waves.Returning && slices.ContainsFunc(w.Pods, func(pod *model.Object) bool { return !pod.Pod.Ready }) {
+		return nil
+	}
 	for _, o := range b.inv.OfType(model.TypeDisruptionBudget) {
 		if o.Namespace != w.Ref.Namespace || o.Budget.Selector == nil ||
 			!cleanup.Selects(o.Budget.Selector, w.Pods[0].Labels) {

@@ -149,11 +149,11 @@ func (r *restoration) undoEdits(edited []Saved, prior after) {
 		marked = append(marked, rolls[i].Needs...)
 	}
 	first := len(r.plan.Steps)
-	r.roll(rolls, defaultMaxParallel, marked)
+	r.roll(rolls, 0, marked)
 	for i := first; i < len(r.plan.Steps); i++ {
 		if step := &r.plan.Steps[i]; step.Action == WaitRollout {
 			step.Needs = step.After
-		} else {
+		} else if step.Action != Gate {
 			step.After = slices.Compact(slices.Sorted(slices.Values(slices.Concat(step.After, step.Needs))))
 		}
 	}
@@ -181,11 +181,4 @@ func (r *restoration) rollsBack(m *cleanup.Mesh, live *model.Object, unmesh Step
 	optedOut := m.WantsSidecar(r.past, r.saved[live.UID].Workload.Template) &&
 		!m.WantsSidecar(r.past, live.Workload.Template)
 	return !namespace.Overruled && !optedOut && (namespace.Object == nil || !r.req.Ignore.Any(namespace.Object))
-}
-
-func (r *restoration) meshNamed(name string) *cleanup.Mesh {
-	if i := slices.IndexFunc(r.meshes, func(m *cleanup.Mesh) bool { return m.Profile.Name == name }); i >= 0 {
-		return r.meshes[i]
-	}
-	return nil
 }

@@ -9,7 +9,7 @@ import (
 // readOnly are the actions that cannot change the cluster, each with any type that it lists and that no snapshot has.
 var readOnly = map[Action]model.Type{
 	Probe: "", Recheck: "", Verify: "", Wait: "", WaitPublished: "", WaitReady: "", WaitRepaired: "", WaitRollout: "",
-	WaitUnenrolled: "", WatchNodes: "Event",
+	Gate: "", WaitUnenrolled: "", WatchNodes: "Event",
 }
 
 // verbs holds what each other action needs on its step's object. A subresource follows a slash.

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -56,7 +55,7 @@ func Extend(inv *cleanup.Inventory, m *cleanup.Mesh, p *Plan, phase Phase, setti
 		if len(rolls) == 0 {
 			continue
 		}
-		prior = b.roll(rolls, cmp.Or(phase.MaxParallel, defaultMaxParallel), prior)
+		prior = b.roll(rolls, phase.MaxParallel, prior)
 		// A pod that is ending still serves, and still trusts what it was given.
 		prior = b.add(Step{
 			Action: Wait, Component: phase.Name, Reason: "the old pods", Targets: model.Targets(oldPods),

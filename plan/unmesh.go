@@ -8,9 +8,6 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// defaultMaxParallel is how many workloads roll at a time unless the request says otherwise.
-const defaultMaxParallel = 3
-
 const workloadsComponent = "workloads"
 
 // unmesh takes the applications out of the mesh while its control plane still serves them.
@@ -45,7 +42,7 @@ func (t *teardown) unmesh(prior after) after {
 		optedOut = append(optedOut, t.optOut(o, o.Workload.Template, marks[:1], prior)...)
 	}
 
-	done := t.roll(rolls, defaultMaxParallel, optedOut)
+	done := t.roll(rolls, 0, optedOut)
 	if len(enrolled) > 0 {
 		done = append(done, t.add(Step{
 			Action: WaitUnenrolled, Component: workloadsComponent, Mesh: m.Profile.Name,
@@ -149,23 +146,4 @@ func rollCalls(w *cleanup.Workload) []cleanup.Call {
 		return nil
 	}
 	return slices.Concat(callsOn("UPDATE", w.Object), callsOn("CREATE", w.Pods[0]), callsOn("DELETE", w.Pods[0]))
-}
-
-// roll replaces the pods of each workload, with at most parallel rollouts under way.
-func (b *builder) roll(rolls []Step, parallel int, prior after) after {
-	lanes := make([]after, max(1, min(parallel, len(rolls))))
-	for i := range lanes {
-		lanes[i] = prior
-	}
-	for i, step := range rolls {
-		b.affect(b.inv.ByUID(step.UID))
-		b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, step.UID)
-		wait := Step{
-			Action: WaitRollout, Object: step.Object, UID: step.UID, Component: step.Component,
-			Reason: step.Reason, Mesh: step.Mesh, Proxy: step.Proxy,
-		}
-		lane := &lanes[i%len(lanes)]
-		*lane = b.add(wait, b.add(step, *lane))
-	}
-	return slices.Concat(lanes...)
 }

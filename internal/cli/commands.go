@@ -58,7 +58,7 @@ func commands() []command {
 		{
 			name: "uninstall", summary: "Remove a mesh or a Helm release, and leave nothing behind",
 			argsUsage: "[MESH]", maxArgs: 1,
-			changes: true, flags: slices.Concat(uninstallFlags, forceFlags), run: operation(uninstall),
+			changes: true, flags: slices.Concat(uninstallFlags, forceFlags, waveFlags), run: operation(uninstall),
 			examples: []string{
 				"uninstall linkerd --plan", "uninstall linkerd --foreign keep --workloads unmesh",
 				"uninstall istio --revision 1-29",
@@ -106,12 +106,11 @@ func commands() []command {
 		{
 			name: "restart", summary: "Roll the workloads whose proxy is missing or outdated", argsUsage: "[MESH]",
 			maxArgs: 1, changes: true, run: operation(restart),
-			flags: []flag{
-				maxParallelFlag, {
-					name: "settings", usage: "also roll those from before the control plane's last change",
-				},
+			flags: restartFlags,
+			examples: []string{
+				"restart --plan", "restart linkerd -n shop --max-parallel 1",
+				"restart --first staging --gate ./smoke-test.sh --soak 2m",
 			},
-			examples: []string{"restart --plan", "restart linkerd -n shop --max-parallel 1"},
 		},
 		{
 			name: "rotate", summary: "Replace an issuer or trust anchor without cutting traffic",
@@ -170,16 +169,18 @@ func commands() []command {
 			name: "rollback", summary: "Return every release of a mesh to a past state", argsUsage: "[MESH]",
 			maxArgs: 1,
 			changes: true, run: operation(rollback),
-			flags: []flag{
+			flags: append([]flag{
 				{name: "to", arity: single, usage: "return to state `N` of the history (default: the one before)"},
 				restartFlag, {name: "abort", usage: "take back an unfinished rollback that goes by canary"},
-			},
+			}, waveFlags...),
 			examples: []string{"rollback --plan", "rollback linkerd --to 2 --restart"},
 		},
 		{
 			name: "restore", summary: "Bring back what a run deleted or changed", argsUsage: "BACKUP-FILE", minArgs: 1,
 			maxArgs: 1, changes: true, run: operation(restore),
-			flags: []flag{{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"}},
+			flags: append([]flag{
+				{name: "ignore", arity: repeated, usage: "leave `KIND/NAME` out; NAME may hold *"},
+			}, waveFlags...),
 			examples: []string{
 				"restore uninstall-20260102-150405-abcd.json",
 				"restore s3://backups/mesh/uninstall-20260102-150405-abcd.json.age --decrypt-with key.txt --plan",

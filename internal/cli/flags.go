@@ -53,7 +53,7 @@ var globalFlags = []flag{
 	{name: "as-group", arity: repeated, usage: "impersonate `GROUP`"},
 	{
 		name: "namespace", aliases: []string{"n"}, arity: single,
-		usage: "the control plane's `NAMESPACE`; for check, where to probe; for restart, whose workloads",
+		usage: "the control plane's `NAMESPACE`; for check, where to probe",
 	},
 	{
 		name: "output", aliases: []string{"o"}, arity: single, values: []string{"text", "json", "markdown"},
@@ -81,6 +81,14 @@ var changeFlags = []flag{
 		usage: "keep the lock and the run record in `NAMESPACE` (default \"default\")",
 	},
 	allowFlag,
+	{name: "reason", arity: single, usage: "keep this `TEXT` with the run in meshctl history"},
+	{name: "gate", arity: repeated, usage: "go on only while the shell's `COMMAND` succeeds: first, and after each wave and stage"},
+	{name: "no-gate", usage: "go on without the gate that the job has had"},
+	{name: "soak", arity: single, usage: "keep asking the gates for this `DURATION` after each wave"},
+	{
+		name: "on-failure", arity: single, values: []string{"pause", "abort"},
+		usage: "`POLICY` for a failed gate: pause (default), or abort to take the change back",
+	},
 }
 
 var allowFlag = flag{name: "allow", arity: repeated, usage: "accept the blockers with this `CODE`"}
@@ -162,7 +170,7 @@ var pruneFlags = slices.Concat(removalFlags, forceFlags)
 var applyFlags = slices.Concat([]flag{
 	chartsFlag, adoptFlag, restartFlag, noRollbackFlag,
 	{name: "prune", usage: "remove the components that the file does not list, as uninstall would"},
-}, pruneFlags)
+}, waveFlags, pruneFlags)
 
 var templateFlags = []flag{
 	chartsFlag,
@@ -174,14 +182,25 @@ var templateFlags = []flag{
 
 const defaultKubernetes = "1.34.0"
 
-var maxParallelFlag = flag{name: "max-parallel", arity: single, usage: "roll `N` workloads at a time (default 3)"}
+var waveFlags = []flag{
+	{name: "max-parallel", arity: single, usage: "restart workloads in waves of at most `N` (default 3)"},
+	{name: "first", arity: repeated, usage: "restart the workloads of `NAMESPACE`, which may hold *, first"},
+	{name: "last", arity: repeated, usage: "restart the workloads of `NAMESPACE`, which may hold *, last"},
+}
+
+var restartFlags = slices.Concat([]flag{
+	{name: "namespace", aliases: []string{"n"}, arity: repeated, usage: "restart only in `NAMESPACE` (default: in all)"},
+	{name: "exclude", arity: repeated, usage: "leave out `NAMESPACE`, which may hold *"},
+	{name: "selector", aliases: []string{"l"}, arity: single, usage: "restart only the workloads whose labels match `SELECTOR`"},
+	{name: "settings", usage: "also roll those from before the control plane's last change"},
+}, waveFlags)
 
 var stageFlags = []flag{
 	{name: "until", arity: single, usage: "pause after `STAGE`; the same command without it goes on"},
 	{name: "abort", usage: "take the unfinished job back"},
 }
 
-var pacingFlags = append(slices.Clone(stageFlags), maxParallelFlag)
+var pacingFlags = slices.Concat(stageFlags, waveFlags)
 
 var onlyFlag = flag{name: "only", arity: repeated, usage: "in a canary, move only `NAMESPACE`, and pause"}
 

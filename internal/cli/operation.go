@@ -112,13 +112,15 @@ func (s *session) options() (lifecycle.Options, error) {
 		BackupDir: s.String("backup-dir"), LockNamespace: s.String("lock-namespace"),
 		HelmDriver: os.Getenv("HELM_DRIVER"),
 		EncryptTo:  s.StringSlice("encrypt-to"), DecryptWith: s.String("decrypt-with"),
-		NoEncrypt: s.Bool("no-encrypt"),
+		NoEncrypt: s.Bool("no-encrypt"), Reason: s.String("reason"),
 	}
 	if s.in.command.changes {
 		options.PlanFile = s.String("out")
 	}
 	var err error
 	if options.Timeout, err = s.duration("timeout"); err != nil {
+		return options, err
+	} else if err := s.addGates(&options); err != nil {
 		return options, err
 	}
 	if text := os.Getenv("HELM_MAX_HISTORY"); text != "" {
@@ -145,9 +147,9 @@ func (s *session) options() (lifecycle.Options, error) {
 	return options, err
 }
 
-// namespaces returns what -n says, which only migrate takes more than once.
+// namespaces returns what -n says, which only migrate and restart take more than once.
 func (s *session) namespaces() []string {
-	if s.in.command.name == "migrate" {
+	if s.in.command.name == "migrate" || s.in.command.name == "restart" {
 		return commaSeparated(s.StringSlice("namespace"))
 	}
 	return []string{s.String("namespace")}

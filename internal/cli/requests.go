@@ -131,11 +131,12 @@ func check(s *session) (call, error) {
 }
 
 func restart(s *session) (call, error) {
-	parallel, err := s.number("max-parallel", mostParallel)
 	req := plan.RestartRequest{
-		Mesh: s.Args().First(), Namespace: s.String("namespace"), MaxParallel: parallel, Settings: s.Bool("settings"),
+		Mesh: s.Args().First(), Namespaces: s.namespaces(), Exclude: commaSeparated(s.StringSlice("exclude")),
+		Selector: s.String("selector"), Settings: s.Bool("settings"),
 	}
-	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(ctx, req) }, err
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Restart(ctx, req) },
+		checkPatterns("--exclude", req.Exclude)
 }
 
 func restore(s *session) (call, error) {

@@ -10,14 +10,11 @@ import (
 	"github.com/meshctl/meshctl/lifecycle"
 )
 
-const mostParallel = 100
-
-func (s *session) pacing() (lifecycle.Pacing, error) {
-	parallel, err := s.number("max-parallel", mostParallel)
+func (s *session) pacing() (_ lifecycle.Pacing, err error) {
 	if s.IsSet("namespace") && s.in.command.name != "migrate" {
 		err = errors.New("--namespace has no meaning here; the job covers the whole mesh")
 	}
-	return lifecycle.Pacing{Until: s.String("until"), Abort: s.Bool("abort"), MaxParallel: parallel}, err
+	return lifecycle.Pacing{Until: s.String("until"), Abort: s.Bool("abort")}, err
 }
 
 func rotate(s *session) (call, error) {

@@ -52,7 +52,8 @@ func (s *session) target(context string) (t target) {
 		if add(&t.connection, "context", context); context == "" {
 			t.connection = whole
 		}
-		if slices.Contains([]string{"rotate", "migrate", "apply"}, s.in.command.name) || s.Bool("canary") {
+		if slices.Contains([]string{"rotate", "migrate", "apply"}, s.in.command.name) || s.Bool("canary") ||
+			s.Bool("stepwise") {
 			t.inStep = whole
 		}
 	}
@@ -98,7 +99,7 @@ func (t target) flagsFor(program, verb string, canary bool) []string {
 		return t.connection
 	case program != "meshctl" || verb == "explain":
 		return nil
-	case slices.Contains([]string{"status", "check", "diff", "export", "history"}, verb):
+	case slices.Contains([]string{"status", "check", "diff", "export", "history", "outdated"}, verb):
 		return slices.Concat(t.connection, t.profiles)
 	case canary:
 		t.locking = slices.Concat(t.locking, t.charts)
@@ -110,12 +111,17 @@ func (t target) flagsFor(program, verb string, canary bool) []string {
 	return slices.Concat(t.connection, t.profiles, t.locking)
 }
 
+// needsCharts reports whether a word of a command shows that it goes on with an upgrade in stages.
+func needsCharts(word string) bool {
+	return word == "--canary" || word == "--stepwise" || word == "apply"
+}
+
 func (t target) aimCommand(words []string) []string {
 	if len(words) < 2 {
 		return words
 	}
 	t = t.unlessKept(strings.Join(words, " "))
-	return slices.Concat(words, t.flagsFor(words[0], words[1], slices.Contains(words, "--canary")))
+	return slices.Concat(words, t.flagsFor(words[0], words[1], slices.ContainsFunc(words, needsCharts)))
 }
 
 // unlessKept adds no place for backups, and no context, to a command that names one, as that which resumes a job does.
@@ -132,7 +138,7 @@ func (t target) unlessKept(command string) target {
 // mentionedCommand matches the start of one of meshctl's commands in a sentence.
 var mentionedCommand = regexp.MustCompile(
 	`\bmeshctl (status|check|install|upgrade|uninstall|repair-namespace|cleanup|restart|restore|history|rollback|` +
-		`rotate|migrate)\b`)
+		`rotate|migrate|apply)\b`)
 
 // aim adds the flags to each command that a note or an error mentions: at the end of one that closes it, and
 // otherwise after its verb.
@@ -146,7 +152,7 @@ func (t target) aim(text string) string {
 			at = len(text)
 		}
 		verb := text[match[2]:match[3]]
-		canary := verb == "upgrade" && strings.Contains(text, "--canary")
+		canary := verb == "apply" || verb == "upgrade" && slices.ContainsFunc(strings.Fields(text), needsCharts)
 		if flags := t.flagsFor("meshctl", verb, canary); len(flags) > 0 {
 			text = text[:at] + " " + prose.Command(flags...) + text[at:]
 		}

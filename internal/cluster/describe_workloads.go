@@ -28,6 +28,7 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 	case *appsv1.Deployment:
 		w := newWorkload(o, &v.Spec.Template, v.Spec.Selector)
 		want, s := ptr.Deref(v.Spec.Replicas, 1), v.Status
+		w.Replicas = want
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
 			s.Replicas)
 		if v.Spec.Paused {
@@ -50,6 +51,7 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 		if w.Frozen != "" && s.UpdateRevision != "" {
 			w.HeldBack = s.Replicas - v.Status.UpdatedReplicas
 		}
+		w.Replicas = want
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, want, s.UpdatedReplicas, s.AvailableReplicas,
 			s.Replicas)
 	case *appsv1.DaemonSet:
@@ -58,6 +60,7 @@ func describeWorkload(o *model.Object, item runtime.Object) {
 			w.HeldBack = s.CurrentNumberScheduled - s.UpdatedNumberScheduled
 			w.Frozen, s.UpdatedNumberScheduled = onDelete, s.DesiredNumberScheduled
 		}
+		w.Replicas = s.DesiredNumberScheduled
 		w.Unfinished = rolloutState(v.Generation, s.ObservedGeneration, s.DesiredNumberScheduled,
 			s.UpdatedNumberScheduled, s.NumberAvailable, s.CurrentNumberScheduled)
 	case *batchv1.CronJob:

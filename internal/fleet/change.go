@@ -166,6 +166,7 @@ func (ch *change) conclude(ctx context.Context, clusters []*Cluster) (Outcome, e
 		outcome.Refusal = run.NotConfirmed
 	default:
 		ch.carryOut(ctx, clusters)
+		ch.takeBack(ctx, clusters)
 	}
 	return outcome, nil
 }

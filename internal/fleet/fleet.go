@@ -14,7 +14,6 @@ import (
 
 	"github.com/meshctl/meshctl/internal/cluster"
 	"github.com/meshctl/meshctl/internal/run"
-	"github.com/meshctl/meshctl/plan"
 )
 
 const (
@@ -57,7 +56,7 @@ type Fleet struct {
 	// Confirm sees the plans if none is blocked, and says whether to carry them out.
 	Confirm func([]*Cluster) bool
 	// OnEvent is that of the engine, with the context. Calls for different clusters can overlap.
-	OnEvent func(context string, step plan.Step, pending []string)
+	OnEvent func(context string, event run.Event)
 }
 
 // Read calls look for each cluster, side by side, and returns them in order of context. Of several contexts for one
@@ -98,9 +97,9 @@ func (f *Fleet) greet(ctx context.Context, c *Cluster, target Context) error {
 		return err
 	}
 	c.engine = f.Engine.On(client, target.Name)
-	c.engine.PlanFile = ""
+	c.engine.PlanFile, c.engine.InFleet = "", true
 	if f.OnEvent != nil {
-		c.engine.OnEvent = func(step plan.Step, pending []string) { f.OnEvent(target.Name, step, pending) }
+		c.engine.OnEvent = func(event run.Event) { f.OnEvent(target.Name, event) }
 	}
 	// A credential plugin that waits for a login heeds no context.
 	var id string

@@ -27,14 +27,15 @@ type Canary struct {
 	run.Pacing
 	// Only are the namespaces to move, after which the job pauses.
 	Only []string `json:"only,omitempty"`
-	// Resume, unless nil, holds the words of another command that the canary is part of.
+	// As, unless empty, is another command that the canary is part of, and Resume holds the words of that.
+	As     string   `json:"as,omitempty"`
 	Resume []string `json:"-"`
 }
 
 var _ = register(func() run.Operation { return &Canary{} })
 
 // Command implements run.Operation.
-func (*Canary) Command() string { return "upgrade" }
+func (c *Canary) Command() string { return cmp.Or(c.As, "upgrade") }
 
 // Kind implements run.Operation.
 func (*Canary) Kind() string { return "canary" }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/plan"
@@ -23,7 +26,12 @@ func (*Restart) Kind() string { return "restart" }
 func (r *Restart) pin(mesh string) { r.Mesh = cmp.Or(r.Mesh, mesh) }
 
 // Prepare implements run.Operation.
-func (r *Restart) Prepare(_ context.Context, e *run.Engine) error { return knownMesh(e, r.Mesh) }
+func (r *Restart) Prepare(_ context.Context, e *run.Engine) error {
+	if _, err := labels.Parse(r.Selector); err != nil {
+		return input.Badf("--selector: %w", err)
+	}
+	return knownMesh(e, r.Mesh)
+}
 
 // Look implements run.Operation.
 func (*Restart) Look() observe.Look { return observe.Starting }
@@ -34,11 +42,13 @@ func (r *Restart) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	if err != nil {
 		return nil, err
 	}
-	if err := namespaceExists(now.Inv, r.Namespace); err != nil {
-		return nil, err
+	for _, name := range r.Chosen() {
+		if err := namespaceExists(now.Inv, name); err != nil {
+			return nil, err
+		}
 	}
 	if m != nil {
-		now.GatherEvidence(ctx, now.Inv, m, m.Injectors(now.Inv), r.Namespace)
+		now.GatherEvidence(ctx, now.Inv, m, m.Injectors(now.Inv), append(r.Chosen(), "")[0])
 	}
 	planner := func() *plan.Plan { return plan.Restart(now.Inv, m, r.RestartRequest, now.Setting) }
 	return now.Plan(ctx, now.DryRun, planner), nil

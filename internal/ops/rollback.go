@@ -145,6 +145,10 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	}
 	stage.Plan.Title += fmt.Sprintf(" (state %d)", target.Number)
 	stage.Digest, stage.ChartsDigest = target.ID, strconv.Itoa(r.To)
+	// An upgrade that has been taken back is not to be finished.
+	stage.Ends = slices.DeleteFunc(slices.Clone(now.Jobs), func(job *store.Record) bool {
+		return job.Subject != p.mesh.Profile.Name || job.Command != "upgrade" && job.Command != "apply"
+	})
 	if len(stage.Plan.Steps) == 0 {
 		stage.Plan.Notes = append(stage.Plan.Notes,
 			fmt.Sprintf("The mesh is as in state %d already. To go to another, name it with --to.", target.Number))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/checks"
@@ -15,7 +14,6 @@ import (
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
-	"github.com/meshctl/meshctl/plan"
 )
 
 // Status lists the meshes and the unfinished jobs. It only reads, so it has no stages.
@@ -107,19 +105,8 @@ func reportJobs(
 func locate(
 	ctx context.Context, e *run.Engine, job *store.Record, all []*store.Record, severity model.Severity,
 ) model.Finding {
-	staged, f := job.Staged, job.InProgress(e.LockNamespace, severity)
-	pacing := run.Pacing{Abort: staged.Aborting()}
-	op := map[string]run.Operation{
-		"rotate": &Rotate{Pacing: pacing, Mesh: staged.Mesh, What: strings.TrimPrefix(job.Subject, staged.Mesh+" ")},
-		"upgrade": &Canary{
-			Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh, Upgrade: true}},
-		},
-		"rollback": &Rollback{Pacing: pacing, Mesh: staged.Mesh},
-		"migrate":  &Migrate{Pacing: pacing, From: staged.Other, To: staged.Mesh, Ambient: staged.Other == staged.Mesh},
-	}[job.Command]
-	if strings.HasSuffix(job.Subject, "--stepwise") {
-		op = &Stepwise{Canary: Canary{Pacing: pacing, Deploy: Deploy{DeployRequest: plan.DeployRequest{Mesh: staged.Mesh}}}}
-	} else if op == nil {
+	f, op := job.InProgress(e.LockNamespace, severity), resuming(job, job.Staged.Aborting())
+	if op == nil {
 		return f
 	}
 	position, err := e.Locate(ctx, op, all)

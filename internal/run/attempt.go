@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/gate"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
@@ -25,9 +26,10 @@ type attempt struct {
 	*job
 	*Stage
 	run *steps.Run
-	// states are the stage's steps in the result, and announcing guards them.
-	states     []plan.Step
-	announcing sync.Mutex
+	// states are the stage's steps in the result, and telling guards them and the tally.
+	states  []plan.Step
+	tally   tally
+	telling sync.Mutex
 	// failures are the steps that failed without stopping the rest.
 	failures []*stepError
 	// undone is set once a failure has been rolled back.
@@ -39,15 +41,17 @@ func (j *job) begin(stage *Stage) *attempt {
 	now := j.Client.Now()
 	record := cmp.Or(stage.Resumes, &store.Record{Started: now}).Continue(j.op.Command(), stage.Plan)
 	record.Digest, record.ChartsDigest, record.Staged = stage.Digest, stage.ChartsDigest, stage.Staged
-	record.Safekeeping = j.Safekeeping
+	record.Safekeeping, record.Gated = j.Safekeeping, len(j.gates(stage).Commands) > 0
 	j.result.Findings = verify.WithoutDryRunDoubts(j.result.Findings, stage.Plan.DryRuns)
-	return &attempt{
-		job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],
+	a := &attempt{
+		tally: newTally(stage.Plan.Steps), job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],
 		run: &steps.Run{
 			Observer: j.Observer, Settings: j.Settings, Work: stage.Work, Started: now, Report: j.result,
 			Record: store.NewRecordWriter(j.Records, record), Replan: j.replan,
 		},
 	}
+	a.run.Gate = a.afterWave
+	return a
 }
 
 func (j *job) replan(ctx context.Context) (*plan.Plan, error) {
@@ -162,7 +166,8 @@ func (a *attempt) work(ctx context.Context) error {
 		err = endFollowing(time.Second)
 	}
 	// A rollback would undo the work of whoever moved a release on, or strand workloads that have the new proxy.
-	mayRollBack := ctx.Err() == nil && a.has(plan.OnFailure) && !a.run.Proved() && !errors.Is(err, helm.ErrMovedOn)
+	mayRollBack := ctx.Err() == nil && a.has(plan.OnFailure) && !a.run.Proved() && !errors.Is(err, helm.ErrMovedOn) &&
+		!errors.As(err, new(*gate.Failure))
 	switch {
 	case err == nil:
 		a.skip(plan.OnFailure)
@@ -239,17 +244,17 @@ func (a *attempt) explain(ctx context.Context, err error) {
 	}
 }
 
-// awaitGate looks at the cluster until the next stage has more to do than wait.
-func (a *attempt) awaitGate(ctx context.Context, next *Stage) (*Stage, error) {
+// awaitNext looks at the cluster until the next stage has more to do than wait.
+func (a *attempt) awaitNext(ctx context.Context, next *Stage) (*Stage, error) {
 	if !next.waits() {
 		return next, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
-	gate := plan.Step{ID: "gate:" + next.Name, Action: plan.Recheck, Component: next.Name, State: plan.Running}
+	wait := plan.Step{ID: "await:" + next.Name, Action: plan.Recheck, Component: next.Name, State: plan.Running}
 	pending := next.Awaited
 	opened := cluster.Poll(ctx, 100*time.Millisecond, 5*time.Second, func() bool {
-		a.announce(&gate, plan.Running, pending)
+		a.announce(&wait, plan.Running, pending)
 		fresh, err := a.examine(ctx, a.op)
 		if err == nil {
 			next, pending = fresh, fresh.Awaited
@@ -259,11 +264,11 @@ func (a *attempt) awaitGate(ctx context.Context, next *Stage) (*Stage, error) {
 		return !next.waits()
 	})
 	if !opened {
-		a.announce(&gate, plan.Failed, nil)
+		a.announce(&wait, plan.Failed, nil)
 		a.result.add(next)
 		a.result.mark(next.Name, plan.Failed)
 		return nil, fmt.Errorf("stage %s: %w", next.Name, &cluster.TimeoutError{Pending: pending})
 	}
-	a.announce(&gate, plan.Done, nil)
+	a.announce(&wait, plan.Done, nil)
 	return next, nil
 }

@@ -30,9 +30,32 @@ type Options struct {
 	// Confirm sees a plan that is not blocked, and says whether to carry it out.
 	Confirm func(*Result) bool
 	// OnEvent hears of each change of a step's state, and of what a running step waits for. Calls never overlap.
-	OnEvent func(step plan.Step, pending []string)
+	OnEvent func(Event)
+	Waves   plan.Waves
+	Gates   Gates
+	// Reverse returns the operation that takes back the job of a record, or nil.
+	Reverse func(*store.Record) Operation
+	// InFleet leaves it to the caller to take a staged job back, since other clusters may have to keep in step.
+	InFleet bool
+	// Reason goes into the history of runs.
+	Reason string
 	// Hold, if set, pauses a job ahead of a stage that other clusters are not ready for.
 	Hold func(*Stage) bool
+}
+
+// Event is a change in a step's state, or in what a running step waits for.
+type Event struct {
+	Step    plan.Step
+	Pending []string
+	Tally
+}
+
+// Tally says how far a plan has got.
+type Tally struct {
+	// Workloads counts those that it restarts, in so many Waves.
+	Workloads, WorkloadsDone, Waves int
+	// Left counts the steps of the event's component that have yet to end, outside the waves.
+	Left int
 }
 
 // Engine carries out operations on one cluster.
@@ -69,7 +92,8 @@ func (e *Engine) AsSaved(saved *store.Plan) (*Engine, error) {
 	profiles, err := mesh.Profiles(saved.Profiles)
 	other := *e
 	other.Observer = &observe.Observer{Client: e.Client, Profiles: profiles}
-	other.ProfileSources, other.Allow = saved.Profiles, saved.Allow
+	other.ProfileSources, other.Allow, other.Waves = saved.Profiles, saved.Allow, saved.Waves
+	other.Reason = cmp.Or(e.Reason, saved.Reason)
 	other.Safekeeping = e.Safekeeping.Or(saved.Safekeeping)
 	keys, keysErr := e.Backups.Keys.To(other.Safekeeping.EncryptTo)
 	other.Backups.Dir, other.Backups.Keys = other.Safekeeping.Dir, keys
@@ -89,6 +113,11 @@ func InterruptionOr(ctx context.Context, err error) error {
 // Run is the one way through every changing command. reviewed is set when a saved plan is applied.
 // It returns a result also with an error. A refusal is no error: the result's status says so.
 func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*Result, error) {
+	result, err := e.run(ctx, op, reviewed)
+	return result, e.afterFailure(ctx, result, err)
+}
+
+func (e *Engine) run(ctx context.Context, op Operation, reviewed *store.Plan) (*Result, error) {
 	result := &Result{}
 	if err := op.Prepare(ctx, e); err != nil {
 		return result, err
@@ -127,7 +156,9 @@ func (e *Engine) Run(ctx context.Context, op Operation, reviewed *store.Plan) (*
 			result.AddFindings(lockedFinding(locked))
 			return result, nil
 		case err == nil && j.paused:
-			result.Status = Paused
+			if result.Status = Paused; len(e.Gates.Commands) > 0 && !result.Held {
+				result.AddNotes("The job has a gate. Go on with the same --gate, or with --no-gate.")
+			}
 			return result, nil
 		case err == nil:
 			result.Status = Succeeded
@@ -161,6 +192,7 @@ func (e *Engine) decide(ctx context.Context, op Operation) (stage *Stage, err er
 			return err
 		}
 		stage.outlived = outlived
+		stage.Plan.Findings = append(stage.Plan.Findings, e.Waves.Unmatched(v.Inv)...)
 		stage.Plan.Findings = append(stage.Plan.Findings, e.inPod(stage)...)
 		for _, record := range outlived {
 			stage.Plan.Findings = append(stage.Plan.Findings, record.StaleFinding())
@@ -196,7 +228,7 @@ func (e *Engine) situation(command string, v observe.View, records []*store.Reco
 		Jobs: records, Earlier: map[string]*store.Record{}, backups: e.Backups,
 		Setting: plan.Setting{
 			Profiles: e.Profiles, LockNamespace: e.LockNamespace, Allow: e.Allow,
-			RecordKind: helm.RecordKind(e.HelmDriver), Ledgers: map[string]plan.Ledger{},
+			RecordKind: helm.RecordKind(e.HelmDriver), Ledgers: map[string]plan.Ledger{}, Waves: e.Waves,
 		},
 	}
 	var outlived []*store.Record

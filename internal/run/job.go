@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/gate"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
@@ -24,10 +25,16 @@ type job struct {
 	paused bool
 	// begun counts the plans of each phase.
 	begun map[string]int
+	// workloads watches all that the job has restarted, and restarted are those of the present stage.
+	workloads *gate.Workloads
+	restarted []model.Target
 }
 
 // carryOut takes the lock, and runs a stage and those after it. The first one's steps are the last of the result.
 func (j *job) carryOut(ctx context.Context, first *Stage) (err error) {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	j.workloads = gate.Watch(watching, j.Client)
 	a := j.begin(first)
 	defer func() { err = errors.Join(err, j.backup.Close()) }()
 	if !first.writes() {
@@ -57,7 +64,8 @@ func (j *job) carryOut(ctx context.Context, first *Stage) (err error) {
 		a, err = j.runStages(ctx, a)
 	}
 	// A first stage that was rolled back leaves nothing to resume.
-	if j.paused || err != nil && (!a.undone || a.Stage != first) {
+	if j.result.Stopped = nil; j.paused || err != nil && (!a.undone || a.Stage != first) {
+		j.result.Stopped = a.run.Record.Current()
 		return err
 	}
 	return errors.Join(err, j.end(ctx, a))
@@ -81,11 +89,13 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 		if !a.waits() {
 			j.begun[a.Name+" "+a.Phase]++
 		}
-		if err := a.work(ctx); err != nil || len(a.Later) == 0 {
+		if err := a.work(ctx); err != nil {
 			return a, err
 		}
-		next, err := j.advance(ctx, a, reviewed)
-		if err != nil {
+		next, err := j.pass(ctx, a, reviewed)
+		if next == nil && err == nil {
+			return a, nil
+		} else if err != nil {
 			a.nameWayBack(ctx)
 			return a, InterruptionOr(ctx, err)
 		}
@@ -101,6 +111,24 @@ func (j *job) runStages(ctx context.Context, a *attempt) (_ *attempt, err error)
 	}
 }
 
+// pass returns what follows a plan, or nil at the end of an operation. Between two stages, it asks the gates.
+func (j *job) pass(ctx context.Context, finished *attempt, reviewed *Stage) (*Stage, error) {
+	if len(finished.Later) == 0 {
+		return nil, finished.afterStage(ctx)
+	}
+	next, err := j.advance(ctx, finished, reviewed)
+	if err != nil || next.Name == finished.Name {
+		return next, err
+	}
+	planned := time.Now()
+	if err := finished.afterStage(ctx); err != nil {
+		return nil, err
+	} else if time.Since(planned) < freshFor {
+		return next, nil
+	}
+	return j.advance(ctx, finished, reviewed)
+}
+
 // holds pauses the job ahead of a stage, if the engine's caller wants that.
 func (j *job) holds(stage *Stage) bool {
 	if j.Hold == nil || stage.Pause || !j.Hold(stage) {
@@ -111,11 +139,11 @@ func (j *job) holds(stage *Stage) bool {
 	return true
 }
 
-// advance waits at a stage's gate, and plans the next one. The confirmation covers it only within the outline.
+// advance plans the next stage, once that has more to do than wait. The confirmation covers it only within the outline.
 func (j *job) advance(ctx context.Context, finished *attempt, reviewed *Stage) (*Stage, error) {
 	next, err := j.examine(ctx, j.op)
 	if err == nil {
-		next, err = finished.awaitGate(ctx, next)
+		next, err = finished.awaitNext(ctx, next)
 	}
 	if err != nil {
 		return nil, err

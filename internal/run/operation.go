@@ -41,6 +41,10 @@ type Stage struct {
 	Staged *store.Staged
 	// WayBack is the command to name if the stage fails, and does not roll back by itself.
 	WayBack []string
+	// Aborting is set on the way back of a staged job.
+	Aborting bool
+	// Mesh names the one that the stage is on, where its subject does not.
+	Mesh string
 	// Pause ends the run here, and keeps its record. The plan is empty.
 	Pause bool
 	// Later outlines the stages that follow, and the rest of this one.

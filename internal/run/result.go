@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -38,6 +39,12 @@ type Result struct {
 	Refusal string
 	// Held is set if the job is Paused only so that other clusters can catch up.
 	Held bool
+	// Gates are the commands that the run asks.
+	Gates []string
+	// Stopped is the record of a job that a failure has left unfinished.
+	Stopped *store.Record
+	// WasTakenBack is set if a failed gate has led all the way back.
+	WasTakenBack bool
 
 	mu sync.Mutex
 }
@@ -112,6 +119,7 @@ func (r *Result) Extend(next *Result) {
 	r.AddNotes(next.Notes...)
 	r.AddFindings(next.Findings...)
 	r.Status, r.Refusal, r.Held = next.Status, next.Refusal, next.Held
+	r.Stopped, r.WasTakenBack = next.Stopped, next.WasTakenBack
 	// A run that wrote a backup has read the job's record, and so knows whether its key still counts.
 	if next.Backup != "" {
 		r.Backup, r.AnchorKey = next.Backup, next.AnchorKey

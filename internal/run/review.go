@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/gate"
 	"github.com/meshctl/meshctl/internal/rules/self"
 	"github.com/meshctl/meshctl/internal/rules/verify"
 	"github.com/meshctl/meshctl/internal/store"
@@ -33,8 +34,11 @@ func (e *Engine) review(ctx context.Context, op Operation, reviewed *store.Plan,
 		return nil, e.savePlan(ctx, op, stage, result)
 	case result.Status == Blocked:
 		return nil, nil
-	case !stage.writes():
+	case !stage.writes() && stage.Resumes == nil:
 		return stage, nil
+	case !stage.writes():
+		result.Stopped = stage.Resumes
+		return stage, e.askFirst(ctx, op, stage)
 	}
 	return e.confirm(ctx, op, stage, result)
 }
@@ -66,7 +70,13 @@ func (e *Engine) propose(ctx context.Context, op Operation, reviewed *store.Plan
 		return nil, err
 	}
 	result.show(stage)
-	if reviewed != nil {
+	result.Gates = nil
+	for _, command := range e.gates(stage).Commands {
+		result.Gates = append(result.Gates, gate.Shown(command))
+	}
+	if err := e.checkGated(stage, reviewed); err != nil {
+		return nil, err
+	} else if reviewed != nil {
 		result.AddFindings(staleness(reviewed, stage)...)
 	}
 	if !e.PlanOnly {
@@ -113,7 +123,10 @@ func (e *Engine) confirm(ctx context.Context, op Operation, shown *Stage, result
 		result.Refusal = NotConfirmed
 		return nil, nil
 	}
-	if time.Since(asked) < freshFor {
+	if err := e.askFirst(ctx, op, shown); err != nil {
+		result.Stopped = shown.Resumes
+		return nil, err
+	} else if time.Since(asked) < freshFor {
 		return shown, nil
 	}
 	fresh, err := e.decide(ctx, op)
@@ -141,7 +154,7 @@ func (e *Engine) saved(op Operation, stage *Stage) (*store.Plan, error) {
 		Origin:  store.OriginOf(stage.Before.Inv.Snapshot, e.ClusterName),
 		Request: map[string]json.RawMessage{op.Kind(): request},
 		Allow:   e.Allow, Profiles: e.ProfileSources, Plan: *stage.Plan, Later: stage.Later,
-		Safekeeping: e.Safekeeping,
+		Safekeeping: e.Safekeeping, Waves: e.Waves, Gated: len(e.Gates.Commands) > 0, Reason: e.Reason,
 	}, err
 }
 

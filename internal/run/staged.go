@@ -88,7 +88,7 @@ func (p *Pursuit) Refusing(err error) (*Stage, error) {
 // Without is the stage of a request that has no goal, and so at most a record to remove.
 func (p *Pursuit) Without(notes ...string) *Stage {
 	stage := p.Stage(&plan.Plan{Title: p.Title, Subject: p.Subject, Notes: notes})
-	stage.Position = &jobs.Position{}
+	stage.Position, stage.Aborting, stage.Mesh = &jobs.Position{}, p.Abort, p.Staged.Mesh
 	return stage
 }
 
@@ -111,7 +111,7 @@ func (p *Pursuit) Next(ctx context.Context, look jobs.Look) (stage *Stage, err e
 			return p.Refusing(err)
 		}
 	}
-	stage.Position = &at
+	stage.Position, stage.Aborting = &at, p.Abort
 	for _, s := range at.Stages {
 		progress := Progress{Name: s.Name, State: plan.Pending, Summary: s.Summary, Restarts: s.Restarts}
 		if at.Passed(s.Name) {

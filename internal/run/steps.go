@@ -19,7 +19,9 @@ type stepError struct {
 }
 
 func (e *stepError) Error() string {
-	if e.step.Object.Name == "" {
+	if e.step.Action == plan.Gate {
+		return e.err.Error()
+	} else if e.step.Object.Name == "" {
 		return fmt.Sprintf("%s (%s): %v", e.step.Action, e.step.Component, e.err)
 	}
 	return fmt.Sprintf("%s %s: %v", e.step.Action, e.step.Object, e.err)
@@ -68,7 +70,8 @@ func (a *attempt) runSteps(ctx context.Context, when plan.Trigger) error {
 		failure := &stepError{step: g.steps[o.index], err: o.err}
 		switch {
 		case o.err == nil:
-		case a.Unfinished == nil || ctx.Err() != nil || errors.Is(o.err, cluster.ErrLockLost):
+		case a.Unfinished == nil || ctx.Err() != nil || errors.Is(o.err, cluster.ErrLockLost) ||
+			failure.step.Action == plan.Gate:
 			stop(failure)
 			stopped = true
 		default:
@@ -117,6 +120,9 @@ func (a *attempt) perform(ctx context.Context, i int) error {
 	if step.Writes() {
 		// The timeout is about waits. A short one must not cut off a write that is being retried.
 		timeout = max(timeout, 30*time.Second)
+	} else if step.Action == plan.Gate {
+		// Each of its commands has the timeout, and may begin as the soak ends.
+		timeout = a.Gates.Soak + time.Duration(2*len(a.Gates.Commands)+2)*timeout + recoveryTime
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -139,10 +145,41 @@ func (a *attempt) perform(ctx context.Context, i int) error {
 }
 
 func (a *attempt) announce(step *plan.Step, state plan.State, pending []string) {
-	a.announcing.Lock()
-	defer a.announcing.Unlock()
+	a.telling.Lock()
+	defer a.telling.Unlock()
 	step.State = state
-	if a.OnEvent != nil {
-		a.OnEvent(*step, pending)
+	if tally := a.tally.count(*step); a.OnEvent != nil {
+		a.OnEvent(Event{Step: *step, Pending: pending, Tally: tally})
 	}
+}
+
+// tally follows a plan's steps as they end.
+type tally struct {
+	Tally
+	left map[string]int
+}
+
+func newTally(steps []plan.Step) tally {
+	t := tally{left: map[string]int{}}
+	for _, step := range steps {
+		if step.Action == plan.Gate {
+			t.Workloads, t.Waves = t.Workloads+len(step.Targets), t.Waves+1
+		} else if step.Wave == 0 {
+			t.left[step.Component+string(step.When)]++
+		}
+	}
+	return t
+}
+
+func (t *tally) count(step plan.Step) Tally {
+	component := step.Component + string(step.When)
+	switch {
+	case step.State != plan.Done && step.State != plan.Skipped:
+	case step.Action == plan.Gate:
+		t.WorkloadsDone += len(step.Targets)
+	case step.Wave == 0 && t.left[component] > 0:
+		t.left[component]--
+	}
+	t.Left = t.left[component]
+	return t.Tally
 }

@@ -67,6 +67,8 @@ type Run struct {
 	Record *store.RecordWriter
 	// Replan plans the same request from a fresh look.
 	Replan func(context.Context) (*plan.Plan, error)
+	// Gate says whether the run may go on after a wave.
+	Gate func(ctx context.Context, step plan.Step, progress func(pending []string)) error
 
 	// saved holds the UIDs that are in the backup, and gone those that the API server has confirmed as deleted.
 	saved, gone table[string, bool]

@@ -26,7 +26,11 @@ type Plan struct {
 	Allow    []model.Code               `json:"allow,omitempty"`
 	Profiles []mesh.Source              `json:"profiles,omitempty"`
 	Safekeeping
-	Plan plan.Plan `json:"plan"`
+	Waves plan.Waves `json:"waves,omitzero"`
+	// Gated is set if it was made with a gate's command, which no file holds.
+	Gated  bool      `json:"gated,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Plan   plan.Plan `json:"plan"`
 	// Later are the stages after the one that Plan holds.
 	Later []Outline `json:"later,omitempty"`
 	// Clusters, in a plan for several, takes the place of all the above.
@@ -71,7 +75,7 @@ type Outline struct {
 // Covers reports whether the outline names an object.
 func (o Outline) Covers(key model.Key) bool {
 	return slices.Contains(o.Affected, key) || slices.ContainsFunc(o.Revisions, func(revision string) bool {
-		return strings.HasSuffix(key.Name, "-"+revision)
+		return strings.Contains(key.Name+"-", "-"+revision+"-")
 	})
 }
 

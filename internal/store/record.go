@@ -41,6 +41,8 @@ type Record struct {
 	AnchorKey    string `json:"anchorKey,omitempty"`
 	// Conversions holds the spec.conversion of each CRD whose webhook is turned off.
 	Conversions map[string]json.RawMessage `json:"conversions,omitempty"`
+	// Gated is set if the job has had a gate's command, which the cluster never holds.
+	Gated bool `json:"gated,omitempty"`
 	// Staged is set for a job that can pause, and that other runs must not cut across.
 	Staged *Staged `json:"staged,omitempty"`
 }

@@ -3,7 +3,9 @@ package ui
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/meshctl/meshctl/internal/gate"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
@@ -39,7 +41,11 @@ func (s *Screen) showFindings(findings model.Findings) {
 			shown = group[:min(len(group), shownPerGroup)]
 		}
 		for i, f := range shown {
-			s.line("    ", s.plain, f.Message)
+			message, _, _ := strings.Cut(f.Message, gate.LastLines)
+			s.line("    ", s.plain, message)
+			for _, line := range f.Output {
+				s.verbatim("    │ ", s.dim, line)
+			}
 			if s.Verbose && len(f.Related) > 1 {
 				for _, ref := range f.Related {
 					s.line("      ", s.dim, ref.String())

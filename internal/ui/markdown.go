@@ -83,6 +83,7 @@ func (s *Screen) sections(report *lifecycle.Report) []section {
 				own.blank()
 				own.showComponents(r.Steps)
 			}
+			own.showWaves(r)
 			own.showKept(r.Kept)
 		}),
 		part("Details", s.Verbose, func(own *Screen, r *lifecycle.Report) {

@@ -19,11 +19,12 @@ import (
 const (
 	redrawEvery = 100 * time.Millisecond
 	liveLines   = 8
-	// remindEvery spaces the plain lines that say what a long wait is still waiting for.
+	// remindEvery spaces the plain lines that say what a long wait is still waiting for. Later ones come ever more seldom.
 	remindEvery = 5 * time.Second
 )
 
-// progress shows running steps: redrawn in place on a terminal, and as one line for each change of state elsewhere.
+// progress shows running steps, redrawn in place on a terminal. What lasts is a line for each wave and component or,
+// if verbose, for each change of state.
 type progress struct {
 	mu sync.Mutex
 	*page
@@ -33,6 +34,9 @@ type progress struct {
 	done    int
 	total   int
 	drawn   int
+	// began holds when each wave and component did, and rollout is the latest news of the waves.
+	began   map[string]time.Time
+	rollout rollout
 	quit    chan struct{}
 	// announced is set while the cursor stands behind an announcement.
 	announced bool
@@ -46,7 +50,7 @@ type runningStep struct {
 }
 
 func newProgress(f *os.File, verbose bool) *progress {
-	return &progress{page: newPage(f), live: capable(f), verbose: verbose}
+	return &progress{page: newPage(f), live: capable(f), verbose: verbose, began: map[string]time.Time{}}
 }
 
 func (p *progress) expect(steps []plan.Step) {
@@ -66,7 +70,11 @@ func (p *progress) update(event lifecycle.Event) {
 	if event.Context != "" {
 		event.Step.Component = event.Context + ": " + event.Step.Component
 	}
-	step := event.Step
+	step, group := event.Step, groupOf(event)
+	if p.began[group].IsZero() {
+		p.began[group] = time.Now()
+	}
+	p.rollout.note(event)
 	label := step.Component + ": " + steps.Describe(step)
 	i := slices.IndexFunc(p.running, func(r *runningStep) bool {
 		return r.Step.ID == step.ID && r.Context == event.Context
@@ -76,14 +84,20 @@ func (p *progress) update(event lifecycle.Event) {
 		p.running[i].Event = event
 	case step.State == plan.Running:
 		p.running = append(p.running, &runningStep{Event: event, since: time.Now(), reminded: time.Now()})
-		if !p.live && !quick(step) {
+		if !p.live && p.verbose && !quick(step) {
 			p.verbatim("", p.plain, "started  "+label)
 		}
 	case i >= 0:
 		took := time.Since(p.running[i].since)
 		p.running = slices.Delete(p.running, i, i+1)
 		p.done++
-		p.finished(step, label, took)
+		if p.verbose || step.State == plan.Failed {
+			p.finished(step, label, took)
+		} else if ends := endOfGroup(event); ends != "" {
+			step.Action, step.State = plan.Gate, plan.Done
+			p.finished(step, ends, time.Since(p.began[group]))
+			delete(p.began, group)
+		}
 	}
 }
 
@@ -103,7 +117,7 @@ func (p *progress) finished(step plan.Step, label string, took time.Duration) {
 	case step.State == plan.Failed:
 		p.erase()
 		p.line("✗ ", p.bad, label)
-	case step.State == plan.Done && (p.verbose || !quick(step) || p.total <= liveLines):
+	case step.State == plan.Done:
 		p.erase()
 		p.line("✓ ", p.plain, label)
 	}
@@ -130,7 +144,8 @@ func (p *progress) tick(quit chan struct{}) {
 
 func (p *progress) remind() {
 	for _, r := range p.running {
-		if text := prose.Some(r.Pending, 3); time.Since(r.reminded) >= remindEvery && text != r.told {
+		if text := prose.Some(r.Pending, 3); text != r.told && text != "" &&
+			time.Since(r.reminded) >= max(remindEvery, r.reminded.Sub(r.since)) {
 			r.reminded, r.told = time.Now(), text
 			p.verbatim("", p.plain, fmt.Sprintf("waiting  %s: %s (%s)",
 				r.Step.Component, text, prose.Age(time.Since(r.since))))
@@ -156,7 +171,9 @@ func (p *progress) draw(frame int) {
 			Harmless(fmt.Sprintf("%c %4s  %s", spinner[frame%len(spinner)], prose.Age(time.Since(r.since)), text)))
 	}
 	// The later stages of a job bring steps that its first plan could not count.
-	if p.done < p.total {
+	if bar := p.rollout.bar(time.Now()); bar != "" {
+		lines = append(lines, bar)
+	} else if p.done < p.total {
 		lines = append(lines, p.dim.Render(fmt.Sprintf("  %d of %d actions done", p.done, p.total)))
 	}
 	p.erase()

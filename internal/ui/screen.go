@@ -122,6 +122,7 @@ func (s *Screen) showNews(report *lifecycle.Report) {
 	s.showStages(report.Stages)
 	if first {
 		s.showSteps(report.Steps)
+		s.showWaves(report)
 	}
 	s.showKept(report.Kept[min(s.keptShown, len(report.Kept)):])
 	s.keptShown = len(report.Kept)
@@ -192,4 +193,12 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 	s.showVerdict(report, newPage(os.Stderr))
 	s.showFiles(report)
 	return s.err
+}
+
+// limit is how many of some items to show.
+func (s *Screen) limit(usual, all int) int {
+	if s.Verbose {
+		return all
+	}
+	return usual
 }

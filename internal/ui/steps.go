@@ -137,10 +137,6 @@ func (s *Screen) showKept(objects []cleanup.Kept) {
 		for i, kept := range group {
 			names[i] = shortKind(kept.Object.Kind) + " " + kept.Object.Path()
 		}
-		limit := 3
-		if s.Verbose {
-			limit = len(names)
-		}
-		s.line("     ", s.plain, prose.Some(names, limit)+" ("+group[0].Reason+")")
+		s.line("     ", s.plain, prose.Some(names, s.limit(3, len(names)))+" ("+group[0].Reason+")")
 	}
 }

@@ -59,7 +59,9 @@ func rolledBack(steps []plan.Step) bool {
 // showUnfinished says where a failed run has left one cluster.
 func (s *Screen) showUnfinished(report *lifecycle.Report) {
 	done := countDone(report.Steps)
-	if rolledBack(report.Steps) {
+	if report.TakenBack {
+		s.line("", s.bold, "The change was taken back.")
+	} else if rolledBack(report.Steps) {
 		s.line("", s.bold, "The change failed, and was rolled back.")
 	} else if done > 0 {
 		s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:", done, prose.Count(len(report.Steps), "step")))

@@ -88,7 +88,8 @@ func runTwoStages() error {
 	engine := run.New(&observe.Observer{Client: client}, run.Options{
 		Settings: steps.Settings{Timeout: time.Minute}, LockNamespace: "default",
 		Confirm: func(*run.Result) bool { return true },
-		OnEvent: func(_ plan.Step, pending []string) {
+		OnEvent: func(event run.Event) {
+			pending := event.Pending
 			if len(pending) > 0 {
 				_ = os.WriteFile(filepath.Join(os.Getenv("HOME"), "waiting"), nil, 0o600)
 			}
