@@ -4,8 +4,7 @@ kubernetes_1.34 := 1.34.3
 kubernetes_1.30 := 1.30.3
 
 # Set MESHCTL_TEST_BIN to a folder with kube-apiserver, kube-controller-manager, kubectl, helm, helm4, rclone, age,
-# age-keygen, zsh, fish, prometheus, actionlint and check-jsonschema to use those. Otherwise they are installed from
-# conda-forge into .tools.
+# age-keygen, zsh, fish and prometheus to use those. Otherwise they are installed from conda-forge into .tools.
 TOOLS := $(CURDIR)/.tools
 ifndef MESHCTL_TEST_BIN
 MESHCTL_TEST_BIN := $(TOOLS)/bin-$(K8S)
@@ -102,10 +101,10 @@ $(TOOLS)/bin-$(K8S)/.complete: $(TOOLS)/kubernetes-server@$(kubernetes_$(K8S)) $
 	touch $@
 
 $(TOOLS)/bin-$(K8S)/.extras: $(TOOLS)/rclone@1.73.3 $(TOOLS)/age@1.3.1 $(TOOLS)/zsh@5.9 $(TOOLS)/fish@4.6.0 \
-		$(TOOLS)/prometheus@2.34.0 $(TOOLS)/actionlint@1.7.12 $(TOOLS)/check-jsonschema@0.35.0
+		$(TOOLS)/prometheus@2.34.0
 	mkdir -p $(@D)
 	ln -sf $(word 1,$^)/bin/rclone $(word 2,$^)/bin/age $(word 2,$^)/bin/age-keygen $(word 3,$^)/bin/zsh $(word 4,$^)/bin/fish $(@D)
-	ln -sf $(word 5,$^)/bin/prometheus $(word 6,$^)/bin/actionlint $(word 7,$^)/bin/check-jsonschema $(@D)
+	ln -sf $(word 5,$^)/bin/prometheus $(@D)
 	touch $@
 
 # Each package gets a folder of its own, named PACKAGE@VERSION.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/rules/facts"
 	"github.com/meshctl/meshctl/internal/testing/sketch"
 	"github.com/meshctl/meshctl/model"
@@ -17,12 +18,15 @@ const linkerdInject = "linkerd.io/inject"
 func toLinkerd(t *testing.T, s *model.Snapshot) Move {
 	inv, target := cleanup.NewInventory(s), sketch.Profile(t, "linkerd")
 	target.Injection.Webhooks = ""
-	return Move{Inv: inv, From: Side{Mesh: cleanup.FindMesh(inv, sketch.Profile(t, "istio"))}, To: Side{Mesh: cleanup.FindMesh(inv, target)}}
+	return Move{
+		Inv: inv, From: Side{Mesh: cleanup.FindMesh(inv, sketch.Profile(t, "istio")), Facts: *mesh.Facts("istio")},
+		To: Side{Mesh: cleanup.FindMesh(inv, target), Facts: *mesh.Facts("linkerd")},
+	}
 }
 
 func toAmbient(t *testing.T, s *model.Snapshot) Move {
 	m := toLinkerd(t, s)
-	m.To = Side{Mesh: m.From.Mesh, Ambient: true}
+	m.To = Side{Mesh: m.From.Mesh, Facts: m.From.Facts, Ambient: true}
 	return m
 }
 

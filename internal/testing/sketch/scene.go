@@ -2,6 +2,7 @@ package sketch
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -96,6 +97,21 @@ func Add(apiVersion, kind, path, fields string) Change {
 		s.serve(o.Type(), apiVersion, namespaced)
 		if o.CRD != nil {
 			s.serve(o.CRD.Type, o.CRD.Type.Group()+"/"+o.CRD.Storage, o.CRD.Namespaced)
+		}
+	}
+}
+
+// Resource adds an object of a type, with its content as a look reads that. content is YAML in flow style.
+func Resource(t model.Type, path, content string) Change {
+	return func(s *Scene) {
+		Add(strings.TrimPrefix(t.Group()+"/v1", "/"), t.Kind(), path, content)(s)
+		added := s.objects[len(s.objects)-1]
+		for top, value := range Manifest(s.tb, "{kind: Any, "+content+"}").Object {
+			text, err := json.Marshal(value)
+			if err != nil {
+				s.tb.Fatal(err)
+			}
+			added.Fields = set(added.Fields, top, string(text))
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listener "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	connections "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tls "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
@@ -38,6 +40,7 @@ var (
 const (
 	clusterType  = "type.googleapis.com/envoy.config.cluster.v3.Cluster"
 	listenerType = "type.googleapis.com/envoy.config.listener.v3.Listener"
+	routeType    = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
 	secretType   = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret"
 )
 
@@ -55,8 +58,7 @@ func main() {
 	if err := errors.Join(err, protojson.Unmarshal(bootstrap, &p.node)); err != nil {
 		log.Fatal(err)
 	}
-	// The agent asks istiod for further roots only once it has seen a request for listeners.
-	go p.subscribe(configuration, nil, clusterType, listenerType)
+	go p.subscribe(configuration, nil, clusterType)
 	go p.subscribe(secrets, []string{"default"}, secretType)
 	go p.subscribe(secrets, []string{"ROOTCA"}, secretType)
 	const adminPort, readinessPort = "15000", "15021"
@@ -73,13 +75,13 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-func (p *proxy) subscribe(to service, names []string, types ...string) {
+func (p *proxy) subscribe(to service, names []string, first string) {
 	for ; ; time.Sleep(time.Second / 2) {
-		log.Printf("%s %s: %v", to.socket, names, p.stream(to, names, types))
+		log.Printf("%s %s: %v", to.socket, names, p.stream(to, names, first))
 	}
 }
 
-func (p *proxy) stream(to service, names, types []string) error {
+func (p *proxy) stream(to service, names []string, first string) error {
 	client, err := grpc.NewClient("unix://"+to.socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return err
@@ -87,26 +89,62 @@ func (p *proxy) stream(to service, names, types []string) error {
 	defer client.Close() //nolint:errcheck // The stream has failed already.
 	stream, err := client.NewStream(context.Background(), &grpc.StreamDesc{ServerStreams: true, ClientStreams: true},
 		to.method)
-	for i := 0; err == nil && i < len(types); i++ {
-		err = stream.SendMsg(&discovery.DiscoveryRequest{Node: &p.node, TypeUrl: types[i], ResourceNames: names})
+	asked := map[string][]string{}
+	ask := func(typeURL string, names []string) error {
+		if _, already := asked[typeURL]; already {
+			return nil
+		}
+		asked[typeURL] = names
+		return stream.SendMsg(&discovery.DiscoveryRequest{Node: &p.node, TypeUrl: typeURL, ResourceNames: names})
+	}
+	if err == nil {
+		err = ask(first, names)
 	}
 	for err == nil {
 		response := &discovery.DiscoveryResponse{}
-		if err = stream.RecvMsg(response); err == nil {
-			err = errors.Join(p.take(response), stream.SendMsg(&discovery.DiscoveryRequest{
-				TypeUrl: response.GetTypeUrl(), ResourceNames: names, VersionInfo: response.GetVersionInfo(),
-				ResponseNonce: response.GetNonce(),
-			}))
+		if err := stream.RecvMsg(response); err != nil {
+			return err
+		}
+		typeURL := response.GetTypeUrl()
+		err = errors.Join(p.take(response), stream.SendMsg(&discovery.DiscoveryRequest{
+			TypeUrl: typeURL, ResourceNames: asked[typeURL], VersionInfo: response.GetVersionInfo(),
+			ResponseNonce: response.GetNonce(),
+		}))
+		// This is Envoy's order. The agent asks istiod for further roots once it has seen the request for listeners.
+		if routes := routesOf(response); typeURL == clusterType {
+			err = errors.Join(err, ask(listenerType, nil))
+		} else if len(routes) > 0 {
+			err = errors.Join(err, ask(routeType, routes))
 		}
 	}
 	return err
+}
+
+// routesOf names the routes without which Envoy does not start the listeners of a response.
+func routesOf(response *discovery.DiscoveryResponse) (names []string) {
+	for _, resource := range response.GetResources() {
+		l := &listener.Listener{}
+		if resource.UnmarshalTo(l) != nil {
+			continue
+		}
+		for _, chain := range l.GetFilterChains() {
+			for _, filter := range chain.GetFilters() {
+				manager := &connections.HttpConnectionManager{}
+				if filter.GetTypedConfig().UnmarshalTo(manager) == nil && manager.GetRds() != nil {
+					names = append(names, manager.GetRds().GetRouteConfigName())
+				}
+			}
+		}
+	}
+	return names
 }
 
 func (p *proxy) take(response *discovery.DiscoveryResponse) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if response.GetTypeUrl() != secretType {
-		p.listening = p.listening || response.GetTypeUrl() == listenerType
+		p.listening = p.listening || response.GetTypeUrl() == routeType ||
+			response.GetTypeUrl() == listenerType && len(routesOf(response)) == 0
 		return nil
 	}
 	for _, resource := range response.GetResources() {
