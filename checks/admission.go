@@ -48,12 +48,13 @@ func Admission(runs []model.DryRun, errors map[model.DryRun]string, moot func(na
 		words, name := refuser(answer)
 		if !failed || words != "" && moot(name) {
 			continue
-		} else if _, cause, invalid := strings.Cut(answer, `" is invalid: `); invalid && words == "" &&
+		}
+		if _, objection, invalid := strings.Cut(answer, `" is invalid: `); invalid && words == "" &&
 			run.Release != "" && !run.OfPod {
 			findings = append(findings, offer(model.Finding{
 				Code: model.ConfigInvalid, Severity: model.Blocker, Object: run.Ref,
 				Message: fmt.Sprintf("The API server would refuse to %s %s: %.400s", strings.ToLower(run.Operation),
-					run.Ref, cause),
+					run.Ref, objection),
 			}.Advised("Correct the values that give it."), model.Allow(model.ConfigInvalid, "try anyway")))
 			continue
 		} else if words == "" {

@@ -30,3 +30,18 @@ func TestGatewaysAreWorkloadsThatAreOnlyAProxy(t *testing.T) {
 		return text
 	})
 }
+
+func TestRestartingCountsPodsAndMarksTraffic(t *testing.T) {
+	sketch.Table{
+		"as installed": sketch.Gives("web 1 false & ingress 1 true"),
+		"paused":       sketch.Gives("ingress & no web", sketch.Edit("Deployment shop/web", func(o *model.Object) { o.Workload.Frozen = "it is paused" })),
+		"no pods":      sketch.Gives("ingress & no web", sketch.Without("Pod shop/web-*")),
+	}.Check(t, "istio", func(s *model.Snapshot) (text string) {
+		inv := cleanup.NewInventory(s)
+		m := cleanup.FindMesh(inv, sketch.Profile(t, "istio"))
+		for _, r := range cleanup.Rolling(inv, m, cleanup.Workloads(inv, func(*model.Object) bool { return true })).Restarts {
+			text += fmt.Sprintln(r.Object.Name, r.Times, r.Traffic)
+		}
+		return text
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/run"
 )
@@ -62,4 +63,25 @@ func (r *Runner) Rollback(ctx context.Context, req RollbackRequest) (*Report, er
 	return r.change(ctx, *r.engine, &ops.Rollback{
 		Mesh: req.Mesh, To: req.To, Restart: req.Restart, Pacing: run.Pacing{Abort: req.Abort},
 	}, nil)
+}
+
+// Backups lists those in the place that the options name. It needs no cluster.
+func Backups(ctx context.Context, options Options) (*Report, error) {
+	result := &run.Result{Title: "Backups", Status: run.Succeeded}
+	engine, err := newEngine(options)
+	if err != nil {
+		return finish("backups", "", result, input.Bad(err))
+	}
+	backups, err := engine.Backups.Catalogue(ctx, engine.Profiles)
+	for _, backup := range backups {
+		if backup.Unread != "" {
+			result.AddNotes("Not read: " + backup.Unread + ".")
+		}
+	}
+	if len(backups) == 0 && err == nil {
+		result.AddNotes("There are none.")
+	}
+	report, err := finish("backups", "", result, err)
+	report.Backups = backups
+	return report, err
 }

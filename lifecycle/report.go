@@ -38,6 +38,11 @@ type Report struct {
 	Notes      []string       `json:"notes,omitempty"`
 	Meshes     []MeshStatus   `json:"meshes,omitempty"`
 	History    []MeshState    `json:"history,omitempty"`
+	// Impact is what the plan restarts and replaces, in all the stages that the run goes through.
+	Impact *model.Impact `json:"impact,omitempty"`
+	// Runs are those of meshctl on the mesh, oldest first.
+	Runs    []model.Run    `json:"runs,omitempty"`
+	Backups []model.Backup `json:"backups,omitempty"`
 	// Gates are the commands that the run asks. TakenBack is set if one has failed, and the change was taken back.
 	Gates     []string `json:"gates,omitempty"`
 	TakenBack bool     `json:"takenBack,omitempty"`
@@ -59,14 +64,14 @@ type Report struct {
 func newReport(command, cluster string, result *run.Result) *Report {
 	var stages []Stage
 	for _, stage := range result.Stages {
-		if stage.Restarts > 0 {
-			stage.Summary += "; restart " + prose.Count(stage.Restarts, "workload")
+		if restarts := len(stage.Impact.Restarts); restarts > 0 {
+			stage.Summary += "; restart " + prose.Count(restarts, "workload")
 		}
 		stages = append(stages, Stage{Name: stage.Name, State: stage.State, Summary: stage.Summary})
 	}
 	return &Report{
 		Stages: stages, APIVersion: apiVersion, Command: command, Cluster: cluster, Status: Status(result.Status),
-		Title:    result.Title,
+		Title: result.Title, Impact: result.Impact, Runs: result.Runs,
 		Findings: append(model.Findings{}, result.Findings...), Steps: append([]plan.Step{}, result.Steps...),
 		Kept: result.Kept, Notes: result.Notes, Gates: result.Gates, TakenBack: result.WasTakenBack,
 		Backup: result.Backup, PlanFile: result.PlanFile, AnchorKey: result.AnchorKey, Error: result.Refusal,

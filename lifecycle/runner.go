@@ -181,6 +181,7 @@ func newEngine(o Options) (*run.Engine, error) {
 
 // change runs an operation on a copy of the engine, which knows what to call the report that it asks about.
 func (r *Runner) change(ctx context.Context, engine run.Engine, op run.Operation, saved *store.Plan) (*Report, error) {
+	engine = engine.Identified()
 	if err := engine.Safekeeping.Check(engine.PlanFile); err != nil {
 		return r.finish(op.Command(), &run.Result{}, err)
 	}

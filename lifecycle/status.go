@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
 
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/rules/verify"
@@ -19,6 +21,10 @@ type MeshStatus struct {
 	Ready      bool              `json:"ready"`
 	MeshedPods int               `json:"meshedPods"`
 	Components []ComponentStatus `json:"components"`
+	// Identity holds the trust anchors and the issuer, as far as they can be read.
+	Identity []model.HeldCertificate `json:"identity,omitempty"`
+	// Revisions lists, for a mesh that has them, the namespaces with pods that each has injected.
+	Revisions map[string][]string `json:"revisions,omitempty"`
 }
 
 // ComponentStatus describes one component of a mesh.
@@ -55,10 +61,20 @@ func (r *Runner) Status(ctx context.Context) (*Report, error) {
 func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 	status := MeshStatus{
 		Name: m.Profile.Name, Version: m.InForce(inv), Installed: m.Installed(), Ready: len(m.ControlPlanes()) > 0,
-		Components: []ComponentStatus{},
+		Components: []ComponentStatus{}, Revisions: map[string][]string{},
 	}
 	for _, w := range cleanup.MeshedWorkloads(inv, m) {
 		status.MeshedPods += len(w.Pods)
+		for _, pod := range w.Pods {
+			if revision := m.InjectedBy(pod); revision != "" && !slices.Contains(status.Revisions[revision], pod.Namespace) {
+				status.Revisions[revision] = append(status.Revisions[revision], pod.Namespace)
+			}
+		}
+	}
+	for _, held := range checks.HeldCertificates(inv, m) {
+		if held.Role != "serving" {
+			status.Identity = append(status.Identity, held.Summary())
+		}
 	}
 	for _, c := range m.Profile.Components {
 		for _, p := range m.Parts {

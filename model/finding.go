@@ -1,6 +1,9 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Severity says what a finding means for the run.
 type Severity string
@@ -143,14 +146,27 @@ func (fs Findings) Sort() {
 	})
 }
 
-// Accept turns into warnings the blockers that offer "--allow CODE" for one of the codes.
+// Accept turns into warnings the blockers that offer "--allow CODE" for one of the codes. A code that For has
+// narrowed counts for one object.
 func (fs Findings) Accept(codes []Code) {
 	for i, f := range fs {
 		offered := slices.ContainsFunc(f.Choices, func(c Choice) bool { return c.Flags[0] == "--allow" })
-		if f.Severity == Blocker && offered && slices.Contains(codes, f.Code) {
+		if f.Severity == Blocker && offered && (slices.Contains(codes, f.Code) || f.named(codes)) {
 			fs[i].Severity, fs[i].Choices = Warning, nil
 		}
 	}
+}
+
+// For narrows a code, as an acceptance, to one object. path is "namespace/name" or a name.
+func (c Code) For(kind, path string) Code {
+	return Code(string(c) + "=" + strings.ToLower(kind) + "/" + path)
+}
+
+// named reports whether some codes name the finding's object, and any others of its kind that it is about.
+func (f Finding) named(codes []Code) bool {
+	return !slices.ContainsFunc(append([]Ref{f.Object}, f.Related...), func(ref Ref) bool {
+		return ref.Kind == f.Object.Kind && !slices.Contains(codes, f.Code.For(ref.Kind, ref.Path()))
+	})
 }
 
 // Allow is the choice that accepts a blocker by its code.

@@ -74,6 +74,11 @@ type Rendered struct {
 	Diff string
 	// NewPods is set if a workload's pod template changes.
 	NewPods bool
+	// Rolls is set if the write replaces the live workload's pods, for whatever reason.
+	Rolls bool
+	// Settings and Certificates are what the write changes in the live object.
+	Settings     []SettingChange
+	Certificates []CertificateChange
 	// Immutable names a field that differs from the live object's and cannot be changed.
 	Immutable string
 }

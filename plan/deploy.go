@@ -163,6 +163,8 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 	case p.Plane != nil && (d.req.Upgrade || p.Plane.Deployed() != version):
 		d.plan.Title = upgradeTitle(profile.Name, p.Plane.Deployed(), p.Plane.InForce(d.inv), version, plane.WouldRun())
 		d.report(checks.ReleaseStep(d.inv, profile, p.Plane, plane, profile.Versions.MaxStep))
+	case p.Plane != nil && p.Plane.Release != nil && p.Plane.Release.EverDeployed():
+		d.plan.Title = fmt.Sprintf("Reconfigure %s %s", profile.Name, version)
 	default:
 		d.plan.Title = fmt.Sprintf("Install %s %s", profile.Name, version)
 	}
@@ -187,7 +189,7 @@ func upgradeTitle(mesh, deployed, running, chart, wouldRun string) string {
 	case deployed != chart:
 		return fmt.Sprintf("Upgrade %s from %s to %s", mesh, deployed, chart)
 	}
-	return fmt.Sprintf("Upgrade %s, staying at %s", mesh, running)
+	return fmt.Sprintf("Reconfigure %s %s", mesh, running)
 }
 
 // retired reports the components that the new version lacks, and the registries that are closing.

@@ -63,6 +63,7 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 				slices.Sorted(slices.Values(slices.Concat(d.plan.Ledger.ProxySettings, c.ProxySettings))))
 		}
 		d.begin(c, resumed)
+		d.noteImpact(c)
 		prior = d.add(d.helmStep(c), d.prepare(c, prior))
 	} else {
 		d.report(slices.DeleteFunc(checks.Settings(c), func(f model.Finding) bool { return !inCRDFolder(c, f.Object) }))
@@ -92,6 +93,15 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 		return d.awaitReplaced(c.Release, refs, "", prior)
 	}
 	return d.awaitUsable(c.Release, refs, "", prior)
+}
+
+func (d *deployment) noteImpact(c *cleanup.Changeset) {
+	for _, o := range c.Objects {
+		if o.Rolls {
+			d.plan.Impact = d.plan.Impact.Then(cleanup.Restarting(d.inv, d.mesh, d.inv.Get(o.Key())))
+		}
+		d.plan.Impact.Certificates = append(d.plan.Impact.Certificates, o.Certificates...)
+	}
 }
 
 // begin backs a release up, and notes where it stood.
@@ -217,9 +227,10 @@ func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 	note := func(action string, ref model.Ref, diff string) {
 		step.Changes = append(step.Changes, Change{Action: action, Object: ref, Diff: diff})
 	}
-	for _, o := range c.Changed {
-		if !o.InCRDFolder {
-			note("change", o.Ref, o.Diff)
+	for _, o := range c.Objects {
+		changed := slices.ContainsFunc(c.Changed, func(other model.Rendered) bool { return other.Object == o.Object })
+		if !o.InCRDFolder && (changed || len(o.Settings) > 0) {
+			step.Changes = append(step.Changes, Change{Action: "change", Object: o.Ref, Diff: o.Diff, Settings: o.Settings})
 		}
 	}
 	for _, o := range c.Deleted {

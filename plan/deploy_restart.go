@@ -66,5 +66,5 @@ func (d *deployment) restart(plane *cleanup.Changeset, identity *model.IdentityC
 			Reason: "injection must work before pods are replaced",
 		}, nil)
 	}
-	d.roll(rolls, 0, prior)
+	d.roll(rolls, 0, d.resumeWaves(d.mesh, rolls, prior))
 }

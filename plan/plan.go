@@ -27,6 +27,8 @@ type Plan struct {
 	Ledger   Ledger         `json:"ledger,omitzero"`
 	// Expected selects what may appear during a teardown without being foreign.
 	Expected Expected `json:"expected,omitzero"`
+	// Impact is worked out afresh whenever the plan is, so a saved one lacks it.
+	Impact model.Impact `json:"-"`
 	// Suspects are the fail-closed webhooks that look healthy and that the plan's writes will pass.
 	// Only a probe can clear them.
 	Suspects []cleanup.Interceptor `json:"-"`
@@ -223,4 +225,6 @@ type Change struct {
 	Object model.Ref `json:"object"`
 	// Diff is a unified diff, with secret and generated values masked.
 	Diff string `json:"diff,omitempty"`
+	// Settings are the fields of the live object that change.
+	Settings []model.SettingChange `json:"settings,omitempty"`
 }

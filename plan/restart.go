@@ -77,14 +77,13 @@ func Restart(inv *cleanup.Inventory, m *cleanup.Mesh, req RestartRequest, settin
 	rolls := b.restarts(m, drifts)
 	if len(rolls) == 0 {
 		// A killed run may have started the last rollout without seeing it end.
-		b.awaitUnfinishedRolls(m)
+		b.resumeWaves(m, nil, reloaded)
 		return b.finish()
 	}
 	_, notes := checks.Injection(inv, m)
 	b.report(b.injectionFaults(m), checks.DoubleInjection(inv, findMeshes(inv, setting.Profiles), model.Warning))
 	b.plan.Notes = append(b.plan.Notes, notes...)
-	b.roll(rolls, req.MaxParallel, reloaded)
-	b.awaitUnfinishedRolls(m)
+	b.roll(rolls, req.MaxParallel, b.resumeWaves(m, rolls, reloaded))
 	return b.finish()
 }
 
@@ -121,7 +120,8 @@ func (b *builder) restarts(m *cleanup.Mesh, drifts []checks.Drift) []Step {
 			f = f.Advised("")
 			rolls = append(rolls, step)
 			calls = append(calls, rollCalls(d.Workload)...)
-			if !b.inv.Serving(d.Ref.Key()) && !b.setting.Waves.Returning && m.PartOf(b.inv, d.Object) == nil &&
+			if !b.inv.Serving(d.Ref.Key()) && m.PartOf(b.inv, d.Object) == nil &&
+				!slices.Contains(b.setting.Waves.Harmed, d.Object.UID) &&
 				!slices.Contains(b.setting.Ledgers[b.plan.Subject].Rolling, d.Object.UID) {
 				b.unawaited[step.UID], rolls[len(rolls)-1].Targets = true, nil
 				b.report(model.Findings{model.Finding{
@@ -177,18 +177,4 @@ func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
 		}
 	}
 	return budgets
-}
-
-func (b *builder) awaitUnfinishedRolls(m *cleanup.Mesh) {
-	for _, uid := range b.setting.Ledgers[b.plan.Subject].Rolling {
-		if o := b.inv.ByUID(uid); o != nil && o.Workload.Unfinished != "" &&
-			!slices.Contains(b.plan.Ledger.Rolling, uid) {
-			step := on(WaitRollout, o, workloadsComponent, "an interrupted run began this rollout")
-			_, proxied := m.Proxy(o.Workload.Template)
-			step.Mesh = m.Profile.Name
-			step.Proxy = &ProxyGoal{Present: proxied || m.WantsSidecar(b.inv, o.Workload.Template)}
-			b.add(step, nil)
-			b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, uid)
-		}
-	}
 }

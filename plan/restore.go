@@ -18,6 +18,9 @@ type Saved struct {
 	Index int
 	// Differs is set if an object of its name exists, and lacks something that the saved one has.
 	Differs bool
+	// Rolls is set if putting it back replaces the live one's pods, and Certificates are those that it replaces.
+	Rolls        bool
+	Certificates []model.CertificateChange
 	// Edit is the step that changed it, if the run did not delete it.
 	Edit *Step
 	// Customised is set on an object that a platform makes, if a person has added to it.
@@ -33,6 +36,8 @@ type Saved struct {
 type RestoreRequest struct {
 	// ID tells this backup from others, Title says what run made it, and Foreign names its cluster if that is another.
 	ID, Title, Foreign string
+	// Mesh is the one that the run was on, if that is known.
+	Mesh string
 	// Installs are the releases that the run brought, as "namespace/name".
 	Installs []string
 	// Continues names the backup of an earlier attempt, if that holds part of what the run changed.
@@ -229,6 +234,9 @@ func (r *restoration) bringBack(s Saved, component string, prior, needs after) a
 		r.overwrite(live, s.String()+" exists, and differs from its copy in the backup.")
 		step.Action, step.UID, step.Reason = Replace, live.UID, "it differs from the backup"
 		step.Targets = r.guardPruned(s)
+		if r.plan.Impact.Certificates = append(r.plan.Impact.Certificates, s.Certificates...); s.Rolls {
+			r.plan.Impact = r.plan.Impact.Then(cleanup.Restarting(r.inv, r.meshNamed(r.req.Mesh), live))
+		}
 		return r.addNeeding(step, prior, needs)
 	default:
 		return r.freeVolume(s, live, component, prior)

@@ -21,6 +21,8 @@ type Waves struct {
 	Last  []string `json:"last,omitempty"`
 	// Returning is set on the way back from a failed gate, which a harmed workload's own budget must not hold up.
 	Returning bool `json:"-"`
+	// Harmed holds the UIDs of the workloads that were well before, and that the way back therefore waits for.
+	Harmed []string `json:"-"`
 }
 
 // rank orders a namespace. Its own name outranks a pattern and, between patterns, being last is the safer.
@@ -55,16 +57,22 @@ func (w Waves) Unmatched(inv *cleanup.Inventory) (findings model.Findings) {
 // roll replaces the pods of each workload, in waves of at most size, with a gate after each. A size of 0 leaves that
 // to the setting.
 func (b *builder) roll(rolls []Step, size int, prior after) after {
+	var impact model.Impact
+	for _, step := range rolls {
+		impact.Restarts = append(impact.Restarts,
+			cleanup.Restarting(b.inv, b.meshNamed(step.Mesh), b.inv.ByUID(step.UID)).Restarts...)
+	}
+	b.plan.Impact = b.plan.Impact.Then(impact)
 	for _, wave := range b.inWaves(rolls, cmp.Or(size, b.setting.Waves.MaxParallel, defaultMaxParallel)) {
 		number := b.nextWave()
 		var rolled after
 		var workloads []model.Target
 		for _, step := range wave {
 			b.affect(b.inv.ByUID(step.UID))
-			b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, step.UID)
 			step.Wave, workloads = number, append(workloads, step.Target())
 			begun := b.add(step, prior)
 			if !b.unawaited[step.UID] {
+				b.plan.Ledger.Rolling = append(b.plan.Ledger.Rolling, step.UID)
 				begun = b.add(Step{
 					Action: WaitRollout, Object: step.Object, UID: step.UID, Component: step.Component,
 					Reason: step.Reason, Mesh: step.Mesh, Proxy: step.Proxy, Wave: number,
@@ -75,6 +83,31 @@ func (b *builder) roll(rolls []Step, size int, prior after) after {
 		prior = b.gate(wave[0].Component, number, workloads, rolled)
 	}
 	return prior
+}
+
+// resumeWaves puts what an earlier attempt has restarted to the gates again, once its rollouts have ended.
+func (b *builder) resumeWaves(m *cleanup.Mesh, rolls []Step, prior after) after {
+	var workloads []model.Target
+	ended := slices.Clone(prior)
+	for _, uid := range b.setting.Ledgers[b.plan.Subject].Rolling {
+		o := b.inv.ByUID(uid)
+		if o == nil || slices.Contains(b.plan.Ledger.Rolling, uid) ||
+			slices.ContainsFunc(rolls, func(step Step) bool { return step.UID == uid }) {
+			continue
+		}
+		workloads, b.plan.Ledger.Rolling = append(workloads, o.Target()), append(b.plan.Ledger.Rolling, uid)
+		if o.Workload.Unfinished != "" {
+			step := on(WaitRollout, o, workloadsComponent, "an earlier run began to roll it")
+			_, proxied := m.Proxy(o.Workload.Template)
+			step.Mesh = m.Profile.Name
+			step.Proxy = &ProxyGoal{Present: proxied || m.WantsSidecar(b.inv, o.Workload.Template)}
+			ended = append(ended, b.add(step, prior)...)
+		}
+	}
+	if len(workloads) == 0 {
+		return prior
+	}
+	return b.gate(workloadsComponent, b.nextWave(), workloads, ended)
 }
 
 func (b *builder) nextWave() int {

@@ -46,6 +46,8 @@ rules:
       - kuma.io
     resources: ["*"]
     verbs: *change
+  # Each run leaves an Event.
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   # A chart grants its controllers rights that this role lacks.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, roles], verbs: [bind, escalate]}
   # Webhooks are probed through the API server, and a crash is explained from the pod's log.

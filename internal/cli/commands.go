@@ -161,7 +161,7 @@ func commands() []command {
 			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"images mesh.yaml"},
 		},
 		{
-			name: "history", summary: "List a mesh's past states", argsUsage: "[MESH]", maxArgs: 1,
+			name: "history", summary: "List a mesh's past states, and who changed it", argsUsage: "[MESH]", maxArgs: 1,
 			run:      operation(history),
 			examples: []string{"history", "history istio -o json"},
 		},
@@ -185,6 +185,14 @@ func commands() []command {
 				"restore uninstall-20260102-150405-abcd.json",
 				"restore s3://backups/mesh/uninstall-20260102-150405-abcd.json.age --decrypt-with key.txt --plan",
 			},
+		},
+		{
+			name: "backups", summary: "List the backups in a folder or a bucket", run: backups,
+			flags: []flag{
+				{name: "backup-dir", arity: single, usage: "look in `PLACE`, a folder or s3://BUCKET/PREFIX"},
+				{name: "decrypt-with", arity: single, usage: "open encrypted ones with the key in `FILE`"},
+			},
+			examples: []string{"backups", "backups --backup-dir s3://backups/mesh --decrypt-with key.txt"},
 		},
 		{
 			name: "explain", summary: "Say what a finding means and what to do about it", argsUsage: "[CODE]",

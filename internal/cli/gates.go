@@ -21,7 +21,7 @@ func (s *session) addGates(options *lifecycle.Options) error {
 	options.Soak, soakErr = s.duration("soak")
 	options.AbortOnFailure = s.String("on-failure") == "abort"
 	name := s.in.command.name
-	if options.AbortOnFailure && !slices.Contains([]string{"upgrade", "apply", "rotate", "migrate", "rollback"}, name) {
+	if options.AbortOnFailure && !slices.Contains([]string{"upgrade", "apply", "rotate", "migrate"}, name) {
 		return fmt.Errorf("--on-failure abort: %s has no way back; a failed gate stops it where it is", name)
 	} else if options.AbortOnFailure && s.Bool("no-rollback") {
 		return errors.New("give --on-failure abort or --no-rollback, and not both")

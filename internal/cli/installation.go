@@ -109,6 +109,18 @@ func template(s *session) error {
 	return s.finish(screen, report, err)
 }
 
+func backups(s *session) error {
+	options, err := s.options()
+	if err != nil {
+		return err
+	}
+	screen := s.screen()
+	ctx, stop := onInterrupt(screen.Stopping)
+	defer stop()
+	report, err := lifecycle.Backups(ctx, options)
+	return s.finish(screen, report, err)
+}
+
 func history(s *session) (call, error) {
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
 		return r.History(ctx, s.Args().First())

@@ -18,7 +18,6 @@ import (
 
 	"github.com/meshctl/meshctl/internal/ui"
 	"github.com/meshctl/meshctl/lifecycle"
-	"github.com/meshctl/meshctl/model"
 )
 
 // call is an operation whose arguments have been checked.
@@ -100,12 +99,6 @@ func exitCode(report *lifecycle.Report, err error) int {
 	return exitOK
 }
 
-// ownFlags are the blockers that --allow does not accept, because they need a choice and not just consent.
-var ownFlags = map[model.Code]string{
-	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer",
-	model.StuckPod: "--force-pods", model.UnlistedComponent: "--prune",
-}
-
 func (s *session) options() (lifecycle.Options, error) {
 	options := lifecycle.Options{
 		ProfileFiles: s.StringSlice("profile"), PlanOnly: s.Bool("plan"),
@@ -131,14 +124,11 @@ func (s *session) options() (lifecycle.Options, error) {
 		options.HelmMaxHistory = cmp.Or(limit, -1)
 	}
 	for _, word := range commaSeparated(s.StringSlice("allow")) {
-		entry, err := s.manual.Lookup(word)
+		code, err := s.allowed(word)
 		if err != nil {
-			return options, fmt.Errorf("--allow: %w", err)
+			return options, err
 		}
-		if own := ownFlags[entry.Code]; own != "" {
-			return options, fmt.Errorf("--allow does not accept %s, which has a flag of its own: %s", word, own)
-		}
-		options.Allow = append(options.Allow, entry.Code)
+		options.Allow = append(options.Allow, code)
 	}
 	err = checkName("--lock-namespace", options.LockNamespace)
 	for _, name := range s.namespaces() {

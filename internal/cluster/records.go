@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// bookkeepingLabel marks the lock and the run records, which no snapshot includes.
+	// bookkeepingLabel marks the lock, the run records and the histories, which no snapshot includes.
 	bookkeepingLabel = "meshctl.io/bookkeeping"
 	recordKey        = "record.json"
 )

@@ -177,6 +177,9 @@ func (ch *change) carryOut(ctx context.Context, clusters []*Cluster) {
 	var lists [][]string
 	for _, c := range clusters {
 		lists = append(lists, pendingStages(c))
+		if c.Err = c.engine.AskAgain(ctx, c.Result); c.Err != nil {
+			return
+		}
 	}
 	// A cluster that gets something which only this run has must store it before any is changed.
 	opening := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool {

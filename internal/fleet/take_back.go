@@ -17,7 +17,8 @@ func (ch *change) takeBack(ctx context.Context, clusters []*Cluster) {
 	unfinished := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool {
 		return c.Result.Stopped == nil || c.Result.Stopped.Staged == nil
 	})
-	if !ch.Engine.Gates.Abort || len(unfinished) == 0 || !slices.ContainsFunc(clusters, func(c *Cluster) bool {
+	changed := slices.ContainsFunc(clusters, func(c *Cluster) bool { return c.Result.Backup != "" })
+	if !ch.Engine.Gates.Abort || !changed || len(unfinished) == 0 || !slices.ContainsFunc(clusters, func(c *Cluster) bool {
 		return slices.ContainsFunc(c.Result.Findings, func(f model.Finding) bool { return f.Code == model.GateFailed })
 	}) {
 		return

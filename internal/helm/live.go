@@ -72,7 +72,7 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 			}
 			d.patches[key] = patch
 			w.After = settings.Flatten(after)
-			d.noteWrite(key, w)
+			d.noteWrite(key, w, settings.ReplacedCertificates(o, after, twin[key]))
 		}
 		d.note(ref, w, rendered[key] == nil)
 	}
@@ -183,10 +183,19 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 }
 
 // noteWrite adds to a rendered object what only the live one shows of its write.
-func (d *Deployment) noteWrite(key model.Key, w settings.Write) {
+func (d *Deployment) noteWrite(key model.Key, w settings.Write, certificates []model.CertificateChange) {
 	o := &d.Objects[slices.IndexFunc(d.Objects, func(o model.Rendered) bool { return o.Key() == key })]
 	if o.Diff != "" {
 		o.Immutable = cmp.Or(o.Immutable, settings.Immutable(key.Type, w.Live.Fields, w.After))
+	}
+	o.Rolls, o.Certificates, o.Settings = w.ReplacesPods(), certificates, nil
+	if key.Type == model.TypeCRD {
+		return
+	}
+	for _, c := range w.Shown() {
+		setting := d.mask.setting(o.Ref, c)
+		setting.ByChart = d.ChangesVersion() && !c.Requested && c.Editor == ""
+		o.Settings = append(o.Settings, setting)
 	}
 }
 

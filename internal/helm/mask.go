@@ -131,6 +131,11 @@ func withoutSpec(o *unstructured.Unstructured) *unstructured.Unstructured {
 
 // change words a field's value now, and what it would or should be. A Secret's are never shown.
 func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
+	worded := m.setting(of, c)
+	return fmt.Sprintf("%s is %s, and %s be %s", worded.Path, worded.Old, modal, worded.New)
+}
+
+func (m *mask) setting(of model.Ref, c settings.Change) model.SettingChange {
 	const longest = 80
 	at := secrecy.Field(of.Kind, c.Path)
 	word := func(value *string) string {
@@ -155,5 +160,5 @@ func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 		secrecy.Field(of.Kind, path[:start]).Secret(path[start:]) {
 		path = path[:start] + "[…]"
 	}
-	return fmt.Sprintf("%s is %s, and %s be %s", m.text(path), word(c.Was), modal, word(c.Now))
+	return model.SettingChange{Path: m.text(path), Old: word(c.Was), New: word(c.Now), Editor: c.Editor}
 }

@@ -67,8 +67,8 @@ type Position struct {
 // Stage is one part of a job's outline.
 type Stage struct {
 	Name, Summary string
-	// Restarts counts the workloads that it rolls.
-	Restarts int
+	// Impact is what is left for it to restart and to replace.
+	Impact model.Impact
 }
 
 // Reached reports whether every stage holds.

@@ -53,20 +53,25 @@ func canarySubject(m *cleanup.Mesh) string { return m.Profile.Name + " --canary"
 // Next implements run.Operation.
 func (c *Canary) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
 	m, refusal, err := findForJob(now, c.Mesh)
-	switch {
-	case m == nil:
+	if m == nil {
 		return refusal, err
-	case len(m.ControlPlanes()) == 0 && now.Earlier[canarySubject(m)] == nil:
-		return nil, input.Badf("no control plane of %s is installed", m.Profile.Name)
-	case m.Profile.Revisions == nil:
-		return nil, input.Badf("--canary: %s has no revisions; upgrade it in place", m.Profile.Name)
-	}
-	for _, name := range c.Only {
-		if err := namespaceExists(now.Inv, name); err != nil {
-			return nil, err
-		}
+	} else if err := c.checkAgainst(now, m); err != nil {
+		return nil, err
 	}
 	return c.pursue(ctx, now, m, canary.Job{})
+}
+
+func (c *Canary) checkAgainst(now *run.Situation, m *cleanup.Mesh) (err error) {
+	switch {
+	case len(m.ControlPlanes()) == 0 && now.Earlier[canarySubject(m)] == nil:
+		return input.Badf("no control plane of %s is installed", m.Profile.Name)
+	case m.Profile.Revisions == nil:
+		return input.Badf("--canary: %s has no revisions; upgrade it in place", m.Profile.Name)
+	}
+	for _, name := range c.Only {
+		err = cmp.Or(err, namespaceExists(now.Inv, name))
+	}
+	return err
 }
 
 // moving is one look at a canary.

@@ -34,13 +34,10 @@ func Reverse(job *store.Record) run.Operation {
 	}
 	changed := false
 	for _, baseline := range job.Ledger.Baselines {
-		if baseline.Deployed == 0 || job.Command == "rollback" {
-			// A rollback removes no release.
-			return nil
-		}
-		changed = changed || !baseline.Untouched
+		// A rollback removes no release that is new.
+		changed = changed || !baseline.Untouched && baseline.Deployed > 0
 	}
-	if !changed {
+	if !changed || job.Command == "rollback" {
 		return nil
 	}
 	return &Rollback{Mesh: job.Subject, Restart: true}

@@ -71,7 +71,7 @@ func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	}
 	req := plan.RestoreRequest{
 		ID: r.Digest[:12], Title: b.Title, Installs: b.Installs, Continues: b.Continues, Revisions: b.Revisions,
-		Saved: b.Saved, Ignore: r.Ignore,
+		Saved: b.Saved, Ignore: r.Ignore, Mesh: b.MeshAmong(now.Profiles),
 	}
 	sameCluster := b.ClusterID == now.Inv.ClusterID()
 	if !sameCluster {
@@ -90,7 +90,7 @@ func (r *Restore) Next(ctx context.Context, now *run.Situation) (*run.Stage, err
 	if b.LacksJournal {
 		stage.Plan.Findings = append(stage.Plan.Findings, undo.MissingJournal(store.JournalOf(r.Path)))
 	}
-	stage.Restoring = b
+	stage.Restoring, stage.Mesh = b, req.Mesh
 	stage.ClosingLook = steps.ProveRestored
 	stage.Unfinished = reportUnrestored
 	// The run that is undone has nothing left to resume.

@@ -75,6 +75,10 @@ func History(ctx context.Context, e *run.Engine, mesh string) (states []history.
 		p, err := readPast(ctx, e.Observer, v, mesh)
 		if err == nil {
 			states, result.Title, result.Status = p.states, "History of "+p.mesh.Profile.Name, run.Succeeded
+			var unread error
+			if result.Runs, unread = e.Client.Runs(ctx, e.LockNamespace, p.mesh.Profile.Name); unread != nil {
+				result.AddNotes("The runs of meshctl are unknown: " + unread.Error())
+			}
 		}
 		return err
 	})
@@ -139,6 +143,8 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	if refusal := plan.Refuse(now.Inv, p.mesh, plan.DeployRequest{Upgrade: true}, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
 	}
+	// A budget that a harmful upgrade has closed must not keep that upgrade in place.
+	now.Setting.Waves.Returning = true
 	stage, err := p.returnTo(ctx, now, target, r.Restart)
 	if err != nil {
 		return nil, err

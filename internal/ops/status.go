@@ -28,6 +28,7 @@ func Status(
 		for _, profile := range e.Profiles {
 			if m := cleanup.FindMesh(now.Inv, profile); m.Present() {
 				meshes = append(meshes, m)
+				e.ReadCertificates(ctx, now.Inv.Snapshot, checks.CertificateSources(now.Inv, m, nil))
 			}
 		}
 		describe(now.Inv, meshes)

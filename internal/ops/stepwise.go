@@ -52,9 +52,10 @@ func (s *Stepwise) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	switch {
 	case m == nil:
 		return refusal, err
-	case s.ByCanary && m.Profile.Revisions == nil:
-		return nil, input.Badf("--canary: %s has no revisions; upgrade it in place", m.Profile.Name)
 	case s.ByCanary:
+		if err := s.checkAgainst(now, m); err != nil {
+			return nil, err
+		}
 		return s.byCanaries(ctx, now, m)
 	}
 	p, blocked := now.Pursue(stepwiseSubject(m), s.Pacing, m.Profile.Name)
@@ -88,6 +89,11 @@ func (s *Stepwise) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	} else if snapshot.Foreseen, err = s.foresee(ctx, now, m, job.Steps[1:]); err != nil {
 		return nil, err
 	}
+	if !s.Abort && !now.Locating {
+		if job, err = job.WithValues(snapshot, len(s.Values) > 0); err != nil {
+			return nil, input.Bad(err)
+		}
+	}
 	p.Describe(m.Profile.Name, append(m.ControlPlanes(), &cleanup.Part{})[0].Namespace,
 		"upgrade", m.Profile.Name, "--stepwise", "--version", job.To())
 	p.Title, p.Outline = stepwiseTitle(m, job.From, job.Steps), store.Outline{Releases: m.Releases()}
@@ -101,7 +107,12 @@ func (s *Stepwise) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 		}
 		return s.deployStep(ctx, now, m, phase.Name)
 	}
-	return p.Next(ctx, jobs.At(job, snapshot))
+	stage, err := p.Next(ctx, jobs.At(job, snapshot))
+	if err == nil && !begun && stage.Phase == stepwise.CatchUp {
+		// This plan only restarts, so the first step has not been rendered either.
+		err = s.addForeseen(ctx, now, m, stage, job.Steps[:1])
+	}
+	return stage, err
 }
 
 func stepwiseTitle(m *cleanup.Mesh, from string, steps []string) string {
@@ -178,7 +189,7 @@ func (s *Stepwise) foresee(
 ) (findings model.Findings, err error) {
 	lasting := []model.Code{
 		model.ConfigInvalid, model.BreakingChange, model.MissingPrerequisite, model.Retired, model.SettingLost,
-		model.CRDRemoval, model.StoredVersion, model.CarriedValue,
+		model.CRDRemoval, model.StoredVersion, model.CarriedValue, model.OwnershipConflict,
 	}
 	seen := map[string]bool{}
 	for _, step := range steps {

@@ -13,6 +13,7 @@ import (
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/internal/store"
+	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
@@ -49,7 +50,10 @@ func (s *Stepwise) byCanaries(ctx context.Context, now *run.Situation, m *cleanu
 	at := slices.IndexFunc(steps, func(step string) bool {
 		return begun && step == job.Version || !begun && !checks.AtLeast(m.Profile, m.Version(), step)
 	})
-	for at = cmp.Or(at+1, len(steps)) - 1; ; at++ {
+	if at = cmp.Or(at+1, len(steps)) - 1; slices.Contains(steps[:at], until) {
+		return nil, input.Badf("--until: the job is past step %s already", until)
+	}
+	for ; ; at++ {
 		stage, err := s.canaryTo(ctx, now, m, at)
 		if err != nil || len(steps) == 1 {
 			return stage, err
@@ -107,7 +111,7 @@ func (s *Stepwise) addForeseen(
 
 // asStep makes a canary's stage a part of the step with some index.
 func (s *Stepwise) asStep(stage *run.Stage, m *cleanup.Mesh, at int, finished bool) *run.Stage {
-	if stage.Position == nil {
+	if stage.Position == nil || len(m.ControlPlanes()) == 0 {
 		return stage
 	}
 	if stage.Plan.Title = stepwiseTitle(m, m.Version(), s.Steps[at:]) + ", by canaries"; stage.Staged != nil {
@@ -131,14 +135,14 @@ func (s *Stepwise) asStep(stage *run.Stage, m *cleanup.Mesh, at int, finished bo
 		outline.Releases = append(outline.Releases,
 			home.Namespace+"/"+m.Profile.Revisions.Qualify(home.Component.Release, revision))
 	}
-	restarts, inner := 0, stage.Name
+	impact, inner := model.Impact{}, stage.Name
 	for _, p := range stage.Progress {
-		restarts = max(restarts, p.Restarts)
+		impact = impact.Or(p.Impact)
 	}
 	stage.Name, stage.Phase, stage.Progress, stage.Later = s.Steps[at], inner+" "+stage.Phase, nil, nil
 	for i, step := range s.Steps {
 		p := run.Progress{
-			Name: step, State: plan.Pending, Restarts: restarts,
+			Name: step, State: plan.Pending, Impact: impact,
 			Summary: "install revision " + outline.Revisions[i] + ", move to it, and remove the one before",
 		}
 		if i < at || i == at && finished {
@@ -148,6 +152,9 @@ func (s *Stepwise) asStep(stage *run.Stage, m *cleanup.Mesh, at int, finished bo
 			stage.Later = append(stage.Later, outline)
 		}
 		stage.Progress = append(stage.Progress, p)
+	}
+	if !slices.Contains(canaryStages, s.Until) && len(s.Only) == 0 {
+		stage.SumImpact(stepwise.Named(m.Profile, s.Steps, s.Until))
 	}
 	return stage
 }

@@ -159,6 +159,9 @@ func (a *attempt) work(ctx context.Context) error {
 	}
 	endFollowing := a.run.Follow(ctx, a.Followed)
 	err := a.runSteps(ctx, "")
+	if failed, is := errors.AsType[*stepError](err); is && failed.step.Action == plan.WaitRollout {
+		failed.brokenBefore = verify.BrokenBefore(a.Before.Inv, failed.step.Object.Key())
+	}
 	if err != nil {
 		a.explain(ctx, err)
 		_ = endFollowing(0)

@@ -64,6 +64,7 @@ type Engine struct {
 	Options
 	Plans, Records store.Store
 	Backups        store.Backups
+	runID          string
 }
 
 // New returns an engine that keeps run records in the cluster, and plans and backups where their names say.
@@ -144,7 +145,7 @@ func (e *Engine) run(ctx context.Context, op Operation, reviewed *store.Plan) (*
 		}
 		j := &job{Engine: e, op: op, result: result, paused: stage.Pause, begun: map[string]int{}}
 		if j.holds(stage) {
-			result.Steps = earlierSteps
+			result.Steps, result.Stopped = earlierSteps, stage.Resumes
 		}
 		if !j.paused {
 			err = input.AfterWrites(j.carryOut(ctx, stage))

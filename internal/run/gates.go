@@ -117,6 +117,20 @@ func (e *Engine) askFirst(ctx context.Context, op Operation, stage *Stage) error
 	return e.announcing(at, func(progress func([]string)) error { return e.askCommands(ctx, g, at, progress) })
 }
 
+// AskAgain puts a cluster on which a job is unfinished to the commands, before the job goes on elsewhere.
+func (e *Engine) AskAgain(ctx context.Context, result *Result) error {
+	job := result.Stopped
+	if job == nil || job.Staged == nil || job.Staged.Aborting() || len(e.Gates.Commands) == 0 {
+		return nil
+	}
+	at := gate.Moment{Context: e.ClusterName, Mesh: job.Staged.Mesh, Stage: job.Staged.Stage, When: "before"}
+	err := e.askCommands(ctx, e.Gates, at, func([]string) {})
+	if failure := failedGate(ctx, err); failure != nil {
+		result.AddFindings(failure.Finding())
+	}
+	return err
+}
+
 // ask puts a moment to the commands and the workloads, again and again for as long as a soak lasts.
 func (j *job) ask(ctx context.Context, g Gates, at gate.Moment, progress func([]string)) error {
 	until := time.Now().Add(g.Soak)
@@ -144,7 +158,7 @@ func (j *job) ask(ctx context.Context, g Gates, at gate.Moment, progress func([]
 
 // afterWave is a gate step.
 func (a *attempt) afterWave(ctx context.Context, step plan.Step, progress func([]string)) error {
-	if a.Waves.Returning {
+	if a.Waves.Returning || a.Aborting {
 		return nil
 	}
 	// A restore goes on past a rollout that has failed, and reports that itself.
@@ -189,7 +203,7 @@ func failedGate(ctx context.Context, err error) *gate.Failure {
 		return failure
 	}
 	failed, is := errors.AsType[*stepError](err)
-	if !is || ctx.Err() != nil || failed.step.Action != plan.WaitRollout || failed.step.Wave == 0 {
+	if !is || ctx.Err() != nil || failed.step.Action != plan.WaitRollout || failed.step.Wave == 0 || failed.brokenBefore {
 		return nil
 	}
 	return &gate.Failure{
@@ -205,7 +219,9 @@ func (e *Engine) afterFailure(ctx context.Context, result *Result, cause error) 
 		return cause
 	}
 	result.AddFindings(failure.Finding())
-	if !e.Gates.Abort || result.Stopped == nil || e.InFleet && result.Stopped.Staged != nil {
+	// A gate that fails before the first write has seen no harm of this run's.
+	if !e.Gates.Abort || result.Stopped == nil || failure.Moment.When == "before" ||
+		e.InFleet && result.Stopped.Staged != nil {
 		return cause
 	}
 	back := e.Reverse(result.Stopped)
@@ -213,7 +229,9 @@ func (e *Engine) afterFailure(ctx context.Context, result *Result, cause error) 
 		result.AddNotes("This run has no way back, so it stays as it is.")
 		return cause
 	}
-	returned, err := e.Returning().Run(ctx, back, nil)
+	returning := e.Returning()
+	returning.Waves.Harmed = result.Stopped.Ledger.Rolling
+	returned, err := returning.Run(ctx, back, nil)
 	return result.TakenBack(cause, returned, err)
 }
 

@@ -61,7 +61,9 @@ func (j *job) carryOut(ctx context.Context, first *Stage) (err error) {
 	}()
 	err = store.DeleteRecords(ctx, j.Records, first.outlived...)
 	if err == nil && first.writes() {
+		entry := j.noteBeginning(ctx, first)
 		a, err = j.runStages(ctx, a)
+		j.noteEnd(ctx, entry, err)
 	}
 	// A first stage that was rolled back leaves nothing to resume.
 	if j.result.Stopped = nil; j.paused || err != nil && (!a.undone || a.Stage != first) {
@@ -178,6 +180,11 @@ func (j *job) end(ctx context.Context, last *attempt) error {
 	if last.Once != "" {
 		ending := j.Backups.EndingOf(last.Before.Inv.ClusterID(), last.Once)
 		if err := errors.Join(ending.Leave(ctx, j.Client.Now()), j.lock.MarkEnded(ctx, last.Once)); err != nil {
+			return err
+		}
+	}
+	if last.Forgets != "" {
+		if err := j.Client.DeleteRuns(ctx, j.LockNamespace, last.Forgets); err != nil {
 			return err
 		}
 	}

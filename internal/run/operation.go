@@ -30,6 +30,8 @@ type Operation interface {
 
 // Stage is a plan, with what carrying it out takes and what follows it.
 type Stage struct {
+	// Forgets names a mesh whose history goes once the stage has succeeded.
+	Forgets string
 	steps.Work
 	// Name tells the stages of an operation apart. Most operations have one, and leave this empty.
 	Name string
@@ -82,8 +84,7 @@ type Progress struct {
 	Name    string
 	State   plan.State
 	Summary string
-	// Restarts counts the workloads that it rolls.
-	Restarts int
+	Impact  model.Impact
 }
 
 // writes reports whether the stage, or one after it, can change the cluster.

@@ -32,13 +32,17 @@ type Result struct {
 	Steps    []plan.Step
 	Stages   []Progress
 	Kept     []cleanup.Kept
-	Notes    []string
+	// Impact is what the plan that was reviewed has named. It is nil without a plan.
+	Impact *model.Impact
+	Notes  []string
 	// Backup, PlanFile and AnchorKey name the files that were written.
 	Backup, PlanFile, AnchorKey string
 	// Refusal says why a result is Blocked or Failed although no error came with it.
 	Refusal string
 	// Held is set if the job is Paused only so that other clusters can catch up.
 	Held bool
+	// Runs are those of a history.
+	Runs []model.Run
 	// Gates are the commands that the run asks.
 	Gates []string
 	// Stopped is the record of a job that a failure has left unfinished.
@@ -98,7 +102,7 @@ func (r *Result) AddKept(kept ...cleanup.Kept) {
 
 // show puts a stage in place of any earlier one.
 func (r *Result) show(stage *Stage) {
-	r.Title = stage.Plan.Title
+	r.Title, r.Impact = stage.Plan.Title, new(stage.Plan.Impact.Then(model.Impact{}))
 	r.Findings, r.Steps, r.Kept, r.Notes, r.Stages = nil, nil, nil, nil, nil
 	r.add(stage)
 }
@@ -134,9 +138,9 @@ func (r *Result) setStages(stages []Progress) {
 	stages = slices.Clone(stages)
 	for i, stage := range stages {
 		if at := slices.IndexFunc(r.Stages, func(p Progress) bool { return p.Name == stage.Name }); at >= 0 {
-			stages[i].Restarts = r.Stages[at].Restarts
+			stages[i].Impact = r.Stages[at].Impact
 		} else if stage.State == plan.Done {
-			stages[i].Restarts = 0
+			stages[i].Impact = model.Impact{}
 		}
 	}
 	r.Stages = stages

@@ -59,6 +59,7 @@ func (e *Engine) Preview(ctx context.Context, op Operation, reviewed *store.Plan
 	if err != nil {
 		return result, Preview{}, InterruptionOr(ctx, err)
 	}
+	result.Stopped = stage.Resumes
 	saved, err := e.saved(op, stage)
 	return result, Preview{Plan: saved, Writes: stage.writes()}, err
 }

@@ -51,6 +51,7 @@ type Pursuit struct {
 // the stage that blocks.
 func (now *Situation) Pursue(subject string, pacing Pacing, meshes ...string) (p *Pursuit, blocked *Stage) {
 	p = &Pursuit{Situation: now, Pacing: pacing, Subject: subject, Record: now.Earlier[subject]}
+	now.Setting.Waves.Returning = now.Setting.Waves.Returning || pacing.Abort
 	for _, mesh := range meshes {
 		blocked = cmp.Or(blocked, now.InProgress(mesh, p.Record))
 	}
@@ -113,13 +114,29 @@ func (p *Pursuit) Next(ctx context.Context, look jobs.Look) (stage *Stage, err e
 	}
 	stage.Position, stage.Aborting = &at, p.Abort
 	for _, s := range at.Stages {
-		progress := Progress{Name: s.Name, State: plan.Pending, Summary: s.Summary, Restarts: s.Restarts}
+		progress := Progress{Name: s.Name, State: plan.Pending, Summary: s.Summary, Impact: s.Impact}
 		if at.Passed(s.Name) {
 			progress.State = plan.Done
+		} else if s.Name == at.Stage {
+			progress.Impact = stage.Plan.Impact.Or(s.Impact)
 		}
 		stage.Progress = append(stage.Progress, progress)
 	}
+	stage.SumImpact(p.Until)
 	return stage, nil
+}
+
+// SumImpact gives a staged job's plan the impact of all the stages that the run goes through.
+func (s *Stage) SumImpact(until string) {
+	s.Plan.Impact = model.Impact{}
+	for _, stage := range s.Progress {
+		if stage.State != plan.Done && !s.Pause {
+			s.Plan.Impact = s.Plan.Impact.Then(stage.Impact)
+		}
+		if stage.Name == until {
+			return
+		}
+	}
 }
 
 // work plans what is due, with the guards' findings.

@@ -16,6 +16,8 @@ import (
 type stepError struct {
 	step plan.Step
 	err  error
+	// brokenBefore is set if the step's workload was unwell before the run.
+	brokenBefore bool
 }
 
 func (e *stepError) Error() string {

@@ -146,8 +146,10 @@ func (b Backups) resume(ctx context.Context, w *BackupWriter, job Job) error {
 	return nil
 }
 
+const stampLayout = "20060102-150405"
+
 func newBackup(job Job) *Backup {
-	stamp, tag := job.Started.UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4])
+	stamp, tag := job.Started.UTC().Format(stampLayout), strings.ToLower(rand.Text()[:4])
 	b := &Backup{
 		Origin: job.Origin, Command: job.Record.Command, Title: job.Title, Objects: []*SavedObject{},
 		Name: fmt.Sprintf("%s-%s-%s.json", job.Record.Command, stamp, tag),

@@ -33,6 +33,11 @@ func (s *Screen) showFindings(findings model.Findings) {
 		return string(f.Severity) + string(f.Code)
 	}) {
 		s.blank()
+		if group[0].Code == model.MissingPermission && group[0].Severity == model.Warning && len(group) > 1 && !s.Verbose {
+			s.line("", s.warn, fmt.Sprintf("! Warning: the run needs %d rights that you lack; -v lists them [%s]",
+				len(group), group[0].Code))
+			continue
+		}
 		s.showHeading(group[0], len(group))
 		shown := group
 		// The differences are all that a diff has to say.
@@ -42,7 +47,7 @@ func (s *Screen) showFindings(findings model.Findings) {
 		}
 		for i, f := range shown {
 			message, _, _ := strings.Cut(f.Message, gate.LastLines)
-			s.line("    ", s.plain, message)
+			s.showMessage(message, f.Code)
 			for _, line := range f.Output {
 				s.verbatim("    │ ", s.dim, line)
 			}
@@ -62,6 +67,20 @@ func (s *Screen) showFindings(findings model.Findings) {
 		if group[0].Severity == model.Blocker && !slices.ContainsFunc(shown, offersCommand) {
 			s.showCommand("learn more", "meshctl explain "+string(group[0].Code))
 		}
+	}
+}
+
+// showMessage gives each field of a long list of differences a line.
+func (s *Screen) showMessage(message string, code model.Code) {
+	const long = 200
+	if len(message) <= long || code != model.Drift && code != model.HandEdit && code != model.SettingLost {
+		s.line("    ", s.plain, message)
+		return
+	}
+	indent := "    "
+	for part := range strings.SplitAfterSeq(message, "; ") {
+		s.line(indent, s.plain, strings.TrimSpace(part))
+		indent = "      "
 	}
 }
 

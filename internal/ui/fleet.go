@@ -95,7 +95,9 @@ func summariseCluster(report *lifecycle.Report) string {
 	for _, m := range report.Meshes {
 		parts = append(parts, summariseMesh(m))
 	}
-	if steps := prose.Count(len(report.Steps), "step"); countDone(report.Steps) > 0 {
+	if steps := prose.Count(len(report.Steps), "step"); report.Status == lifecycle.Succeeded && len(report.Steps) > 0 {
+		parts = append(parts, "done")
+	} else if countDone(report.Steps) > 0 {
 		parts = append(parts, fmt.Sprintf("%d of %s done", countDone(report.Steps), steps))
 	} else if len(report.Steps) > 0 {
 		parts = append(parts, steps+" to do")

@@ -71,13 +71,20 @@ func (s *Screen) sections(report *lifecycle.Report) []section {
 			own.verbatim("", own.plain, strings.TrimSuffix(line, "\n"))
 		}
 	}, false)
-	diffs := part("Diffs", true, (*Screen).showDiffs)
+	var diffs section
+	if s.Verbose {
+		diffs = part("Diffs", true, (*Screen).showDiffs)
+	}
 	diffs.language, diffs.folded = "diff", true
 	return []section{
 		{language: "text", full: verdict, brief: verdict},
 		part("Blockers", true, findingsOf(model.Blocker)),
 		part("Errors", true, findingsOf(model.Error)),
-		part("Warnings", true, findingsOf(model.Warning)),
+		part("Warnings", s.Verbose, findingsOf(model.Warning)),
+		part("", s.Verbose, func(own *Screen, r *lifecycle.Report) {
+			own.showImpact(r.Impact)
+			own.showSettings(r.Steps)
+		}),
 		part("Steps", s.Verbose, func(own *Screen, r *lifecycle.Report) {
 			if own.showStages(r.Stages); len(r.Steps) > 0 {
 				own.blank()
@@ -88,7 +95,7 @@ func (s *Screen) sections(report *lifecycle.Report) []section {
 		}),
 		part("Details", s.Verbose, func(own *Screen, r *lifecycle.Report) {
 			own.showMeshes(r.Meshes)
-			own.showHistory(r.History)
+			own.showRecords(r)
 			findingsOf(model.Info)(own, r)
 			own.showNotes(r)
 			own.showFiles(r)
@@ -100,7 +107,7 @@ func (s *Screen) sections(report *lifecycle.Report) []section {
 
 func (s *Screen) showSummary(report *lifecycle.Report) {
 	if report.Title != "" {
-		s.line("", s.plain, report.Title+" on "+report.Cluster)
+		s.line("", s.plain, titleOf(report))
 	}
 	s.showVerdict(report, s.page)
 	s.showFleetTable(report)
@@ -120,11 +127,7 @@ func (s *Screen) showDiffs(report *lifecycle.Report) {
 	for _, step := range report.Steps {
 		for _, change := range step.Changes {
 			s.verbatim("", s.plain, "@@ "+change.Action+" "+change.Object.String()+" @@")
-			lines := linesOf(change.Diff)
-			if !s.Verbose {
-				lines = editsOf(change.Diff)
-			}
-			for _, line := range lines {
+			for _, line := range linesOf(change.Diff) {
 				s.verbatim("", s.plain, line)
 			}
 		}

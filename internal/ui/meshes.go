@@ -3,7 +3,8 @@ package ui
 import (
 	"cmp"
 	"fmt"
-	"strconv"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -28,22 +29,15 @@ func (s *Screen) showMeshes(meshes []lifecycle.MeshStatus) {
 			rows = append(rows, []string{c.Name, c.Namespace, c.Release, c.Version, c.State, ready})
 		}
 		s.showTable(rows)
+		for _, c := range m.Identity {
+			s.line("  ", s.plain, fmt.Sprintf("The %s in %s ends on %s.", c.Role, c.Object, day(c.NotAfter)))
+		}
+		for _, revision := range slices.Sorted(maps.Keys(m.Revisions)) {
+			namespaces := m.Revisions[revision]
+			s.line("  ", s.plain, fmt.Sprintf("Revision %s has pods in %s.", revision,
+				prose.Some(namespaces, s.limit(10, len(namespaces)))))
+		}
 	}
-}
-
-func (s *Screen) showHistory(states []lifecycle.MeshState) {
-	if len(states) == 0 {
-		return
-	}
-	rows := [][]string{{"STATE", "TIME (UTC)", "VERSION", "STATUS", "CHANGE"}}
-	for _, state := range states {
-		rows = append(rows, []string{
-			strconv.Itoa(state.Number), state.Time.Format("2006-01-02 15:04"), state.Version, state.Status,
-			state.Description,
-		})
-	}
-	s.blank()
-	s.showTable(rows)
 }
 
 // showTable wraps the last column if the window is too narrow, and leaves room for that.

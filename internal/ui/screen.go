@@ -104,10 +104,14 @@ func (s *Screen) Confirm(ctx context.Context, report *lifecycle.Report, yes bool
 	}
 }
 
+func titleOf(report *lifecycle.Report) string {
+	return strings.TrimSuffix(report.Title+" on "+report.Cluster, " on ")
+}
+
 func identity(f model.Finding) string { return string(f.Severity) + f.Object.String() + f.Message }
 
 func (s *Screen) showPlan(report *lifecycle.Report) {
-	s.line("", s.bold, report.Title+" on "+report.Cluster)
+	s.line("", s.bold, titleOf(report))
 	s.shown, s.keptShown, s.clusters = nil, 0, nil
 	s.showNews(report)
 }
@@ -119,6 +123,10 @@ func (s *Screen) showNews(report *lifecycle.Report) {
 		s.shown = map[string]bool{}
 	}
 	s.showNewFindings(report)
+	if first {
+		s.showImpact(report.Impact)
+		s.showSettings(report.Steps)
+	}
 	s.showStages(report.Stages)
 	if first {
 		s.showSteps(report.Steps)
@@ -130,7 +138,7 @@ func (s *Screen) showNews(report *lifecycle.Report) {
 	if report.Context == "" || s.Verbose {
 		s.showMeshes(report.Meshes)
 	}
-	s.showHistory(report.History)
+	s.showRecords(report)
 	s.showClusters(report)
 	if report.Context == "" {
 		s.showOutlook(report)
@@ -151,6 +159,10 @@ func (s *Screen) showNotes(report *lifecycle.Report) {
 
 func (s *Screen) showNewFindings(report *lifecycle.Report) {
 	s.showFindings(slices.DeleteFunc(slices.Clone(report.Findings), func(f model.Finding) bool {
+		if report.Command == "check" && f.Severity == model.Info && f.Remedy == "" && !s.Verbose &&
+			f.Code != model.WebhookOverloaded {
+			return true
+		}
 		// The list of what is kept says this more briefly.
 		return s.shown[identity(f)] || f.Code == model.SharedCRD && f.Severity == model.Info && !s.Verbose &&
 			len(report.Kept) > 0

@@ -53,9 +53,7 @@ func (s *Screen) showComponents(all []plan.Step) {
 			if s.Verbose {
 				s.line("       ", s.dim, steps.Describe(step))
 			}
-			if !s.foldsDiffs {
-				s.showChanges(step.Changes)
-			}
+			s.showChanges(step.Changes)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 	report := combined(whole)
 	switch status := report.Status; {
-	case (report.Command == "status" || report.Command == "history") && status == lifecycle.Succeeded:
+	case slices.Contains([]string{"status", "history", "backups"}, report.Command) && status == lifecycle.Succeeded:
 	case status == lifecycle.Failed:
 		errors.line("", errors.bad, "✗ "+report.Error)
 		s.showUnfinished(whole)

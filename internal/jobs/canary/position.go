@@ -8,6 +8,7 @@ import (
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/jobs"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -48,17 +49,28 @@ func (j Job) Position(s Snapshot) jobs.Position {
 }
 
 func (j Job) outline(s Snapshot) []jobs.Stage {
-	restarts := len(cleanup.Workloads(s.Inv, j.Stale(s.Inv, s.Mesh, nil)))
+	impact := cleanup.Rolling(s.Inv, s.Mesh, j.findStale(s).Rollable)
+	for _, part := range s.parts(model.RoleCNI, model.RoleNodeProxy, model.RoleGateway) {
+		if len(s.Only) == 0 && (j.Returning() && j.unreturned(s, part.Role()) != "" ||
+			!j.Returning() && j.behind(s, part) != "") {
+			impact = impact.Or(cleanup.Restarting(s.Inv, s.Mesh, s.Inv.OwnedBy(part.Release)...))
+		}
+	}
 	if j.Back {
 		return []jobs.Stage{
-			{Name: undoMove, Summary: "move everything back to revision " + j.From, Restarts: restarts},
+			{Name: undoMove, Summary: "move everything back to revision " + j.From, Impact: impact},
 			{Name: undoInstall, Summary: "remove revision " + j.To + ", and keep the CRDs"},
 		}
 	}
+	moving := "upgrade node agents and gateways, switch tags and the validator, and relabel namespaces"
+	retiring := "remove revision " + j.From
+	if len(s.Only) > 0 {
+		moving, retiring = "relabel only "+prose.Some(s.Only, 5)+", and pause", "not in this run"
+	}
 	return []jobs.Stage{
 		{Name: Install, Summary: "install revision " + j.To + " beside " + j.From},
-		{Name: Move, Summary: "move node agents, tags, namespaces and gateways to it", Restarts: restarts},
-		{Name: Retire, Summary: "remove revision " + j.From},
+		{Name: Move, Summary: moving, Impact: impact},
+		{Name: Retire, Summary: retiring},
 	}
 }
 

@@ -143,15 +143,22 @@ func treatment(
 		amongPods := len(rule.To) == 0 ||
 			slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock == nil })
 		for _, p := range rule.Ports {
-			const dns = 53
-			if !amongPods || p.Protocol != nil && *p.Protocol != corev1.ProtocolTCP || p.Port != nil && p.Port.IntVal == dns {
+			if !amongPods || p.Protocol != nil && *p.Protocol != corev1.ProtocolTCP ||
+				p.Port != nil && slices.Contains(outsideTheMesh, p.Port.IntVal) {
 				continue
 			}
 			limits = true
 			opens = opens || p.Port == nil || p.Port.IntVal == port ||
 				p.EndPort != nil && p.Port.IntVal <= port && port <= *p.EndPort
 		}
-		opens = opens || len(rule.Ports) == 0 && len(rule.To) == 0
+		opens = opens || len(rule.Ports) == 0 && (len(rule.To) == 0 || slices.ContainsFunc(rule.To, isEveryPod))
 	}
 	return limits, opens
+}
+
+// outsideTheMesh are the ports of DNS and of istiod, whose calls take no tunnel.
+var outsideTheMesh = []int32{53, 15010, 15012, 15014}
+
+func isEveryPod(peer networkingv1.NetworkPolicyPeer) bool {
+	return peer.NamespaceSelector != nil && peer.NamespaceSelector.Size() == 0 && peer.PodSelector.Size() == 0
 }

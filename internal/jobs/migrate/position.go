@@ -51,16 +51,21 @@ func (j Job) stageOf(n Namespace) string {
 // Position implements jobs.Goal.
 func (j Job) Position(s Snapshot) jobs.Position {
 	p := jobs.Position{Diverged: j.lacking(s), Irreversible: len(s.From.ControlPlanes()) == 0}
-	counts := map[string]int{}
-	for _, w := range cleanup.Workloads(s.Inv, s.From.Has) {
-		counts[w.Ref.Namespace]++
+	leaving := s.From
+	if j.Back {
+		leaving = s.To
+	}
+	moving := map[string][]*cleanup.Workload{}
+	for _, w := range cleanup.Workloads(s.Inv, leaving.Has) {
+		moving[w.Ref.Namespace] = append(moving[w.Ref.Namespace], w)
 	}
 	for _, i := range j.order() {
 		n := j.Namespaces[i]
-		stage := jobs.Stage{Name: j.stageOf(n), Summary: "exchange its opt-ins", Restarts: counts[n.Name]}
+		stage := jobs.Stage{Name: j.stageOf(n), Summary: "exchange its opt-ins"}
 		if j.Back {
-			stage.Summary, stage.Restarts = "give its opt-ins back, and restart what has moved", 0
+			stage.Summary = "give its opt-ins back"
 		}
+		stage.Impact = cleanup.Rolling(s.Inv, leaving.Mesh, moving[n.Name])
 		if p.Stages = append(p.Stages, stage); p.Stage != "" || p.Diverged != nil {
 			continue
 		}

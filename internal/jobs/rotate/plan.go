@@ -202,7 +202,7 @@ func (j Job) write(s Snapshot) jobs.Phase {
 		})}
 	}
 	j.Written = true
-	p.Last = append(p.Last, j.keep(s, "record that this stage is in force"))
+	p.Last = append(p.Last, j.keep(s, "save the job's progress"))
 	return p
 }
 

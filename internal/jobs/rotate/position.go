@@ -2,6 +2,7 @@ package rotate
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,11 @@ import (
 func (j Job) Position(s Snapshot) jobs.Position {
 	at, stale := j.at(s)
 	p := jobs.Position{Stages: at.outline(s), Irreversible: at.Short || at.Lapsed || at.Stage == ""}
+	for i, stage := range p.Stages {
+		if at.Written && stage.Name == at.Name(at.Stage) {
+			p.Stages[i].Impact = cleanup.Rolling(s.Inv, s.Mesh, stale.Rollable)
+		}
+	}
 	if at.Stage == "" && !s.Stored.Begun() && (s.Spare == nil || at.Spare.Name == "") {
 		p.Notes = []string{fmt.Sprintf("The mesh trusts %s, and signs with %s.", Describe(s.Live.Anchor),
 			Describe(s.Live.Issuer))}
@@ -167,10 +173,37 @@ func (j Job) outline(s Snapshot) (stages []jobs.Stage) {
 		restarts := cleanup.Workloads(s.Inv, func(pod *model.Object) bool {
 			return j.restarted(s.Mesh)(pod) || j.Reloads(s.Inv, s.Mesh, pod)
 		})
-		stages = append(stages, jobs.Stage{Name: j.Name(stage), Summary: summaries[stage], Restarts: len(restarts)})
+		stages = append(stages, jobs.Stage{Name: j.Name(stage), Summary: summaries[stage], Impact: j.impact(s, restarts)})
 	}
 	if j.Request != "" && !j.Back {
 		return slices.Insert(stages, 0, jobs.Stage{Name: Requesting, Summary: "have the new issuer signed"})
 	}
 	return stages
+}
+
+// impact is that of the job's stage.
+func (j Job) impact(s Snapshot, restarts []*cleanup.Workload) model.Impact {
+	impact := cleanup.Rolling(s.Inv, s.Mesh, restarts)
+	replace := func(holder model.Ref, role string, old, next []*x509.Certificate) {
+		change := model.CertificateChange{Object: holder, Role: role}
+		if len(next) > 0 {
+			change.New = model.Summarise(next[0])
+		}
+		for _, c := range old {
+			change.Old = model.Summarise(c)
+			impact.Certificates = append(impact.Certificates, change)
+		}
+	}
+	leaving, arriving := j.moving()
+	issuer, next := identity.Parse(s.Live.Issuer), j.New.Issuer
+	if j.Back {
+		next = j.Old.Issuer
+	}
+	if j.Stage == SwitchIssuer && len(issuer) > 0 && !j.switched(s.Live.Issuer) {
+		replace(s.Live.IssuerRef, Issuer, issuer[:1], identity.Parse(next))
+	}
+	if j.What == Anchor && (j.Stage == DropOld || len(j.Stages()) == 1) {
+		replace(s.Live.AnchorRef, Anchor, identity.Without(leaving, arriving), arriving)
+	}
+	return impact
 }

@@ -4,6 +4,7 @@ package stepwise
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -66,6 +67,8 @@ type Job struct {
 	// Before holds, for each step that was begun, the revision that each release had.
 	Before map[string]map[string]int `json:"before,omitempty"`
 	Back   bool                      `json:"back,omitempty"`
+	// ValuesAt is the step with which the values that were given reach the releases. The record never holds them.
+	ValuesAt string `json:"valuesAt,omitempty"`
 }
 
 // Snapshot is what the job sees of a cluster.
@@ -80,6 +83,9 @@ type Snapshot struct {
 }
 
 const undo = "undo-"
+
+// CatchUp is the phase that renews old proxies ahead of a step.
+const CatchUp = "catch-up"
 
 // Step returns the version that a stage leads to or, in an abort, takes back.
 func Step(stage string) string { return strings.TrimPrefix(stage, undo) }
@@ -110,7 +116,7 @@ func (j Job) Position(s Snapshot) (p jobs.Position) {
 		if j.Back {
 			stage = jobs.Stage{Name: undo + step, Summary: "go back to " + j.before(step)}
 		}
-		stage.Restarts = len(cleanup.MeshedWorkloads(s.Inv, s.Mesh))
+		stage.Impact = j.impact(s, step)
 		if p.Stages = append(p.Stages, stage); p.Stage != "" || p.Diverged != nil {
 			continue
 		}
@@ -124,6 +130,43 @@ func (j Job) Position(s Snapshot) (p jobs.Position) {
 		}
 	}
 	return p
+}
+
+// WithValues notes which step takes the values of a request. It refuses one that would let values go unapplied.
+func (j Job) WithValues(s Snapshot, given bool) (Job, error) {
+	if len(s.Mesh.ControlPlanes()) == 0 {
+		return j, nil
+	}
+	next := slices.IndexFunc(j.Steps, func(step string) bool { return j.unwritten(s, step) != "" })
+	switch {
+	case !given && next >= 0 && j.Steps[next] == j.ValuesAt:
+		return j, errors.New("this job was given values that have not reached every release; give them again")
+	case given && j.ValuesAt == "" && next < 0:
+		return j, errors.New("no step is left that could take the values; give them to an upgrade without --stepwise")
+	case given && j.ValuesAt == "":
+		j.ValuesAt = j.Steps[next]
+	}
+	return j, nil
+}
+
+// impact is that of a step. A new version replaces the pods of every component, and then every sidecar.
+func (j Job) impact(s Snapshot, step string) (impact model.Impact) {
+	m := s.Mesh
+	if len(m.ControlPlanes()) == 0 {
+		return impact
+	} else if j.unwritten(s, step) == "" {
+		return cleanup.Rolling(s.Inv, m, s.stale().Rollable)
+	}
+	for _, part := range m.Parts {
+		if part.Release != nil {
+			impact = impact.Or(cleanup.Restarting(s.Inv, m, s.Inv.OwnedBy(part.Release)...))
+		}
+	}
+	return impact.Or(cleanup.Rolling(s.Inv, m, slices.DeleteFunc(cleanup.MeshedWorkloads(s.Inv, m),
+		func(w *cleanup.Workload) bool {
+			why, _ := s.whyUnrollable(w)
+			return !w.HasSidecar(m) || m.Profile.Injection.OwnVersions || why != ""
+		})))
 }
 
 // isAt reports whether the control plane is where a stage leads, and no further.
@@ -259,6 +302,6 @@ func (j Job) Plan(p jobs.Position, s Snapshot) []jobs.Phase {
 	if j.Back || j.isAt(s, step) {
 		return []jobs.Phase{deploy}
 	}
-	restart.Name = "catch-up"
+	restart.Name = CatchUp
 	return []jobs.Phase{restart, deploy}
 }

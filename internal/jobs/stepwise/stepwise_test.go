@@ -88,8 +88,25 @@ func TestPositionOnTheWayBack(t *testing.T) {
 		"one step was taken": sketch.Gives("due undo-" + step + " & phase undo-" + step + " & no 1.40.0 & no blocker"),
 		"somebody upgraded": sketch.Gives("blocker setting-lost & revision 2", sketch.Release("istiod", func(r *model.Release) {
 			record := *r.Records[0]
-			record.Labels = map[string]string{"version": "2", "status": "deployed"}
+			record.Name, record.Labels = "sh.helm.release.v1.istiod.v2", map[string]string{"status": "deployed"}
 			r.Records = append(r.Records, &record)
 		})),
 	}.Check(t, "istio", func(s *model.Snapshot) string { return describe(back, look(t, s)) })
+}
+
+func TestValuesAreNotDropped(t *testing.T) {
+	s := look(t, sketch.Snapshot(t, "istio"))
+	there := s.Mesh.ControlPlanes()[0].Deployed()
+	for want, c := range map[string]struct {
+		job   Job
+		given bool
+	}{
+		"[1.40.0] <nil>":  {Job{Steps: []string{there, "1.40.0"}}, true},
+		"give them again": {Job{Steps: []string{"1.40.0"}, ValuesAt: "1.40.0"}, false},
+		"] <nil>":         {Job{Steps: []string{there, "1.40.0"}, ValuesAt: there}, false},
+		"step is left":    {Job{Steps: []string{there}}, true},
+	} {
+		job, err := c.job.WithValues(s, c.given)
+		sketch.Expect(t, fmt.Sprint([]string{job.ValuesAt}, err), want)
+	}
 }

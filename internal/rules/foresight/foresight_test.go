@@ -94,6 +94,7 @@ func TestMeshConfigIsJudgedByIstiosTypes(t *testing.T) {
 		"key":           {want: invalid + "Did you mean outboundTrafficPolicy", writes: meshConfig("outboundTraficPolicy: {}")},
 		"key in a list": {want: invalid + "extensionProviders[0].nam", writes: meshConfig("extensionProviders: [{nam: a}]")},
 		"type":          {want: invalid + "wrong type & no hunter2", writes: meshConfig("connectTimeout: hunter2")},
+		"there already": {want: "warning config-invalid & novelty", has: meshConfig("novelty: true"), writes: meshConfig("novelty: true")},
 		"retired":       {want: "warning config-invalid & retired", writes: meshConfig("disablePolicyChecks: true")},
 		"newer Istio":   {want: "warning config-invalid & newer than", from: "1.30.3", to: "1.31.0", writes: meshConfig("novelty: true")},
 	})

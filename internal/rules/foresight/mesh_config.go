@@ -30,28 +30,42 @@ type fault struct {
 func (c Change) meshConfig() (findings model.Findings) {
 	place := c.Before.Facts.MeshConfig
 	newer := checks.AtLeast(c.After.Profile, c.After.Version, firstUntyped)
+	if place == nil {
+		return nil
+	}
+	var already []fault
+	for _, o := range place.Objects(c.Before.Snapshot) {
+		if c.Before.OfPlanes(o) {
+			already = append(already, faultsAt(*place, o)...)
+		}
+	}
 	for _, o := range c.Coming {
-		if place == nil || !place.Selects(o) {
+		if !place.Selects(o) {
 			continue
 		}
-		for _, field := range place.In(facts.Root(o)) {
-			document, _ := field.Document().Value.(map[string]any)
-			for _, fault := range faultsIn(document) {
-				f := model.Finding{
-					Code: model.ConfigInvalid, Severity: model.Warning, Object: o.Ref,
-					Message: fmt.Sprintf("meshConfig.%s %s", fault.path, fault.cause),
-				}.Advised("Correct it in the control plane's values.")
-				if fault.unknown && newer {
-					f.Message += " Istio " + c.After.Version + " is newer than the types that meshctl has."
-				} else if !fault.retired {
-					f.Severity = model.Blocker
-					f = f.Offering(model.Allow(model.ConfigInvalid, "go on regardless"))
-				}
-				findings = append(findings, f)
+		for _, fault := range faultsAt(*place, o) {
+			f := model.Finding{
+				Code: model.ConfigInvalid, Severity: model.Warning, Object: o.Ref,
+				Message: fmt.Sprintf("meshConfig.%s %s", fault.path, fault.cause),
+			}.Advised("Correct it in the control plane's values.")
+			if fault.unknown && newer {
+				f.Message += " Istio " + c.After.Version + " is newer than the types that meshctl has."
+			} else if !fault.retired && !slices.Contains(already, fault) {
+				f.Severity = model.Blocker
+				f = f.Offering(model.Allow(model.ConfigInvalid, "go on regardless"))
 			}
+			findings = append(findings, f)
 		}
 	}
 	return findings
+}
+
+func faultsAt(place facts.Place, o *model.Object) (faults []fault) {
+	for _, field := range place.In(facts.Root(o)) {
+		document, _ := field.Document().Value.(map[string]any)
+		faults = append(faults, faultsIn(document)...)
+	}
+	return faults
 }
 
 func faultsIn(document map[string]any) (faults []fault) {

@@ -42,10 +42,10 @@ func (r *resolver) declaring(t model.Type, host string) (objects []*model.Object
 		for _, o := range r.OfType(t) {
 			for _, name := range r.root(o).Texts("spec.hosts|spec.host") {
 				pattern := qualify(name, o.Namespace)
-				if strings.HasSuffix(name, ".local") && strings.HasPrefix(name, "*.") && !strings.Contains(name, ".svc.") {
+				if name == "*.local" || name == "*.cluster.local" {
 					pattern = "*.svc.|" + name
 				} else if prefix, _, inCluster := strings.Cut(name, ".svc."); inCluster {
-					pattern = prefix + ".svc."
+					pattern = prefix + ".svc.|" + name
 				}
 				r.hosts[t] = append(r.hosts[t], declaredHost{model.Pattern(pattern), o})
 			}

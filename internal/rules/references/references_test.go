@@ -40,19 +40,21 @@ func TestHosts(t *testing.T) {
 		return networking("DestinationRule", "host: '"+host+"', subsets: [{name: v1}]")
 	}
 	check(t, "istio", "istio", sketch.Table{
-		"as installed":     sketch.Gives(""),
-		"short":            sketch.Gives("", to("host: cart")),
-		"another domain":   sketch.Gives("", to("host: cart.shop.svc.corp.example, port: {number: 80}")),
-		"half qualified":   sketch.Gives(broken+"the host cart.shop", to("host: cart.shop")),
-		"absent":           sketch.Gives(broken+"spec.http[0].route[0].destination & no more", to("host: till")),
-		"twice":            sketch.Gives(broken+"and 1 more", networking("VirtualService", "tcp: [{route: [{destination: {host: a}}, {destination: {host: a}}]}]")),
-		"an entry":         sketch.Gives("", to("host: pay.example.com"), networking("ServiceEntry", "hosts: ['*.example.com']")),
-		"entries unread":   sketch.Gives("", to("host: pay.example.com"), sketch.Forbidden("ServiceEntry.networking.istio.io")),
-		"in a linked mesh": sketch.Gives("", to("host: till"), sketch.Resource(model.TypeSecret, "istio-system/west", "metadata: {labels: {istio/multiCluster: 'true'}}")),
-		"port":             sketch.Gives(broken+"has no port 81", to("host: cart, port: {number: 81}")),
-		"subset":           sketch.Gives("", to("host: cart, subset: v1"), rule("cart.shop.svc.cluster.local")),
-		"wildcard's":       sketch.Gives("", to("host: cart, subset: v1"), rule("*.local")),
-		"absent subset":    sketch.Gives(broken+"subset v2", to("host: cart, subset: v2"), rule("cart")),
+		"as installed":       sketch.Gives(""),
+		"short":              sketch.Gives("", to("host: cart")),
+		"another domain":     sketch.Gives("", to("host: cart.shop.svc.corp.example, port: {number: 80}")),
+		"half qualified":     sketch.Gives(broken+"the host cart.shop", to("host: cart.shop")),
+		"absent":             sketch.Gives(broken+"spec.http[0].route[0].destination & no more", to("host: till")),
+		"twice":              sketch.Gives(broken+"and 1 more", networking("VirtualService", "tcp: [{route: [{destination: {host: a}}, {destination: {host: a}}]}]")),
+		"an entry":           sketch.Gives("", to("host: pay.example.com"), networking("ServiceEntry", "hosts: ['*.example.com']")),
+		"an entry for a pod": sketch.Gives("", to("host: a-0.a.data.svc.cluster.local"), networking("ServiceEntry", "hosts: [a-0.a.data.svc.cluster.local]")),
+		"a company's domain": sketch.Gives(broken+"the host till", to("host: till"), networking("ServiceEntry", "hosts: ['*.corp.local']")),
+		"entries unread":     sketch.Gives("", to("host: pay.example.com"), sketch.Forbidden("ServiceEntry.networking.istio.io")),
+		"in a linked mesh":   sketch.Gives("", to("host: till"), sketch.Resource(model.TypeSecret, "istio-system/west", "metadata: {labels: {istio/multiCluster: 'true'}}")),
+		"port":               sketch.Gives(broken+"has no port 81", to("host: cart, port: {number: 81}")),
+		"subset":             sketch.Gives("", to("host: cart, subset: v1"), rule("cart.shop.svc.cluster.local")),
+		"wildcard's":         sketch.Gives("", to("host: cart, subset: v1"), rule("*.local")),
+		"absent subset":      sketch.Gives(broken+"subset v2", to("host: cart, subset: v2"), rule("cart")),
 	})
 }
 

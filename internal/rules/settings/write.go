@@ -77,6 +77,30 @@ func (w Write) Changes() []Change {
 	return changes
 }
 
+// ReplacesPods reports whether the write changes a workload's template, be it only in a checksum.
+func (w Write) ReplacesPods() bool {
+	return slices.ContainsFunc(differingPaths(w.Live.Fields, w.After), func(path string) bool {
+		return strings.HasPrefix(path, "spec.template.") &&
+			(w.After.at(path) != nil || !serverDefaults.Matches(path+"="+w.Live.Fields[path]))
+	})
+}
+
+// Shown returns the changes that a person should see, each with its editor and whether it was requested.
+func (w Write) Shown() (shown []Change) {
+	edits := w.HandEdits()
+	for _, c := range w.Changes() {
+		if at := slices.IndexFunc(edits, func(edit Change) bool { return edit.Path == c.Path }); at >= 0 {
+			c = edits[at]
+		}
+		// Istio's charts give this only at first, and istiod sets it.
+		refilled := c.Now == nil && strings.HasSuffix(c.Path, "].failurePolicy")
+		if c.Requested = w.requested(c.Path); c.Requested || c.Editor != "" || !refilled {
+			shown = append(shown, c)
+		}
+	}
+	return shown
+}
+
 func (w Write) isSetting(path string) bool {
 	generated := w.Twin != nil && !w.Rendered.agrees(w.Twin, path)
 	return !generated && !controllerFields.Matches(path) && !installerFields.Matches(path) && !w.Inert.Matches(path) &&

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
+	"github.com/meshctl/meshctl/internal/rules/settings"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -36,10 +37,13 @@ func byObject(
 // HandEdits reports how live objects differ from their release.
 func HandEdits(release string, edits []model.Loss, severity model.Severity, advice string) model.Findings {
 	return byObject(edits, func(first model.Loss, changes string) model.Finding {
+		by := ", after an edit by " + first.Editor
+		if first.Editor == settings.Somebody {
+			by = ""
+		}
 		return model.Finding{
 			Code: model.HandEdit, Severity: severity, Object: first.Object,
-			Message: fmt.Sprintf("%s differs from release %s, through %s: %s.", first.Object, release, first.Editor,
-				changes),
+			Message: fmt.Sprintf("%s differs from release %s%s: %s.", first.Object, release, by, changes),
 		}.Advised(advice)
 	})
 }

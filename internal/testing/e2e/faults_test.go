@@ -19,7 +19,9 @@ import (
 // isWrite leaves out what changes nothing, and the lock's renewals, whose number depends on the clock.
 func isWrite(request *http.Request) bool {
 	path := request.URL.Path
-	return request.Method != http.MethodGet && !isDryRun(request) && !strings.Contains(path, "accessreviews") &&
+	return request.Method != http.MethodGet && !isDryRun(request) && !strings.Contains(path, "/selfsubject") &&
+		// No run depends on these.
+		!strings.HasSuffix(path, "/events") && !strings.Contains(path, "/meshctl-history-") &&
 		(request.Method != http.MethodPut || !strings.Contains(path, "/leases/"))
 }
 

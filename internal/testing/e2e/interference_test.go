@@ -54,7 +54,7 @@ func (s *scene) killDuring(method, pathPart, line string) {
 	var mu sync.Mutex
 	killed := false
 	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if chosen := request.Method == method && strings.Contains(request.URL.Path, pathPart); chosen ||
+		if chosen := request.Method == method && strings.Contains(request.URL.Path, pathPart) && !isDryRun(request); chosen ||
 			isWrite(request) {
 			mu.Lock()
 			defer mu.Unlock()

@@ -159,7 +159,8 @@ func TestMigrationIsTakenBack(t *testing.T) {
 	s.Kubectl("rollout pause -n bank deployment own")
 	s.meshctl(refused, "migrate --from istio --to kuma --yes").expect(model.Blocker, model.DoubleInjection, "bank/own", "would stay in istio")
 	s.Kubectl("rollout resume -n bank deployment own")
-	s.meshctl(done, "migrate --from istio --to kuma --yes --until shop")
+	s.meshctl(refused, "migrate --from istio --to kuma --yes").expect(model.Blocker, model.UntranslatedPolicy, "mTLS off")
+	s.meshctl(done, "migrate --from istio --to kuma --yes --until shop --allow untranslated-policy")
 	s.expectProxy("kuma-sidecar", "shop/web", "bank/own")
 	s.elsewhere()
 	s.meshctl(done, "migrate --from istio --to kuma --yes --abort").expectStages(lifecycle.Succeeded,
@@ -179,6 +180,8 @@ func TestMigrateFromOSMToConsul(t *testing.T) {
 	s.keepOneProxy("shop")
 	s.meshctl(refused, "migrate --from consul --to osm --yes").expect(model.Blocker, model.Retired)
 	line := "migrate --from osm --to consul --yes --allow strict-policy"
+	s.meshctl(refused, line).expect(model.Blocker, model.MissingPrerequisite, "Deployment shop/web", "exactly one Service")
+	line += " --allow missing-prerequisite"
 	expectContains(t, s.meshctl(failed, line+" --timeout 15s").Error, "shop/bare")
 	s.Kubectl("delete pod -n shop bare")
 	s.meshctl(done, line)

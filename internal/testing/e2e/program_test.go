@@ -104,9 +104,19 @@ func (res *result) decode() {
 // meshctl runs a command with JSON output, and expects an exit code. A plan, a refusal and a check must write nothing.
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
+	var before holdings
+	changes := want == done && strings.Contains(line, "--yes")
+	if changes {
+		var err error
+		before, err = s.holdings()
+		s.Must(err)
+	}
 	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
+	if changes && res.Impact != nil && res.Status != lifecycle.Planned {
+		s.expectImpact(res, before)
+	}
 	if want == refused || want == badUsage || res.Status == lifecycle.Planned ||
-		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "review"}, res.Command) {
+		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "backups"}, res.Command) {
 		res.expectNoWrites()
 	}
 	return res

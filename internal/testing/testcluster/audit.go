@@ -28,7 +28,7 @@ type Request struct {
 // Writes reports whether the request could change anything. Access reviews and dry runs cannot.
 func (r Request) Writes() bool {
 	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) &&
-		r.Resource != "selfsubjectaccessreviews" && !r.DryRun
+		!strings.HasPrefix(r.Resource, "selfsubject") && !r.DryRun
 }
 
 // AuditMark is a place in the API server's audit log.

@@ -39,7 +39,8 @@ func (c *Cluster) Census(ctx context.Context) (map[string]string, error) {
 			}
 			for _, o := range objects.Items {
 				// A restarted API server takes a new Lease for itself.
-				if o.Labels["apiserver.kubernetes.io/identity"] == "" {
+				// The history of runs grows with each, and has a test of its own.
+				if o.Labels["apiserver.kubernetes.io/identity"] == "" && o.Labels["meshctl.io/bookkeeping"] != "history" {
 					census[r.Name+" "+o.Namespace+"/"+o.Name] = string(o.UID)
 				}
 			}
