@@ -51,7 +51,7 @@ func TestInstall(t *testing.T) {
 			"step install:linkerd/linkerd-crds & step probe:verify & no rollback & needs {create {Deployment.apps"),
 	}.Check(t, "empty", deploying(t, req, builtInSetting(t)))
 	sketch.Table{
-		"again": sketch.Gives("Install linkerd edge-26.8.3 & no step"),
+		"again": sketch.Gives("Reconfigure linkerd edge-26.8.3 & no step"),
 		"beside an unready one": sketch.Gives("step wait-ready & no step upgrade",
 			sketch.Edit("Deployment linkerd-viz/tap", func(o *model.Object) { o.Workload.Unfinished = "no" })),
 		"with an object gone": sketch.Gives("step upgrade:linkerd-viz/linkerd-viz & no step upgrade:linkerd/",
@@ -101,7 +101,7 @@ func TestUpgrade(t *testing.T) {
 		"step apply-crd:CustomResourceDefinition": func(_ *model.Snapshot, r *model.Rendering) {
 			r.Objects[0].InCRDFolder, r.Objects[0].Diff = r.Objects[0].CRD != nil, "+"
 		},
-		"staying at & step roll:Deployment.apps/shop/web & from before the upgrade": func(_ *model.Snapshot, r *model.Rendering) {
+		"Reconfigure & step roll:Deployment.apps/shop/web & from before the upgrade": func(_ *model.Snapshot, r *model.Rendering) {
 			r.Differs, r.ProxySettings = true, []string{"proxy.logLevel"}
 		},
 		"dry run CREATE Job linkerd/hook true": func(_ *model.Snapshot, r *model.Rendering) {
@@ -117,8 +117,8 @@ func TestUpgrade(t *testing.T) {
 func TestInterruptedUpgradeGoesOnFromItsBaseline(t *testing.T) {
 	for want, baseline := range map[string]Baseline{
 		"step wait-ready:" + plane + " & step rollback:linkerd/" + plane: {Newest: 1, Deployed: 1},
-		"staying at edge-26.8.3 & no step":                               {Newest: 1, Deployed: 1, Untouched: true},
-		"staying at edge-26.8.3 & no step & no saves":                    {Newest: 5, Deployed: 5},
+		"Reconfigure linkerd edge-26.8.3 & no step":                      {Newest: 1, Deployed: 1, Untouched: true},
+		"Reconfigure linkerd edge-26.8.3 & no step & no saves":           {Newest: 5, Deployed: 5},
 	} {
 		setting := resuming(t, "linkerd", Ledger{Baselines: map[string]Baseline{"linkerd/" + plane: baseline}})
 		sketch.Table{"resumed": sketch.Gives(want)}.Check(t, "linkerd", deploying(t, DeployRequest{Upgrade: true},

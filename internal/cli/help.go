@@ -38,7 +38,7 @@ var jobs = []struct {
 	{"Install and upgrade", []string{"install", "upgrade", "rollback", "restart"}},
 	{"Keep a mesh in a file", []string{"export", "diff", "apply", "template", "images"}},
 	{"Run a job in stages", []string{"rotate", "migrate"}},
-	{"Remove and repair", []string{"uninstall", "repair-namespace", "cleanup", "restore"}},
+	{"Remove and repair", []string{"uninstall", "repair-namespace", "cleanup", "backups", "restore"}},
 	{"Get help", []string{"explain", "completion", "version"}},
 }
 

@@ -34,9 +34,9 @@ func TestExtendKeepsWhatTheLaterRunCannotKnow(t *testing.T) {
 		"first key 3": {Stages: []Progress{{Name: "trust", State: plan.Done}}},
 		"second  3":   {Backup: "second"},
 	} {
-		r := Result{Backup: "first", AnchorKey: "key", Stages: []Progress{{Name: "trust", Restarts: 3}}}
+		r := Result{Backup: "first", AnchorKey: "key", Stages: []Progress{{Name: "trust", Impact: model.Impact{Restarts: make([]model.Restart, 3)}}}}
 		r.Extend(next)
-		if got := fmt.Sprintf("%s %s %d", r.Backup, r.AnchorKey, r.Stages[0].Restarts); got != want {
+		if got := fmt.Sprintf("%s %s %d", r.Backup, r.AnchorKey, len(r.Stages[0].Impact.Restarts)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

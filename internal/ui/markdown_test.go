@@ -18,7 +18,7 @@ import (
 func outsideCode(t *testing.T, report *lifecycle.Report) (comment, page string) {
 	t.Helper()
 	var text, html strings.Builder
-	if err := WriteMarkdown(&text, report, Settings{}); err != nil {
+	if err := WriteMarkdown(&text, report, Settings{Verbose: true}); err != nil {
 		t.Fatal(err)
 	}
 	if err := goldmark.Convert([]byte(text.String()), &html); err != nil {
@@ -33,7 +33,7 @@ func reportWith(text string, count int) *lifecycle.Report {
 		ref := model.Ref{Kind: "ConfigMap", Name: fmt.Sprint(text, i)}
 		report.Findings = append(report.Findings, model.Finding{Code: model.HandEdit, Severity: model.Blocker, Message: ref.Name})
 		report.Steps = append(report.Steps, plan.Step{
-			Action: plan.Upgrade, Component: ref.Name, Changes: []plan.Change{{Action: "change", Object: ref, Diff: "+" + text + "\n"}},
+			Action: plan.Upgrade, Component: ref.Name, Changes: []plan.Change{{Action: "change", Object: ref, Diff: "+" + text + "\n", Settings: []model.SettingChange{{Path: text}}}},
 		})
 	}
 	return report

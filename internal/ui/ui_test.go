@@ -99,14 +99,16 @@ func TestEveryBlockerHasALineThatCanBePasted(t *testing.T) {
 }
 
 func TestOnlyVersionNumbersFold(t *testing.T) {
-	for diff, shown := range map[string]int{
-		"-image: proxy:1.2.3\n+image: proxy:1.3.0\n-tag: 1.2.3\n+tag: 1.3.0": 0,
-		"-imageRegistry: 10.0.0.5:5000\n+imageRegistry: 10.1.0.5:5000":       2,
-		"-staging: 1.2.3\n+staging: 1.2.4":                                   2,
-		"-image: proxy:1.2.3\n+image: other:1.2.4":                           2,
+	for change, folds := range map[model.SettingChange]bool{
+		{Path: "image", Old: "proxy:1.2.3", New: "proxy:1.3.0", ByChart: true}:             true,
+		{Path: "tag", Old: "1.2.3", New: "1.3.0", ByChart: true}:                           true,
+		{Path: "tag", Old: "1.2.3", New: "1.3.0"}:                                          false,
+		{Path: "imageRegistry", Old: "10.0.0.5:5000", New: "10.1.0.5:5000", ByChart: true}: false,
+		{Path: "staging", Old: "1.2.3", New: "1.2.4", ByChart: true}:                       false,
+		{Path: "image", Old: "proxy:1.2.3", New: "other:1.2.4", ByChart: true}:             false,
 	} {
-		if edits := editsOf(diff); len(edits) != shown {
-			t.Errorf("of %q, shown: %q", diff, edits)
+		if movesOnlyAVersion(change) != folds {
+			t.Errorf("%+v should fold: %t", change, folds)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func TestUnlistedAndEdited(t *testing.T) {
 	sketch.ExpectFindings(t, model.Findings{Unlisted(part), UnlistedDrift(part)},
 		"blocker unlisted-component & Add --prune & error drift")
 	edits := append(slices.Repeat([]model.Loss{{Editor: "a"}}, 32), model.Loss{Editor: "b"})
-	sketch.ExpectFindings(t, HandEdits("x", edits, model.Error, ""), "error hand-edit & and 2 more fields & through b")
+	sketch.ExpectFindings(t, HandEdits("x", edits, model.Error, ""), "error hand-edit & and 2 more fields & after an edit by b")
 }
 
 func TestOnlyWhatAFileWouldChangeBlocksItsExport(t *testing.T) {

@@ -66,10 +66,13 @@ func TestReferencesAreCheckedAndKeptWhole(t *testing.T) {
 	s.meshctl(done, same+" --set global.network=first")
 	s.meshctl(refused, same+" --set gateway:service.type=ClusterIP").expect(model.Blocker, model.BreakingChange, "203.0.113.7")
 	s.meshctl(refused, same+" --set gateway:service.type=Balanced", "--allow=breaking-change")
-	s.meshctl(refused, same+" --set meshConfig.outboundTrafficPolicy.mode=REGISTRYONLY,meshConfig.outboundTraficPolicy.mode=REGISTRY_ONLY,proxy.resources.limits.cpu=1").
+	misspelt := s.meshctl(refused, same+" --set meshConfig.outboundTrafficPolicy.mode=REGISTRYONLY,meshConfig.outboundTraficPolicy.mode=REGISTRY_ONLY,proxy.resources.limits.cpu=1").
 		expect(model.Blocker, model.ConfigInvalid, "REGISTRYONLY", "REGISTRY_ONLY").
-		expect(model.Blocker, model.ConfigInvalid, "outboundTraficPolicy", "Did you mean outboundTrafficPolicy").
-		expect(model.Warning, model.CarriedValue, "proxy")
+		expect(model.Blocker, model.ConfigInvalid, "outboundTraficPolicy", "Did you mean outboundTrafficPolicy")
+	// The sample's template has the word in a lookup.
+	if charts != samples {
+		misspelt.expect(model.Warning, model.CarriedValue, "proxy")
+	}
 	file := s.installation(stage.IstioOld, "components: {istiod: {values: {meshConfig: {trustDomain: corp.example}, global: {multiCluster: {clusterName: east}}}}}")
 	s.meshctl(refused, "apply --plan --prune "+file).expect(model.Blocker, model.BreakingChange, "203.0.113.7")
 	s.meshctl(done, "uninstall --plan --purge --allow strict-policy").expect(model.Warning, model.BreakingChange, "203.0.113.7")

@@ -10,8 +10,8 @@ import (
 	"github.com/meshctl/meshctl/internal/testing/stage"
 )
 
-// varying matches what differs from one cluster to the next: UIDs, and the names of pods.
-var varying = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|-[0-9a-z]{8,10}-[0-9a-z]{5}\b`)
+// varying matches what differs from one cluster to the next: UIDs, the names of pods, and dates.
+var varying = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|-[0-9a-z]{8,10}-[0-9a-z]{5}\b|20\d\d-\d\d-\d\d(T[\d:]+Z)?`)
 
 // expectGoldenPlan compares what a command would do with its golden files.
 func (s *scene) expectGoldenPlan(name string, want int, line string) {
@@ -23,6 +23,7 @@ func (s *scene) expectGoldenPlan(name string, want int, line string) {
 		return varying.ReplaceAllString(text, "…")
 	}
 	recorded.ExpectGolden(s.t, name+".txt", steady(s.text(want, line)))
+	recorded.ExpectGolden(s.t, name+".md", steady(s.text(want, line+" -o markdown")))
 	stored := report
 	stored.Cluster = ""
 	document, err := json.Marshal(stored)
@@ -47,12 +48,15 @@ func TestGoldenDeployments(t *testing.T) {
 		s.Settle()
 		s.expectGoldenPlan("linkerd-restart", done, "restart")
 		s.expectGoldenPlan("linkerd-upgrade", done, "upgrade --restart"+s.from(stage.Linkerd))
+		s.expectGoldenPlan("linkerd-settings", done, "upgrade --set controllerReplicas=2"+s.from(stage.LinkerdOld))
+		s.expectGoldenPlan("linkerd-rotate", done, "rotate anchor")
 		s.expectGoldenPlan("linkerd-downgrade", refused, "upgrade"+s.from(stage.LinkerdStable))
 	})
 	t.Run("istio", func(t *testing.T) {
 		s := sampleScene(t)
 		s.installIstio(stage.IstioOld)
 		s.expectGoldenPlan("istio-upgrade", done, "upgrade"+s.from(stage.Istio))
+		s.expectGoldenPlan("istio-by-canary", done, "upgrade --canary"+s.from(stage.Istio))
 		s.expectGoldenPlan("istio-canary", done, "upgrade --revision canary"+s.from(stage.Istio))
 	})
 }
