@@ -51,32 +51,44 @@ func (j Job) stageOf(n Namespace) string {
 // Position implements jobs.Goal.
 func (j Job) Position(s Snapshot) jobs.Position {
 	p := jobs.Position{Diverged: j.lacking(s), Irreversible: len(s.From.ControlPlanes()) == 0}
-	leaving := s.From
-	if j.Back {
-		leaving = s.To
-	}
-	moving := map[string][]*cleanup.Workload{}
-	for _, w := range cleanup.Workloads(s.Inv, leaving.Has) {
-		moving[w.Ref.Namespace] = append(moving[w.Ref.Namespace], w)
-	}
 	for _, i := range j.order() {
 		n := j.Namespaces[i]
 		stage := jobs.Stage{Name: j.stageOf(n), Summary: "exchange its opt-ins"}
 		if j.Back {
 			stage.Summary = "give its opt-ins back"
 		}
-		stage.Impact = cleanup.Rolling(s.Inv, leaving.Mesh, moving[n.Name])
-		if p.Stages = append(p.Stages, stage); p.Stage != "" || p.Diverged != nil {
-			continue
+		if p.Stage == "" && p.Diverged == nil {
+			if next := j.due(s, i); next != nil {
+				p.Stage, p.Why, p.Awaited = stage.Name, next.why, next.awaited
+			}
 		}
-		if next := j.due(s, i); next != nil {
-			p.Stage, p.Why, p.Awaited = stage.Name, next.why, next.awaited
+		if p.Stage != "" {
+			stage.Impact = j.impact(s, n)
 		}
+		p.Stages = append(p.Stages, stage)
 	}
 	if p.Reached() && !j.Back {
 		p.Notes = j.proof(s)
 	}
 	return p
+}
+
+// impact names the workloads of a namespace that have yet to move, or whose templates are yet to be edited.
+func (j Job) impact(s Snapshot, n Namespace) model.Impact {
+	ns := s.Inv.Namespace(n.Name)
+	if ns == nil || ns.Terminating() {
+		return model.Impact{}
+	}
+	move, templates := s.Reversed(), slices.Concat(Restoring(s.Inv, n.Templates), Restoring(s.Inv, n.Outside))
+	if !j.Back {
+		move, templates = s.Move, s.Steps(ns).Templates
+	}
+	edited := make([]*model.Object, len(templates))
+	for i, t := range templates {
+		edited[i] = t.Workload
+	}
+	return cleanup.Rolling(s.Inv, move.From.Mesh, move.findStale(n.Name).Rollable).
+		Or(cleanup.Restarting(s.Inv, move.From.Mesh, edited...))
 }
 
 // lacking says what must be there before any workload can move. A job that is under way needs only the mesh that it

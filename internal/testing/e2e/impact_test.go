@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -18,10 +19,12 @@ type holdings struct {
 	// pods are by their workload, and certificates by their Secret.
 	pods         map[string][]types.UID
 	certificates map[string][]*x509.Certificate
+	// templates holds the hashes of a Deployment's pods. With more than one, it is in the middle of a rollout.
+	templates map[string]sets.Set[string]
 }
 
 func (s *scene) holdings() (h holdings, err error) {
-	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}}
+	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}, map[string]sets.Set[string]{}}
 	pods, err := s.Client.CoreV1().Pods("").List(context.Background(), metav1.ListOptions{})
 	if err != nil {
 		return h, err
@@ -30,6 +33,7 @@ func (s *scene) holdings() (h holdings, err error) {
 		if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind != "Job" && pod.DeletionTimestamp == nil {
 			workload := pod.Namespace + "/" + strings.TrimSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"])
 			h.pods[workload] = append(h.pods[workload], pod.UID)
+			h.templates[workload] = h.templates[workload].Union(sets.New(pod.Labels["pod-template-hash"]))
 		}
 	}
 	secrets, err := s.Client.CoreV1().Secrets("").List(context.Background(), metav1.ListOptions{FieldSelector: "type!=helm.sh/release.v1"})
@@ -66,7 +70,7 @@ func (s *scene) expectImpact(res *result, before holdings) {
 			faults = append(faults, "restarted and not named: "+workload)
 		case isNamed && !came && !went:
 			faults = append(faults, "named and not restarted: "+workload)
-		case isNamed && pods != len(was):
+		case isNamed && pods != len(was) && len(before.templates[workload]) == 1:
 			faults = append(faults, fmt.Sprintf("%s had %d pods, and not %d", workload, len(was), pods))
 		}
 	}

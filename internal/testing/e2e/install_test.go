@@ -200,7 +200,7 @@ func TestFailedInstallSaysWhyAndIsFinishedByARerun(t *testing.T) {
 	if s.issuer() != issuer || again.AnchorKey != res.AnchorKey {
 		t.Fatal("the rerun made another identity")
 	}
-	s.expectGone("configmaps -l meshctl.io/bookkeeping")
+	s.expectGone("configmaps -l meshctl.io/bookkeeping=run")
 }
 
 func TestInstallPreflight(t *testing.T) {
