@@ -42,7 +42,8 @@ func Changes(inv *Inventory, profile *model.Profile, r *model.Rendering) *Change
 		}
 		owner := live.Annotations[model.ReleaseNamespaceAnnotation] + "/" +
 			live.Annotations[model.ReleaseNameAnnotation]
-		marked := owner == r.Path() && live.Labels[model.ManagedByLabel] == "Helm"
+		marked := owner == r.Path() && live.Labels[model.ManagedByLabel] == "Helm" ||
+			r.Existing != nil && r.Existing.Supposed && inv.ReleaseOf(live) == r.Existing
 		switch other := inv.ReleaseOf(live); {
 		case o.CRD != nil && sharedCRD(profile, o.Name) && (!marked || downgrades(live, o.Object)):
 			c.Omitted = append(c.Omitted, live)

@@ -3,12 +3,9 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"os"
 
-	"github.com/meshctl/meshctl/internal/files"
-	"github.com/meshctl/meshctl/internal/input"
-	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/ops"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/plan"
 )
@@ -18,6 +15,12 @@ type File struct {
 	Path string
 	// Charts, unless empty, is the source of the charts in place of the file's.
 	Charts string
+	// Environment, unless empty, picks one of the file's. Otherwise the cluster's name does.
+	Environment string
+}
+
+func (f File) choice() ops.FileChoice {
+	return ops.FileChoice{Path: f.Path, Source: f.Charts, Environment: f.Environment}
 }
 
 // ApplyRequest asks for a mesh to be made equal to a file. The switches are those of an upgrade.
@@ -26,11 +29,14 @@ type ApplyRequest struct {
 	Adopt, Restart, NoRollback bool
 	// Prune, unless nil, removes the components that the file does not list, with an uninstall's choices.
 	Prune *plan.UninstallRequest
+	// Pacing and Only are for a file whose strategy is a canary, as in a CanaryRequest.
+	Pacing
+	Only []string
 }
 
 // ApplyFile installs or upgrades a mesh until the cluster equals a file.
 func (r *Runner) ApplyFile(ctx context.Context, req ApplyRequest) (*Report, error) {
-	op := &ops.Apply{Path: req.Path, Source: req.Charts, Prune: req.Prune}
+	op := &ops.Apply{FileChoice: req.choice(), Prune: req.Prune, Pacing: run.Pacing(req.Pacing), Only: req.Only}
 	op.Adopt, op.Restart, op.NoRollback = req.Adopt, req.Restart, req.NoRollback
 	return r.change(ctx, *r.engine, op, nil)
 }
@@ -41,66 +47,63 @@ func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
 	if r.fleet != nil {
 		return r.everywhere(ctx, "diff", func(one *Runner) (*Report, error) { return one.Diff(ctx, file) })
 	}
-	result, err := ops.Diff{Path: file.Path, Source: file.Charts}.Run(ctx, r.engine)
+	result, err := ops.Diff(file.choice()).Run(ctx, r.engine)
 	return r.finish("diff", result, err)
-}
-
-// Export describes an installed mesh, in the report's Document. If the file has a path, it is saved there instead.
-// A file that is there already, with other content, is replaced only if Options.Confirm agrees.
-func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
-	if r.fleet != nil && file.Path != "" {
-		return r.finish("export", &run.Result{}, input.Badf("--out is for one cluster; name it with --context"))
-	} else if r.fleet != nil {
-		return r.everywhere(ctx, "export", func(one *Runner) (*Report, error) { return one.Export(ctx, mesh, file) })
-	}
-	source, err := installation.SourceFor(file.Path, file.Charts)
-	if err != nil {
-		return r.finish("export", &run.Result{}, err)
-	}
-	text, result, err := ops.Export{Mesh: mesh, Source: file.Charts, Named: source}.Run(ctx, r.engine)
-	if err == nil && file.Path != "" {
-		err, text = r.save(file.Path, text, result), ""
-	}
-	report, err := r.finish("export", result, err)
-	report.Document = text
-	return report, err
-}
-
-func (r *Runner) save(path, text string, result *run.Result) error {
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-		// One that is longer, or cannot be read, differs.
-		if held, _ := files.Read(path, int64(len(text))); string(held) == text {
-			result.AddNotes("Unchanged: " + path)
-			return nil
-		}
-		asking := newReport("export", r.engine.ClusterName, result)
-		asking.Status = Planned
-		asking.Notes = append(asking.Notes, "This replaces "+path+", which has other content, comments and all.")
-		if r.options.Confirm == nil || !r.options.Confirm(asking) {
-			result.Status, result.Refusal = run.Blocked, path+" has other content; add --yes to replace it"
-			return nil
-		}
-	}
-	if err := files.WritePrivate(path, []byte(text)); err != nil {
-		return input.Bad(err)
-	}
-	result.AddNotes("Saved: " + path)
-	return nil
 }
 
 // Template renders a file without a cluster, for a version of Kubernetes such as "1.34.0". The report's Document has
 // the manifests, with placeholders for what is secret or generated, and its Images are all that they need.
 // Of the options, only the profiles and the timeout count.
 func Template(ctx context.Context, file File, kubernetesVersion string, options Options) (*Report, error) {
+	return render(ctx, "template", file, offline(kubernetesVersion, options))
+}
+
+// Images is Template without the Document. It covers all of the file's environments, unless one is picked.
+func Images(ctx context.Context, file File, kubernetesVersion string, options Options) (*Report, error) {
+	report, err := render(ctx, "images", file, offline(kubernetesVersion, options))
+	report.Document = ""
+	return report, err
+}
+
+func offline(kubernetesVersion string, options Options) ops.Offline {
+	return ops.Offline{
+		KubernetesVersion: kubernetesVersion, ProfileFiles: options.ProfileFiles,
+		Timeout: cmp.Or(options.Timeout, defaultTimeout),
+	}
+}
+
+func render(ctx context.Context, command string, file File, o ops.Offline) (*Report, error) {
 	result := &run.Result{Status: run.Succeeded}
-	printed, err := ops.Template(ctx, file.Path, file.Charts, kubernetesVersion, options.ProfileFiles,
-		cmp.Or(options.Timeout, defaultTimeout))
+	printed, err := o.Template(ctx, file.choice(), command == "images")
 	if err != nil {
-		return finish("template", "", result, err)
+		return finish(command, "", result, err)
 	}
 	result.AddFindings(printed.Findings...)
 	result.AddNotes(printed.Notes...)
-	report, err := finish("template", "", result, nil)
+	report, err := finish(command, "", result, nil)
 	report.Document, report.Images = printed.Manifests, printed.Images
 	return report, err
+}
+
+// DiffFiles compares a file with an earlier one, as Template would render them. If they differ, the report's status is
+// Failed and no error is returned. For files with environments, its Environments hold a report for each.
+func DiffFiles(
+	ctx context.Context, file File, earlier, kubernetesVersion string, options Options,
+) (*Report, error) {
+	comparisons, err := offline(kubernetesVersion, options).Against(ctx, file.choice(), earlier)
+	if err != nil {
+		return finish("diff", "", &run.Result{}, err)
+	} else if comparisons[0].Environment == "" {
+		return finish("diff", "", comparisons[0].Result, nil)
+	}
+	whole := newReport("diff", "", &run.Result{Title: comparisons[0].Title, Status: run.Succeeded})
+	var differing []string
+	for _, c := range comparisons {
+		one := newReport("diff", "", c.Result)
+		if one.Environment, whole.Environments = c.Environment, append(whole.Environments, one); one.Status == Failed {
+			differing = append(differing, c.Environment)
+			whole.Status, whole.Error = Failed, "the files differ for "+prose.Some(differing, 10)
+		}
+	}
+	return whole, nil
 }

@@ -59,6 +59,9 @@ type Report struct {
 	// Clusters holds, for a fleet, the report of each cluster in order of Context. The fleet's status is their worst.
 	Clusters []*Report `json:"clusters,omitempty"`
 	Context  string    `json:"context,omitempty"`
+	// Environments holds, for a comparison of two files that have them, the report of each Environment.
+	Environments []*Report `json:"environments,omitempty"`
+	Environment  string    `json:"environment,omitempty"`
 }
 
 func newReport(command, cluster string, result *run.Result) *Report {
@@ -84,7 +87,11 @@ func (r *Runner) finish(command string, result *run.Result, err error) (*Report,
 }
 
 func finish(command, cluster string, result *run.Result, err error) (*Report, error) {
-	report := newReport(command, cluster, result)
+	return fail(newReport(command, cluster, result), err)
+}
+
+// fail puts an error, unless that is nil, into a report.
+func fail(report *Report, err error) (*Report, error) {
 	if err != nil {
 		report.Status, report.Error = Failed, err.Error()
 	}

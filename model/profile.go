@@ -267,6 +267,14 @@ type Revisions struct {
 	DropsRoutes string  `yaml:"dropsRoutes"`
 }
 
+// ValueOf names the value of a component's chart that holds a revision.
+func (r *Revisions) ValueOf(c *Component) string {
+	if key, own := strings.CutPrefix(r.DefaultValue, c.Name+":"); own {
+		return key
+	}
+	return r.Value
+}
+
 // Qualify gives a name a revision's suffix, unless that is the default one. The receiver may be nil.
 func (r *Revisions) Qualify(name, revision string) string {
 	if r == nil || revision == "" || revision == r.Default {

@@ -48,6 +48,8 @@ type Release struct {
 	// OtherProxySettings are the times at which a control plane gave proxies other settings than it does now.
 	// They are known only to a look that has read the release's earlier revisions.
 	OtherProxySettings []Period
+	// Supposed is set if Helm has no record, and the release was worked out from a file or an Argo CD Application.
+	Supposed bool
 	// Unreadable says why a record could not be decoded.
 	Unreadable string
 }

@@ -36,9 +36,11 @@ type Snapshot struct {
 	Resources         map[Type]Resource
 	// APIVersions lists each served "group/version" and "group/version/Kind".
 	APIVersions []string
-	Releases    []*Release
-	Gaps        []Gap
-	Events      []Event
+	// Imaginary is set if there is no cluster, and only charts have said what it holds.
+	Imaginary bool
+	Releases  []*Release
+	Gaps      []Gap
+	Events    []Event
 	// LastWords holds, for each pod that crashes, what its log says of the cause. Secrets are masked.
 	LastWords map[Key]string
 	// Certificates holds the public certificates of the Secrets and ConfigMaps that were inspected.

@@ -132,7 +132,10 @@ func commands() []command {
 			name: "apply", summary: "Apply an installation file or a saved plan",
 			argsUsage: "FILE",
 			minArgs:   1, maxArgs: 1, changes: true, flags: applyFlags, run: operation(apply),
-			examples: []string{"apply mesh.yaml --plan", "apply mesh.yaml --prune", "apply plan.json --yes"},
+			examples: []string{
+				"apply mesh.yaml --plan", "apply mesh.yaml --prune", "apply mesh.yaml --contexts '*' --gate ./smoke-test.sh",
+				"apply plan.json --yes",
+			},
 		},
 		{
 			name: "export", summary: "Write the installation file of what is installed", argsUsage: "[MESH]",
@@ -147,8 +150,12 @@ func commands() []command {
 		},
 		{
 			name: "diff", summary: "Compare the cluster with a file, or with its own releases",
-			argsUsage: "[FILE]", maxArgs: 1, flags: []flag{chartsFlag}, run: operation(diff),
-			examples: []string{"diff mesh.yaml", "diff"},
+			argsUsage: "[FILE]", maxArgs: 1, run: diff,
+			flags: append([]flag{
+				{name: "against", arity: single, usage: "compare with the earlier `FILE` instead, and with no cluster"},
+				allowFlag,
+			}, templateFlags...),
+			examples: []string{"diff mesh.yaml", "diff", "diff mesh.yaml --against earlier.yaml"},
 		},
 		{
 			name: "template", summary: "Print an installation file's manifests, with no cluster",
@@ -158,7 +165,7 @@ func commands() []command {
 		{
 			name: "images", summary: "List an installation file's images, with no cluster",
 			argsUsage: "FILE",
-			minArgs:   1, maxArgs: 1, flags: templateFlags, run: template, examples: []string{"images mesh.yaml"},
+			minArgs:   1, maxArgs: 1, flags: templateFlags, run: images, examples: []string{"images mesh.yaml"},
 		},
 		{
 			name: "history", summary: "List a mesh's past states, and who changed it", argsUsage: "[MESH]", maxArgs: 1,

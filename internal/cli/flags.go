@@ -159,21 +159,22 @@ var (
 	chartsFlag = flag{
 		name: "charts", arity: single, usage: "take the charts from `SOURCE`: a folder, a repository URL or oci://…",
 	}
-	adoptFlag      = flag{name: "adopt", usage: "take over, in place, objects that no Helm release owns"}
-	restartFlag    = flag{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"}
-	noRollbackFlag = flag{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"}
+	environmentFlag = flag{name: "environment", arity: single, usage: "pick the file's environment `NAME`"}
+	adoptFlag       = flag{name: "adopt", usage: "take over, in place, objects that no Helm release owns"}
+	restartFlag     = flag{name: "restart", usage: "afterwards, roll the workloads whose proxy is outdated"}
+	noRollbackFlag  = flag{name: "no-rollback", usage: "on failure, leave everything as it is for inspection"}
 )
 
 // pruneFlags are the choices of an uninstall, for the components that --prune removes.
 var pruneFlags = slices.Concat(removalFlags, forceFlags)
 
 var applyFlags = slices.Concat([]flag{
-	chartsFlag, adoptFlag, restartFlag, noRollbackFlag,
+	chartsFlag, environmentFlag, adoptFlag, restartFlag, noRollbackFlag, onlyFlag,
 	{name: "prune", usage: "remove the components that the file does not list, as uninstall would"},
-}, waveFlags, pruneFlags)
+}, pacingFlags, pruneFlags)
 
 var templateFlags = []flag{
-	chartsFlag,
+	chartsFlag, environmentFlag,
 	{
 		name: "kube-version", arity: single,
 		usage: "render for this `VERSION` of Kubernetes (default " + defaultKubernetes + ")",

@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/lifecycle"
@@ -94,15 +93,11 @@ func (s *session) fleet() (fleet lifecycle.Fleet, err error) {
 	}}, cmp.Or(err, identityErr, limitErr)
 }
 
-// selectContexts lets * stand for any text, slashes too, which EKS puts into its contexts' names.
 func selectContexts(known, patterns []string) (selected []string, err error) {
 	for _, pattern := range patterns {
-		quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
-		matcher, err := regexp.Compile("^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
-		if err != nil {
-			return nil, fmt.Errorf("--contexts: %w", err)
-		}
-		matches := slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !matcher.MatchString(name) })
+		matches := slices.DeleteFunc(slices.Clone(known), func(name string) bool {
+			return !installation.MatchesContext(pattern, name)
+		})
 		if len(matches) == 0 {
 			return nil, fmt.Errorf("no context matches %q; the kubeconfig has %s", pattern,
 				cmp.Or(prose.Some(known, 10), "none"))

@@ -23,7 +23,9 @@ func (s *session) file() (lifecycle.File, error) {
 		return lifecycle.File{},
 			errors.New("--namespace has no meaning here; an installation file covers all of a mesh's namespaces")
 	}
-	return lifecycle.File{Path: s.Args().First(), Charts: s.String("charts")}, nil
+	return lifecycle.File{
+		Path: s.Args().First(), Charts: s.String("charts"), Environment: s.String("environment"),
+	}, nil
 }
 
 // firstGiven returns the first of some flags that the command line has, or "".
@@ -49,6 +51,8 @@ func apply(s *session) (call, error) {
 	choices, err := s.removal()
 	req := lifecycle.ApplyRequest{
 		File: file, Adopt: s.Bool("adopt"), Restart: s.Bool("restart"), NoRollback: s.Bool("no-rollback"),
+		Pacing: lifecycle.Pacing{Until: s.String("until"), Abort: s.Bool("abort")},
+		Only:   commaSeparated(s.StringSlice("only")),
 	}
 	if s.Bool("prune") {
 		req.Prune = &choices
@@ -64,20 +68,39 @@ func apply(s *session) (call, error) {
 // checkFile reports a mistake in an installation file before a cluster is looked for.
 func (s *session) checkFile(file lifecycle.File) error {
 	_, profiles, err := mesh.Read(s.StringSlice("profile"))
-	if err == nil && file.Path != "" {
-		_, err = installation.Read(file.Path, profiles)
+	if err != nil || file.Path == "" {
+		return err
+	}
+	whole, err := installation.Read(file.Path, profiles)
+	if err == nil {
+		_, err = whole.Named(file.Environment)
 	}
 	return err
 }
 
-func diff(s *session) (call, error) {
+func diff(s *session) error {
 	file, err := s.file()
-	if file.Path == "" && file.Charts != "" {
-		return nil, errors.New("--charts is for a file; without one, the releases' own records are compared")
+	switch name := s.firstGiven([]flag{chartsFlag, environmentFlag, {name: "against"}}); {
+	case err != nil:
+		return err
+	case file.Path == "" && name != "":
+		return fmt.Errorf("--%s is for a file; without one, the releases' own records are compared", name)
+	case s.IsSet("against"):
+		return s.offline(func(ctx context.Context, options lifecycle.Options) (*lifecycle.Report, error) {
+			return lifecycle.DiffFiles(ctx, file, s.String("against"), s.kubernetesVersion(), options)
+		})
+	case s.IsSet("kube-version"):
+		return errors.New("--kube-version needs --against; a cluster has a version of its own")
 	}
-	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Diff(ctx, file)
-	}, cmp.Or(err, s.checkFile(file))
+	return operation(func(*session) (call, error) {
+		return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+			return r.Diff(ctx, file)
+		}, s.checkFile(file)
+	})(s)
+}
+
+func (s *session) kubernetesVersion() string {
+	return cmp.Or(s.String("kube-version"), defaultKubernetes)
 }
 
 func export(s *session) (call, error) {
@@ -88,38 +111,32 @@ func export(s *session) (call, error) {
 	}, err
 }
 
-// template serves for images too.
 func template(s *session) error {
-	file, fileErr := s.file()
-	options, err := s.options()
-	if err := cmp.Or(fileErr, err); err != nil {
-		return err
-	}
-	screen := s.screen()
-	ctx, stop := onInterrupt(screen.Stopping)
-	defer stop()
-	report, err := lifecycle.Template(ctx, file, cmp.Or(s.String("kube-version"), defaultKubernetes), options)
-	if report.Command = s.in.command.name; report.Command == "images" {
-		report.Document = ""
-	} else if report.Images = nil; strings.Contains(report.Document, helm.Placeholder) {
-		report.Notes = append(report.Notes, "Identity, generated keys and other secrets are placeholders, marked "+
-			helm.Placeholder+
-			". These manifests are for review; install with meshctl apply.")
-	}
-	return s.finish(screen, report, err)
-}
-
-func backups(s *session) error {
-	options, err := s.options()
+	file, err := s.file()
 	if err != nil {
 		return err
 	}
-	screen := s.screen()
-	ctx, stop := onInterrupt(screen.Stopping)
-	defer stop()
-	report, err := lifecycle.Backups(ctx, options)
-	return s.finish(screen, report, err)
+	return s.offline(func(ctx context.Context, options lifecycle.Options) (*lifecycle.Report, error) {
+		report, err := lifecycle.Template(ctx, file, s.kubernetesVersion(), options)
+		if report.Images = nil; strings.Contains(report.Document, helm.Placeholder) {
+			report.Notes = append(report.Notes, "Identity, generated keys and other secrets are placeholders, marked "+
+				helm.Placeholder+". These manifests are for review; install with meshctl apply.")
+		}
+		return report, err
+	})
 }
+
+func images(s *session) error {
+	file, err := s.file()
+	if err != nil {
+		return err
+	}
+	return s.offline(func(ctx context.Context, options lifecycle.Options) (*lifecycle.Report, error) {
+		return lifecycle.Images(ctx, file, s.kubernetesVersion(), options)
+	})
+}
+
+func backups(s *session) error { return s.offline(lifecycle.Backups) }
 
 func history(s *session) (call, error) {
 	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {

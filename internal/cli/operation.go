@@ -51,6 +51,20 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 	}
 }
 
+// offline is operation for a command that needs no cluster.
+func (s *session) offline(act func(context.Context, lifecycle.Options) (*lifecycle.Report, error)) error {
+	options, err := s.options()
+	if err != nil {
+		return err
+	}
+	screen := s.screen()
+	ctx, stop := onInterrupt(screen.Stopping)
+	defer stop()
+	options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, report, s.Bool("yes")) }
+	report, err := act(ctx, options)
+	return s.finish(screen, report, err)
+}
+
 func (s *session) screen() *ui.Screen {
 	return ui.NewScreen(ui.Settings{
 		JSON: s.in.wants("json"), Markdown: s.in.wants("markdown"), Verbose: s.Bool("verbose"), Manual: s.manual,

@@ -33,6 +33,7 @@ type Exporter struct {
 // Exported is a file, and what rendering it has shown.
 type Exported struct {
 	Text     string
+	File     *installation.File
 	Notes    []string
 	Findings model.Findings
 }
@@ -58,6 +59,7 @@ func (x Exporter) Export(ctx context.Context) (e Exported, err error) {
 	if file, err = installation.Parse([]byte(e.Text), "", x.Profiles); err != nil {
 		return e, fmt.Errorf("the file could not be read back: %w", err)
 	}
+	e.File, file.Charts = file, x.Named
 	return e, x.prove(ctx, &Inputs{File: file, Charts: charts}, &e)
 }
 

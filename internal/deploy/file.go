@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -35,6 +36,9 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, file *installation.File) (Wa
 			Component: c, Namespace: listed.NamespaceIn(profile, p.Home), Release: cmp.Or(listed.Release, c.Release),
 		}
 		at := slices.IndexFunc(unlisted, func(part *cleanup.Part) bool { return isPart(target, part) })
+		if plane := unnamedRevision(m, file, target, at >= 0); plane != nil {
+			at, target.Release = slices.Index(unlisted, plane), plane.Release.Name
+		}
 		if at >= 0 {
 			part := unlisted[at]
 			if part.Release != nil && part.Release.Chart != c.Chart {
@@ -58,6 +62,15 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, file *installation.File) (Wa
 	return want, slices.DeleteFunc(unlisted, func(p *cleanup.Part) bool {
 		return p.Release != nil && p.Release.Status == "uninstalled"
 	}), nil
+}
+
+// listedComponents names those of the file, in the profile's order.
+func (w Wanted) listedComponents() []string {
+	return slices.DeleteFunc(w.Mesh.Profile.ComponentNames(), func(name string) bool {
+		return !slices.ContainsFunc(slices.Collect(maps.Values(w.Listed)), func(c installation.Component) bool {
+			return c.Component == name
+		})
+	})
 }
 
 func isPart(target model.Rendering, part *cleanup.Part) bool {
@@ -124,43 +137,21 @@ func identityValues(profile *model.Profile, c *model.Component) []string {
 	return nil
 }
 
-// revisionValues names the values that tie a release to a revision of the control plane, if the file names none.
-// A canary leaves them behind, and pods would lose their control plane without them.
-func revisionValues(want Wanted, release *helm.Deployment, given helm.Values) []string {
-	rules, plane, chart := want.Mesh.Profile.Revisions, want.Placement.Plane, release.Chart
-	if rules == nil || plane == nil || plane.Release == nil || release.Existing == nil {
-		return nil
-	}
-	names := func(values helm.Values, key string) bool {
-		_, named := chart.Share(values)[key]
-		return named
-	}
-	inForce := func(key string) string { return helm.Text(chart.Share(release.Values), key) }
-	if release.Component.Role == model.RoleControlPlane {
-		if names(given, rules.Value) || cmp.Or(inForce(rules.Value), rules.Default) == rules.Default {
-			return nil
-		}
-		return []string{rules.Value, rules.TagsValue}
-	}
-	key := rules.Value
-	if component, own := splitComponent(rules.DefaultValue); component == release.Component.Name {
-		key = own
-	}
-	if inForce(key) != plane.Revision || names(want.Listed[plane.Release.Path()].Values, rules.Value) {
-		return nil
-	}
-	return []string{key}
-}
-
 // declare gives a release the file's values, and of its earlier ones only the identity and the revision.
 // It returns the file's.
 func (r *Releases) declare(file *installation.File, want Wanted, release *helm.Deployment) (helm.Values, error) {
 	profile, listed, chart := want.Mesh.Profile, want.Listed[release.Path()], release.Chart
-	implied, err := impliedByFile(profile, want.Placement.Requested, want.Placement.Home, release.Component)
+	implied, err := impliedByFile(profile, want.listedComponents(), want.Placement.Home, release.Component)
 	if err != nil {
 		return nil, input.Badf("profile %s: %w", profile.Name, err)
 	}
-	given, patches, unfilled := release.CarryOver(withTidyKeys(listed.Values), listed.Patches)
+	holder := release
+	if beside := want.Placement.Beside; beside != nil && release.Existing == nil {
+		// A new revision takes its secrets from the one that it joins.
+		holder = r.view.Records.NewDeployment(r.Client, r.view.Inv.Snapshot, TargetOf(beside), chart)
+	}
+	given, patches, unfilled := holder.CarryOver(withTidyKeys(listed.Values), listed.Patches)
+	release.KnowSecretsOf(holder)
 	if len(unfilled.Uncertain) > 0 {
 		return nil, input.Badf("component %s leaves a secret of %s to the cluster, but the list has changed, and "+
 			"which item of release %s that is cannot be told; give the secret, as in a values file that you do not "+
@@ -174,9 +165,11 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	release.Declared = true
 	release.Overlay = helm.Overlay{Registry: file.Registry, Patches: patches, Images: listed.Images}
 	release.Unasked, release.UnreadValues = earlier, chart.Unknown(given)
-	kept := slices.Concat(identityValues(profile, release.Component), revisionValues(want, release, given))
-	release.Values = helm.Merge(chart.Only(earlier, kept),
+	release.Values = helm.Merge(chart.Only(earlier, identityValues(profile, release.Component)),
 		helm.Over(chart.Nest(implied), given))
+	if profile.Revisions != nil {
+		release.Values = helm.Merge(release.Values, chart.Nest(revisionValues(want, file, release, earlier)))
+	}
 	// The same file must give the same images the next time.
 	movedBefore := slices.ContainsFunc(profile.RetiredRegistries, func(retired model.RetiredRegistry) bool {
 		return helm.Text(chart.Share(earlier), retired.Value) == retired.Replacement

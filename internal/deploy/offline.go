@@ -28,32 +28,55 @@ type Printed struct {
 	Notes     []string
 }
 
-// Print renders a file as a first install on an empty cluster.
-func (in *Inputs) Print(
+// offline is a file's releases, ready to be rendered as a first install on an empty cluster.
+type offline struct {
+	Wanted
+	*Releases
+	snapshot *model.Snapshot
+	releases []*helm.Deployment
+}
+
+func (in *Inputs) offline(
 	ctx context.Context, profile *model.Profile, kubernetesVersion string, timeout time.Duration,
-) (*Printed, error) {
+) (*offline, error) {
 	empty, err := helm.NoCluster(kubernetesVersion)
 	if err != nil {
 		return nil, input.Bad(err)
 	}
-	inv := cleanup.NewInventory(empty)
-	want, _, err := Place(inv, cleanup.FindMesh(inv, profile), in.File)
-	if err == nil {
-		err = in.Fetch(ctx, want, timeout)
+	inv, o := cleanup.NewInventory(empty), &offline{Releases: &Releases{}, snapshot: empty}
+	if o.Wanted, _, err = Place(inv, cleanup.FindMesh(inv, profile), in.File); err == nil {
+		err = in.Fetch(ctx, o.Wanted, timeout)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if retired := want.Placement.Retired; len(retired) > 0 {
+	if retired := o.Placement.Retired; len(retired) > 0 {
 		return nil, input.Badf("%s %s no longer has the component %s", profile.Name, in.File.Version,
 			retired[0].Component.Name)
 	}
-	printed, r := &Printed{Findings: in.Guesses(want.Placement)}, &Releases{}
+	for _, target := range o.Placement.Releases {
+		release := new(helm.Records).NewDeployment(nil, empty, target, in.chartOf(target))
+		if err := o.declareWithPlaceholders(in.File, o.Wanted, release); err != nil {
+			return nil, input.Bad(err)
+		}
+		o.releases = append(o.releases, release)
+	}
+	return o, nil
+}
+
+// Print renders a file as a first install on an empty cluster.
+func (in *Inputs) Print(
+	ctx context.Context, profile *model.Profile, kubernetesVersion string, timeout time.Duration,
+) (*Printed, error) {
+	r, err := in.offline(ctx, profile, kubernetesVersion, timeout)
+	if err != nil {
+		return nil, err
+	}
+	printed := &Printed{Findings: in.Guesses(r.Placement)}
 	var text strings.Builder
 	var all []*unstructured.Unstructured
-	for _, target := range want.Placement.Releases {
-		release := new(helm.Records).NewDeployment(nil, empty, target, in.chartOf(target))
-		objects, err := r.manifests(ctx, in.File, want, release)
+	for _, release := range r.releases {
+		objects, err := release.Manifests(ctx)
 		if err != nil {
 			return nil, input.Bad(err)
 		}
@@ -70,22 +93,20 @@ func (in *Inputs) Print(
 	return printed, nil
 }
 
-func (r *Releases) manifests(
-	ctx context.Context, file *installation.File, want Wanted, release *helm.Deployment,
-) ([]*unstructured.Unstructured, error) {
+func (r *Releases) declareWithPlaceholders(file *installation.File, want Wanted, release *helm.Deployment) error {
 	release.Profile = want.Mesh.Profile
 	want.Listed[release.Path()] = withPlaceholders(want.Listed[release.Path()])
 	if _, err := r.declare(file, want, release); err != nil {
-		return nil, err
+		return err
 	}
 	placeholders := helm.Values{}
 	for _, key := range identityValues(release.Profile, release.Component) {
 		if err := helm.SetText(placeholders, key, helm.Placeholder); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	release.Values = helm.Merge(release.Values, release.Chart.Nest(placeholders))
-	return release.Manifests(ctx)
+	return nil
 }
 
 // withPlaceholders does without what a component leaves to the cluster.

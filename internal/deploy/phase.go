@@ -53,7 +53,9 @@ func (in *Inputs) RenderPhase(
 	slices.SortStableFunc(p.Releases, func(a, b model.Rendering) int {
 		return slices.Index(order, a.Component.Name) - slices.Index(order, b.Component.Name)
 	})
-	rendered, err = in.Render(ctx, o, v, want, given)
+	if err = in.list(v.Inv, &want); err == nil {
+		rendered, err = in.Render(ctx, o, v, want, given)
+	}
 	return want, rendered, err
 }
 
@@ -81,27 +83,41 @@ func storedReleases(
 	return releases, nil
 }
 
-// FetchAll gets the charts of all of a mesh's releases. It returns their version, and the flags' values by component.
-func (in *Inputs) FetchAll(
-	ctx context.Context, m *cleanup.Mesh, timeout time.Duration,
-) (version string, given map[string]helm.Values, err error) {
+// installedPlacement has all of a mesh's releases, and the oldest control plane for its lead.
+func installedPlacement(m *cleanup.Mesh) *plan.Placement {
 	all := &plan.Placement{Plane: slices.MinFunc(m.ControlPlanes(), func(a, b *cleanup.Part) int {
 		return checks.CompareVersions(a.Deployed(), b.Deployed())
 	})}
+	all.Home = all.Plane.Namespace
 	for _, part := range m.Parts {
 		if part.Release != nil || part.Role() == model.RoleControlPlane {
 			all.Releases = append(all.Releases, TargetOf(part))
 		}
 	}
+	return all
+}
+
+// FetchAll gets the charts of all of a mesh's releases. It returns their version, and the flags' values by component.
+func (in *Inputs) FetchAll(
+	ctx context.Context, inv *cleanup.Inventory, m *cleanup.Mesh, timeout time.Duration,
+) (version string, given map[string]helm.Values, err error) {
+	all := installedPlacement(m)
 	if given, err = in.Given(m.Profile, all); err != nil {
 		return "", nil, input.Bad(err)
 	}
 	want := Wanted{DeployRequest: plan.DeployRequest{Upgrade: true}, Mesh: m, Placement: all}
-	if err := in.Fetch(ctx, want, timeout); err != nil {
+	if err := in.list(inv, &want); err != nil {
+		return "", nil, err
+	} else if err := in.Fetch(ctx, want, timeout); err != nil {
 		return "", nil, err
 	}
-	lead := in.Charts[m.Profile.ControlPlane().Chart]
-	return cmp.Or(lead.AppVersion(), lead.Version()), given, nil
+	return in.LeadVersion(m.Profile), given, nil
+}
+
+// LeadVersion is, after Fetch, that of the control plane's chart.
+func (in *Inputs) LeadVersion(profile *model.Profile) string {
+	lead := in.Charts[profile.ControlPlane().Chart]
+	return cmp.Or(lead.AppVersion(), lead.Version())
 }
 
 // Outdated says, by each release's path, whether the chart that was fetched for it is another than it has.
@@ -121,10 +137,7 @@ func (in *Inputs) Outdated(m *cleanup.Mesh) map[string]bool {
 // otherwise take the place of the tags that a canary hands over.
 func TakeTags(profile *model.Profile, given map[string]helm.Values) (tags []string) {
 	values, key := given[profile.ControlPlane().Name], profile.Revisions.TagsValue
-	listed, _ := values[key].([]any)
-	for _, tag := range listed {
-		tags = append(tags, fmt.Sprint(tag))
-	}
+	tags = tagsIn(profile.Revisions, values)
 	delete(values, key)
 	return tags
 }

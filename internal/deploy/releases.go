@@ -40,13 +40,14 @@ type Releases struct {
 	Notes     []string
 
 	*observe.Observer
+	view observe.View
 }
 
 // Render gives each release its values, and compares it with the cluster. given are the flags' values, by component.
 func (in *Inputs) Render(
 	ctx context.Context, o *observe.Observer, v observe.View, want Wanted, given map[string]helm.Values,
 ) (*Releases, error) {
-	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o}
+	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o, view: v}
 	for _, target := range want.Placement.Releases {
 		release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, in.chartOf(target))
 		release.Profile = want.Mesh.Profile

@@ -18,7 +18,7 @@ func (r *Releases) findMisfits(ctx context.Context, inv *cleanup.Inventory, rele
 		if o.CRD == nil || o.Diff == "" || live == nil || len(live.CRD.Served) == 0 {
 			continue
 		}
-		if len(inv.OfType(o.CRD.Type)) == 0 {
+		if len(inv.OfType(o.CRD.Type)) == 0 || inv.Imaginary {
 			continue
 		}
 		misfits, err := r.Misfits(ctx, inv, live, release.Content(o.Key()))

@@ -114,10 +114,11 @@ func (ch *change) plan(ctx context.Context) ([]*Cluster, error) {
 		}
 		if c.Result, c.preview, c.Err = c.engine.Preview(ctx, op, reviewed); c.Err == nil {
 			ch.share(c.preview.Plan)
+			c.inTurns, _ = op.(ops.InTurns)
 		}
 	}
 	clusters := ch.Read(ctx, func(c *Cluster, _ *run.Engine) { look(c) })
-	if !again.Load() {
+	if assignTurns(clusters); !again.Load() {
 		return clusters, nil
 	}
 	reached := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.id == "" })
@@ -165,8 +166,7 @@ func (ch *change) conclude(ctx context.Context, clusters []*Cluster) (Outcome, e
 	case writes && (ch.Confirm == nil || !ch.Confirm(clusters)):
 		outcome.Refusal = run.NotConfirmed
 	default:
-		ch.carryOut(ctx, clusters)
-		ch.takeBack(ctx, clusters)
+		ch.inTurns(ctx, clusters)
 	}
 	return outcome, nil
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/meshctl/meshctl/internal/cluster"
+	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/run"
 )
 
@@ -44,6 +45,9 @@ type Cluster struct {
 	engine  *run.Engine
 	preview run.Preview
 	started bool
+	// inTurns is the operation that was planned, if it gives the clusters an order. turn is this one's place in that.
+	inTurns ops.InTurns
+	turn    int
 }
 
 // Fleet is some contexts, and how to go through them.

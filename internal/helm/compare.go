@@ -112,7 +112,7 @@ func (d *Deployment) readUnrecorded(
 			targets = append(targets, live.Target())
 		}
 	}
-	objects, err := d.client.GetAll(ctx, targets)
+	objects, err := d.get(ctx, targets)
 	return byKey(objects), err
 }
 
@@ -146,9 +146,9 @@ func (d *Deployment) noteHistory(stored []*unstructured.Unstructured, now map[mo
 	}
 }
 
-// removedAPI is false for an API that merely fails discovery just now.
+// removedAPI is false for an API that merely fails discovery just now, and where no cluster has listed its kinds.
 func removedAPI(s *model.Snapshot, ref model.Ref) bool {
-	return !slices.Contains(s.APIVersions, ref.APIVersion+"/"+ref.Kind) &&
+	return !s.Imaginary && !slices.Contains(s.APIVersions, ref.APIVersion+"/"+ref.Kind) &&
 		!slices.ContainsFunc(s.Gaps, func(gap model.Gap) bool { return gap.GroupVersion == ref.APIVersion })
 }
 

@@ -84,6 +84,38 @@ func (d *Deployment) ChangedValues() (changed, removed []string) {
 	return d.Chart.differingValues(Merge(d.reusedDefaults(), d.base.Config), d.Values), removed
 }
 
+// ValuesAgainst words, after Render, each of the values that differ from some others, but for those at some paths.
+func (d *Deployment) ValuesAgainst(others Values, except ...string) (changes []string) {
+	d.mask.LearnValues(others)
+	own := Merge(nil, d.Values)
+	for _, mirrored := range d.Overlay.Mirrored {
+		own = mirrored.undo(own)
+	}
+	was, now := Flatten(others), Flatten(own)
+	for _, path := range was.Differing(now) {
+		if slices.Contains(except, strings.TrimPrefix(path, d.Chart.wrappedKey+".")) {
+			continue
+		}
+		c := settings.Change{Path: path}
+		if value, present := was[path]; present {
+			c.Was = &value
+		}
+		if value, present := now[path]; present {
+			c.Now = &value
+		}
+		changes = append(changes, d.mask.change(model.Ref{}, c, "would"))
+	}
+	return changes
+}
+
+// Earlier returns the values that the user gave the deployed revision.
+func (d *Deployment) Earlier() Values {
+	if d.base == nil {
+		return nil
+	}
+	return d.base.userValues()
+}
+
 // changes returns the settings in which a stored object differs from a rendered one.
 func (d *Deployment) changes(stored, rendered, twin *unstructured.Unstructured) []settings.Change {
 	if sameValues(stored.Object, rendered.Object) {

@@ -124,7 +124,7 @@ func (d *Deployment) readLive(
 		}
 		targets = append(targets, target)
 	}
-	return d.client.GetAll(ctx, targets)
+	return d.get(ctx, targets)
 }
 
 func isOtherWriter(manager string) bool {

@@ -34,7 +34,7 @@ func NoCluster(kubernetesVersion string) (*model.Snapshot, error) {
 	}
 	s := &model.Snapshot{
 		KubernetesVersion: version.Version, APIVersions: common.DefaultVersionSet,
-		Resources: map[model.Type]model.Resource{},
+		Resources: map[model.Type]model.Resource{}, Imaginary: true,
 	}
 	for _, t := range clusterScoped {
 		s.Resources[t] = model.Resource{Type: t}

@@ -60,10 +60,14 @@ func (stored *record) overlay() (o Overlay) {
 func (stored *record) userValues() Values {
 	values := Merge(nil, stored.Config)
 	for _, mirrored := range stored.overlay().Mirrored {
-		Unset(values, mirrored.Path)
-		if mirrored.Was != "" && len(mirrored.Path) > 0 {
-			values = Merge(values, nested(mirrored.Path, mirrored.Was))
-		}
+		values = mirrored.undo(values)
+	}
+	return values
+}
+
+func (m mirroredValue) undo(values Values) Values {
+	if Unset(values, m.Path); m.Was != "" && len(m.Path) > 0 {
+		return Merge(values, nested(m.Path, m.Was))
 	}
 	return values
 }

@@ -60,6 +60,8 @@ type record struct {
 type Records struct {
 	// live holds each release's revisions whose objects can be in the cluster, newest first.
 	live map[*model.Release][]*record
+	// pretended stand for the live objects where there is no cluster.
+	pretended manifest
 }
 
 // isRecord reports whether an object stores a revision of a Helm release.

@@ -40,11 +40,14 @@ type Deployment struct {
 	Overlay Overlay
 	// Declared is set if a file gives all the values. Those that only spell the release's otherwise are then no change.
 	Declared bool
+	// WithoutLookup keeps the cluster from the templates, as Argo CD does.
+	WithoutLookup bool
 	// UnusedPatches numbers from 1 the patches that select no object.
 	UnusedPatches []int
 
-	client   *cluster.Client
-	snapshot *model.Snapshot
+	client    *cluster.Client
+	snapshot  *model.Snapshot
+	pretended manifest
 	// history holds the existing release's live revisions, newest first; base is the one that Helm would upgrade from.
 	history []*record
 	base    *record
@@ -74,7 +77,8 @@ func (records *Records) NewDeployment(
 	c *cluster.Client, s *model.Snapshot, target model.Rendering, chart *Chart,
 ) *Deployment {
 	d := &Deployment{Rendering: target, Chart: chart, Values: Values{}, client: c, snapshot: s, mask: &mask{}}
-	d.history = records.live[target.Existing]
+	d.history, d.pretended = records.live[target.Existing], records.pretended
+	d.WithoutLookup = target.Existing != nil && target.Existing.Supposed
 	if len(d.history) > 0 && target.Existing.Status != "uninstalled" {
 		d.base = d.history[0]
 		if last := d.history[len(d.history)-1]; model.RevisionOf(last.source) == target.Existing.DeployedRevision {
@@ -146,7 +150,7 @@ func (d *Deployment) renderWith(
 		addNullDefaults(loaded, seen)
 	}
 	var renderer engine.Engine
-	if d.client != nil {
+	if d.client != nil && !d.WithoutLookup {
 		renderer = engine.New(d.client.Config(ctx))
 	}
 	renderer.CustomTemplateFuncs = functions
@@ -235,6 +239,12 @@ func (d *Deployment) Render(ctx context.Context) error {
 func (d *Deployment) applyRegistry() {
 	d.Unasked, _ = d.Chart.mirror(d.Unasked, d.base.overlay().Registry)
 	d.Values, d.Overlay.Mirrored = d.Chart.mirror(d.Values, d.Overlay.Registry)
+}
+
+// Departs reports, without rendering, whether the chart, the values or the overlay are not the deployed revision's.
+func (d *Deployment) Departs() bool {
+	d.applyRegistry()
+	return d.base == nil || d.differs()
 }
 
 // differs reports whether the chart's version, the values or the overlay are not the deployed revision's.

@@ -71,6 +71,9 @@ func (d *Deployment) CarryOver(given Values, patches []Patch) (Values, []Patch, 
 	return filled, f.fillPatches(patches, d.base.overlay().Patches), f.Unfilled
 }
 
+// KnowSecretsOf masks, in all that is said of this release, what another has shown to be secret.
+func (d *Deployment) KnowSecretsOf(other *Deployment) { d.mask = other.mask }
+
 type filler struct {
 	Unfilled
 	mask *mask

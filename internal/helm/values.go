@@ -37,6 +37,15 @@ func Merge(base, over Values) Values {
 	return merged
 }
 
+// List returns some texts as a value.
+func List(texts []string) []any {
+	items := make([]any, len(texts))
+	for i, text := range texts {
+		items[i] = text
+	}
+	return items
+}
+
 // ParseValues reads a values file. Its errors give a line, and never a value.
 func ParseValues(text string) (Values, error) {
 	if err := files.CheckYAML(text); err != nil {

@@ -20,10 +20,12 @@ import (
 
 const (
 	kind = "Installation"
+
+	inPlace, byCanary = "in-place", "canary"
 	// maxSize is the limit on the file and on a patch's, and maxValues that on a values file.
 	maxSize   = 1 * files.MiB
 	maxValues = 5 * files.MiB
-	// maxItems is the limit on components, and on each one's patches, images and values files.
+	// maxItems is the limit on environments, on components, and on each one's patches, images and values files.
 	maxItems = 100
 )
 
@@ -35,6 +37,13 @@ type File struct {
 	Charts     string      `json:"-"`
 	Registry   string      `json:"registry,omitempty"`
 	Components []Component `json:"components,omitempty"`
+	// Canary is set if a new version comes by way of a new revision.
+	Canary bool `json:"canary,omitempty"`
+	// Environments are in the order in which they are changed.
+	Environments []Environment `json:"-"`
+	// Environment names the one that this is the file of, and Turn is its place in that order.
+	Environment string `json:"environment,omitempty"`
+	Turn        int    `json:"turn,omitempty"`
 }
 
 // Component is one release. Namespace and Release are empty where the file leaves them to the profile.
@@ -71,15 +80,25 @@ func (f *File) UnmarshalJSON(text []byte) error {
 
 // written is the file as people write it.
 type written struct {
-	APIVersion string                      `yaml:"apiVersion"`
-	Kind       string                      `yaml:"kind"`
-	Mesh       string                      `yaml:"mesh"`
-	Version    string                      `yaml:"version"`
-	Charts     string                      `yaml:"charts"`
-	Registry   string                      `yaml:"registry"`
-	Components map[string]writtenComponent `yaml:"components"`
+	APIVersion   string                      `yaml:"apiVersion"`
+	Kind         string                      `yaml:"kind"`
+	Mesh         string                      `yaml:"mesh"`
+	Version      string                      `yaml:"version"`
+	Charts       string                      `yaml:"charts"`
+	Registry     string                      `yaml:"registry"`
+	Components   map[string]writtenComponent `yaml:"components"`
+	Strategy     string                      `yaml:"strategy"`
+	Environments []writtenEnvironment        `yaml:"environments"`
 	// Schema is for editors, in a file that is JSON.
 	Schema string `yaml:"$schema"`
+}
+
+type writtenEnvironment struct {
+	Name       string                      `yaml:"name"`
+	Contexts   []string                    `yaml:"contexts"`
+	Version    string                      `yaml:"version"`
+	Registry   string                      `yaml:"registry"`
+	Components map[string]writtenComponent `yaml:"components"`
 }
 
 type writtenComponent struct {

@@ -54,10 +54,6 @@ func Parse(text []byte, folder string, profiles []*model.Profile) (*File, error)
 			r.profile = p
 		}
 	}
-	file := &File{
-		Mesh: w.Mesh, Version: strings.TrimSpace(w.Version), Charts: r.source(w.Charts),
-		Registry: strings.TrimSuffix(w.Registry, "/"),
-	}
 	switch {
 	case w.APIVersion == "":
 		return nil, r.Mistake("apiVersion", "missing; write "+shape.APIVersion)
@@ -67,23 +63,51 @@ func Parse(text []byte, folder string, profiles []*model.Profile) (*File, error)
 		return nil, r.Mistake("mesh", "missing; write one of "+strings.Join(meshes, ", "))
 	case r.profile == nil:
 		return nil, r.Mistake("mesh", prose.Unknown("mesh", w.Mesh, meshes))
-	case !strings.ContainsAny(file.Version, "0123456789"):
-		return nil, r.Mistake("version", "must name one version; a file never means the newest")
-	case file.Registry != "" && !registryName.MatchString(file.Registry):
-		return nil, r.Mistake("registry", "must be a host and an optional path, such as mirror.example.com/k8s")
-	case len(w.Components) > maxItems:
-		return nil, r.Mistake("components", fmt.Sprintf("more than %d", maxItems))
+	case !slices.Contains([]string{"", inPlace, byCanary}, w.Strategy):
+		return nil, r.Mistake("strategy", prose.Unknown("strategy", w.Strategy, []string{inPlace, byCanary}))
+	case w.Strategy == byCanary && r.profile.Revisions == nil:
+		return nil, r.Mistake("strategy", r.profile.Title+" has no revisions, so it is upgraded in place")
 	}
+	file, err := r.layer("", File{Mesh: w.Mesh, Charts: r.source(w.Charts), Canary: w.Strategy == byCanary},
+		writtenEnvironment{Version: w.Version, Registry: w.Registry, Components: w.Components})
+	if err == nil {
+		file.Environments, err = r.environments(*file, w.Environments)
+	}
+	return file, err
+}
+
+// layer lays what is written at some prefix over a file.
+func (r reader) layer(prefix string, file File, w writtenEnvironment) (*File, error) {
+	file.Version = cmp.Or(strings.TrimSpace(w.Version), file.Version)
+	file.Registry = cmp.Or(strings.TrimSuffix(w.Registry, "/"), file.Registry)
+	switch {
+	case !strings.ContainsAny(file.Version, "0123456789"):
+		return nil, r.Mistake(prefix+"version", "must name one version; a file never means the newest")
+	case file.Registry != "" && !registryName.MatchString(file.Registry):
+		return nil, r.Mistake(prefix+"registry", "must be a host and an optional path, such as mirror.example.com/k8s")
+	}
+	prefix += "components"
 	keys := slices.Sorted(maps.Keys(w.Components))
-	slices.SortStableFunc(keys, func(a, b string) int { return r.Line("components."+a) - r.Line("components."+b) })
+	slices.SortStableFunc(keys, func(a, b string) int { return r.Line(prefix+"."+a) - r.Line(prefix+"."+b) })
+	file.Components = slices.Clone(file.Components)
 	for _, key := range keys {
-		c, err := r.component(key, w.Components[key])
+		at := slices.IndexFunc(file.Components, func(c Component) bool { return c.Key == key })
+		if at < 0 {
+			at, file.Components = len(file.Components), append(file.Components, Component{Key: key})
+		}
+		if len(file.Components) > maxItems {
+			return nil, r.Mistake(prefix, fmt.Sprintf("more than %d", maxItems))
+		}
+		c, err := r.component(prefix+"."+key, file.Components[at], w.Components[key])
+		if err == nil && file.Canary {
+			err = r.checkForCanary(prefix+"."+key, c)
+		}
 		if err != nil {
 			return nil, err
 		}
-		file.Components = append(file.Components, c)
+		file.Components[at] = c
 	}
-	return file, r.checkReleases(file)
+	return &file, r.checkReleases(prefix, &file)
 }
 
 // source leaves alone an address, and the name of one of Helm's repositories.
@@ -104,18 +128,22 @@ func (r reader) path(name string) string {
 	return filepath.Join(r.folder, name)
 }
 
-func (r reader) component(key string, w writtenComponent) (c Component, err error) {
-	at := "components." + key
+// component lays what is written in one place over a component, which may have only its key.
+func (r reader) component(at string, below Component, w writtenComponent) (c Component, err error) {
+	key := below.Key
 	c = Component{
-		Key: key, Component: cmp.Or(w.Component, key), Namespace: w.Namespace, Release: w.Release,
-		ChartVersion: w.ChartVersion, Images: w.Images,
+		Key: key, Component: cmp.Or(w.Component, below.Component, key), Namespace: cmp.Or(w.Namespace, below.Namespace),
+		Release: cmp.Or(w.Release, below.Release), ChartVersion: cmp.Or(w.ChartVersion, below.ChartVersion),
+		Patches: slices.Clone(below.Patches), Images: slices.Concat(below.Images, w.Images),
 	}
 	if c.Component != key {
 		c.Release = cmp.Or(c.Release, key)
 	}
 	const longestRelease = 53
 	switch {
-	case w.Component == "" && r.profile.Component(key) == nil:
+	case below.Component != "" && c.Component != below.Component:
+		return c, r.Mistake(at+".component", "the file has this key for component "+below.Component)
+	case c.Component == key && w.Component == "" && r.profile.Component(key) == nil:
 		return c, r.Mistake(at, prose.Unknown("component", key, r.profile.ComponentNames())+
 			". A name of your own needs component: below it")
 	case r.profile.Component(c.Component) == nil:
@@ -125,12 +153,12 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 	case c.Release != "" && (len(validation.IsDNS1123Subdomain(c.Release)) > 0 || len(c.Release) > longestRelease):
 		return c, r.Mistake(at+".release",
 			"a release's name has at most 53 lower-case letters, digits, dots and hyphens")
-	case len(w.ValuesFiles) > maxItems || len(w.Patches) > maxItems || len(w.Images) > maxItems:
+	case len(w.ValuesFiles) > maxItems || len(w.Patches) > maxItems || len(c.Images) > maxItems:
 		return c, r.Mistake(at, fmt.Sprintf("more than %d patches, images or values files", maxItems))
 	case slices.ContainsFunc(w.Images, isIncomplete):
 		return c, r.Mistake(at+".images", "each needs a name, and a newName, a newTag or a digest")
 	}
-	if c.Values, err = r.values(at, w); err != nil {
+	if c.Values, err = r.values(at, below.Values, w); err != nil {
 		return c, err
 	}
 	for i, p := range w.Patches {
@@ -148,8 +176,8 @@ func (r reader) component(key string, w writtenComponent) (c Component, err erro
 
 func isIncomplete(i helm.Image) bool { return i.Name == "" || i == helm.Image{Name: i.Name} }
 
-func (r reader) values(at string, w writtenComponent) (helm.Values, error) {
-	values := helm.Values{}
+func (r reader) values(at string, below helm.Values, w writtenComponent) (helm.Values, error) {
+	values := helm.Merge(nil, below)
 	for i, name := range w.ValuesFiles {
 		text, err := files.ReadText(r.path(name), maxValues)
 		if err != nil {
@@ -214,10 +242,10 @@ func (r reader) patch(w writtenPatch) (helm.Patch, error) {
 }
 
 // checkReleases refuses two components that would be one release, and control planes that cannot run side by side.
-func (r reader) checkReleases(file *File) error {
+func (r reader) checkReleases(prefix string, file *File) error {
 	taken, planes := map[string]string{}, 0
 	for _, c := range file.Components {
-		known, at := r.profile.Component(c.Component), "components."+c.Key
+		known, at := r.profile.Component(c.Component), prefix+"."+c.Key
 		path := c.NamespaceIn(r.profile, file.Home(r.profile, "")) + "/" + cmp.Or(c.Release, known.Release)
 		if other := taken[path]; other != "" {
 			return r.Mistake(at, fmt.Sprintf("component %s is release %s too; give one another release or namespace",
@@ -229,7 +257,22 @@ func (r reader) checkReleases(file *File) error {
 		}
 		if planes > 1 && r.profile.Revisions == nil {
 			return r.Mistake(at, r.profile.Title+" has one control plane")
+		} else if planes > 1 && file.Canary {
+			return r.Mistake(at, "with strategy: canary, a file has one control plane")
 		}
+	}
+	return nil
+}
+
+// checkForCanary refuses what would tie a component to one revision of the control plane.
+func (r reader) checkForCanary(at string, c Component) error {
+	rules, known := r.profile.Revisions, r.profile.Component(c.Component)
+	key := rules.ValueOf(known)
+	switch named := cmp.Or(helm.Text(c.Values, key), rules.Default); {
+	case named != rules.Default && (known.Role == model.RoleControlPlane || key != rules.Value):
+		return r.Mistake(at+".values", "with strategy: canary, meshctl names the revisions; remove "+key)
+	case known.Role == model.RoleControlPlane && c.ChartVersion != "":
+		return r.Mistake(at+".chartVersion", "with strategy: canary, the file's version is the control plane's")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -13,43 +14,70 @@ import (
 	"github.com/meshctl/meshctl/internal/shape"
 )
 
+// writer writes YAML field by field, in the order in which people read the file.
+type writer struct {
+	strings.Builder
+	err error
+}
+
+// field writes nothing for an empty text. first takes the place of the indent on its first line.
+func field[T any](w *writer, first, name string, value T) {
+	encoded, err := yaml.Marshal(map[string]T{name: value})
+	if w.err = errors.Join(w.err, err); string(encoded) == name+": \"\"\n" {
+		return
+	}
+	for line := range strings.Lines(string(encoded)) {
+		if line != "\n" {
+			w.WriteString(first)
+		}
+		w.WriteString(line)
+		first = strings.Repeat(" ", len(first))
+	}
+}
+
 // Text writes the file as YAML, after some lines of comment.
 func (f *File) Text(comments []string) (string, error) {
-	var text strings.Builder
-	var errs []error
-	write := func(indent string, value any) {
-		encoded, err := yaml.Marshal(value)
-		errs = append(errs, err)
-		for line := range strings.Lines(string(encoded)) {
-			if line != "\n" {
-				text.WriteString(indent)
-			}
-			text.WriteString(line)
-		}
-	}
+	w := &writer{}
 	for _, comment := range comments {
-		text.WriteString("# " + strings.Join(strings.Fields(comment), " ") + "\n")
+		w.WriteString("# " + strings.Join(strings.Fields(comment), " ") + "\n")
 	}
-	for _, field := range [][2]string{
+	for _, pair := range [][2]string{
 		{"apiVersion", shape.APIVersion}, {"kind", kind}, {"mesh", f.Mesh}, {"version", f.Version},
 		{"charts", f.Charts}, {"registry", f.Registry},
 	} {
-		if field[1] != "" {
-			write("", map[string]string{field[0]: field[1]})
-		}
+		field(w, "", pair[0], pair[1])
 	}
-	text.WriteString("components:\n")
+	w.components("", f, &File{})
+	if len(f.Environments) > 0 {
+		w.WriteString("environments:\n")
+	}
+	for _, e := range f.Environments {
+		field(w, "  - ", "name", e.Environment)
+		field(w, "    ", "contexts", e.Contexts)
+		field(w, "    ", "version", unlessEqual(e.Version, f.Version))
+		field(w, "    ", "registry", unlessEqual(e.Registry, f.Registry))
+		w.components("    ", e.File, f)
+	}
+	return w.String(), w.err
+}
+
+// components writes what a file has beyond another.
+func (w *writer) components(indent string, f, shared *File) {
+	heading := indent + "components:\n"
 	for _, c := range f.Components {
-		key := c.Key
-		c.Key = ""
-		if c.Component == key {
-			c.Component = ""
-		} else if c.Release == key {
+		key, below := c.Key, shared.component(c.Key)
+		if reflect.DeepEqual(c, below) {
+			continue
+		}
+		if c.Component != key && c.Release == key {
 			c.Release = ""
 		}
-		write("  ", map[string]Component{key: c})
+		c = c.beyond(below)
+		c.Key, c.Component = "", unlessEqual(c.Component, key)
+		w.WriteString(heading)
+		field(w, indent+"  ", key, c)
+		heading = ""
 	}
-	return text.String(), errors.Join(errs...)
 }
 
 // SourceFor returns how a file at some path names a source of charts. The path may be empty.

@@ -24,9 +24,22 @@ type Apply struct {
 	Deploy
 	// Prune, unless nil, removes the components that the file does not list, with these choices.
 	Prune *plan.UninstallRequest `json:"prune,omitempty"`
-	// Path and Source, for the charts, are read into the inputs. A saved plan has those already.
-	Path   string `json:"-"`
-	Source string `json:"-"`
+	// Pacing, Only and Route are those of a canary, and Resume holds the words that go on with one.
+	run.Pacing
+	Only []string `json:"only,omitempty"`
+	Route
+	Resume []string `json:"resume,omitempty"`
+	// Stray blocks if the cluster is not certain to be the environment's.
+	Stray *model.Finding `json:"stray,omitempty"`
+	// FileChoice is read into the inputs. A saved plan has those already.
+	FileChoice `json:"-"`
+
+	whole *installation.File
+}
+
+// FileChoice names an installation file and, unless empty, one of its environments and a source in place of its own.
+type FileChoice struct {
+	Path, Source, Environment string
 }
 
 var _ = register(func() run.Operation { return &Apply{} })
@@ -40,11 +53,9 @@ func (*Apply) Kind() string { return "installation" }
 // Prepare implements run.Operation.
 func (a *Apply) Prepare(_ context.Context, e *run.Engine) error {
 	if a.Path != "" {
-		file, err := installation.Read(a.Path, e.Profiles)
-		if err != nil {
+		if err := a.read(e); err != nil {
 			return err
 		}
-		a.Inputs = deploy.FromFile(file, a.Source)
 	}
 	profile, err := e.Profile(cmp.Or(a.File, &installation.File{}).Mesh)
 	if profile == nil || slices.ContainsFunc(a.File.Components, func(c installation.Component) bool {
@@ -52,7 +63,58 @@ func (a *Apply) Prepare(_ context.Context, e *run.Engine) error {
 	}) {
 		return cmp.Or(err, input.Badf("the plan holds no valid installation"))
 	}
-	return nil
+	a.DefaultVersion(a.File.Version)
+	switch {
+	case !a.File.Canary && (a.Until != "" || len(a.Only) > 0):
+		return input.Badf("--until and --only pace a canary, and the file does not have strategy: canary")
+	case len(a.Only) > 0 && a.Abort:
+		return input.Badf("--only moves namespaces, so it does not go with --abort")
+	}
+	return a.Check(a.Until)
+}
+
+// read takes from the file what it says for the engine's cluster. The copies for a fleet share one reading.
+func (a *Apply) read(e *run.Engine) (err error) {
+	if a.whole == nil {
+		if a.whole, err = installation.Read(a.Path, e.Profiles); err != nil {
+			return err
+		}
+	}
+	file, stray, err := a.whole.For(e.ClusterName, a.Environment)
+	a.Inputs, a.Stray, a.Resume = deploy.FromFile(file, a.Source), stray, []string{"apply", a.Path}
+	if a.Environment != "" {
+		a.Resume = append(a.Resume, "--environment", a.Environment)
+	}
+	return err
+}
+
+// Turn implements InTurns.
+func (a *Apply) Turn(aliases []string) (turn int, findings model.Findings) {
+	for _, alias := range aliases {
+		if a.whole == nil || a.Stray != nil {
+			break
+		}
+		if other, stray, _ := a.whole.For(alias, ""); stray == nil && other.Turn != a.File.Turn {
+			findings = append(findings, model.Finding{
+				Code: model.WrongCluster, Severity: model.Blocker,
+				Message: fmt.Sprintf("This cluster of environment %s is also that of context %s, of environment %s.",
+					a.File.Environment, alias, other.Environment),
+			}.Advised("Correct the kubeconfig, or the file's contexts."))
+		}
+	}
+	if a.Abort {
+		return -a.File.Turn, findings
+	}
+	return a.File.Turn, findings
+}
+
+// strays returns the finding that the cluster may not be the environment's, if there is one.
+func (a *Apply) strays(allowed []model.Code) (findings model.Findings) {
+	if a.Stray != nil {
+		findings = append(findings, *a.Stray)
+		findings.Accept(allowed)
+	}
+	return findings
 }
 
 func (a *Apply) place(now *run.Situation) (deploy.Wanted, []*cleanup.Part, error) {
@@ -66,16 +128,38 @@ func (a *Apply) place(now *run.Situation) (deploy.Wanted, []*cleanup.Part, error
 }
 
 // Next implements run.Operation.
-func (a *Apply) Next(ctx context.Context, now *run.Situation) (*run.Stage, error) {
-	if unseen := unseenInstalls(now.Inv); len(unseen) > 0 {
-		return now.Refuse("Make a change to a mesh", unseen...), nil
-	}
-	if blocked := now.InProgress(a.File.Mesh, nil); blocked != nil {
-		return blocked, nil
+func (a *Apply) Next(ctx context.Context, now *run.Situation) (stage *run.Stage, err error) {
+	strays := a.strays(now.Allow)
+	if blockers := append(unseenInstalls(now.Inv), strays.With(model.Blocker)...); len(blockers) > 0 {
+		return now.Refuse("Make a change to a mesh", blockers...), nil
 	}
 	want, unlisted, err := a.place(now)
 	if err != nil {
 		return nil, err
+	}
+	if stage, err = a.byCanary(ctx, now, want, unlisted); stage == nil && err == nil {
+		stage, err = a.inPlace(ctx, now, want, unlisted)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if name := a.File.Environment; name != "" && stage.Resumes == nil {
+		stage.Plan.Notes = append(stage.Plan.Notes, fmt.Sprintf("Environment %s is to run %s %s.", name, a.File.Mesh,
+			a.File.Version))
+	}
+	stage.Plan.Findings = append(stage.Plan.Findings, strays...)
+	return stage, nil
+}
+
+func (a *Apply) inPlace(
+	ctx context.Context, now *run.Situation, want deploy.Wanted, unlisted []*cleanup.Part,
+) (*run.Stage, error) {
+	if blocked := now.InProgress(a.File.Mesh, nil); blocked != nil {
+		return blocked, nil
+	}
+	if last := a.ByStep[a.File.Version]; a.Charts == nil && last != nil {
+		// The canary of a saved plan has finished since.
+		a.Charts = last.Charts
 	}
 	if refusal := plan.Refuse(now.Inv, want.Mesh, want.DeployRequest, now.Setting); refusal != nil {
 		return now.Stage(refusal), nil
@@ -100,7 +184,9 @@ func (a *Apply) Next(ctx context.Context, now *run.Situation) (*run.Stage, error
 	if err := cmp.Or(err, pruneErr); err != nil {
 		return nil, err
 	}
-	if len(pruned) > 0 {
+	if (a.Until != "" || len(a.Only) > 0) && stage.Plan.Writes() {
+		return nil, input.Badf("--until and --only pace a canary; this change is no new version, and is made in place")
+	} else if len(pruned) > 0 {
 		a.confirmRemoval(stage, pruned)
 	}
 	return stage, describeDepartures(ctx, stage)

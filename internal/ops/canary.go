@@ -97,7 +97,7 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 	if err == nil && !c.Abort && job.Returns == nil && job.Stage != canary.Retire && !now.Locating &&
 		len(m.ControlPlanes()) > 0 {
 		c.DefaultVersion(job.Version)
-		request.Version, v.given, err = c.FetchAll(ctx, m, now.Timeout)
+		request.Version, v.given, err = c.FetchAll(ctx, now.Inv, m, now.Timeout)
 	}
 	if err != nil {
 		return nil, err
@@ -115,6 +115,11 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 		s.Tags, s.Outdated = deploy.TakeTags(m.Profile, v.given), c.Outdated(m)
 	}
 	if err := now.AddReleases(ctx, now.View, &s, job, v.given); err != nil {
+		return nil, err
+	} else if v.given != nil && c.File != nil {
+		s.Unapplied, s.Tags, err = c.Departures(now.Observer, now.View, m, job.From)
+	}
+	if err != nil {
 		return nil, err
 	} else if s.Foreseen, err = v.foresee(ctx, job, s); err != nil {
 		return nil, err
@@ -161,6 +166,9 @@ func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot)
 			c := cleanup.Changes(s.Inv, s.Mesh.Profile, &want.Placement.Releases[i])
 			findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(s.Inv, c, false))
 		}
+	}
+	if v.File != nil && next == nil {
+		findings = append(findings, releases.Succession(old)...)
 	}
 	want.Placement.Plane = old
 	change := releases.Suppose(s.Inv, want, func(string) bool { return true }, job.Retiring(s)...)

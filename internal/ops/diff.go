@@ -23,14 +23,18 @@ import (
 )
 
 // Diff compares the cluster with an installation file or, without one, with its own releases. It only reads.
-type Diff struct{ Path, Source string }
+type Diff FileChoice
 
 // Run returns a result also with an error. If there is a difference, the result is Failed without one.
 func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
-	result, apply := &run.Result{}, &Apply{Path: d.Path, Source: d.Source}
+	result, apply := &run.Result{}, &Apply{FileChoice: FileChoice(d)}
 	if d.Path != "" {
 		if err := apply.Prepare(ctx, e); err != nil {
 			return result, err
+		}
+		if result.AddFindings(apply.strays(e.Allow)...); result.Findings.Has(model.Blocker) {
+			result.Title, result.Status = "Compare "+apply.File.Mesh+" with "+d.Path, run.Blocked
+			return result, nil
 		}
 	}
 	records, err := e.Jobs(ctx)
@@ -94,6 +98,9 @@ func compareWithFile(
 	ctx context.Context, now *run.Situation, apply *Apply, result *run.Result,
 ) ([]*helm.Deployment, error) {
 	result.Title = fmt.Sprintf("Compare %s with %s", apply.File.Mesh, apply.Path)
+	if name := apply.File.Environment; name != "" {
+		result.AddNotes("Compared with environment " + name + ".")
+	}
 	want, unlisted, err := apply.place(now)
 	if err != nil {
 		return nil, err
@@ -116,7 +123,12 @@ func compareWithFile(
 		result.AddFindings(deploy.Warnings(release)...)
 	}
 	for _, part := range unlisted {
-		result.AddFindings(verify.UnlistedDrift(part))
+		f := verify.UnlistedDrift(part)
+		if apply.File.Canary && part.Role() == model.RoleControlPlane {
+			f.Message = fmt.Sprintf("Revision %s, at %s, is still installed.", part.Revision, part.Deployed())
+			f = f.Advised("Apply the file to finish the canary.")
+		}
+		result.AddFindings(f)
 	}
 	return releases, nil
 }

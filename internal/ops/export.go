@@ -50,11 +50,11 @@ type Export struct {
 	Source, Named string
 }
 
-// Run returns a result also with an error, and the file's text only if that gives the releases as they are.
-func (x Export) Run(ctx context.Context, e *run.Engine) (text string, result *run.Result, err error) {
+// Run returns a result also with an error, and the file only if that gives the releases as they are.
+func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, result *run.Result, err error) {
 	result = &run.Result{}
 	if err := knownMesh(e, x.Mesh); err != nil {
-		return "", result, err
+		return file, result, err
 	}
 	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
 		m, releases, err := recordedMesh(e.Observer, v, x.Mesh)
@@ -86,10 +86,10 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (text string, result *ru
 		if result.Findings.Has(model.Error) {
 			return errors.New("the file would not give the releases as they are, so none was written")
 		}
-		text, result.Notes, result.Status = exported.Text, exported.Notes, run.Succeeded
+		file, result.Notes, result.Status = exported, exported.Notes, run.Succeeded
 		return nil
 	})
-	return text, result, run.InterruptionOr(ctx, err)
+	return file, result, run.InterruptionOr(ctx, err)
 }
 
 // addFluxPatches gives a release the patches and images of the HelmRelease that installed it.

@@ -33,6 +33,13 @@ type pinner interface {
 	pin(mesh string)
 }
 
+// InTurns is an operation that changes some clusters of a fleet only once it has finished on others.
+type InTurns interface {
+	// Turn places the cluster that the operation was planned for, which has some more contexts. Lower is earlier,
+	// and a way back counts down from zero.
+	Turn(aliases []string) (int, model.Findings)
+}
+
 // Load returns the operation that a saved plan was made for.
 func Load(saved *store.Plan) (run.Operation, error) {
 	for kind, request := range saved.Request {

@@ -140,7 +140,7 @@ func (s *Stepwise) route(ctx context.Context, now *run.Situation, m *cleanup.Mes
 		} else if len(recorded) > 0 && to != recorded[len(recorded)-1] {
 			return nil, jobs.Obstacle{Finding: jobs.Blocker(model.JobInProgress, model.Ref{},
 				"An upgrade by steps to "+recorded[len(recorded)-1]+" is under way.",
-				"Finish it with that --version, or add --abort to take it back.")}
+				"Finish it with that version, or add --abort to take it back.")}
 		}
 		if s.Steps = recorded; len(recorded) == 0 {
 			s.Steps, err = stepwise.Path(m.Profile, m.Version(), to, offered, stepwise.MaxStep(m, s.ByCanary))

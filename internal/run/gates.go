@@ -123,7 +123,16 @@ func (e *Engine) AskAgain(ctx context.Context, result *Result) error {
 	if job == nil || job.Staged == nil || job.Staged.Aborting() || len(e.Gates.Commands) == 0 {
 		return nil
 	}
-	at := gate.Moment{Context: e.ClusterName, Mesh: job.Staged.Mesh, Stage: job.Staged.Stage, When: "before"}
+	return e.askAside(ctx, result, gate.Moment{Mesh: job.Staged.Mesh, Stage: job.Staged.Stage, When: "before"})
+}
+
+// AskAfter puts a cluster that had nothing to do to the commands, before those of a later environment are changed.
+func (e *Engine) AskAfter(ctx context.Context, result *Result, mesh string) error {
+	return e.askAside(ctx, result, gate.Moment{Mesh: mesh, Stage: "apply", When: "stage"})
+}
+
+func (e *Engine) askAside(ctx context.Context, result *Result, at gate.Moment) error {
+	at.Context = e.ClusterName
 	err := e.askCommands(ctx, e.Gates, at, func([]string) {})
 	if failure := failedGate(ctx, err); failure != nil {
 		result.AddFindings(failure.Finding())

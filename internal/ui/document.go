@@ -37,7 +37,7 @@ func documentOf(report *lifecycle.Report) string {
 		text += image + "\n"
 	}
 	for _, one := range report.Clusters {
-		if one.Document != "" {
+		if one.Document != "" && report.Document == "" {
 			text += "---\n# Context: " + Harmless(one.Context) + "\n" + one.Document
 		}
 	}

@@ -22,6 +22,16 @@ func combined(report *lifecycle.Report) *lifecycle.Report {
 	return &all
 }
 
+// byEnvironment returns a report whose environments, if it has any, are shown as a fleet's clusters are.
+func byEnvironment(report *lifecycle.Report) *lifecycle.Report {
+	shown := *report
+	for _, one := range report.Environments {
+		row := *one
+		row.Context, shown.Clusters = one.Environment, append(shown.Clusters, &row)
+	}
+	return &shown
+}
+
 // capture returns what show would have written.
 func (s *Screen) capture(show func()) string {
 	var text strings.Builder
@@ -80,8 +90,15 @@ func (s *Screen) showFleetTable(report *lifecycle.Report) {
 		return
 	}
 	rows := [][]string{{"CONTEXT", "STATUS", "SUMMARY"}}
+	if len(report.Environments) > 0 {
+		rows[0][0] = "ENVIRONMENT"
+	}
 	for _, one := range report.Clusters {
-		rows = append(rows, []string{one.Context, string(one.Status), summariseCluster(one)})
+		status := string(one.Status)
+		if one.Environment != "" {
+			status = map[lifecycle.Status]string{lifecycle.Succeeded: "same", lifecycle.Failed: "differs"}[one.Status]
+		}
+		rows = append(rows, []string{one.Context, status, summariseCluster(one)})
 	}
 	s.blank()
 	s.showTable(rows)
@@ -89,7 +106,7 @@ func (s *Screen) showFleetTable(report *lifecycle.Report) {
 
 func summariseCluster(report *lifecycle.Report) string {
 	var parts []string
-	if report.Error != "" {
+	if report.Error != "" && report.Environment == "" {
 		parts = append(parts, report.Error)
 	}
 	for _, m := range report.Meshes {

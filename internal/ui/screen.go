@@ -184,8 +184,9 @@ func (s *Screen) Finish(report *lifecycle.Report) error {
 		if s.JSON {
 			return WriteJSON(os.Stdout, report)
 		}
-		return s.writeMarkdown(os.Stdout, report)
+		return s.writeMarkdown(os.Stdout, byEnvironment(report))
 	}
+	report = byEnvironment(report)
 	if s.Document && report.Status == lifecycle.Succeeded {
 		return s.showDocument(report)
 	}
