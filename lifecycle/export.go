@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/gitops"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/ops"
@@ -17,12 +18,19 @@ import (
 // A file that is there already, with other content, is replaced only if Options.Confirm agrees.
 // For a fleet, the file has environments.
 func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, error) {
+	return r.ExportAs(ctx, mesh, file, "")
+}
+
+// ExportAs is Export as the objects of a controller. The format is "flux" or "argocd".
+func (r *Runner) ExportAs(ctx context.Context, mesh string, file File, format string) (*Report, error) {
 	source, err := installation.SourceFor(file.Path, file.Charts)
 	if err != nil {
 		return r.finish("export", &run.Result{}, err)
 	}
-	op := ops.Export{Mesh: mesh, Source: file.Charts, Named: source}
-	if r.fleet != nil {
+	op := ops.Export{Mesh: mesh, Source: file.Charts, Named: source, Format: gitops.Format(format)}
+	if r.fleet != nil && format != "" {
+		return r.finish("export", &run.Result{}, input.Badf("--format is for one cluster; name it with --context"))
+	} else if r.fleet != nil {
 		return r.exportFleet(ctx, op, file.Path)
 	}
 	exported, result, err := op.Run(ctx, r.engine)
@@ -31,6 +39,18 @@ func (r *Runner) Export(ctx context.Context, mesh string, file File) (*Report, e
 		return report, err
 	}
 	return deliver(report, exported.Text, file.Path, r.options)
+}
+
+// ExportFile is ExportAs for an installation file, with no cluster. out, unless empty, is where to save the objects.
+func ExportFile(
+	ctx context.Context, file File, format, out, kubernetesVersion string, options Options,
+) (*Report, error) {
+	text, notes, err := offline(kubernetesVersion, options).Convert(ctx, file.choice(), gitops.Format(format))
+	report, err := finish("export", "", &run.Result{Status: run.Succeeded, Notes: notes}, err)
+	if err != nil {
+		return report, err
+	}
+	return deliver(report, text, out, options)
 }
 
 func (r *Runner) exportFleet(ctx context.Context, op ops.Export, path string) (*Report, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -150,9 +151,13 @@ func managed(inv *cleanup.Inventory, m *cleanup.Mesh, req DeployRequest) model.F
 }
 
 func (d *deployment) title(plane *cleanup.Changeset) {
-	profile, version := d.mesh.Profile, cmp.Or(plane.AppVersion, plane.ChartVersion)
-	subject := model.NamespaceRef(d.placement.Home)
+	profile, version, subject := d.mesh.Profile, "", model.NamespaceRef(d.placement.Home)
+	if plane != nil {
+		version = cmp.Or(plane.AppVersion, plane.ChartVersion)
+	}
 	switch p := d.placement; {
+	case plane == nil:
+		d.plan.Title = "Change " + prose.Some(p.Requested, 5) + " of " + profile.Name
 	case p.Reverse:
 		d.plan.Title = fmt.Sprintf("Roll %s back to %s", profile.Name, version)
 		return
@@ -209,7 +214,7 @@ func (d *deployment) retired(plane *cleanup.Changeset) model.Findings {
 		}
 		findings = append(findings, f)
 	}
-	if d.placement.Plane != nil && d.placement.Plane.Deployed() == plane.AppVersion {
+	if plane != nil && d.placement.Plane != nil && d.placement.Plane.Deployed() == plane.AppVersion {
 		findings = append(findings, checks.RetiredRegistries(d.inv, d.mesh.Profile)...)
 	}
 	return findings

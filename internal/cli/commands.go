@@ -138,15 +138,32 @@ func commands() []command {
 			},
 		},
 		{
-			name: "export", summary: "Write the installation file of what is installed", argsUsage: "[MESH]",
-			maxArgs: 1,
+			name: "export", summary: "Write a mesh as an installation file, or for Flux or Argo CD",
+			argsUsage: "[MESH|FILE]", maxArgs: 1, run: export,
 			flags: []flag{
 				{name: "out", arity: single, usage: "save it to `FILE`"},
+				{
+					name: "format", arity: single, values: []string{"flux", "argocd"},
+					usage: "write the objects of a `CONTROLLER`: flux or argocd",
+				},
 				{name: "charts", arity: single, usage: "prove it with the charts in `SOURCE`, and name that in it"},
 				{name: "yes", aliases: []string{"y"}, usage: "replace a file that has other content, without asking"},
-				allowFlag,
+				allowFlag, environmentFlag, kubeVersionFlag,
 			},
-			run: operation(export), examples: []string{"export --out mesh.yaml", "export istio"},
+			examples: []string{"export --out mesh.yaml", "export istio --format flux", "export mesh.yaml --format argocd"},
+		},
+		{
+			name: "review", summary: "Judge what Flux or Argo CD would do with some files", argsUsage: "PATH...",
+			minArgs: 1, maxArgs: math.MaxInt, run: operation(review),
+			flags: []flag{
+				{name: "prune", usage: "take the files to be complete, and judge what they lack as removed"},
+				{
+					name: "namespace", aliases: []string{"n"}, arity: single,
+					usage: "the `NAMESPACE` of the objects that name none",
+				},
+				chartsFlag, allowFlag,
+			},
+			examples: []string{"review clusters/prod", "review - --prune -o markdown"},
 		},
 		{
 			name: "diff", summary: "Compare the cluster with a file, or with its own releases",

@@ -173,13 +173,12 @@ var applyFlags = slices.Concat([]flag{
 	{name: "prune", usage: "remove the components that the file does not list, as uninstall would"},
 }, pacingFlags, pruneFlags)
 
-var templateFlags = []flag{
-	chartsFlag, environmentFlag,
-	{
-		name: "kube-version", arity: single,
-		usage: "render for this `VERSION` of Kubernetes (default " + defaultKubernetes + ")",
-	},
+var kubeVersionFlag = flag{
+	name: "kube-version", arity: single,
+	usage: "with no cluster, render for this `VERSION` of Kubernetes (default " + defaultKubernetes + ")",
 }
+
+var templateFlags = []flag{chartsFlag, environmentFlag, kubeVersionFlag}
 
 const defaultKubernetes = "1.34.0"
 

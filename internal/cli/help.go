@@ -36,7 +36,7 @@ var jobs = []struct {
 }{
 	{"Look at a cluster", []string{"status", "check", "outdated", "history"}},
 	{"Install and upgrade", []string{"install", "upgrade", "rollback", "restart"}},
-	{"Keep a mesh in a file", []string{"export", "diff", "apply", "template", "images"}},
+	{"Keep a mesh in a file", []string{"export", "diff", "apply", "template", "images", "review"}},
 	{"Run a job in stages", []string{"rotate", "migrate"}},
 	{"Remove and repair", []string{"uninstall", "repair-namespace", "cleanup", "backups", "restore"}},
 	{"Get help", []string{"explain", "completion", "version"}},

@@ -16,6 +16,7 @@ import (
 	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
 )
 
 func (s *session) file() (lifecycle.File, error) {
@@ -80,7 +81,7 @@ func (s *session) checkFile(file lifecycle.File) error {
 
 func diff(s *session) error {
 	file, err := s.file()
-	switch name := s.firstGiven([]flag{chartsFlag, environmentFlag, {name: "against"}}); {
+	switch name := s.firstGiven([]flag{environmentFlag, {name: "against"}}); {
 	case err != nil:
 		return err
 	case file.Path == "" && name != "":
@@ -103,12 +104,37 @@ func (s *session) kubernetesVersion() string {
 	return cmp.Or(s.String("kube-version"), defaultKubernetes)
 }
 
-func export(s *session) (call, error) {
+func export(s *session) error {
 	file, err := s.file()
+	_, profiles, _ := mesh.Read(s.StringSlice("profile"))
+	isMesh := slices.ContainsFunc(profiles, func(p *model.Profile) bool { return p.Name == file.Path })
+	fromFile := !isMesh && (strings.ContainsAny(file.Path, `./\`) || installation.Is(file.Path))
+	switch name := s.firstGiven([]flag{environmentFlag, {name: "kube-version"}}); {
+	case err != nil:
+		return err
+	case fromFile && !s.IsSet("format"):
+		return errors.New("a file is exported only with --format; to save one, use --out")
+	case fromFile:
+		return s.offline(func(ctx context.Context, options lifecycle.Options) (*lifecycle.Report, error) {
+			return lifecycle.ExportFile(ctx, file, s.String("format"), s.String("out"), s.kubernetesVersion(), options)
+		})
+	case name != "":
+		return fmt.Errorf("--%s is for the export of a file", name)
+	}
 	file.Path = s.String("out")
-	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
-		return r.Export(ctx, s.Args().First(), file)
-	}, err
+	return operation(func(*session) (call, error) {
+		return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) {
+			return r.ExportAs(ctx, s.Args().First(), file, s.String("format"))
+		}, nil
+	})(s)
+}
+
+func review(s *session) (call, error) {
+	req := lifecycle.ReviewRequest{
+		Paths: s.Args().Slice(), Stdin: os.Stdin, Charts: s.String("charts"), Namespace: s.String("namespace"),
+		Prune: s.Bool("prune"),
+	}
+	return func(ctx context.Context, r *lifecycle.Runner) (*lifecycle.Report, error) { return r.Review(ctx, req) }, nil
 }
 
 func template(s *session) error {

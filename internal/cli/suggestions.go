@@ -99,7 +99,7 @@ func (t target) flagsFor(program, verb string, canary bool) []string {
 		return t.connection
 	case program != "meshctl" || verb == "explain":
 		return nil
-	case slices.Contains([]string{"status", "check", "diff", "export", "history", "outdated"}, verb):
+	case slices.Contains([]string{"status", "check", "diff", "export", "history", "outdated", "review"}, verb):
 		return slices.Concat(t.connection, t.profiles)
 	case canary:
 		t.locking = slices.Concat(t.locking, t.charts)

@@ -54,7 +54,7 @@ func (in *Inputs) RenderImagined(ctx context.Context, o *observe.Observer, v obs
 			return nil, input.Bad(err)
 		}
 	}
-	return r, r.render(ctx, v.Inv, want.Placement)
+	return r, r.renderAll(ctx, v.Inv, want.Placement)
 }
 
 // NewPods names the workloads that the releases give another template.

@@ -36,6 +36,8 @@ type Exported struct {
 	File     *installation.File
 	Notes    []string
 	Findings model.Findings
+
+	charts map[string]*helm.Chart
 }
 
 // Export reads back the text that it returns, renders that, and compares the result with the releases.
@@ -59,7 +61,7 @@ func (x Exporter) Export(ctx context.Context) (e Exported, err error) {
 	if file, err = installation.Parse([]byte(e.Text), "", x.Profiles); err != nil {
 		return e, fmt.Errorf("the file could not be read back: %w", err)
 	}
-	e.File, file.Charts = file, x.Named
+	e.File, e.charts, file.Charts = file, charts, x.Named
 	return e, x.prove(ctx, &Inputs{File: file, Charts: charts}, &e)
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
@@ -46,6 +47,11 @@ func Place(inv *cleanup.Inventory, m *cleanup.Mesh, file *installation.File) (Wa
 					part.Release.Path(), part.Release.Chart, c.Chart)
 			}
 			target.Existing, target.Wrapped = part.Release, part.Wrapped
+			if file.Canary && c.Role == model.RoleCRDs && part.Release != nil &&
+				checks.IsDowngrade(part.Deployed(), file.Version) {
+				// An aborted canary leaves its CRDs, since older ones would prune fields.
+				listed.ChartVersion = cmp.Or(listed.ChartVersion, part.Release.DeployedChart)
+			}
 			if c.Role == model.RoleControlPlane && !slices.Contains(p.Requested, c.Name) {
 				p.Plane, want.Upgrade = part, true
 			}

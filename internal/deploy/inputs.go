@@ -44,6 +44,8 @@ type Inputs struct {
 	Installed map[string]*helm.Chart `json:"installed,omitempty"`
 
 	source, version string
+	// running is set if the file describes what runs, so that no image may change.
+	running bool
 	// chartVersions are by component.
 	chartVersions map[string]string
 }

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,6 +57,9 @@ func (in *Inputs) offline(
 	}
 	for _, target := range o.Placement.Releases {
 		release := new(helm.Records).NewDeployment(nil, empty, target, in.chartOf(target))
+		if in.running {
+			release.Running = cmp.Or(release.Chart.AppVersion(), release.Chart.Version())
+		}
 		if err := o.declareWithPlaceholders(in.File, o.Wanted, release); err != nil {
 			return nil, input.Bad(err)
 		}

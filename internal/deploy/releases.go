@@ -70,7 +70,7 @@ func (in *Inputs) Render(
 			return nil, err
 		}
 	}
-	if err := r.render(ctx, v.Inv, want.Placement); err != nil {
+	if err := r.renderAll(ctx, v.Inv, want.Placement); err != nil {
 		return nil, err
 	}
 	o.ReadCertificates(ctx, v.Inv.Snapshot, steadySecrets(v.Inv, want.Placement))
@@ -139,20 +139,24 @@ func (r *Releases) identify(ctx context.Context, want Wanted, release *helm.Depl
 	return nil
 }
 
-func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, placement *plan.Placement) error {
+func (r *Releases) renderAll(ctx context.Context, inv *cleanup.Inventory, placement *plan.Placement) error {
 	var group errgroup.Group
 	for i, target := range placement.Releases {
 		group.Go(func() error {
 			release := r.ByPath[target.Path()]
-			err := release.Render(ctx)
-			if err == nil {
-				err = r.findMisfits(ctx, inv, release)
-			}
+			err := r.render(ctx, inv, release)
 			placement.Releases[i] = release.Rendering
 			return err
 		})
 	}
-	err := group.Wait()
+	return group.Wait()
+}
+
+func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, release *helm.Deployment) error {
+	err := release.Render(ctx)
+	if err == nil {
+		err = r.findMisfits(ctx, inv, release)
+	}
 	if errors.As(err, new(*helm.ChartError)) && ctx.Err() == nil {
 		return input.Bad(err)
 	}
@@ -168,7 +172,7 @@ func (r *Releases) Rerender(
 		again = step.Action == plan.Upgrade && r.ByPath[step.Release].LeaveHelm3() || again
 	}
 	if again {
-		err = r.render(ctx, inv, placement)
+		err = r.renderAll(ctx, inv, placement)
 	}
 	return again, err
 }

@@ -44,7 +44,7 @@ func Again(
 			}
 		}
 	}
-	return r, placement, r.render(ctx, inv, placement)
+	return r, placement, r.renderAll(ctx, inv, placement)
 }
 
 // ReplaceIdentity takes out of a repeated revision the identity that it was made with, wherever the chart put it.

@@ -48,7 +48,7 @@ func (w *Workloads) Add(ctx context.Context, before *cleanup.Inventory, workload
 		} else if !known {
 			w.order = append(w.order, key)
 		}
-		w.rolled[key] = verify.NewRolled(workload.Ref, pods[key])
+		w.rolled[key] = verify.NewRolled(workload.Ref, pods[key], before.Time)
 	}
 	return err
 }

@@ -102,6 +102,15 @@ func (c *Chart) AppVersion() string { return cmp.Or(c.wrapped, c.metadata).AppVe
 // Version is the chart's own.
 func (c *Chart) Version() string { return c.metadata.Version }
 
+// File returns the text of one of the chart's files.
+func (c *Chart) File(name string) (text string, found bool) {
+	at := slices.IndexFunc(c.Files, func(f File) bool { return f.Name == filepath.ToSlash(filepath.Clean(name)) })
+	if at < 0 {
+		return "", false
+	}
+	return string(c.Files[at].Data), true
+}
+
 // IsAmong reports whether one of some versions is the chart's own, or its application's.
 func (c *Chart) IsAmong(versions []string) bool {
 	return slices.Contains(versions, withoutBuild(c.Version())) || slices.Contains(versions, c.AppVersion())

@@ -56,7 +56,7 @@ func (d *Deployment) compare(ctx context.Context, options renderOptions) error {
 	if err != nil {
 		return err
 	}
-	if second == nil && len(live) > 0 {
+	if second == nil && (len(live) > 0 || d.WithoutLookup) {
 		if err := again(); err != nil {
 			return d.chartError(err)
 		}

@@ -127,3 +127,14 @@ func (d *Deployment) changes(stored, rendered, twin *unstructured.Unstructured) 
 		Inert: fieldsOf(d.Profile.Settings.Inert, apiobject.RefOf(rendered)),
 	}.Changes()
 }
+
+// Varying returns, once it has been rendered, the objects that differ each time.
+func (d *Deployment) Varying() (refs []model.Ref) {
+	twins := byKey(cmp.Or(d.second, d.first).objects)
+	for _, o := range d.first.objects {
+		if ref := apiobject.RefOf(o); twins[ref.Key()] == nil || !sameValues(o.Object, twins[ref.Key()].Object) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}

@@ -27,7 +27,7 @@ func (d *Deployment) Export(implied Values, identity []string) (Exported, error)
 	d.mask.learnRelease(stored, d.Overlay)
 	d.mask.LearnObjects(objects...)
 	for _, key := range identity {
-		Unset(values, d.Chart.pathOf(key))
+		Unset(values, d.Chart.PathOf(key))
 	}
 	leaves(d.Chart.Nest(implied), nil, func(path []string, value any) {
 		if inForce := At(Merge(d.Chart.defaultsFor(stored), stored), path); !sameValues(inForce, value) {
@@ -39,7 +39,7 @@ func (d *Deployment) Export(implied Values, identity []string) (Exported, error)
 	e.Overlay.Patches = slices.Clone(e.Overlay.Patches)
 	for i, p := range e.Overlay.Patches {
 		if d.mask.holdsPatch(p) {
-			e.Overlay.Patches[i] = p.aimed()
+			e.Overlay.Patches[i] = p.Aimed()
 			e.Overlay.Patches[i].Patch = FromCluster
 			e.Withheld = append(e.Withheld, fmt.Sprintf("patches[%d]", i))
 		}
@@ -47,8 +47,8 @@ func (d *Deployment) Export(implied Values, identity []string) (Exported, error)
 	return e, nil
 }
 
-// pathOf leads to one of the vendor's values, which a wrapper has further down.
-func (c *Chart) pathOf(key string) []string {
+// PathOf leads to one of the vendor's values, which a wrapper has further down.
+func (c *Chart) PathOf(key string) []string {
 	return strings.FieldsFunc(c.wrappedKey+"."+key, func(r rune) bool { return r == '.' })
 }
 
@@ -56,7 +56,7 @@ func (c *Chart) pathOf(key string) []string {
 func (c *Chart) Only(values Values, keys []string) Values {
 	kept := Values{}
 	for _, key := range keys {
-		if path := c.pathOf(key); len(path) > 0 && At(values, path) != nil {
+		if path := c.PathOf(key); len(path) > 0 && At(values, path) != nil {
 			kept = Merge(kept, nested(path, At(values, path)))
 		}
 	}

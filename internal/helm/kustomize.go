@@ -50,8 +50,8 @@ type Image struct {
 	Digest  string `json:"digest,omitempty" yaml:"digest,omitempty"`
 }
 
-// aimed gives a patch that names its own object a target, so that it need not repeat the release's namespace.
-func (p Patch) aimed() Patch {
+// Aimed gives a patch that names its own object a target, so that it need not repeat the release's namespace.
+func (p Patch) Aimed() Patch {
 	if objects, err := parseObjects(p.Patch); p.Target == nil && err == nil && len(objects) == 1 &&
 		objects[0].GetName() != "" {
 		o := objects[0]
@@ -88,7 +88,7 @@ func kustomize(
 	before, err := build(text, nil, nil)
 	aimed := make([]Patch, len(patches))
 	for i, p := range patches {
-		aimed[i] = p.aimed()
+		aimed[i] = p.Aimed()
 	}
 	var after resmap.ResMap
 	if err == nil {

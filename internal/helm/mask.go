@@ -138,6 +138,17 @@ func (m *mask) change(of model.Ref, c settings.Change, modal string) string {
 func (m *mask) setting(of model.Ref, c settings.Change) model.SettingChange {
 	const longest = 80
 	at := secrecy.Field(of.Kind, c.Path)
+	// Of two long texts, the start is shown only as far back as the line in which they first differ.
+	was, now := []rune(m.text(ptr.Deref(c.Was, ""))), []rune(m.text(ptr.Deref(c.Now, "")))
+	same, from := 0, 0
+	for ; same < min(len(was), len(now)) && was[same] == now[same]; same++ {
+		if was[same] == '\n' {
+			from = same + 1
+		}
+	}
+	if from = max(from, same-longest/2); same < longest/2 || max(len(was), len(now)) <= longest {
+		from = 0
+	}
 	word := func(value *string) string {
 		switch {
 		case value == nil:
@@ -148,6 +159,9 @@ func (m *mask) setting(of model.Ref, c settings.Change) model.SettingChange {
 			return m.hide(*value)
 		}
 		text := []rune(m.text(*value))
+		if from > 0 {
+			text = append([]rune{'…'}, text[from:]...)
+		}
 		if len(text) > longest {
 			text = append(text[:longest], '…')
 		}

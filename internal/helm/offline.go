@@ -52,10 +52,12 @@ func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructure
 	if err := cmp.Or(firstErr, secondErr); err != nil {
 		return nil, d.chartError(err)
 	}
-	d.UnusedPatches = first.unusedPatches
+	d.UnusedPatches, d.first, d.second = first.unusedPatches, first, second
 	objects, twins := slices.Concat(first.objects, first.hooks), byKey(slices.Concat(second.objects, second.hooks))
 	d.mask.LearnObjects(objects...)
-	for _, o := range objects {
+	for i := range objects {
+		o := objects[i].DeepCopy()
+		objects[i] = o
 		key := apiobject.RefOf(o).Key()
 		if key.Type == model.TypeCRD {
 			continue
@@ -63,6 +65,13 @@ func (d *Deployment) Manifests(ctx context.Context) ([]*unstructured.Unstructure
 		o.Object, _ = pairScalars(o.Object, cmp.Or(twins[key], o).Object, secrecy.Place{}, d.withPlaceholder).(Values)
 	}
 	return slices.Concat(first.crds, objects), nil
+}
+
+// Unmirrored is Manifests for a controller, which can give the chart the values for a registry and do no more for it.
+func (d *Deployment) Unmirrored(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	d.applyRegistry()
+	d.Overlay.Registry = ""
+	return d.Manifests(ctx)
 }
 
 // withPlaceholder hides a scalar of a rendering if it is secret, or if a second rendering has another in its place.

@@ -32,6 +32,8 @@ type Overlay struct {
 	Images   []Image `json:"images,omitempty"`
 	// Mirrored are the values that were changed for the registry's sake.
 	Mirrored []mirroredValue `json:"mirrored,omitempty"`
+	// Labels and Annotations are what Flux gives each object. They are only ever rendered, and never deployed.
+	Labels, Annotations map[string]string `json:"-"`
 }
 
 type mirroredValue struct {
@@ -103,6 +105,12 @@ func (o Overlay) apply(objects []*unstructured.Unstructured) (_ []*unstructured.
 		}
 	}
 	for _, object := range objects {
+		if len(o.Labels) > 0 {
+			object.SetLabels(labels.Merge(object.GetLabels(), o.Labels))
+		}
+		if len(o.Annotations) > 0 {
+			object.SetAnnotations(labels.Merge(object.GetAnnotations(), o.Annotations))
+		}
 		if o.Registry != "" {
 			images.Rewrite(object, func(image string) string { return images.Mirror(image, o.Registry) })
 		}
@@ -121,7 +129,7 @@ func (d *Deployment) overlayHooks(o Overlay, hooks []*release.Hook) ([]*release.
 	aimed, used := Overlay{Registry: o.Registry, Images: o.Images}, sets.New[int]()
 	for i, p := range o.Patches {
 		// One that names several objects fails unless it finds them all, so it is for the manifest alone.
-		if p.aimed().Target != nil {
+		if p.Aimed().Target != nil {
 			aimed.Patches, numbers = append(aimed.Patches, p), append(numbers, i+1)
 		}
 	}

@@ -49,7 +49,7 @@ func fetchError(location string, err error) error {
 	} else if address.User != nil {
 		text = strings.ReplaceAll(text, address.User.String()+"@", "")
 	}
-	return &FetchError{Source: redacted(location), Err: errors.New(text)}
+	return &FetchError{Source: Redacted(location), Err: errors.New(text)}
 }
 
 type repository struct {
@@ -126,7 +126,7 @@ func (r *repository) download(entry *repo.ChartVersion) (*Chart, error) {
 		return nil, fetchError(config.URL, fmt.Errorf("%s %s does not match its digest in the index",
 			entry.Name, entry.Version))
 	}
-	return fromArchive(redacted(address), archive.Bytes())
+	return fromArchive(Redacted(address), archive.Bytes())
 }
 
 type ociSource struct {
@@ -175,7 +175,7 @@ func (s *ociSource) pull(reference string) (*Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fromArchive(redacted("oci://"+reference), pulled.Chart.Data)
+	return fromArchive(Redacted("oci://"+reference), pulled.Chart.Data)
 }
 
 // offered pulls an exact version without listing tags, which some registries refuse.

@@ -276,7 +276,8 @@ func (d *Deployment) compareWithRecord(ctx context.Context) error {
 		d.NeedsKubernetes = metadata.KubeVersion
 	}
 	d.mask.learnRelease(d.Values, d.Overlay)
-	next := renderOptions{revision: 1, install: d.installs()}
+	// Argo CD renders every time as if for an install.
+	next := renderOptions{revision: 1, install: d.installs() || d.WithoutLookup && !d.snapshot.Imaginary}
 	d.Differs = true
 	if d.base == nil {
 		return d.compare(ctx, next)

@@ -74,6 +74,18 @@ func (d *Deployment) CarryOver(given Values, patches []Patch) (Values, []Patch, 
 // KnowSecretsOf masks, in all that is said of this release, what another has shown to be secret.
 func (d *Deployment) KnowSecretsOf(other *Deployment) { d.mask = other.mask }
 
+// HoldSecret masks some texts in all that is said of the release.
+func (d *Deployment) HoldSecret(texts []string) {
+	d.mask.LearnValues(Values{"kind": "Secret", "data": List(texts)})
+}
+
+// Withheld returns, once it has been rendered, the values with a marker in place of each secret one, and whether a patch
+// has any.
+func (d *Deployment) Withheld() (values Values, inPatches bool) {
+	values, _ = d.mask.withhold(d.Values)
+	return values, slices.ContainsFunc(d.Overlay.Patches, d.mask.holdsPatch)
+}
+
 type filler struct {
 	Unfilled
 	mask *mask
@@ -195,7 +207,7 @@ func (f *filler) fillPatches(given, stored []Patch) []Patch {
 		if p.Patch != FromCluster {
 			continue
 		}
-		elsewhere := func(other Patch) bool { return !sameValues(p.aimed().Target, other.aimed().Target) }
+		elsewhere := func(other Patch) bool { return !sameValues(p.Aimed().Target, other.Aimed().Target) }
 		markers := func(patches []Patch) int {
 			return len(slices.DeleteFunc(slices.Clone(patches), func(other Patch) bool {
 				return other.Patch != FromCluster || elsewhere(other)

@@ -41,8 +41,8 @@ func (e *FetchError) Error() string {
 
 func (e *FetchError) Unwrap() error { return e.Err }
 
-// redacted drops any credentials from an address.
-func redacted(location string) string {
+// Redacted drops any credentials from an address.
+func Redacted(location string) string {
 	if address, err := url.Parse(location); err == nil && address.Host != "" {
 		address.User, address.RawQuery = nil, ""
 		return address.String()
@@ -126,6 +126,25 @@ func (s *Source) Named(name, version string) (*Chart, error) {
 	return chart, err
 }
 
+// Within returns a chart in the newest version that a range allows. Without one, the source must have only one.
+func (s *Source) Within(name, versions string) (*Chart, error) {
+	_, chart, err := s.fetch(name, []string{versions}, func(offers []offer) (*offer, error) {
+		allowed, err := semver.NewConstraint(versions)
+		at := slices.IndexFunc(offers, func(o offer) bool {
+			version, invalid := semver.NewVersion(o.version)
+			return o.version == versions || err == nil && invalid == nil && allowed.Check(version)
+		})
+		switch {
+		case at >= 0:
+			return &offers[at], nil
+		case err != nil && len(offers) == 1:
+			return &offers[0], nil
+		}
+		return nil, noVersion(offers, cmp.Or(versions, "that is certain to be meant"))
+	})
+	return chart, err
+}
+
 // Companion returns the version of a chart that belongs with the lead.
 // paired is the one that the profile lists, if any.
 func (s *Source) Companion(name, paired string) (*Chart, error) {
@@ -147,11 +166,11 @@ func (s *Source) fetch(name string, likely []string, pick func([]offer) (*offer,
 		return nil, nil, err
 	}
 	if len(offers) == 0 {
-		return nil, nil, fmt.Errorf("chart %s in %s: there is no chart of that name", name, redacted(s.location))
+		return nil, nil, fmt.Errorf("chart %s in %s: there is no chart of that name", name, Redacted(s.location))
 	}
 	chosen, err := pick(newestFirst(offers))
 	if err != nil {
-		return nil, nil, fmt.Errorf("chart %s in %s: %w", name, redacted(s.location), err)
+		return nil, nil, fmt.Errorf("chart %s in %s: %w", name, Redacted(s.location), err)
 	}
 	chart, err := chosen.fetch()
 	if err == nil {

@@ -70,6 +70,9 @@ func (records *Records) pretend(d *Deployment, out *output, fields model.Matches
 		if err != nil {
 			return err
 		}
+		if object.Service != nil && object.Service.LoadBalancer {
+			object.Service.Addresses = []string{"that it has been given"}
+		}
 		if object.UID = object.Key().String(); records.pretended == nil {
 			records.pretended = manifest{}
 		}

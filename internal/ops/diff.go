@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/rules/verify"
@@ -42,7 +44,13 @@ func (d Diff) Run(ctx context.Context, e *run.Engine) (*run.Result, error) {
 		return result, run.InterruptionOr(ctx, err)
 	}
 	var underWay []*store.Record
-	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) (err error) {
+	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
+		v, unknown, err := withCheckout(ctx, e, v, cmp.Or(d.Source, cmp.Or(apply.File, &installation.File{}).Charts))
+		if result.AddFindings(unknown...); err != nil {
+			return err
+		} else if len(unknown) > 0 && d.Path != "" {
+			return errors.New("the answer would be incomplete")
+		}
 		underWay = slices.DeleteFunc(slices.Clone(records), func(job *store.Record) bool {
 			return job.Staged == nil || job.Outlived(v.Inv, e.Profiles)
 		})

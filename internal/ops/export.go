@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/gitops"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/observe"
@@ -48,6 +47,8 @@ type Export struct {
 	Mesh string
 	// Source is where the charts are, and Named what the file calls that place.
 	Source, Named string
+	// Format, unless empty, is that of a controller's objects.
+	Format gitops.Format
 }
 
 // Run returns a result also with an error, and the file only if that gives the releases as they are.
@@ -57,7 +58,14 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 		return file, result, err
 	}
 	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
+		v, unknown, err := withCheckout(ctx, e, v, x.Source)
+		if err != nil {
+			return err
+		}
 		m, releases, err := recordedMesh(e.Observer, v, x.Mesh)
+		if err != nil && len(unknown) > 0 {
+			return input.Badf("%s", unknown[0].Message)
+		}
 		if err != nil {
 			return err
 		}
@@ -86,6 +94,11 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 		if result.Findings.Has(model.Error) {
 			return errors.New("the file would not give the releases as they are, so none was written")
 		}
+		if x.Format != "" {
+			if err := exported.Convert(ctx, m, x.Format, v.Inv.KubernetesVersion); err != nil {
+				return err
+			}
+		}
 		file, result.Notes, result.Status = exported, exported.Notes, run.Succeeded
 		return nil
 	})
@@ -99,24 +112,11 @@ func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inven
 		if err != nil {
 			return fmt.Errorf("read %s: %w", manager.Ref, err)
 		}
-		var helmRelease struct {
-			Spec struct {
-				PostRenderers []struct {
-					Kustomize struct {
-						Patches []helm.Patch `json:"patches"`
-						Images  []helm.Image `json:"images"`
-					} `json:"kustomize"`
-				} `json:"postRenderers"`
-			} `json:"spec"`
-		}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content.Object, &helmRelease); err != nil {
-			return fmt.Errorf("read %s: %w", manager.Ref, err)
-		}
-		if len(release.Overlay.Patches)+len(release.Overlay.Images) == 0 {
-			for _, renderer := range helmRelease.Spec.PostRenderers {
-				release.Overlay.Patches = append(release.Overlay.Patches, renderer.Kustomize.Patches...)
-				release.Overlay.Images = append(release.Overlay.Images, renderer.Kustomize.Images...)
-			}
+		overlay, err := gitops.OverlayOf(content)
+		if err != nil {
+			return input.Badf("%s: %w", manager.Ref, err)
+		} else if len(release.Overlay.Patches)+len(release.Overlay.Images) == 0 {
+			release.Overlay.Patches, release.Overlay.Images = overlay.Patches, overlay.Images
 		}
 	}
 	if err := helm.CheckPatches(release.Overlay.Patches); err != nil {

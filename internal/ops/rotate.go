@@ -232,6 +232,10 @@ func (r *Rotate) pursue(ctx context.Context, p *run.Pursuit, s rotate.Snapshot) 
 		p.Title = fmt.Sprintf("Take back the rotation of the %s of %s", r.What, s.Mesh.Profile.Name)
 	}
 	stage, err := p.Next(ctx, jobs.At(job, s))
+	if err == nil && r.CSR != "" {
+		// The run pauses until the request has been signed.
+		stage.SumImpact(rotate.Requesting)
+	}
 	if generated != nil && err == nil {
 		stage.AnchorKey = generated.AnchorKey + generated.Anchor
 		stage.Plan.Notes = append(stage.Plan.Notes, job.Generating())

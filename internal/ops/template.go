@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/gitops"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/mesh"
@@ -29,6 +30,36 @@ func (o Offline) read(path string) (*observe.Observer, *installation.File, error
 	return &observe.Observer{Profiles: profiles}, file, err
 }
 
+// Convert writes an installation file as a controller's objects.
+func (o Offline) Convert(
+	ctx context.Context, choice FileChoice, format gitops.Format,
+) (text string, notes []string, err error) {
+	observer, whole, err := o.read(choice.Path)
+	if err != nil {
+		return "", nil, err
+	}
+	files, err := whole.Named(choice.Environment)
+	if err != nil {
+		return "", nil, err
+	} else if len(files) > 1 {
+		return "", nil, pickEnvironment(whole)
+	}
+	profile, _ := observer.Profile(whole.Mesh)
+	inputs := deploy.FromFile(files[0], choice.Source)
+	described, err := inputs.Describe(ctx, profile, o.KubernetesVersion, o.Timeout)
+	if err != nil {
+		return "", nil, err
+	}
+	if text, notes, err = format.Write(described); whole.Canary {
+		notes = append(notes, "The file's strategy is a canary, and a controller upgrades in place.")
+	}
+	return text, notes, input.Bad(err)
+}
+
+func pickEnvironment(file *installation.File) error {
+	return input.Badf("pick one of the file's environments with --environment: %s", prose.Some(file.EnvironmentNames(), 10))
+}
+
 // Template renders an installation file. Only its images can be had for several environments at once.
 func (o Offline) Template(ctx context.Context, choice FileChoice, onlyImages bool) (*deploy.Printed, error) {
 	observer, whole, err := o.read(choice.Path)
@@ -38,8 +69,7 @@ func (o Offline) Template(ctx context.Context, choice FileChoice, onlyImages boo
 	profile, _ := observer.Profile(whole.Mesh)
 	files, err := whole.Named(choice.Environment)
 	if len(files) > 1 && !onlyImages {
-		return nil, input.Badf("pick one of the file's environments with --environment: %s",
-			prose.Some(whole.EnvironmentNames(), 10))
+		return nil, pickEnvironment(whole)
 	}
 	all := &deploy.Printed{}
 	for _, file := range files {

@@ -222,6 +222,12 @@ func (e *Engine) Locate(ctx context.Context, op Operation, records []*store.Reco
 	return p, err
 }
 
+// Situation is what a command that only reads can plan from.
+func (e *Engine) Situation(command string, v observe.View, records []*store.Record) *Situation {
+	now, _ := e.situation(command, v, records)
+	return now
+}
+
 // situation sets aside the records that began on another installation, so that no run resumes them.
 func (e *Engine) situation(command string, v observe.View, records []*store.Record) (*Situation, []*store.Record) {
 	now := &Situation{

@@ -112,7 +112,9 @@ func summariseCluster(report *lifecycle.Report) string {
 	for _, m := range report.Meshes {
 		parts = append(parts, summariseMesh(m))
 	}
-	if steps := prose.Count(len(report.Steps), "step"); report.Status == lifecycle.Succeeded && len(report.Steps) > 0 {
+	if report.Command == "review" || report.Environment != "" {
+		parts = append(parts, prose.Count(len(report.Steps), "change"))
+	} else if steps := prose.Count(len(report.Steps), "step"); report.Status == lifecycle.Succeeded && len(report.Steps) > 0 {
 		parts = append(parts, "done")
 	} else if countDone(report.Steps) > 0 {
 		parts = append(parts, fmt.Sprintf("%d of %s done", countDone(report.Steps), steps))

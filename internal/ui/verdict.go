@@ -22,6 +22,10 @@ func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 		s.line("", s.plain, "Not confirmed. Nothing was changed.")
 	case status == lifecycle.Blocked && report.Error != "":
 		s.line("", s.bad, "✗ Not confirmed: nothing was changed. Add --yes to carry out this plan.")
+	case status == lifecycle.Blocked && report.Command == "review":
+		s.line("", s.bad, "✗ Blocked: decide on the above before this is merged.")
+	case report.Command == "review":
+		s.line("", s.ok, "✓ Nothing blocks this change.")
 	case status == lifecycle.Blocked:
 		s.line("", s.bad, "✗ Blocked: nothing was changed.")
 	case status == lifecycle.Paused:

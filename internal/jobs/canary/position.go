@@ -51,7 +51,7 @@ func (j Job) Position(s Snapshot) jobs.Position {
 func (j Job) outline(s Snapshot) []jobs.Stage {
 	impact := cleanup.Rolling(s.Inv, s.Mesh, j.findStale(s).Rollable)
 	for _, part := range s.parts(model.RoleCNI, model.RoleNodeProxy, model.RoleGateway) {
-		if len(s.Only) == 0 && (j.Returning() && j.unreturned(s, part.Role()) != "" ||
+		if len(s.Only) == 0 && (j.Returning() && j.unreturned(s, part.Role()) != "" && !s.untouched(part) ||
 			!j.Returning() && j.behind(s, part) != "") {
 			impact = impact.Or(cleanup.Restarting(s.Inv, s.Mesh, s.Inv.OwnedBy(part.Release)...))
 		}
@@ -72,6 +72,16 @@ func (j Job) outline(s Snapshot) []jobs.Stage {
 		{Name: Move, Summary: moving, Impact: impact},
 		{Name: Retire, Summary: retiring},
 	}
+}
+
+// untouched reports whether a release's upgrade was interrupted before it had replaced any pod.
+func (s Snapshot) untouched(part *cleanup.Part) bool {
+	r := part.Release
+	return r.Pending() && !slices.ContainsFunc(s.Inv.OwnedBy(r), func(o *model.Object) bool {
+		return slices.ContainsFunc(s.Inv.PodsOf(o.Key()), func(pod *model.Object) bool {
+			return !pod.Created.Before(r.Records[len(r.Records)-1].Created)
+		})
+	})
 }
 
 // diverged finds a job whose releases have been removed so that it cannot go its way.

@@ -80,7 +80,11 @@ func (j Job) impact(s Snapshot, n Namespace) model.Impact {
 		return model.Impact{}
 	}
 	move, templates := s.Reversed(), slices.Concat(Restoring(s.Inv, n.Templates), Restoring(s.Inv, n.Outside))
-	if !j.Back {
+	if j.Back {
+		// Its pods are judged by the marks that it is about to get back.
+		move.Inv = cleanup.NewInventory(s.Inv.Supposing([]*model.Object{n.Returning().On(ns)},
+			func(o *model.Object) bool { return o.Namespace != "" && o.Namespace != ns.Name }))
+	} else {
 		move, templates = s.Move, s.Steps(ns).Templates
 	}
 	edited := make([]*model.Object, len(templates))

@@ -79,6 +79,9 @@ func (w Write) Changes() []Change {
 
 // ReplacesPods reports whether the write changes a workload's template, be it only in a checksum.
 func (w Write) ReplacesPods() bool {
+	if w.After["spec.updateStrategy.type"] == "OnDelete" {
+		return false
+	}
 	return slices.ContainsFunc(differingPaths(w.Live.Fields, w.After), func(path string) bool {
 		return strings.HasPrefix(path, "spec.template.") &&
 			(w.After.at(path) != nil || !serverDefaults.Matches(path+"="+w.Live.Fields[path]))

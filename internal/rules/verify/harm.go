@@ -18,6 +18,8 @@ type Rolled struct {
 	Replicas int
 	// restarts holds each container's count, by its pod's UID and its name.
 	restarts map[[2]string]int32
+	// since is when the run began. A resumed one finds pods that an earlier one has started.
+	since time.Time
 }
 
 // BrokenBefore reports whether a workload was unavailable, or crashed now and then, before a run touched it.
@@ -31,8 +33,8 @@ func BrokenBefore(before *cleanup.Inventory, workload model.Key) bool {
 }
 
 // NewRolled notes the state of a workload's pods. A crash on the way to being ready is common, and is forgiven.
-func NewRolled(ref model.Ref, pods []*model.Object) Rolled {
-	r := Rolled{Ref: ref, Replicas: len(pods), restarts: map[[2]string]int32{}}
+func NewRolled(ref model.Ref, pods []*model.Object, since time.Time) Rolled {
+	r := Rolled{Ref: ref, Replicas: len(pods), restarts: map[[2]string]int32{}, since: since}
 	for _, pod := range pods {
 		for _, c := range pod.Pod.Containers {
 			r.restarts[[2]string{pod.UID, c.Name}] = c.Restarts
@@ -47,7 +49,7 @@ func (r Rolled) Crashed(pods []*model.Object) string {
 		for _, c := range pod.Pod.Containers {
 			earlier, known := r.restarts[[2]string{pod.UID, c.Name}]
 			switch {
-			case c.LastExitReason == "OOMKilled":
+			case c.LastExitReason == "OOMKilled" && !c.LastExit.Before(r.since.Truncate(time.Second)):
 				return fmt.Sprintf("container %s of pod %s has run out of memory", c.Name, pod.Name)
 			case known && c.Restarts > earlier, strings.HasPrefix(c.Waiting, "CrashLoopBackOff"):
 				return fmt.Sprintf("container %s of pod %s has crashed (%s)", c.Name, pod.Name,

@@ -15,7 +15,7 @@ func TestHarmAfterAWave(t *testing.T) {
 	container := func(edit func(*model.Container)) sketch.Change {
 		return sketch.Edit("Pod shop/web-*", func(o *model.Object) { edit(&o.Pod.Containers[0]) })
 	}
-	rolled := NewRolled(model.Ref{}, cleanup.NewInventory(sketch.Snapshot(t, "istio")).PodsOf(web))
+	rolled := NewRolled(model.Ref{}, cleanup.NewInventory(sketch.Snapshot(t, "istio")).PodsOf(web), time.Time{})
 	sketch.Table{
 		"well":          sketch.Gives("[ ] broken false"),
 		"unready":       sketch.Gives("pods are ready & broken true", sketch.Edit("Pod shop/web-*", func(o *model.Object) { o.Pod.Ready = false })),

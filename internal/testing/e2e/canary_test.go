@@ -37,7 +37,7 @@ func TestCanaryFromNoRevisionAndAgain(t *testing.T) {
 	canary := "upgrade istio --canary --yes" + s.from(stage.Istio)
 	planned := s.meshctl(done, "upgrade istio --canary --plan"+s.from(stage.Istio)).expectStages(lifecycle.Planned,
 		"install pending, move pending, retire pending")
-	expectContains(t, planned.Stages[1].Summary, "restart 3 workloads")
+	expectContains(t, planned.Stages[1].Summary, "restart 5 workloads")
 	s.meshctl(done, canary+" --only shop").expectStages(lifecycle.Paused, "install done, move pending, retire pending")
 	s.expectRevision("1-30-3", "shop/web")
 	s.expectRevision("default", "bank/web", "istio-ingress/edge")

@@ -77,7 +77,7 @@ func TestFleetIsPlannedEverywhereAndChangedInTurn(t *testing.T) {
 	expectContains(t, f.text(done, "status --contexts prod-*"), "CONTEXT", "prod-c", "linkerd edge-26.8.3, ready")
 	f.meshctl(done, "check --contexts prod-*")
 	f.meshctl(done, "diff --contexts prod-*")
-	expectContains(t, f.text(done, "export --contexts prod-*"), "# Context: prod-c\n")
+	expectContains(t, f.text(done, "export --contexts prod-*"), "environments:\n", "- prod-c\n")
 
 	c.Apply(configMap("linkerd/theirs", ""))
 	f.meshctl(refused, "uninstall --yes --contexts prod-*").expectRows("prod-a planned, prod-b planned, prod-c blocked")

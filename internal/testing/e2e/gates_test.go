@@ -127,7 +127,8 @@ func TestBuiltInGateSeesHarmAndNotWhatWasBroken(t *testing.T) {
 	running := s.start("restart --yes --first staging --max-parallel 2 --soak 1m", `--gate=[ "$MESHCTL_WHEN" = before ] || touch `+reached, "-o", "json")
 	s.Eventually("the first wave is over", func() bool { _, err := os.Stat(reached); return err == nil })
 	s.Kubectl("patch pod -n staging --subresource status "+s.pods("staging", "web")[0].Name+" -p",
-		`{"status":{"containerStatuses":[{"name":"app","image":"a","imageID":"","ready":true,"restartCount":1,"lastState":{"terminated":{"exitCode":137,"reason":"OOMKilled"}}}]}}`)
+		`{"status":{"containerStatuses":[{"name":"app","image":"a","imageID":"","ready":true,"restartCount":1,"lastState":{"terminated":{"exitCode":137,"reason":"OOMKilled","finishedAt":"`+
+			time.Now().UTC().Format(time.RFC3339)+`"}}}]}}`)
 	running.finish(failed).expect(model.Error, model.GateFailed, "Deployment staging/web", "out of memory")
 	s.expectProxies("shop", "web", "1.29.6")
 
@@ -143,7 +144,7 @@ func TestBuiltInGateSeesHarmAndNotWhatWasBroken(t *testing.T) {
 		return syscall.Kill(pid, 0) != nil || strings.Contains(string(state), ") Z ")
 	})
 	log := s.text(done, "restart --yes --no-gate --max-parallel 1")
-	expectContains(t, log, "wave 2 of 2")
+	expectContains(t, log, "wave 3 of 3")
 	expectLacks(t, log, "started ")
 }
 

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/meshctl/meshctl/internal/testing/recorded"
 	"github.com/meshctl/meshctl/internal/testing/stage"
@@ -42,6 +43,7 @@ func TestGoldenDeployments(t *testing.T) {
 		s.expectGoldenPlan("empty-install-kuma", done, "install kuma"+s.from(stage.Kuma))
 		s.Apply(namespace("shop", "annotations: {"+injectLinkerd+"}"), deployment("shop/early", ""))
 		s.Settle()
+		time.Sleep(wholeSecond)
 		s.InstallLinkerd(stage.LinkerdOld)
 		s.InstallViz(stage.LinkerdOld)
 		s.Apply(deployment("shop/web", ""), pod("shop/bare", "", ""))

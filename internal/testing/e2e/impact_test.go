@@ -94,6 +94,6 @@ func (s *scene) expectImpact(res *result, before holdings) {
 		}
 	}
 	if len(faults) > 0 {
-		s.t.Logf("IMPACT %s: %s", res.Title, strings.Join(faults, "; "))
+		s.t.Errorf("the impact of %q was not as planned: %s", res.Title, strings.Join(faults, "; "))
 	}
 }

@@ -47,14 +47,15 @@ func (s *scene) refusing(chosen func(*http.Request) bool) (direct func()) {
 }
 
 // killDuring runs a command, and kills it in place of its first request with the method and a path that contains the
-// part.
+// part. A part that ends in "?dryRun" means a dry run.
 func (s *scene) killDuring(method, pathPart, line string) {
 	var run *running
 	// Writes pass one at a time, so that none lands after the kill.
 	var mu sync.Mutex
 	killed := false
 	defer s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		if chosen := request.Method == method && strings.Contains(request.URL.Path, pathPart) && !isDryRun(request); chosen ||
+		part, dryRun := strings.CutSuffix(pathPart, "?dryRun")
+		if chosen := request.Method == method && strings.Contains(request.URL.Path, part) && isDryRun(request) == dryRun; chosen ||
 			isWrite(request) {
 			mu.Lock()
 			defer mu.Unlock()

@@ -116,7 +116,7 @@ func (s *scene) meshctl(want int, line string, more ...string) *result {
 		s.expectImpact(res, before)
 	}
 	if want == refused || want == badUsage || res.Status == lifecycle.Planned ||
-		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "backups"}, res.Command) {
+		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "backups", "review"}, res.Command) {
 		res.expectNoWrites()
 	}
 	return res

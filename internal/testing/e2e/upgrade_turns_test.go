@@ -108,7 +108,7 @@ func TestInstallWhoseWebhookNeverAnswersIsNotDone(t *testing.T) {
 	install := "install linkerd --yes --set podAnnotations." + testcluster.FaultAnnotation + "=" +
 		testcluster.Refusing + s.from(stage.LinkerdStable)
 	// The rollouts get all the time that they need, and only the probes a short one.
-	s.killDuring(http.MethodPost, "/pods", install)
+	s.killDuring(http.MethodPost, "/pods?dryRun", install)
 	s.Settle()
 	s.meshctl(failed, install+" --timeout 8s").expect(model.Error, model.WebhookUnreachable, "linkerd-proxy-injector")
 }

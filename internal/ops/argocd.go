@@ -1,0 +1,113 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/gitops"
+	"github.com/meshctl/meshctl/internal/observe"
+	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/model"
+)
+
+// resolverOn takes from a cluster what some files lack. namespace is that of an object which is in neither.
+func resolverOn(
+	ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, in *gitops.Input, namespace string,
+) gitops.Resolver {
+	return gitops.Resolver{
+		Input: in,
+		Live: func(key model.Key) (*unstructured.Unstructured, error) {
+			if gap, unread := inv.Unread(key.Type, key.Namespace); unread {
+				return nil, fmt.Errorf("it could not be read: %s", gap.Cause)
+			} else if inv.Get(key) == nil {
+				return nil, nil
+			}
+			return o.Client.Fetch(ctx, inv.Get(key).Ref)
+		},
+		Place: func(ref model.Ref) string {
+			live := slices.DeleteFunc(inv.OfType(ref.Type()), func(o *model.Object) bool { return o.Name != ref.Name })
+			if len(live) == 1 && namespace == "" {
+				return live[0].Namespace
+			}
+			return namespace
+		},
+	}
+}
+
+// deployedBy returns the releases that the cluster's own objects of some types have deployed in it.
+func deployedBy(r gitops.Resolver, inv *cleanup.Inventory, types ...model.Type) (releases []*gitops.Release, err error) {
+	r.Synced = true
+	for _, o := range inv.OfType(types...) {
+		content, err := r.Live(o.Key())
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", o.Ref, err)
+		}
+		releases = append(releases, r.ReleasesOf(content)...)
+	}
+	return slices.DeleteFunc(releases, func(r *gitops.Release) bool { return r.Elsewhere }), nil
+}
+
+// withApplications returns a view in which the components that Argo CD has rendered have releases, as if Helm had
+// installed them. It warns of each for which that cannot be worked out. in says where value files lie.
+func withApplications(
+	ctx context.Context, o *observe.Observer, v observe.View, in *gitops.Input, sources *deploy.Sources,
+) (_ observe.View, findings model.Findings, err error) {
+	rendered := slices.ContainsFunc(o.Profiles, func(profile *model.Profile) bool {
+		return len(v.Inv.OfType(gitops.TypeApplication)) > 0 && slices.ContainsFunc(cleanup.FindMesh(v.Inv, profile).Parts,
+			func(part *cleanup.Part) bool { return part.Release == nil })
+	})
+	if !rendered {
+		return v, nil, nil
+	}
+	releases, err := deployedBy(resolverOn(ctx, o, v.Inv, in, ""), v.Inv, gitops.TypeApplication)
+	for _, profile := range o.Profiles {
+		m := cleanup.FindMesh(v.Inv, profile)
+		for _, r := range releases {
+			d := &deploy.Declared{Release: r, Component: r.ComponentIn(profile, releases)}
+			if d.Component == nil || v.Inv.Release(r.Namespace, r.Name) != nil || !hasRendered(v.Inv, m, d) {
+				continue
+			}
+			failure := sources.Resolve(ctx, d)
+			if failure == nil {
+				failure = d.Suppose(ctx, o, v, profile)
+			}
+			if failure != nil {
+				findings = append(findings, model.Finding{
+					Code: model.Unverified, Severity: model.Warning, Object: r.Object,
+					Message: fmt.Sprintf("What %s has deployed is known only from its objects: %v.", r.Object, failure),
+				})
+			}
+		}
+	}
+	v.Inv = cleanup.NewInventory(v.Inv.Snapshot)
+	return v, findings, err
+}
+
+// hasRendered tells an Application that has been synced from one that only asks for a component.
+func hasRendered(inv *cleanup.Inventory, m *cleanup.Mesh, d *deploy.Declared) bool {
+	return slices.ContainsFunc(m.Parts, func(part *cleanup.Part) bool {
+		managers := cleanup.ManagersOf(inv, part.Objects, nil)
+		if len(managers) == 0 {
+			return part == deploy.PartOf(m, d.Release, d.Component)
+		}
+		return part.Release == nil && slices.ContainsFunc(managers, func(manager cleanup.Manager) bool {
+			return manager.Ref.Key() == d.Object.Key()
+		})
+	})
+}
+
+// withCheckout is withApplications for a command that is run in the checkout which Argo CD deploys from, if in any.
+func withCheckout(
+	ctx context.Context, e *run.Engine, v observe.View, source string,
+) (observe.View, model.Findings, error) {
+	in, err := gitops.Read(nil, nil)
+	if err != nil {
+		return v, nil, err
+	}
+	return withApplications(ctx, e.Observer, v, in, &deploy.Sources{Override: source, Timeout: e.Timeout})
+}

@@ -1,0 +1,83 @@
+package ops
+
+import (
+	"context"
+	"slices"
+
+	"github.com/meshctl/meshctl/cleanup"
+	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/gitops"
+	"github.com/meshctl/meshctl/internal/rules/controllers"
+	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
+)
+
+// deployedNow returns the releases of the cluster's own objects, of the controllers that the review is about.
+func (v *reviewing) deployedNow(ctx context.Context, asked []*gitops.Release) ([]*gitops.Release, error) {
+	types := []model.Type{gitops.TypeHelmRelease, gitops.TypeApplication}
+	for _, t := range types {
+		if gap, unread := v.Inv.Unread(t, ""); unread && (v.Prune || len(asked) > 0) {
+			v.result.AddFindings(model.Finding{
+				Code: model.IncompleteScan, Severity: map[bool]model.Severity{true: model.Blocker, false: model.Warning}[v.Prune],
+				Message: "What would be removed is unknown, since no " + t.Kind() + " could be read: " + gap.Cause + ".",
+			})
+		}
+	}
+	return deployedBy(resolverOn(ctx, v.Observer, v.Inv, &gitops.Input{}, ""), v.Inv, types...)
+}
+
+// departing returns the parts whose objects would deploy another release instead or, if the input is complete, are
+// gone from it.
+func (v *reviewing) departing(m *cleanup.Mesh, live, asked []*gitops.Release) (parts []*cleanup.Part) {
+	for _, r := range live {
+		part := deploy.PartOf(m, r, r.ComponentIn(m.Profile, live))
+		stays := slices.ContainsFunc(asked, func(next *gitops.Release) bool {
+			return next.Object.Key() == r.Object.Key() && (next.Path() == r.Path() || len(next.Unresolved) > 0 ||
+				r.Controller == controllers.ArgoCD && next.Chart == r.Chart)
+		})
+		replaced := slices.ContainsFunc(asked, func(next *gitops.Release) bool { return next.Object.Key() == r.Object.Key() })
+		if part == nil || stays || !replaced && !v.Prune || slices.Contains(parts, part) {
+			continue
+		}
+		if why := controllers.Orphans(r.Declaration, v.Inv.Get(r.Object.Key()), replaced); why != "" {
+			v.result.AddNotes("Release " + r.Path() + " would stay, with nothing to manage it: " + why + ".")
+		} else {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+func recorded(parts []*cleanup.Part) []*cleanup.Part {
+	return slices.DeleteFunc(slices.Clone(parts), func(part *cleanup.Part) bool { return part.Release == nil })
+}
+
+// removalOf gives an uninstall the choices that amount to what a controller does.
+func removalOf(parts []*cleanup.Part) (req plan.UninstallRequest) {
+	req.Choices = cleanup.Choices{Foreign: cleanup.Keep, CRDs: cleanup.Keep, Workloads: cleanup.Block, KeepNamespace: true}
+	if controllers.DeletesCRDs(parts) {
+		req.Choices.CRDs = cleanup.Block
+	}
+	return req
+}
+
+// judgeRemoval judges as an uninstall the departure of some parts, while no release of their mesh changes.
+func (v *reviewing) judgeRemoval(m *cleanup.Mesh, departing []*cleanup.Part) (err error) {
+	if len(departing) == 0 {
+		return nil
+	}
+	p, req := &plan.Plan{Title: "Remove part of " + m.Profile.Name, Subject: m.Profile.Name}, removalOf(departing)
+	if !slices.ContainsFunc(m.ControlPlanes(), func(plane *cleanup.Part) bool { return !slices.Contains(departing, plane) }) {
+		req.Mesh = m.Profile.Name
+		p, err = plan.Uninstall(v.Inv, req, v.Setting)
+	} else {
+		err = plan.Prune(v.Inv, p, &plan.Placement{}, recorded(departing), req, v.Setting)
+		want := deploy.Wanted{Mesh: m, Placement: &plan.Placement{Departing: departing}}
+		p.Findings = append(p.Findings, (&deploy.Releases{Observer: v.Observer}).Foresee(v.Inv, want, p.Deploys)...)
+	}
+	if err == nil {
+		p.Impact = model.Impact{}
+		v.add(p, nil, departing)
+	}
+	return err
+}
