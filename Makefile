@@ -67,7 +67,8 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZTIME) ./internal/store
 	go test -run '^$$' -fuzz FuzzBackup -fuzztime $(FUZZTIME) ./internal/store
 
-lint: $(TOOLS)/golangci-lint@2.12.2
+lint: $(TOOLS)/golangci-lint@2.12.2 $(TOOLS)/actionlint@1.7.7
+	$(word 2,$^)/bin/actionlint docs/examples/pipelines/github.yaml
 	go vet -tags real ./...
 	$</bin/golangci-lint run
 

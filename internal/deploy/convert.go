@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/gitops"
 	"github.com/meshctl/meshctl/internal/helm"
@@ -89,16 +91,20 @@ func describeForController(ctx context.Context, release *helm.Deployment) (gitop
 		Varying: release.Varying(),
 	}
 	for _, o := range left {
-		if ref := apiobject.RefOf(o); ref.Type() == model.TypeValidatingWebhooks && release.Profile.Revisions != nil {
+		ref := apiobject.RefOf(o)
+		if ref.Type() == model.TypeValidatingWebhooks && release.Profile.Revisions != nil {
 			w.Validators = append(w.Validators, ref)
 		}
-	}
-	for _, image := range images.In(left, nil) {
-		name, _, _ := strings.Cut(image, "@")
-		name = strings.TrimSuffix(name, ":"+model.ImageTag(name))
-		if mirrored := (helm.Image{Name: name, NewName: images.Mirror(name, registry)}); registry != "" &&
-			mirrored.NewName != name && !slices.Contains(w.Images, mirrored) {
-			w.Images = append(w.Images, mirrored)
+		for _, image := range images.In([]*unstructured.Unstructured{o}, nil) {
+			name, _, _ := strings.Cut(image, "@")
+			name = strings.TrimSuffix(name, ":"+model.ImageTag(name))
+			switch mirrored := (helm.Image{Name: name, NewName: images.Mirror(name, registry)}); {
+			case registry == "" || mirrored.NewName == name || slices.Contains(w.Images, mirrored):
+			case ref.Type() == model.TypeConfigMap:
+				w.Unmirrored = append(w.Unmirrored, image)
+			default:
+				w.Images = append(w.Images, mirrored)
+			}
 		}
 	}
 	var inPatches bool

@@ -124,9 +124,10 @@ func (r Resolver) application(ref model.Ref, o *unstructured.Unstructured) (rele
 	automated := spec.SyncPolicy.Automated
 	declared := controllers.Declaration{
 		Object: ref, Controller: controllers.ArgoCD,
-		Elsewhere: !model.Pattern("|"+inCluster+"*").Matches(spec.Destination.Server) ||
-			!model.Pattern("|in-cluster").Matches(spec.Destination.Name),
 		Prunes: automated != nil && automated.Prune && ptr.Deref(automated.Enabled, true),
+	}
+	if to := cmp.Or(spec.Destination.Name, spec.Destination.Server); !model.Pattern("in-cluster|" + inCluster + "*").Matches(to) {
+		declared.Destination = helm.Redacted(to)
 	}
 	declared.Wave, _ = strconv.Atoi(o.GetAnnotations()[syncWave])
 	for _, ignored := range spec.IgnoreDifferences {
@@ -168,7 +169,6 @@ func argoChart(release *Release, source argoSource) {
 	case !strings.Contains(source.RepoURL, "://"):
 		release.Source = "oci://" + source.RepoURL
 	}
-	release.noteVariables(helm.Values{"source": source.RepoURL, "version": source.TargetRevision})
 }
 
 // bareComma is one that Argo CD escapes before it passes a parameter to Helm.

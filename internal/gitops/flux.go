@@ -63,20 +63,20 @@ type fluxAction struct {
 }
 
 type helmReleaseSpec struct {
-	Interval         string            `json:"interval"`
-	Suspend          bool              `json:"suspend,omitempty"`
-	Chart            *chartTemplate    `json:"chart,omitempty"`
-	ChartRef         *reference        `json:"chartRef,omitempty"`
-	ReleaseName      string            `json:"releaseName,omitempty"`
-	TargetNamespace  string            `json:"targetNamespace,omitempty"`
-	StorageNamespace string            `json:"storageNamespace,omitempty"`
-	KubeConfig       *struct{}         `json:"kubeConfig,omitempty"`
-	DependsOn        []reference       `json:"dependsOn,omitempty"`
-	Install          fluxAction        `json:"install"`
-	Upgrade          fluxAction        `json:"upgrade"`
-	ValuesFrom       []valuesReference `json:"valuesFrom,omitempty"`
-	Values           helm.ExactValues  `json:"values,omitempty"`
-	PostRenderers    []postRenderer    `json:"postRenderers,omitempty"`
+	Interval         string                                       `json:"interval"`
+	Suspend          bool                                         `json:"suspend,omitempty"`
+	Chart            *chartTemplate                               `json:"chart,omitempty"`
+	ChartRef         *reference                                   `json:"chartRef,omitempty"`
+	ReleaseName      string                                       `json:"releaseName,omitempty"`
+	TargetNamespace  string                                       `json:"targetNamespace,omitempty"`
+	StorageNamespace string                                       `json:"storageNamespace,omitempty"`
+	KubeConfig       *struct{ SecretRef, ConfigMapRef reference } `json:"kubeConfig,omitempty"`
+	DependsOn        []reference                                  `json:"dependsOn,omitempty"`
+	Install          fluxAction                                   `json:"install"`
+	Upgrade          fluxAction                                   `json:"upgrade"`
+	ValuesFrom       []valuesReference                            `json:"valuesFrom,omitempty"`
+	Values           helm.ExactValues                             `json:"values,omitempty"`
+	PostRenderers    []postRenderer                               `json:"postRenderers,omitempty"`
 	CommonMetadata   *struct {
 		Labels      map[string]string `json:"labels"`
 		Annotations map[string]string `json:"annotations"`
@@ -106,12 +106,15 @@ func (r Resolver) helmRelease(ref model.Ref, o *unstructured.Unstructured) *Rele
 	release := &Release{Declaration: controllers.Declaration{
 		Object: ref, Controller: controllers.Flux, Namespace: cmp.Or(spec.TargetNamespace, ref.Namespace),
 		Name:    shortened(cmp.Or(spec.ReleaseName, strings.TrimPrefix(spec.TargetNamespace+"-"+ref.Name, "-"))),
-		Storage: cmp.Or(spec.StorageNamespace, ref.Namespace), Suspended: spec.Suspend, Elsewhere: spec.KubeConfig != nil,
+		Storage: cmp.Or(spec.StorageNamespace, ref.Namespace), Suspended: spec.Suspend,
 		CreatesCRDs:  spec.Install.CRDs != "Skip" && !spec.Install.SkipCRDs,
 		AddsCRDs:     cmp.Or(spec.Upgrade.CRDs, "Skip") != "Skip",
 		ReplacesCRDs: spec.Upgrade.CRDs == "CreateReplace",
 		Prunes:       true,
 	}}
+	if config := spec.KubeConfig; config != nil {
+		release.Destination = cmp.Or(config.SecretRef.Name, config.ConfigMapRef.Name)
+	}
 	var err error
 	if release.Overlay, err = OverlayOf(o); err != nil {
 		release.lacks("%v", err)
@@ -140,11 +143,17 @@ func (r Resolver) helmRelease(ref model.Ref, o *unstructured.Unstructured) *Rele
 	} else if spec.Upgrade.PreserveValues {
 		release.lacks("with upgrade.preserveValues, its values depend on its past")
 	}
-	if content, _ := o.Object["spec"].(helm.Values); o.GetAnnotations()["kustomize.toolkit.fluxcd.io/substitute"] != "disabled" {
-		release.noteVariables(content)
-	}
+	r.noteVariables(release, ref.Key(), o)
 	r.fluxValues(release, spec)
 	return release
+}
+
+func (r Resolver) noteVariables(release *Release, key model.Key, o *unstructured.Unstructured) {
+	if o.GetUID() == "" && o.GetAnnotations()["kustomize.toolkit.fluxcd.io/substitute"] != "disabled" {
+		// Without the cluster's copy, each one counts.
+		live, _ := r.Live(key)
+		release.noteVariables(o.Object, live)
+	}
 }
 
 // shortened is Flux's name for a release whose own would be too long for Helm.
@@ -200,7 +209,7 @@ func (r Resolver) fluxSource(release *Release, to reference, namespace string) {
 		} else if release.Version == "" || spec.Ref.SemverFilter != "" {
 			release.lacks("%s names its chart by neither a tag nor a plain range", key)
 		}
-		release.noteVariables(helm.Values{"url": spec.URL, "version": release.Version})
+		r.noteVariables(release, key, o)
 	default:
 		// Flux takes the chart as it lies there, whatever its version.
 		release.Origin, release.Version = spec.URL, cmp.Or(spec.Ref.Semver, spec.Ref.Tag)
@@ -255,8 +264,8 @@ func (r Resolver) entry(release *Release, key model.Key, name string) (string, e
 	content, found := apiobject.Data(o)[name]
 	if err == nil && !found {
 		err = errMissing
-	} else if o != nil && o.GetUID() == "" && o.GetAnnotations()["kustomize.toolkit.fluxcd.io/substitute"] != "disabled" {
-		release.noteVariables(helm.Values{name: string(content)})
+	} else if err == nil {
+		r.noteVariables(release, key, o)
 	}
 	return string(content), err
 }

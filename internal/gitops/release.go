@@ -78,8 +78,13 @@ func (r *Release) set(set func(helm.Values) error) {
 	})
 }
 
-// variable is what Flux substitutes after kustomize, and what Argo CD or its secret plugins do.
-var variable = regexp.MustCompile(`\$\{[A-Z][A-Z0-9_]*(:?[=-][^}]*)?\}|\$\{?ARGOCD_[A-Z_]+|<path:[^>#]+#[^>]+>`)
+// variables are what is substituted on the way to a controller: by Flux after kustomize, or by Argo CD or its plugins.
+var variables = map[controllers.Controller]*regexp.Regexp{
+	controllers.Flux:   regexp.MustCompile(`\$+\{[A-Za-z_]\w*([:=/#%^,-][^}]*)?\}`),
+	controllers.ArgoCD: regexp.MustCompile(`\$\{?ARGOCD_\w+|<path:[^>#]+#[^>]+>`),
+}
+
+var variableName = regexp.MustCompile(`<path:[^>]+>|\w+`)
 
 // Values returns all that the controller gives the chart.
 func (r *Release) Values(chart *helm.Chart) (values helm.Values, err error) {
@@ -92,19 +97,29 @@ func (r *Release) Values(chart *helm.Chart) (values helm.Values, err error) {
 	return values, nil
 }
 
-// noteVariables finds those that have yet to be substituted in some content of an object.
-func (r *Release) noteVariables(content helm.Values) {
-	var names []string
-	secrecy.Rewrite(content, secrecy.Place{}, func(_ secrecy.Place, value any) any {
-		text, _ := value.(string)
-		for _, name := range variable.FindAllString(text, -1) {
-			// A default can be a secret.
-			name, _, _ = strings.Cut(strings.Trim(name, "${}"), ":")
-			name, _, _ = strings.Cut(name, "=")
-			names = append(names, name)
+// noteVariables finds those that have yet to be substituted in some content of an object. One that the cluster's own
+// copy has too is plain text, such as a line of a script.
+func (r *Release) noteVariables(content helm.Values, live ...*unstructured.Unstructured) {
+	find := func(tree helm.Values) (found []string) {
+		secrecy.Rewrite(tree, secrecy.Place{}, func(_ secrecy.Place, value any) any {
+			text, _ := value.(string)
+			found = append(found, variables[r.Controller].FindAllString(text, -1)...)
+			return value
+		})
+		return found
+	}
+	var plain, names []string
+	for _, o := range live {
+		if o != nil {
+			plain = append(plain, find(o.Object)...)
 		}
-		return value
-	})
+	}
+	for _, variable := range find(content) {
+		if !slices.Contains(plain, variable) && !strings.HasPrefix(variable, "$$") {
+			// Its default can be a secret.
+			names = append(names, variableName.FindString(variable))
+		}
+	}
 	if len(names) > 0 {
 		r.lacks("it has variables that are yet to be substituted: %s",
 			prose.Some(slices.Compact(slices.Sorted(slices.Values(names))), 5))
@@ -122,6 +137,10 @@ func (r *Release) ComponentIn(profile *model.Profile, others []*Release) *model.
 		return &profile.Components[at]
 	}
 	c := named(r)
+	if c != nil && c.GenericChart && r.FromGit && !r.IsVendors(profile) {
+		// Any repository has a folder "base".
+		return nil
+	}
 	if c == nil || !c.GenericChart || strings.Contains(strings.ToLower(r.Source+" "+r.Origin), profile.Name) ||
 		slices.ContainsFunc(others, func(other *Release) bool {
 			return cmp.Or(other.Source, other.Origin) == cmp.Or(r.Source, r.Origin) && named(other) != nil &&
@@ -130,4 +149,9 @@ func (r *Release) ComponentIn(profile *model.Profile, others []*Release) *model.
 		return c
 	}
 	return nil
+}
+
+// IsVendors reports whether a folder in git is one of the mesh's own repository.
+func (r *Release) IsVendors(profile *model.Profile) bool {
+	return profile.Source != "" && strings.Contains(r.Origin, profile.Source)
 }

@@ -37,6 +37,8 @@ type Written struct {
 	Identity []Held
 	Patches  []helm.Patch
 	Images   []helm.Image
+	// Unmirrored are the images that only the text of a ConfigMap names, where no controller can change them.
+	Unmirrored []string
 	// Needs are places among the mesh's releases.
 	Needs []int
 	// Varying differ each time that the chart is rendered, and the control plane itself edits the Validators.
@@ -86,6 +88,12 @@ func (f Format) Write(mesh Mesh) (text string, notes []string, err error) {
 		s.argoCD(mesh)
 	default:
 		return "", nil, fmt.Errorf("unknown format %q", f)
+	}
+	for _, r := range mesh.Releases {
+		if len(r.Unmirrored) > 0 {
+			s.note("The injector's templates in release %s/%s name these images, which the controller does not send to "+
+				"the mirror: %s.", r.Namespace, r.Name, strings.Join(r.Unmirrored, ", "))
+		}
 	}
 	for _, note := range s.notes {
 		text += "# " + strings.Join(strings.Fields(note), " ") + "\n"

@@ -49,7 +49,7 @@ func deployedBy(r gitops.Resolver, inv *cleanup.Inventory, types ...model.Type) 
 		}
 		releases = append(releases, r.ReleasesOf(content)...)
 	}
-	return slices.DeleteFunc(releases, func(r *gitops.Release) bool { return r.Elsewhere }), nil
+	return slices.DeleteFunc(releases, func(r *gitops.Release) bool { return r.Destination != "" }), nil
 }
 
 // withApplications returns a view in which the components that Argo CD has rendered have releases, as if Helm had
@@ -69,7 +69,7 @@ func withApplications(
 		m := cleanup.FindMesh(v.Inv, profile)
 		for _, r := range releases {
 			d := &deploy.Declared{Release: r, Component: r.ComponentIn(profile, releases)}
-			if d.Component == nil || v.Inv.Release(r.Namespace, r.Name) != nil || !hasRendered(v.Inv, m, d) {
+			if d.Component == nil || r.FromGit && !r.IsVendors(profile) || v.Inv.Release(r.Namespace, r.Name) != nil || !hasRendered(v.Inv, m, d) {
 				continue
 			}
 			failure := sources.Resolve(ctx, d)

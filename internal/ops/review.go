@@ -106,15 +106,31 @@ func (v *reviewing) concerns(m *cleanup.Mesh, d *deploy.Declared) bool {
 func (v *reviewing) resolve(
 	ctx context.Context, m *cleanup.Mesh, asked []*gitops.Release,
 ) (declared []*deploy.Declared, concerned int) {
+	var candidates []*deploy.Declared
+	var destinations []string
 	for _, r := range asked {
-		d := &deploy.Declared{Release: r, Component: r.ComponentIn(m.Profile, asked)}
-		if !v.concerns(m, d) {
+		if d := (&deploy.Declared{Release: r, Component: r.ComponentIn(m.Profile, asked)}); v.concerns(m, d) {
+			candidates, destinations = append(candidates, d), append(destinations, r.Destination)
+		}
+	}
+	hosts := len(v.Inv.OfType(gitops.TypeApplication, gitops.TypeHelmRelease)) > 0
+	meant, found, certain := controllers.Meant(destinations, v.ClusterName, hosts)
+	for _, d := range candidates {
+		r := d.Release
+		switch {
+		case !found:
+			r.Unresolved = append(r.Unresolved, "the files deploy "+m.Profile.Name+
+				" to several clusters, and none is named as this context is; give only this cluster's")
+		case r.Destination != meant:
+			v.result.AddNotes(fmt.Sprintf("%s deploys to another cluster, and was passed over.", r.Object))
 			continue
+		case !certain:
+			r.Assumed = append(r.Assumed, "this cluster is its destination, "+meant)
 		}
 		if part := deploy.PartOf(m, r, nil); part != nil && part.Component.Chart == r.Chart {
 			d.Component = part.Component
 		}
-		if concerned++; d.Component == nil {
+		if concerned++; d.Component == nil || r.FromGit && !r.IsVendors(m.Profile) {
 			r.Unresolved = append(r.Unresolved, "it deploys "+m.Profile.Name+" by way of "+r.Chart+
 				", which is not the vendor's chart")
 		} else if slices.ContainsFunc(declared, func(other *deploy.Declared) bool { return other.Path() == r.Path() }) {
@@ -126,9 +142,6 @@ func (v *reviewing) resolve(
 				Message: fmt.Sprintf("%s could not be judged: %s.", r.Object, strings.TrimSuffix(err.Error(), ".")),
 			}.Offering(model.Allow(model.IncompleteScan, "review the rest without it")))
 			continue
-		}
-		if r.Elsewhere {
-			r.Assumed = append(r.Assumed, "this is the cluster that it deploys to")
 		}
 		for _, assumption := range r.Assumed {
 			v.result.AddFindings(model.Finding{

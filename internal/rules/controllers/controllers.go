@@ -26,8 +26,9 @@ type Declaration struct {
 	Controller Controller
 	// Storage is the namespace in which Flux keeps the release's records.
 	Namespace, Name, Storage string
-	// Elsewhere is set if it deploys to another cluster than its own.
-	Suspended, Elsewhere bool
+	// Destination is the name or the address of the cluster that it deploys to, or "" for the controller's own.
+	Destination string
+	Suspended   bool
 	// These say what becomes of a crds/ folder: at an install, and with the new and the changed CRDs of an upgrade.
 	CreatesCRDs, AddsCRDs, ReplacesCRDs bool
 	// Prunes is set if what a chart drops is deleted unasked.
@@ -220,4 +221,19 @@ func Reworded(findings model.Findings) (kept model.Findings) {
 		kept = append(kept, f.Advised(f.Advice.Text, f.Advice.Command...))
 	}
 	return kept
+}
+
+// Meant picks the destination that a cluster is, from those of one mesh's objects. certain is false if it is only the
+// likeliest, and found if there is none such. hosts says that a controller runs in the cluster.
+func Meant(destinations []string, cluster string, hosts bool) (meant string, found, certain bool) {
+	destinations = slices.Compact(slices.Sorted(slices.Values(destinations)))
+	switch {
+	case slices.Contains(destinations, cluster):
+		return cluster, true, true
+	case slices.Contains(destinations, "") && (hosts || len(destinations) == 1):
+		return "", true, true
+	case len(destinations) == 1:
+		return destinations[0], true, false
+	}
+	return "", false, false
 }

@@ -34,8 +34,7 @@ func TestRealFluxTakesOverAndDoesWhatWasForetold(t *testing.T) {
 	s := newRealScene(t, promptly)
 	s.rig.StartFlux(s.Chart(stage.IstioOld, "base"), s.Chart(stage.IstioOld, "istiod"), s.Chart(stage.IstioOld, "gateway"),
 		s.Chart(stage.Istio, "base"), s.Chart(stage.Istio, "istiod"), s.Chart(stage.Istio, "gateway"))
-	s.meshctl(done, "apply --yes "+s.istioFile("1.29.6", `registry: mirror.example
-components:
+	s.meshctl(done, "apply --yes "+s.istioFile("1.29.6", `components:
   istiod:
     values: {traceSampling: 7, meshConfig: {accessLogFile: /dev/stdout}}
     patches: [{patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: istiod}, spec: {minReadySeconds: 1}}"}]
