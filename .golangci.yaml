@@ -59,10 +59,12 @@ linters:
         lipgloss:
           files: [$all, "!**/internal/ui/*.go"]
           deny: [{pkg: github.com/charmbracelet, desc: only internal/ui draws}]
+        programs:
+          files: [$all, "!$test", "!**/internal/testing/**", "!**/internal/gate/*.go"]
+          deny: [{pkg: os/exec, desc: the product runs no other program than the operator's gates}]
         product:
           files: [$all, "!$test", "!**/internal/testing/**"]
           deny:
-            - {pkg: os/exec, desc: the product runs no other program}
             - {pkg: github.com/meshctl/meshctl/internal/testing, desc: the test cluster is no part of the product}
     forbidigo:
       forbid:

@@ -23,7 +23,8 @@ func (h Held) Summary() model.HeldCertificate {
 // HeldCertificates lists, of those that a snapshot has read, a mesh's anchors and issuers, and then all others in use.
 func HeldCertificates(inv *cleanup.Inventory, m *cleanup.Mesh) (held []Held) {
 	add := func(holder *model.Object, c *x509.Certificate, role string) {
-		if !slices.ContainsFunc(held, func(h Held) bool { return h.Equal(c) && (h.Role == role || role == "serving") }) {
+		if !slices.ContainsFunc(held,
+			func(h Held) bool { return h.Equal(c) && (h.Role == role || role == "serving") }) {
 			held = append(held, Held{c, holder, role})
 		}
 	}

@@ -90,7 +90,8 @@ func (m *Mesh) IsGateway(inv *Inventory, o *model.Object) bool {
 	}
 	template := o.Workload.Template
 	_, proxied := m.Proxy(template)
-	return proxied && len(template.Pod.Containers) == 1 || template.Labels["gateway.networking.k8s.io/gateway-name"] != ""
+	return proxied && len(template.Pod.Containers) == 1 ||
+		template.Labels["gateway.networking.k8s.io/gateway-name"] != ""
 }
 
 // HasNodeProxy reports whether pods can join the mesh without a sidecar.

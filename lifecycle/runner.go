@@ -132,11 +132,12 @@ func newEngine(o Options) (*run.Engine, error) {
 	if o.PlanFile != "" && !o.PlanOnly {
 		return nil, errors.New("--out saves a plan for review, so it needs --plan")
 	}
-	if o.NoGate && len(o.Gates) > 0 {
+	switch {
+	case o.NoGate && len(o.Gates) > 0:
 		return nil, errors.New("give --gate or --no-gate, and not both")
-	} else if slices.ContainsFunc(o.Gates, func(command string) bool { return strings.TrimSpace(command) == "" }) {
+	case slices.ContainsFunc(o.Gates, func(command string) bool { return strings.TrimSpace(command) == "" }):
 		return nil, errors.New("--gate is empty, and would pass whatever happens")
-	} else if len(o.Reason) > longestReason {
+	case len(o.Reason) > longestReason:
 		return nil, fmt.Errorf("--reason has more than %d bytes", longestReason)
 	}
 	if !slices.Contains([]string{"", "secret", "secrets", "configmap", "configmaps"}, o.HelmDriver) {

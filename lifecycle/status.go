@@ -66,7 +66,8 @@ func meshStatus(inv *cleanup.Inventory, m *cleanup.Mesh) MeshStatus {
 	for _, w := range cleanup.MeshedWorkloads(inv, m) {
 		status.MeshedPods += len(w.Pods)
 		for _, pod := range w.Pods {
-			if revision := m.InjectedBy(pod); revision != "" && !slices.Contains(status.Revisions[revision], pod.Namespace) {
+			if revision := m.InjectedBy(pod); revision != "" &&
+				!slices.Contains(status.Revisions[revision], pod.Namespace) {
 				status.Revisions[revision] = append(status.Revisions[revision], pod.Namespace)
 			}
 		}

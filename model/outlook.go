@@ -44,7 +44,10 @@ type CertificateSummary struct {
 
 // Summarise describes a certificate.
 func Summarise(c *x509.Certificate) CertificateSummary {
-	summary := CertificateSummary{Subject: c.Subject.String(), Key: c.PublicKeyAlgorithm.String(), NotAfter: c.NotAfter.UTC()}
+	summary := CertificateSummary{
+		Subject: c.Subject.String(), Key: c.PublicKeyAlgorithm.String(),
+		NotAfter: c.NotAfter.UTC(),
+	}
 	switch key := c.PublicKey.(type) {
 	case *rsa.PublicKey:
 		summary.Key += fmt.Sprint(" ", key.N.BitLen())

@@ -230,7 +230,8 @@ func (d *deployment) helmStep(c *cleanup.Changeset) Step {
 	for _, o := range c.Objects {
 		changed := slices.ContainsFunc(c.Changed, func(other model.Rendered) bool { return other.Object == o.Object })
 		if !o.InCRDFolder && (changed || len(o.Settings) > 0) {
-			step.Changes = append(step.Changes, Change{Action: "change", Object: o.Ref, Diff: o.Diff, Settings: o.Settings})
+			step.Changes = append(step.Changes,
+				Change{Action: "change", Object: o.Ref, Diff: o.Diff, Settings: o.Settings})
 		}
 	}
 	for _, o := range c.Deleted {

@@ -28,7 +28,8 @@ type RestartRequest struct {
 
 // Chosen lists the namespaces that the request names.
 func (req RestartRequest) Chosen() []string {
-	return slices.DeleteFunc(append([]string{req.Namespace}, req.Namespaces...), func(name string) bool { return name == "" })
+	return slices.DeleteFunc(append([]string{req.Namespace}, req.Namespaces...),
+		func(name string) bool { return name == "" })
 }
 
 // leavesOut reports whether the request is not about a namespace.
@@ -159,7 +160,8 @@ func (b *builder) reloads(m *cleanup.Mesh, lags []checks.Lag, prior after) after
 // budgetsOf returns the budgets that cover a workload, and warns of one that would never open.
 // Budgets do not hold a rolling update.
 func (b *builder) budgetsOf(w *cleanup.Workload) (budgets []model.Target) {
-	if b.setting.Waves.Returning && slices.ContainsFunc(w.Pods, func(pod *model.Object) bool { return !pod.Pod.Ready }) {
+	if b.setting.Waves.Returning &&
+		slices.ContainsFunc(w.Pods, func(pod *model.Object) bool { return !pod.Pod.Ready }) {
 		return nil
 	}
 	for _, o := range b.inv.OfType(model.TypeDisruptionBudget) {

@@ -186,7 +186,8 @@ func (d *deployment) releaseInTurn(c *cleanup.Changeset, prior after) after {
 func (w Waves) orderGateways(changes []*cleanup.Changeset) {
 	isOther := func(c *cleanup.Changeset) bool { return c.Component.Role != model.RoleGateway }
 	gateways := slices.DeleteFunc(slices.Clone(changes), isOther)
-	slices.SortStableFunc(gateways, func(x, y *cleanup.Changeset) int { return w.rank(x.Namespace) - w.rank(y.Namespace) })
+	slices.SortStableFunc(gateways,
+		func(x, y *cleanup.Changeset) int { return w.rank(x.Namespace) - w.rank(y.Namespace) })
 	for i, c := range changes {
 		if !isOther(c) {
 			changes[i], gateways = gateways[0], gateways[1:]

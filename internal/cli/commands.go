@@ -133,7 +133,8 @@ func commands() []command {
 			argsUsage: "FILE",
 			minArgs:   1, maxArgs: 1, changes: true, flags: applyFlags, run: operation(apply),
 			examples: []string{
-				"apply mesh.yaml --plan", "apply mesh.yaml --prune", "apply mesh.yaml --contexts '*' --gate ./smoke-test.sh",
+				"apply mesh.yaml --plan", "apply mesh.yaml --prune",
+				"apply mesh.yaml --contexts '*' --gate ./smoke-test.sh",
 				"apply plan.json --yes",
 			},
 		},
@@ -150,7 +151,10 @@ func commands() []command {
 				{name: "yes", aliases: []string{"y"}, usage: "replace a file that has other content, without asking"},
 				allowFlag, environmentFlag, kubeVersionFlag,
 			},
-			examples: []string{"export --out mesh.yaml", "export istio --format flux", "export mesh.yaml --format argocd"},
+			examples: []string{
+				"export --out mesh.yaml", "export istio --format flux",
+				"export mesh.yaml --format argocd",
+			},
 		},
 		{
 			name: "review", summary: "Judge what Flux or Argo CD would do with some files", argsUsage: "PATH...",

@@ -82,7 +82,10 @@ var changeFlags = []flag{
 	},
 	allowFlag,
 	{name: "reason", arity: single, usage: "keep this `TEXT` with the run in meshctl history"},
-	{name: "gate", arity: repeated, usage: "go on only while the shell's `COMMAND` succeeds: first, and after each wave and stage"},
+	{
+		name: "gate", arity: repeated,
+		usage: "go on only while the shell's `COMMAND` succeeds: first, and after each wave and stage",
+	},
 	{name: "no-gate", usage: "go on without the gate that the job has had"},
 	{name: "soak", arity: single, usage: "keep asking the gates for this `DURATION` after each wave"},
 	{
@@ -189,9 +192,15 @@ var waveFlags = []flag{
 }
 
 var restartFlags = slices.Concat([]flag{
-	{name: "namespace", aliases: []string{"n"}, arity: repeated, usage: "restart only in `NAMESPACE` (default: in all)"},
+	{
+		name: "namespace", aliases: []string{"n"}, arity: repeated,
+		usage: "restart only in `NAMESPACE` (default: in all)",
+	},
 	{name: "exclude", arity: repeated, usage: "leave out `NAMESPACE`, which may hold *"},
-	{name: "selector", aliases: []string{"l"}, arity: single, usage: "restart only the workloads whose labels match `SELECTOR`"},
+	{
+		name: "selector", aliases: []string{"l"}, arity: single,
+		usage: "restart only the workloads whose labels match `SELECTOR`",
+	},
 	{name: "settings", usage: "also roll those from before the control plane's last change"},
 }, waveFlags)
 
@@ -211,7 +220,10 @@ var canaryFlags = slices.Concat([]flag{
 }, pacingFlags)
 
 var outdatedFlags = []flag{
-	{name: "charts", arity: single, usage: "take the versions on offer from `SOURCE` (default: the vendor's repository)"},
+	{
+		name: "charts", arity: single,
+		usage: "take the versions on offer from `SOURCE` (default: the vendor's repository)",
+	},
 	{name: "within", arity: single, usage: "look this `DURATION` ahead (default 30d)"},
 	{name: "kube-version", arity: single, usage: "ask whether the mesh supports this `VERSION` of Kubernetes"},
 }

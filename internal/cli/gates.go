@@ -16,7 +16,8 @@ const mostParallel = 100
 func (s *session) addGates(options *lifecycle.Options) error {
 	var sizeErr, soakErr error
 	options.Waves.MaxParallel, sizeErr = s.number("max-parallel", mostParallel)
-	options.Waves.First, options.Waves.Last = commaSeparated(s.StringSlice("first")), commaSeparated(s.StringSlice("last"))
+	options.Waves.First, options.Waves.Last = commaSeparated(s.StringSlice("first")),
+		commaSeparated(s.StringSlice("last"))
 	options.Gates, options.NoGate = s.StringSlice("gate"), s.Bool("no-gate")
 	options.Soak, soakErr = s.duration("soak")
 	options.AbortOnFailure = s.String("on-failure") == "abort"
@@ -31,7 +32,8 @@ func (s *session) addGates(options *lifecycle.Options) error {
 			return fmt.Errorf("%s cannot be both --first and --last", first)
 		}
 	}
-	return cmp.Or(sizeErr, soakErr, checkPatterns("--first", options.Waves.First), checkPatterns("--last", options.Waves.Last))
+	return cmp.Or(sizeErr, soakErr, checkPatterns("--first", options.Waves.First),
+		checkPatterns("--last", options.Waves.Last))
 }
 
 func checkPatterns(what string, patterns []string) error {

@@ -38,7 +38,8 @@ func (c *Client) PutRuns(ctx context.Context, namespace, mesh string, runs []mod
 		return err
 	}
 	_, err = c.typed.CoreV1().ConfigMaps(namespace).Apply(ctx, applycorev1.ConfigMap(historyName(mesh), namespace).
-		WithLabels(map[string]string{bookkeepingLabel: "history"}).WithData(map[string]string{historyKey: string(text)}),
+		WithLabels(map[string]string{bookkeepingLabel: "history"}).
+		WithData(map[string]string{historyKey: string(text)}),
 		metav1.ApplyOptions{FieldManager: "meshctl", Force: true})
 	return err
 }
@@ -66,7 +67,8 @@ func (c *Client) Announce(ctx context.Context, namespace, reason, message string
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: namespace, Name: lockName,
 		},
-		Type: corev1.EventTypeNormal, Reason: reason, Message: message, Source: corev1.EventSource{Component: "meshctl"},
+		Type: corev1.EventTypeNormal, Reason: reason, Message: message,
+		Source:         corev1.EventSource{Component: "meshctl"},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
 	if warning {

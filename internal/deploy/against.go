@@ -45,7 +45,9 @@ func (in *Inputs) Imagine(
 }
 
 // RenderImagined is Render for a cluster that Imagine has made, which holds no secrets.
-func (in *Inputs) RenderImagined(ctx context.Context, o *observe.Observer, v observe.View, want Wanted) (*Releases, error) {
+func (in *Inputs) RenderImagined(
+	ctx context.Context, o *observe.Observer, v observe.View, want Wanted,
+) (*Releases, error) {
 	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o, view: v}
 	for _, target := range want.Placement.Releases {
 		release := v.Records.NewDeployment(nil, v.Inv.Snapshot, target, in.chartOf(target))

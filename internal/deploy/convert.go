@@ -53,7 +53,8 @@ func (in *Inputs) Describe(
 	if err != nil {
 		return mesh, err
 	}
-	if mesh.Name, mesh.Repository = profile.Name, cmp.Or(in.File.Charts, in.source); !strings.Contains(mesh.Repository, "://") {
+	mesh.Name, mesh.Repository = profile.Name, cmp.Or(in.File.Charts, in.source)
+	if !strings.Contains(mesh.Repository, "://") {
 		if mesh.Repository, err = repositoryFor(profile, in.File.Version); err != nil {
 			return mesh, input.Badf("%s has no repository of its own; give the file one as its charts", profile.Name)
 		}

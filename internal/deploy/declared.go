@@ -81,7 +81,9 @@ func PartOf(m *cleanup.Mesh, r *gitops.Release, c *model.Component) *cleanup.Par
 	return unrecorded[0]
 }
 
-func (d *Declared) deployment(o *observe.Observer, v observe.View, profile *model.Profile, part *cleanup.Part) *helm.Deployment {
+func (d *Declared) deployment(
+	o *observe.Observer, v observe.View, profile *model.Profile, part *cleanup.Part,
+) *helm.Deployment {
 	target := model.Rendering{Component: d.Component, Namespace: d.Namespace, Release: d.Name}
 	if part != nil {
 		target.Existing, target.Wrapped = part.Release, part.Wrapped
@@ -155,9 +157,10 @@ func (r *Releases) renderDeclared(
 	}
 	if lacking := lackingIdentity(release.Profile, d.Component, d.chart.Passed(d.values)); len(lacking) > 0 {
 		code := map[bool]model.Code{true: model.TrustAnchorChange, false: model.MissingPrerequisite}[want.Upgrade]
-		findings = append(findings, blocker(code, fmt.Sprintf("%s gives release %s no %s, and %s keeps nothing that it "+
-			"is not given.", d.Object, d.Path(), prose.Some(lacking, 3), d.Controller)).
-			Advised("Refer to the mesh's identity in its values."))
+		findings = append(findings,
+			blocker(code, fmt.Sprintf("%s gives release %s no %s, and %s keeps nothing that it "+
+				"is not given.", d.Object, d.Path(), prose.Some(lacking, 3), d.Controller)).
+				Advised("Refer to the mesh's identity in its values."))
 	}
 	err = r.identify(ctx, want, release, release.Values)
 	if r.Generated != nil {

@@ -55,9 +55,10 @@ func (r *Releases) Suppose(
 
 // Foresee returns what deploying the releases that pass a test would break, in this mesh or in another.
 func (r *Releases) Foresee(inv *cleanup.Inventory, want Wanted, written func(path string) bool) model.Findings {
-	if len(want.Placement.Departing) == 0 && !slices.ContainsFunc(want.Placement.Releases, func(t model.Rendering) bool {
-		return written(t.Path())
-	}) {
+	if len(want.Placement.Departing) == 0 &&
+		!slices.ContainsFunc(want.Placement.Releases, func(t model.Rendering) bool {
+			return written(t.Path())
+		}) {
 		return nil
 	}
 	change := r.Suppose(inv, want, written)

@@ -18,9 +18,11 @@ func (ch *change) takeBack(ctx context.Context, clusters []*Cluster) {
 		return c.Result.Stopped == nil || c.Result.Stopped.Staged == nil
 	})
 	changed := slices.ContainsFunc(clusters, func(c *Cluster) bool { return c.Result.Backup != "" })
-	if !ch.Engine.Gates.Abort || !changed || len(unfinished) == 0 || !slices.ContainsFunc(clusters, func(c *Cluster) bool {
-		return slices.ContainsFunc(c.Result.Findings, func(f model.Finding) bool { return f.Code == model.GateFailed })
-	}) {
+	if !ch.Engine.Gates.Abort || !changed || len(unfinished) == 0 ||
+		!slices.ContainsFunc(clusters, func(c *Cluster) bool {
+			return slices.ContainsFunc(c.Result.Findings,
+				func(f model.Finding) bool { return f.Code == model.GateFailed })
+		}) {
 		return
 	}
 	back := Fleet{

@@ -40,7 +40,7 @@ func (ch *change) inTurns(ctx context.Context, clusters []*Cluster) {
 			return c.turn <= turn || !c.preview.Writes
 		})
 		for _, c := range due {
-			// One that was changed has just been asked. One that had nothing to do may have been harmed by an earlier run.
+			// One that was changed has just been asked. An earlier run may have harmed one that was not.
 			if len(later) > 0 && Worst(due) == run.Succeeded && !c.preview.Writes && !aborts {
 				c.Err = c.engine.AskAfter(ctx, c.Result, c.preview.Plan.Plan.Subject)
 			}

@@ -55,7 +55,9 @@ func (w *Workloads) Add(ctx context.Context, before *cleanup.Inventory, workload
 
 // Check fails if one of them has crashed, or stays unavailable for some time. afresh does not trust the watch to have
 // seen what has only just happened.
-func (w *Workloads) Check(ctx context.Context, at Moment, afresh bool, patience time.Duration, progress func([]string)) error {
+func (w *Workloads) Check(
+	ctx context.Context, at Moment, afresh bool, patience time.Duration, progress func([]string),
+) error {
 	if len(w.order) == 0 {
 		return nil
 	}
@@ -95,7 +97,10 @@ func (w *Workloads) judge(ctx context.Context, afresh bool) (failure *Failure, f
 		}
 		r.Replicas = min(r.Replicas, replicas)
 		if w.rolled[key] = r; r.Unavailable(pods[key]) != "" {
-			failure = &Failure{Object: r.Ref, Cause: fmt.Sprintf("%s is no longer available: %s", r.Ref, r.Unavailable(pods[key]))}
+			failure = &Failure{
+				Object: r.Ref,
+				Cause:  fmt.Sprintf("%s is no longer available: %s", r.Ref, r.Unavailable(pods[key])),
+			}
 		}
 	}
 	return failure, false, nil

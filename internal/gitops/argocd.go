@@ -126,7 +126,8 @@ func (r Resolver) application(ref model.Ref, o *unstructured.Unstructured) (rele
 		Object: ref, Controller: controllers.ArgoCD,
 		Prunes: automated != nil && automated.Prune && ptr.Deref(automated.Enabled, true),
 	}
-	if to := cmp.Or(spec.Destination.Name, spec.Destination.Server); !model.Pattern("in-cluster|" + inCluster + "*").Matches(to) {
+	to := cmp.Or(spec.Destination.Name, spec.Destination.Server)
+	if !model.Pattern("in-cluster|" + inCluster + "*").Matches(to) {
 		declared.Destination = helm.Redacted(to)
 	}
 	declared.Wave, _ = strconv.Atoi(o.GetAnnotations()[syncWave])
@@ -195,7 +196,10 @@ func (r Resolver) argoValues(release *Release, given argoHelm) {
 		release.noteVariables(helm.Values{"": given.Values})
 	}
 	for _, p := range given.Parameters {
-		value, set := p.Value, map[bool]func(helm.Values, string) error{false: helm.Set, true: helm.SetString}[p.ForceString]
+		value, set := p.Value, helm.Set
+		if p.ForceString {
+			set = helm.SetString
+		}
 		if !strings.HasPrefix(value, "{") || !strings.HasSuffix(value, "}") {
 			value = bareComma.ReplaceAllLiteralString(value, `\,`)
 		}

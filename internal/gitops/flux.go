@@ -94,7 +94,8 @@ func OverlayOf(o *unstructured.Unstructured) (overlay helm.Overlay, err error) {
 		overlay.Patches = append(overlay.Patches, renderer.Kustomize.Patches...)
 		overlay.Images = append(overlay.Images, renderer.Kustomize.Images...)
 		if len(renderer.Kustomize.PatchesStrategicMerge)+len(renderer.Kustomize.PatchesJSON6902) > 0 {
-			err = errors.New("a post-renderer has patchesStrategicMerge or patchesJson6902, which Flux has dropped; use patches")
+			err = errors.New("a post-renderer has patchesStrategicMerge or patchesJson6902, which Flux has dropped; " +
+				"use patches")
 		}
 	}
 	return overlay, cmp.Or(err, helm.CheckPatches(overlay.Patches))
@@ -181,7 +182,10 @@ type sourceSpec struct {
 }
 
 func (r Resolver) fluxSource(release *Release, to reference, namespace string) {
-	key := model.Key{Type: model.TypeOf(sourceGroup, to.Kind), Namespace: cmp.Or(to.Namespace, namespace), Name: to.Name}
+	key := model.Key{
+		Type: model.TypeOf(sourceGroup, to.Kind), Namespace: cmp.Or(to.Namespace, namespace),
+		Name: to.Name,
+	}
 	release.Origin = to.Name
 	o, err := r.lookUp(key)
 	var source withSpec[sourceSpec]

@@ -33,7 +33,7 @@ a plain text
 `
 
 // resolved words all that some objects come to.
-func resolved(t *testing.T, text string, roots ...string) string {
+func resolved(text string, roots ...string) string {
 	in, err := Read([]string{"-"}, strings.NewReader(text+sources))
 	if err != nil {
 		return err.Error()
@@ -77,13 +77,13 @@ func TestWhatAHelmReleaseUses(t *testing.T) {
 		from + "2, optional: true}]":                                     "{} <nil> lacks[]",
 		chart + "valuesFrom: [{kind: Secret, name: locked}]":             `{"live":1} & encrypted`,
 		chart + "values: {a: '${name:=hunter2}'}":                        `substituted: name"`,
-		chart + "values: {a: '$(POD_IP) ${1} $${escaped}'}":                          "lacks[]",
+		chart + "values: {a: '$(POD_IP) ${1} $${escaped}'}":              "lacks[]",
 		chart + "values: [a]":                                            "lacks[\" & no lacks[]",
 		chart + "postRenderers: [{kustomize: {images: [{name: a, newTag: b}]}}], commonMetadata: {labels: {team: x}}": "{a  b } & team:x",
 		chart + "postRenderers: [{kustomize: {patchesJson6902: [{}]}}]":                                               "Flux has dropped",
 	} {
 		t.Log(spec)
-		sketch.Expect(t, resolved(t, "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: h, namespace: n1}, spec: {"+spec+"}}"), want)
+		sketch.Expect(t, resolved("{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: h, namespace: n1}, spec: {"+spec+"}}"), want)
 	}
 }
 
@@ -104,15 +104,15 @@ func TestWhatAnApplicationUses(t *testing.T) {
 		source("fileParameters: [{name: a, path: $v/v.yaml}]"):                                                               `{"a":"a: 1`,
 		source("valueFiles: [$v/no.yaml]"):                                                                                   "lacks[\"$v/no.yaml",
 		source("valueFiles: [$v/no.yaml], ignoreMissingValueFiles: true"):                                                    "lacks[] & optional file",
-		source("valueFiles: [$v/../v.yaml]"):                                                                                 "no plain path",
-		source("valueFiles: ['https://me:hunter2@a.example/v.yaml']"):                                                        "no plain path & no hunter2",
+		source("valueFiles: [$v/../v.yaml]"):                                                                                 "is no plain path",
+		source("valueFiles: ['https://me:hunter2@a.example/v.yaml']"):                                                        "is no plain path & no hunter2",
 		source("parameters: [{name: a, value: $ARGOCD_APP_NAME}]"):                                                           "substituted: ARGOCD_APP_NAME",
 		"sources: [{repoURL: r.example/charts, chart: base, targetRevision: '1'}, {repoURL: x, ref: v}], " + source(""):      "base@1 from oci://r.example/charts & no istiod",
 		"source: {repoURL: 'oci://r.example/charts/istiod', path: ., targetRevision: '1'}":                                   "istiod@1 from oci://r.example/charts/",
 		"source: {repoURL: 'https://git.example/a', path: charts/istiod}":                                                    "istiod@ from its manifests come from",
 	} {
 		t.Log(spec)
-		sketch.Expect(t, resolved(t, "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: app, namespace: a}, "+
+		sketch.Expect(t, resolved("{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: app, namespace: a}, "+
 			"spec: {destination: {name: in-cluster, namespace: d}, "+spec+"}}", checkout), want)
 	}
 }
@@ -133,7 +133,7 @@ func TestInputAsPeopleGiveIt(t *testing.T) {
 		"{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: s}, spec: {template: {spec: {source: {chart: istiod}}}}}": "appset generate",
 	} {
 		t.Log(text)
-		sketch.Expect(t, resolved(t, text), want)
+		sketch.Expect(t, resolved(text), want)
 	}
 }
 
@@ -147,7 +147,7 @@ func TestWrittenObjectsReadBackAndHoldNoSecret(t *testing.T) {
 		ForArgoCD: `a/istiod istiod@1.30.3 from oci://r.example/charts {"plain":true} <nil> lacks[] & Wave:1`,
 	} {
 		text, _, err := format.Write(mesh)
-		sketch.Expect(t, fmt.Sprint(resolved(t, text), err), want)
+		sketch.Expect(t, fmt.Sprint(resolved(text), err), want)
 		text, notes, _ := format.Write(Mesh{Name: "istio", Releases: []Written{{Namespace: "a", Name: "istiod", Values: helm.Values{
 			"db": helm.Values{"user": "me", "password": helm.FromCluster}, "env": []any{"plain", helm.Placeholder},
 		}}}})

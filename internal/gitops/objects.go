@@ -31,8 +31,9 @@ const (
 	TypeApplication model.Type = "Application.argoproj.io"
 
 	typeApplicationSet model.Type = "ApplicationSet.argoproj.io"
-	sourceGroup                   = "source.toolkit.fluxcd.io"
 )
+
+const sourceGroup = "source.toolkit.fluxcd.io"
 
 // maxInput is the limit on all the files together.
 const maxInput = 64 * files.MiB
@@ -192,7 +193,10 @@ func (r Resolver) Releases() (releases []*Release) {
 	for _, o := range r.Objects {
 		for _, release := range r.ReleasesOf(o) {
 			if len(r.byKey[apiobject.RefOf(o).Key()]) > 1 {
-				release.Unresolved = []string{"the files have it twice, as a base and its overlay do; give what kustomize build prints"}
+				release.Unresolved = []string{
+					"the files have it twice, as a base and its overlay do; give what " +
+						"kustomize build prints",
+				}
 			}
 			releases = append(releases, release)
 		}
@@ -215,7 +219,10 @@ func (r Resolver) ReleasesOf(o *unstructured.Unstructured) []*Release {
 		template, _, _ := unstructured.NestedMap(o.Object, "spec", "template")
 		releases := r.application(ref, &unstructured.Unstructured{Object: template})
 		for _, release := range releases {
-			release.Unresolved = []string{"only its generators know its Applications; give what argocd appset generate prints"}
+			release.Unresolved = []string{
+				"only its generators know its Applications; give what argocd appset " +
+					"generate prints",
+			}
 		}
 		return releases
 	}

@@ -91,8 +91,8 @@ func (f Format) Write(mesh Mesh) (text string, notes []string, err error) {
 	}
 	for _, r := range mesh.Releases {
 		if len(r.Unmirrored) > 0 {
-			s.note("The injector's templates in release %s/%s name these images, which the controller does not send to "+
-				"the mirror: %s.", r.Namespace, r.Name, strings.Join(r.Unmirrored, ", "))
+			s.note("The injector's templates in release %s/%s name these images, which the controller does not send "+
+				"to the mirror: %s.", r.Namespace, r.Name, strings.Join(r.Unmirrored, ", "))
 		}
 	}
 	for _, note := range s.notes {

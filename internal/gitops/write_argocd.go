@@ -48,7 +48,10 @@ func (s *stream) application(mesh Mesh, r Written) (spec applicationSpec) {
 			"ref: secrets, whose file %s.yaml has these: %s.", r.Name, r.Name, strings.Join(secrets, ", "))
 	}
 	spec.Project, spec.Destination.Server, spec.Destination.Namespace = "default", inCluster, r.Namespace
-	spec.SyncPolicy.SyncOptions = []string{"CreateNamespace=true", "ServerSideApply=true", "RespectIgnoreDifferences=true"}
+	spec.SyncPolicy.SyncOptions = []string{
+		"CreateNamespace=true", "ServerSideApply=true",
+		"RespectIgnoreDifferences=true",
+	}
 	for _, ref := range r.Varying {
 		if path := regenerated(ref.Type()); path != "" {
 			spec.IgnoreDifferences = append(spec.IgnoreDifferences, ignoring(ref, path))
@@ -61,7 +64,10 @@ func (s *stream) application(mesh Mesh, r Written) (spec applicationSpec) {
 }
 
 func ignoring(ref model.Ref, path string) ignoredDifference {
-	return ignoredDifference{Group: ref.Type().Group(), Kind: ref.Kind, Name: ref.Name, JQPathExpressions: []string{path}}
+	return ignoredDifference{
+		Group: ref.Type().Group(), Kind: ref.Kind, Name: ref.Name,
+		JQPathExpressions: []string{path},
+	}
 }
 
 // regenerated says where objects of a type hold what depends on a generated certificate.

@@ -37,7 +37,8 @@ func (s *stream) flux(mesh Mesh) {
 		}
 		spec := s.helmRelease(mesh, r)
 		add(s, object[helmReleaseSpec]{
-			TypeHelmRelease.Group() + "/v2", TypeHelmRelease.Kind(), metadata{Name: r.Name, Namespace: r.Namespace}, &spec,
+			TypeHelmRelease.Group() + "/v2", TypeHelmRelease.Kind(), metadata{Name: r.Name, Namespace: r.Namespace},
+			&spec,
 		})
 	}
 }
@@ -46,13 +47,15 @@ func (s *stream) helmRelease(mesh Mesh, r Written) helmReleaseSpec {
 	// Unless it is told to, Flux never upgrades a crds/ folder.
 	action := fluxAction{CRDs: "CreateReplace"}
 	spec := helmReleaseSpec{
-		Interval: "10m", ReleaseName: r.Name, TargetNamespace: r.Namespace, StorageNamespace: cmp.Or(r.Storage, r.Namespace),
-		Install: action, Upgrade: action, Chart: &chartTemplate{chartSpec{
+		Interval: "10m", ReleaseName: r.Name, TargetNamespace: r.Namespace,
+		StorageNamespace: cmp.Or(r.Storage, r.Namespace),
+		Install:          action, Upgrade: action, Chart: &chartTemplate{chartSpec{
 			Chart: r.Chart, Version: r.Version, SourceRef: reference{"HelmRepository", mesh.Name, fluxHome},
 		}},
 	}
 	for _, at := range r.Needs {
-		spec.DependsOn = append(spec.DependsOn, reference{Name: mesh.Releases[at].Name, Namespace: mesh.Releases[at].Namespace})
+		spec.DependsOn = append(spec.DependsOn,
+			reference{Name: mesh.Releases[at].Name, Namespace: mesh.Releases[at].Namespace})
 	}
 	values, secrets := withoutSecrets(r.Values, "")
 	if spec.Values = values; len(secrets) > 0 {

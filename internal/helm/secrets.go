@@ -79,8 +79,7 @@ func (d *Deployment) HoldSecret(texts []string) {
 	d.mask.LearnValues(Values{"kind": "Secret", "data": List(texts)})
 }
 
-// Withheld returns, once it has been rendered, the values with a marker in place of each secret one, and whether a patch
-// has any.
+// Withheld returns, after a rendering, the values with a marker in place of each secret, and whether a patch has one.
 func (d *Deployment) Withheld() (values Values, inPatches bool) {
 	values, _ = d.mask.withhold(d.Values)
 	return values, slices.ContainsFunc(d.Overlay.Patches, d.mask.holdsPatch)

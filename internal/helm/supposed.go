@@ -104,12 +104,13 @@ func (d *Deployment) takeGenerated(ctx context.Context, first, second *output) e
 			}
 			return value
 		})
-		o.Object, _ = pairScalars(marked, found[key].Object, secrecy.Place{}, func(_ secrecy.Place, value, held any) any {
-			if generated, varies := value.(varying); varies {
-				return cmp.Or(held, generated.value)
-			}
-			return value
-		}).(Values)
+		o.Object, _ = pairScalars(marked, found[key].Object, secrecy.Place{},
+			func(_ secrecy.Place, value, held any) any {
+				if generated, varies := value.(varying); varies {
+					return cmp.Or(held, generated.value)
+				}
+				return value
+			}).(Values)
 	}
 	return err
 }

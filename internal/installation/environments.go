@@ -112,7 +112,8 @@ func (f *File) For(context, name string) (*File, *model.Finding, error) {
 	case name != "":
 		blocker.Message = fmt.Sprintf("Context %s is not one of environment %s, but of %s.", context, name,
 			cmp.Or(owners, "none"))
-		blocker = blocker.Advised("Choose one of its own: " + prose.Some(f.Environments[chosen.Turn].Contexts, 5) + ".").
+		own := prose.Some(f.Environments[chosen.Turn].Contexts, 5)
+		blocker = blocker.Advised("Choose one of its own: " + own + ".").
 			Offering(model.Allow(model.WrongCluster, "treat this cluster as "+name+" regardless"))
 	case len(claiming) == 0:
 		blocker.Message = fmt.Sprintf("Context %s is in none of the file's environments: %s.", context,

@@ -22,7 +22,10 @@ func Pair(old, next *File) (changes []Change) {
 		changes = []Change{{Old: old, Next: next}}
 	case len(next.Environments) == 0:
 		for _, e := range old.Environments {
-			changes = append(changes, Change{e.Environment, e.File, next, []string{"The file no longer has environments."}})
+			changes = append(changes, Change{
+				e.Environment, e.File, next,
+				[]string{"The file no longer has environments."},
+			})
 		}
 	default:
 		changes = pairEnvironments(old, next)
@@ -30,7 +33,7 @@ func Pair(old, next *File) (changes []Change) {
 	for i, c := range changes {
 		if c.Next != nil && old.Canary != next.Canary {
 			strategy := map[bool]string{true: byCanary, false: inPlace}
-			changes[i].Differences = append(c.Differences,
+			changes[i].Differences = append(changes[i].Differences,
 				fmt.Sprintf("The strategy is %s, and would be %s.", strategy[old.Canary], strategy[next.Canary]))
 		}
 	}
@@ -46,7 +49,9 @@ func pairEnvironments(old, next *File) (changes []Change) {
 	was, now := staying(old, next), staying(next, old)
 	for _, e := range next.Environments {
 		c := Change{Name: e.Environment, Next: e.File}
-		differs := func(format string, args ...any) { c.Differences = append(c.Differences, fmt.Sprintf(format, args...)) }
+		differs := func(format string, args ...any) {
+			c.Differences = append(c.Differences, fmt.Sprintf(format, args...))
+		}
 		at := slices.Index(old.EnvironmentNames(), c.Name)
 		if at < 0 {
 			differs("The environment is new, for %s.", prose.Some(e.Contexts, 10))

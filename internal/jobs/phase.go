@@ -63,7 +63,10 @@ type Restart struct {
 
 // Restarting returns the restart that gives a workload the proxy of a version.
 func Restarting(w *cleanup.Workload, why, version string) Restart {
-	return Restart{Restarting: plan.Restarting{Workload: w, Why: why, Goal: plan.ProxyGoal{Present: true, Version: version}}}
+	return Restart{Restarting: plan.Restarting{
+		Workload: w, Why: why,
+		Goal: plan.ProxyGoal{Present: true, Version: version},
+	}}
 }
 
 // Amendment is a revision that is stored and not deployed, so that no later upgrade undoes the job's edits.

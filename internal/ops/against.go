@@ -39,7 +39,8 @@ func (o Offline) Against(ctx context.Context, choice FileChoice, earlier string)
 	}
 	pairs := installation.Pair(old, next)
 	if name := choice.Environment; name != "" {
-		if pairs = slices.DeleteFunc(pairs, func(p installation.Change) bool { return p.Name != name }); len(pairs) == 0 {
+		pairs = slices.DeleteFunc(pairs, func(p installation.Change) bool { return p.Name != name })
+		if len(pairs) == 0 {
 			_, err := next.Named(name)
 			return nil, err
 		}

@@ -40,7 +40,9 @@ func resolverOn(
 }
 
 // deployedBy returns the releases that the cluster's own objects of some types have deployed in it.
-func deployedBy(r gitops.Resolver, inv *cleanup.Inventory, types ...model.Type) (releases []*gitops.Release, err error) {
+func deployedBy(
+	r gitops.Resolver, inv *cleanup.Inventory, types ...model.Type,
+) (releases []*gitops.Release, err error) {
 	r.Synced = true
 	for _, o := range inv.OfType(types...) {
 		content, err := r.Live(o.Key())
@@ -58,8 +60,9 @@ func withApplications(
 	ctx context.Context, o *observe.Observer, v observe.View, in *gitops.Input, sources *deploy.Sources,
 ) (_ observe.View, findings model.Findings, err error) {
 	rendered := slices.ContainsFunc(o.Profiles, func(profile *model.Profile) bool {
-		return len(v.Inv.OfType(gitops.TypeApplication)) > 0 && slices.ContainsFunc(cleanup.FindMesh(v.Inv, profile).Parts,
-			func(part *cleanup.Part) bool { return part.Release == nil })
+		return len(v.Inv.OfType(gitops.TypeApplication)) > 0 &&
+			slices.ContainsFunc(cleanup.FindMesh(v.Inv, profile).Parts,
+				func(part *cleanup.Part) bool { return part.Release == nil })
 	})
 	if !rendered {
 		return v, nil, nil
@@ -69,7 +72,8 @@ func withApplications(
 		m := cleanup.FindMesh(v.Inv, profile)
 		for _, r := range releases {
 			d := &deploy.Declared{Release: r, Component: r.ComponentIn(profile, releases)}
-			if d.Component == nil || r.FromGit && !r.IsVendors(profile) || v.Inv.Release(r.Namespace, r.Name) != nil || !hasRendered(v.Inv, m, d) {
+			if d.Component == nil || r.FromGit && !r.IsVendors(profile) || v.Inv.Release(r.Namespace, r.Name) != nil ||
+				!hasRendered(v.Inv, m, d) {
 				continue
 			}
 			failure := sources.Resolve(ctx, d)

@@ -116,7 +116,8 @@ func (c *Canary) pursue(ctx context.Context, now *run.Situation, m *cleanup.Mesh
 	}
 	if err := now.AddReleases(ctx, now.View, &s, job, v.given); err != nil {
 		return nil, err
-	} else if v.given != nil && c.File != nil {
+	}
+	if v.given != nil && c.File != nil {
 		s.Unapplied, s.Tags, err = c.Departures(now.Observer, now.View, m, job.From)
 	}
 	if err != nil {

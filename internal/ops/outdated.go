@@ -80,7 +80,8 @@ func (o Outdated) ask(
 	}
 	offers, err := deploy.Offers(ctx, m.Profile, o.Source, m.Version(), min(e.Timeout, offersTime))
 	if unreachable, is := errors.AsType[*helm.FetchError](err); is {
-		result.AddNotes(fmt.Sprintf("The versions on offer are unknown, since %s did not answer: %v", unreachable.Source,
+		result.AddNotes(fmt.Sprintf("The versions on offer are unknown, since %s did not answer: %v",
+			unreachable.Source,
 			unreachable.Err))
 	} else if err != nil && o.Source != "" {
 		return nil, input.Bad(err)

@@ -87,7 +87,8 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 			return err
 		}
 	}
-	v.result.AddNotes(fmt.Sprintf("The input has %s, of which %d of a mesh.", prose.Count(len(asked), "release"), count))
+	v.result.AddNotes(fmt.Sprintf("The input has %s, of which %d of a mesh.", prose.Count(len(asked), "release"),
+		count))
 	return nil
 }
 
@@ -204,7 +205,8 @@ func (v *reviewing) add(p *plan.Plan, steps []plan.Step, departing []*cleanup.Pa
 		if part.Release == nil {
 			v.result.AddFindings(model.Finding{
 				Code: model.IncompleteScan, Severity: model.Blocker, Object: model.NamespaceRef(part.Namespace),
-				Message: "Component " + part.Component.Name + " would be removed, and all that goes with it is unknown.",
+				Message: "Component " + part.Component.Name +
+					" would be removed, and all that goes with it is unknown.",
 			}.Offering(model.Allow(model.IncompleteScan, "accept that")))
 		}
 		v.result.AddNotes(fmt.Sprintf("Component %s, in namespace %s, would be removed.", part.Component.Name,

@@ -18,8 +18,9 @@ func (v *reviewing) deployedNow(ctx context.Context, asked []*gitops.Release) ([
 	for _, t := range types {
 		if gap, unread := v.Inv.Unread(t, ""); unread && (v.Prune || len(asked) > 0) {
 			v.result.AddFindings(model.Finding{
-				Code: model.IncompleteScan, Severity: map[bool]model.Severity{true: model.Blocker, false: model.Warning}[v.Prune],
-				Message: "What would be removed is unknown, since no " + t.Kind() + " could be read: " + gap.Cause + ".",
+				Code:     model.IncompleteScan,
+				Severity: map[bool]model.Severity{true: model.Blocker, false: model.Warning}[v.Prune],
+				Message:  "Removals are unknown, since no " + t.Kind() + " could be read: " + gap.Cause + ".",
 			})
 		}
 	}
@@ -35,7 +36,8 @@ func (v *reviewing) departing(m *cleanup.Mesh, live, asked []*gitops.Release) (p
 			return next.Object.Key() == r.Object.Key() && (next.Path() == r.Path() || len(next.Unresolved) > 0 ||
 				r.Controller == controllers.ArgoCD && next.Chart == r.Chart)
 		})
-		replaced := slices.ContainsFunc(asked, func(next *gitops.Release) bool { return next.Object.Key() == r.Object.Key() })
+		replaced := slices.ContainsFunc(asked,
+			func(next *gitops.Release) bool { return next.Object.Key() == r.Object.Key() })
 		if part == nil || stays || !replaced && !v.Prune || slices.Contains(parts, part) {
 			continue
 		}
@@ -54,7 +56,10 @@ func recorded(parts []*cleanup.Part) []*cleanup.Part {
 
 // removalOf gives an uninstall the choices that amount to what a controller does.
 func removalOf(parts []*cleanup.Part) (req plan.UninstallRequest) {
-	req.Choices = cleanup.Choices{Foreign: cleanup.Keep, CRDs: cleanup.Keep, Workloads: cleanup.Block, KeepNamespace: true}
+	req.Choices = cleanup.Choices{
+		Foreign: cleanup.Keep, CRDs: cleanup.Keep, Workloads: cleanup.Block,
+		KeepNamespace: true,
+	}
 	if controllers.DeletesCRDs(parts) {
 		req.Choices.CRDs = cleanup.Block
 	}
@@ -67,7 +72,8 @@ func (v *reviewing) judgeRemoval(m *cleanup.Mesh, departing []*cleanup.Part) (er
 		return nil
 	}
 	p, req := &plan.Plan{Title: "Remove part of " + m.Profile.Name, Subject: m.Profile.Name}, removalOf(departing)
-	if !slices.ContainsFunc(m.ControlPlanes(), func(plane *cleanup.Part) bool { return !slices.Contains(departing, plane) }) {
+	if !slices.ContainsFunc(m.ControlPlanes(),
+		func(plane *cleanup.Part) bool { return !slices.Contains(departing, plane) }) {
 		req.Mesh = m.Profile.Name
 		p, err = plan.Uninstall(v.Inv, req, v.Setting)
 	} else {

@@ -163,7 +163,9 @@ func (r *Rollback) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 }
 
 // returnTo plans the way of every release to its revision in a state.
-func (p *past) returnTo(ctx context.Context, now *run.Situation, target history.State, restart bool) (*run.Stage, error) {
+func (p *past) returnTo(
+	ctx context.Context, now *run.Situation, target history.State, restart bool,
+) (*run.Stage, error) {
 	want := deploy.Wanted{Mesh: p.mesh, DeployRequest: plan.DeployRequest{Upgrade: true, Restart: restart}}
 	var returning []*helm.Deployment
 	var notes []string
@@ -212,7 +214,8 @@ func returnToRevisions(
 		}
 	}
 	for _, state := range p.states {
-		if maps.EqualFunc(state.Releases, target.Releases, func(a, b history.Revision) bool { return a.Number == b.Number }) {
+		if maps.EqualFunc(state.Releases, target.Releases,
+			func(a, b history.Revision) bool { return a.Number == b.Number }) {
 			target.ID = state.ID
 		}
 	}

@@ -125,7 +125,9 @@ func stepwiseTitle(m *cleanup.Mesh, from string, steps []string) string {
 }
 
 // route returns the steps, which are the recorded ones if a job is under way.
-func (s *Stepwise) route(ctx context.Context, now *run.Situation, m *cleanup.Mesh, recorded []string) ([]string, error) {
+func (s *Stepwise) route(
+	ctx context.Context, now *run.Situation, m *cleanup.Mesh, recorded []string,
+) ([]string, error) {
 	asked := s.Version()
 	switch {
 	case len(recorded) > 0 && (s.Abort || asked == "" || asked == recorded[len(recorded)-1]):
@@ -173,7 +175,9 @@ func (s *Stepwise) inPlace(
 	return d, want, func() { *s.ByStep[step] = d.Inputs }, input.Bad(err)
 }
 
-func (s *Stepwise) deployStep(ctx context.Context, now *run.Situation, m *cleanup.Mesh, step string) (*run.Stage, error) {
+func (s *Stepwise) deployStep(
+	ctx context.Context, now *run.Situation, m *cleanup.Mesh, step string,
+) (*run.Stage, error) {
 	d, want, keep, err := s.inPlace(now, m, step)
 	if err != nil {
 		return nil, err

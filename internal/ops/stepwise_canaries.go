@@ -23,14 +23,15 @@ var canaryStages = []string{canary.Install, canary.Move, canary.Retire}
 func (s *Stepwise) byCanaries(ctx context.Context, now *run.Situation, m *cleanup.Mesh) (*run.Stage, error) {
 	record := now.Earlier[canarySubject(m)]
 	job, begun, err := store.Goal[canary.Job](record)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if s.Abort && begun && job.Stage == canary.Retire && len(m.ControlPlanes()) == 1 {
+	case s.Abort && begun && job.Stage == canary.Retire && len(m.ControlPlanes()) == 1:
 		p, _ := now.Pursue(canarySubject(m), s.Pacing)
 		p.Title = "Give up the upgrade of " + m.Profile.Name
 		return p.Without("The canary to " + job.Version + " had finished. To take it back: meshctl rollback " +
 			m.Profile.Name), nil
-	} else if s.Abort || now.Locating {
+	case s.Abort || now.Locating:
 		return s.pursue(ctx, now, m, canary.Job{})
 	}
 	var recorded []string
@@ -61,7 +62,8 @@ func (s *Stepwise) byCanaries(ctx context.Context, now *run.Situation, m *cleanu
 		finished := stage.Position != nil && stage.Position.Reached() && !stage.Pause && !stage.Plan.Blocked()
 		if finished && at < len(steps)-1 && steps[at] != until {
 			// A new ID tells the next canary's revisions from this one's.
-			now.Jobs = slices.DeleteFunc(slices.Clone(now.Jobs), func(other *store.Record) bool { return other == record })
+			now.Jobs = slices.DeleteFunc(slices.Clone(now.Jobs),
+				func(other *store.Record) bool { return other == record })
 			now.Earlier[canarySubject(m)] = &store.Record{
 				Started: now.Inv.Time, Backup: cmp.Or(record, &store.Record{}).Backup,
 			}

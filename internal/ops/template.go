@@ -57,7 +57,8 @@ func (o Offline) Convert(
 }
 
 func pickEnvironment(file *installation.File) error {
-	return input.Badf("pick one of the file's environments with --environment: %s", prose.Some(file.EnvironmentNames(), 10))
+	return input.Badf("pick one of the file's environments with --environment: %s",
+		prose.Some(file.EnvironmentNames(), 10))
 }
 
 // Template renders an installation file. Only its images can be had for several environments at once.

@@ -53,7 +53,8 @@ func (u *Uninstall) Next(ctx context.Context, now *run.Situation) (*run.Stage, e
 	if profile, _ := now.Profile(stage.Plan.Subject); profile != nil && u.Release == "" {
 		stage.Forgets = profile.Name
 	}
-	stage.Plan.Notes = append(stage.Plan.Notes, plan.NextBlockers(now.Inv, u.UninstallRequest, now.Setting, stage.Plan)...)
+	stage.Plan.Notes = append(stage.Plan.Notes,
+		plan.NextBlockers(now.Inv, u.UninstallRequest, now.Setting, stage.Plan)...)
 	// What was being done to the whole mesh has nothing left to finish. A part of one has a subject of its own.
 	for _, job := range now.Jobs {
 		if job.Subject == stage.Plan.Subject && job.Command != u.Command() && job.Subject != "" {

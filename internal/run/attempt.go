@@ -44,7 +44,8 @@ func (j *job) begin(stage *Stage) *attempt {
 	record.Safekeeping, record.Gated = j.Safekeeping, len(j.gates(stage).Commands) > 0
 	j.result.Findings = verify.WithoutDryRunDoubts(j.result.Findings, stage.Plan.DryRuns)
 	a := &attempt{
-		tally: newTally(stage.Plan.Steps), job: j, Stage: stage, states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],
+		tally: newTally(stage.Plan.Steps), job: j, Stage: stage,
+		states: j.result.Steps[len(j.result.Steps)-len(stage.Plan.Steps):],
 		run: &steps.Run{
 			Observer: j.Observer, Settings: j.Settings, Work: stage.Work, Started: now, Report: j.result,
 			Record: store.NewRecordWriter(j.Records, record), Replan: j.replan,

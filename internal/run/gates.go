@@ -54,7 +54,10 @@ func (e *Engine) checkGated(stage *Stage, reviewed *store.Plan) error {
 }
 
 func (e *Engine) moment(op Operation, stage *Stage, when string, workloads []model.Target) gate.Moment {
-	at := gate.Moment{Context: e.ClusterName, Mesh: e.meshOf(stage), Stage: cmp.Or(stage.Name, op.Command()), When: when}
+	at := gate.Moment{
+		Context: e.ClusterName, Mesh: e.meshOf(stage), Stage: cmp.Or(stage.Name, op.Command()),
+		When: when,
+	}
 	for _, workload := range workloads {
 		at.Namespaces = append(at.Namespaces, workload.Namespace)
 	}
@@ -95,7 +98,10 @@ func (e *Engine) askCommands(ctx context.Context, g Gates, at gate.Moment, progr
 
 // announcing shows a gate that is no step of a plan.
 func (e *Engine) announcing(at gate.Moment, ask func(progress func([]string)) error) error {
-	step := plan.Step{ID: "gate:" + at.When + ":" + at.Stage, Action: plan.Gate, Component: at.Stage, Reason: at.String()}
+	step := plan.Step{
+		ID: "gate:" + at.When + ":" + at.Stage, Action: plan.Gate, Component: at.Stage,
+		Reason: at.String(),
+	}
 	announce := func(state plan.State, pending []string) {
 		if step.State = state; e.OnEvent != nil {
 			e.OnEvent(Event{Step: step, Pending: pending})
@@ -212,7 +218,8 @@ func failedGate(ctx context.Context, err error) *gate.Failure {
 		return failure
 	}
 	failed, is := errors.AsType[*stepError](err)
-	if !is || ctx.Err() != nil || failed.step.Action != plan.WaitRollout || failed.step.Wave == 0 || failed.brokenBefore {
+	interrupted := ctx.Err() != nil
+	if !is || interrupted || failed.step.Action != plan.WaitRollout || failed.step.Wave == 0 || failed.brokenBefore {
 		return nil
 	}
 	return &gate.Failure{

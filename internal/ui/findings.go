@@ -33,7 +33,8 @@ func (s *Screen) showFindings(findings model.Findings) {
 		return string(f.Severity) + string(f.Code)
 	}) {
 		s.blank()
-		if group[0].Code == model.MissingPermission && group[0].Severity == model.Warning && len(group) > 1 && !s.Verbose {
+		if group[0].Code == model.MissingPermission && group[0].Severity == model.Warning && len(group) > 1 &&
+			!s.Verbose {
 			s.line("", s.warn, fmt.Sprintf("! Warning: the run needs %d rights that you lack; -v lists them [%s]",
 				len(group), group[0].Code))
 			continue

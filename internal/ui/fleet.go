@@ -112,13 +112,15 @@ func summariseCluster(report *lifecycle.Report) string {
 	for _, m := range report.Meshes {
 		parts = append(parts, summariseMesh(m))
 	}
-	if report.Command == "review" || report.Environment != "" {
+	switch steps := prose.Count(len(report.Steps), "step"); {
+	case len(report.Steps) == 0:
+	case report.Command == "review" || report.Environment != "":
 		parts = append(parts, prose.Count(len(report.Steps), "change"))
-	} else if steps := prose.Count(len(report.Steps), "step"); report.Status == lifecycle.Succeeded && len(report.Steps) > 0 {
+	case report.Status == lifecycle.Succeeded:
 		parts = append(parts, "done")
-	} else if countDone(report.Steps) > 0 {
+	case countDone(report.Steps) > 0:
 		parts = append(parts, fmt.Sprintf("%d of %s done", countDone(report.Steps), steps))
-	} else if len(report.Steps) > 0 {
+	default:
 		parts = append(parts, steps+" to do")
 	}
 	for _, group := range groupBy(report.Findings, func(f model.Finding) model.Severity { return f.Severity }) {

@@ -20,7 +20,8 @@ func (s *Screen) showOutlook(report *lifecycle.Report) {
 				one.Context, o.Mesh, running, o.NewestPatch, o.NewestMinor, o.Kubernetes, o.SupportEnds,
 			})
 			for _, c := range o.Certificates {
-				certificates = append(certificates, []string{one.Context, o.Mesh, c.Role, day(c.NotAfter), c.Object.String()})
+				certificates = append(certificates,
+					[]string{one.Context, o.Mesh, c.Role, day(c.NotAfter), c.Object.String()})
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	redrawEvery = 100 * time.Millisecond
 	liveLines   = 8
-	// remindEvery spaces the plain lines that say what a long wait is still waiting for. Later ones come ever more seldom.
+	// remindEvery spaces the plain lines that say what a long wait is still waiting for. Later ones come more seldom.
 	remindEvery = 5 * time.Second
 )
 
@@ -113,11 +113,11 @@ func (p *progress) finished(step plan.Step, label string, took time.Duration) {
 			strings.Replace(string(step.State), string(plan.Pending), "stopped", 1), label))
 		return
 	}
-	switch {
-	case step.State == plan.Failed:
+	switch step.State {
+	case plan.Failed:
 		p.erase()
 		p.line("✗ ", p.bad, label)
-	case step.State == plan.Done:
+	case plan.Done:
 		p.erase()
 		p.line("✓ ", p.plain, label)
 	}

@@ -29,7 +29,7 @@ var (
 
 // movesOnlyAVersion reports whether a change says no more than the plan's title.
 func movesOnlyAVersion(c model.SettingChange) bool {
-	return c.ByChart && c.Old != c.New && versionLine.MatchString(c.Path+c.Old) && !address.MatchString(c.Old) &&
+	return c.ByChart && c.Old != c.New && versionLine.MatchString(c.Path+" "+c.Old) && !address.MatchString(c.Old) &&
 		versionNumber.ReplaceAllString(c.Old, "") == versionNumber.ReplaceAllString(c.New, "")
 }
 

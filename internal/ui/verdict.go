@@ -62,12 +62,12 @@ func rolledBack(steps []plan.Step) bool {
 
 // showUnfinished says where a failed run has left one cluster.
 func (s *Screen) showUnfinished(report *lifecycle.Report) {
-	done := countDone(report.Steps)
-	if report.TakenBack {
+	switch done := countDone(report.Steps); {
+	case report.TakenBack:
 		s.line("", s.bold, "The change was taken back.")
-	} else if rolledBack(report.Steps) {
+	case rolledBack(report.Steps):
 		s.line("", s.bold, "The change failed, and was rolled back.")
-	} else if done > 0 {
+	case done > 0:
 		s.line("", s.plain, fmt.Sprintf("%d of %s done. Still to do:", done, prose.Count(len(report.Steps), "step")))
 		s.showComponents(slices.DeleteFunc(slices.Clone(report.Steps), func(step plan.Step) bool {
 			return step.State == plan.Done || step.State == plan.Skipped

@@ -62,7 +62,8 @@ func (r *rollout) bar(now time.Time) string {
 	}
 	const width = 20
 	filled := width * r.WorkloadsDone / r.Workloads
-	text := fmt.Sprintf("  %s%s %d of %s, wave %d of %d", strings.Repeat("█", filled), strings.Repeat("░", width-filled),
+	text := fmt.Sprintf("  %s%s %d of %s, wave %d of %d", strings.Repeat("█", filled),
+		strings.Repeat("░", width-filled),
 		r.WorkloadsDone, prose.Count(r.Workloads, "workload"), r.Step.Wave, r.Waves)
 	if done := r.Step.Wave - 1; done > 0 && r.lastWave.After(r.began) {
 		left := r.lastWave.Sub(r.began)/time.Duration(done)*time.Duration(r.Waves-done) - now.Sub(r.lastWave)

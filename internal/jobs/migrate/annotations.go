@@ -29,7 +29,8 @@ func (m Move) lapsing(namespaces []string) (findings model.Findings) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(annotations)) {
-			at := slices.IndexFunc(m.From.Facts.Annotations, func(a facts.Annotation) bool { return a.Key.Matches(key) })
+			at := slices.IndexFunc(m.From.Facts.Annotations,
+				func(a facts.Annotation) bool { return a.Key.Matches(key) })
 			if at < 0 || m.From.Facts.Annotations[at].Purpose == "" {
 				continue
 			}

@@ -37,7 +37,7 @@ func (m Move) Unwelcome(namespaces []string) (findings model.Findings) {
 	}
 	for _, lost := range m.To.Facts.Joining.Lost {
 		for _, o := range lost.Holders(m.Inv.Snapshot) {
-			findings = append(findings, untranslated(o.Ref, o.Ref.String()+" "+lost.Says, lost.Advice))
+			findings = append(findings, untranslated(o.Ref, o.String()+" "+lost.Says, lost.Advice))
 		}
 	}
 	return append(findings, m.closedTunnels(moving)...)
@@ -59,8 +59,10 @@ func (m Move) unprotected() model.Findings {
 			"they would be plaintext for good.", m.From.Profile.Title, title),
 			"Turn mTLS on in its Mesh, in PERMISSIVE mode, and add a MeshTrafficPermission.")}
 	case encrypts && !exists(joining.Permission):
-		return model.Findings{untranslated(home, title+" has mTLS on and no traffic permission, so pods that have "+
-			"moved would deny each other's calls.", "Add a MeshTrafficPermission first.")}
+		return model.Findings{
+			untranslated(home, title+" has mTLS on and no traffic permission, so pods that have "+
+				"moved would deny each other's calls.", "Add a MeshTrafficPermission first."),
+		}
 	}
 	return nil
 }
@@ -90,7 +92,8 @@ func (m Move) withoutOneService(moving []*cleanup.Workload) (findings model.Find
 		if lacks != "" {
 			findings = append(findings, jobs.Blocker(model.MissingPrerequisite, w.Ref,
 				fmt.Sprintf("In %s, %s needs %s. Its pods would hang in their init container.", m.To.Profile.Title,
-					w.Ref, lacks), "Give it that first. Among several Services, "+rule.Chosen+" on the pod chooses one.").
+					w.Ref, lacks), "Give it that first. Among several Services, "+rule.Chosen+
+					" on the pod chooses one.").
 				Offering(model.Allow(model.MissingPrerequisite, "go on regardless")))
 		}
 	}
@@ -115,7 +118,8 @@ func (m Move) closedTunnels(moving []*cleanup.Workload) (findings model.Findings
 			if len(cut) > 0 {
 				findings = append(findings, untranslated(o.Ref, fmt.Sprintf("%s lists ports for %s, and not %d, which "+
 					"carries all calls between enrolled pods. It would cut off %s.", o.Ref, direction, port,
-					prose.Some(cut, 5)), fmt.Sprintf("Allow TCP port %d too, and the probes from 169.254.7.127.", port)))
+					prose.Some(cut, 5)), fmt.Sprintf("Allow TCP port %d too, and the probes from "+
+					"169.254.7.127.", port)))
 			}
 		}
 	}

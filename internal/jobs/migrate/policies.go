@@ -22,7 +22,8 @@ const (
 // Fields selects what the rules on policies read beyond metadata.
 func Fields(from *model.Profile, to *facts.Facts) model.Matches {
 	wanted := append(to.Joining.Fields(), model.Match{
-		Kind:   model.Pattern(typeNetworkPolicy + "|" + typeVirtualService + "|" + typeGateway + "|*Route.gateway.networking.k8s.io"),
+		Kind: model.Pattern(typeNetworkPolicy + "|" + typeVirtualService + "|" + typeGateway +
+			"|*Route.gateway.networking.k8s.io"),
 		Fields: map[string]model.Pattern{"spec": "*"},
 	})
 	policies := from.Policies

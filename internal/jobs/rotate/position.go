@@ -23,8 +23,10 @@ func (j Job) Position(s Snapshot) jobs.Position {
 		}
 	}
 	if at.Stage == "" && !s.Stored.Begun() && (s.Spare == nil || at.Spare.Name == "") {
-		p.Notes = []string{fmt.Sprintf("The mesh trusts %s, and signs with %s.", Describe(s.Live.Anchor),
-			Describe(s.Live.Issuer))}
+		p.Notes = []string{
+			fmt.Sprintf("The mesh trusts %s, and signs with %s.", Describe(s.Live.Anchor),
+				Describe(s.Live.Issuer)),
+		}
 		return p
 	}
 	p.Stage = at.Name(cmp.Or(at.Stage, at.Stages()[len(at.Stages())-1]))
@@ -173,7 +175,10 @@ func (j Job) outline(s Snapshot) (stages []jobs.Stage) {
 		restarts := cleanup.Workloads(s.Inv, func(pod *model.Object) bool {
 			return j.restarted(s.Mesh)(pod) || j.Reloads(s.Inv, s.Mesh, pod)
 		})
-		stages = append(stages, jobs.Stage{Name: j.Name(stage), Summary: summaries[stage], Impact: j.impact(s, restarts)})
+		stages = append(stages, jobs.Stage{
+			Name: j.Name(stage), Summary: summaries[stage],
+			Impact: j.impact(s, restarts),
+		})
 	}
 	if j.Request != "" && !j.Back {
 		return slices.Insert(stages, 0, jobs.Stage{Name: Requesting, Summary: "have the new issuer signed"})
@@ -201,6 +206,12 @@ func (j Job) impact(s Snapshot, restarts []*cleanup.Workload) model.Impact {
 	}
 	if j.Stage == SwitchIssuer && len(issuer) > 0 && !j.switched(s.Live.Issuer) {
 		replace(s.Live.IssuerRef, Issuer, issuer[:1], identity.Parse(next))
+	}
+	// cert-manager's CA changes ahead of the bundle: when it is renewed, or else when it gets the spare's content.
+	renewed := j.Stage == TrustBoth && j.awaitsAnchor()
+	swapped := j.Stage == SwitchIssuer && !j.Renews && j.Spare.Name != "" && !j.switched(s.Live.Issuer)
+	if s.Chain.CA != nil && (renewed || swapped) {
+		replace(s.Chain.CA.Ref, Anchor, leaving, arriving)
 	}
 	if j.What == Anchor && (j.Stage == DropOld || len(j.Stages()) == 1) {
 		replace(s.Live.AnchorRef, Anchor, identity.Without(leaving, arriving), arriving)

@@ -75,7 +75,8 @@ func Judge(profile *model.Profile, changes []Change) (findings model.Findings) {
 
 // moved finds a release whose records Flux would look for in another namespace.
 func (c Change) moved() model.Findings {
-	if c.Controller != Flux || c.Set.Existing == nil || c.Set.Existing.Supposed || c.Set.Existing.StorageNamespace() == c.Storage {
+	if c.Controller != Flux || c.Set.Existing == nil || c.Set.Existing.Supposed ||
+		c.Set.Existing.StorageNamespace() == c.Storage {
 		return nil
 	}
 	return model.Findings{finding(model.BreakingChange, model.Blocker, c.Object,
@@ -147,15 +148,18 @@ func (c Change) regenerated() model.Findings {
 		"Argo CD renders release %s with new certificates at each sync, and webhooks fail while a Secret and its "+
 			"caBundle are of different renderings: %s.", c.Set.Path(), prose.Some(secrets, 5))
 	f.Related = secrets
-	return model.Findings{f.Advised("List them and their webhooks in ignoreDifferences, with the sync option " +
-		"RespectIgnoreDifferences=true, or let cert-manager issue them.")}
+	return model.Findings{
+		f.Advised("List them and their webhooks in ignoreDifferences, with the sync option " +
+			"RespectIgnoreDifferences=true, or let cert-manager issue them."),
+	}
 }
 
 // unordered finds the releases that change too, that this one needs first, and that it would not wait for.
 func (c Change) unordered(profile *model.Profile, all []Change) model.Findings {
 	var early []string
 	for _, other := range all {
-		if other.Writes && other.Object != c.Object && profile.DependsOn(c.Set.Component.Name, other.Set.Component.Name) &&
+		if other.Writes && other.Object != c.Object &&
+			profile.DependsOn(c.Set.Component.Name, other.Set.Component.Name) &&
 			!c.waitsFor(other, all, len(all)) {
 			early = append(early, other.Object.Path())
 		}

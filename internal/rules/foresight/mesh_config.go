@@ -76,7 +76,8 @@ func faultsIn(document map[string]any) (faults []fault) {
 		// The type's own reader is istiod's. Its errors quote values, which may be secret.
 		if text, err := json.Marshal(one); len(found) == 0 &&
 			(err != nil || json.Unmarshal(text, &meshconfig.MeshConfig{}) != nil) {
-			found = []fault{{path: key, cause: "has a value of the wrong type, so istiod cannot read its configuration."}}
+			found = []fault{{path: key,
+				cause: "has a value of the wrong type, so istiod cannot read its configuration."}}
 		}
 		faults = append(faults, found...)
 	}

@@ -110,7 +110,7 @@ func (r *resolver) plaintext(ref reference) (names, lacks string) {
 		_, sidecar := pod.Pod.Container(r.Profile.Injection.Proxies)
 		ambient := r.Profile.Injection.Ambient
 		if policy := r.demanding(pod); policy != nil && (sidecar || ambient != nil && ambient.Enrolled.Matches(pod)) {
-			return "the host " + given + " with TLS turned off", policy.Ref.String() + " is STRICT, so the calls fail"
+			return "the host " + given + " with TLS turned off", policy.String() + " is STRICT, so the calls fail"
 		}
 	}
 	return "", ""

@@ -17,8 +17,8 @@ func world(t *testing.T, name string, s *model.Snapshot) references.World {
 	return references.Now(inv, cleanup.FindMesh(inv, sketch.Profile(t, name)), mesh.Facts(name))
 }
 
-func check(t *testing.T, scene, name string, table sketch.Table) {
-	table.CheckFindings(t, scene, func(s *model.Snapshot) model.Findings { return references.Check(world(t, name, s)) })
+func check(t *testing.T, name string, table sketch.Table) {
+	table.CheckFindings(t, "istio", func(s *model.Snapshot) model.Findings { return references.Check(world(t, name, s)) })
 }
 
 func networking(kind, spec string) sketch.Change {
@@ -39,7 +39,7 @@ func TestHosts(t *testing.T) {
 	rule := func(host string) sketch.Change {
 		return networking("DestinationRule", "host: '"+host+"', subsets: [{name: v1}]")
 	}
-	check(t, "istio", "istio", sketch.Table{
+	check(t, "istio", sketch.Table{
 		"as installed":       sketch.Gives(""),
 		"short":              sketch.Gives("", to("host: cart")),
 		"another domain":     sketch.Gives("", to("host: cart.shop.svc.corp.example, port: {number: 80}")),
@@ -61,7 +61,7 @@ func TestHosts(t *testing.T) {
 func TestPlainTextTowardsStrictPods(t *testing.T) {
 	off := sketch.All(cart, sketch.Without("PeerAuthentication *"), networking("DestinationRule", "host: cart, trafficPolicy: {tls: {mode: DISABLE}}"))
 	strict := security("PeerAuthentication", "istio-system/all", "mtls: {mode: STRICT}")
-	check(t, "istio", "istio", sketch.Table{
+	check(t, "istio", sketch.Table{
 		"no policy":         sketch.Gives("", off),
 		"mesh-wide":         sketch.Gives(broken+"istio-system/all is STRICT & Remove that TLS setting", off, strict),
 		"namespace relaxes": sketch.Gives("", off, strict, security("PeerAuthentication", "shop/own", "mtls: {mode: PERMISSIVE}")),
@@ -79,7 +79,7 @@ func TestGateways(t *testing.T) {
 		return sketch.All(cart, sketch.Resource("HTTPRoute.gateway.networking.k8s.io", "shop/it", "spec: {"+spec+"}"),
 			sketch.Resource("Gateway.gateway.networking.k8s.io", "early/front", "spec: {gatewayClassName: istio, listeners: [{name: http}]}"))
 	}
-	check(t, "istio", "istio", sketch.Table{
+	check(t, "istio", sketch.Table{
 		"bound":         sketch.Gives("", gateway("cart", "port: {number: 8080}"), networking("VirtualService", "gateways: [mesh, it, shop/it, ./it]")),
 		"unbound":       sketch.Gives(broken+"Gateway early/it", gateway("cart", ""), networking("VirtualService", "gateways: [early/it]")),
 		"no pods":       sketch.Gives(broken+"app=nobody", gateway("nobody", "")),
@@ -101,7 +101,7 @@ func TestSettingsRevisionsAndVersions(t *testing.T) {
 	revision := func(name string) sketch.Change {
 		return sketch.All(networking("Sidecar", ""), sketch.Label("Sidecar *", "istio.io/rev", name))
 	}
-	check(t, "istio", "istio", sketch.Table{
+	check(t, "istio", sketch.Table{
 		"known domains":   sketch.Gives("", config, from("corp/ns/a/sa/b, old/ns/a/sa/b, cluster.local/ns/a/sa/b, '*'")),
 		"unknown domain":  sketch.Gives(broken+"trust domain other", config, from("other/ns/a/sa/b")),
 		"provider":        sketch.Gives("", config, security("AuthorizationPolicy", "shop/it", "provider: {name: oauth}")),
@@ -134,7 +134,7 @@ func TestOtherMeshes(t *testing.T) {
 		return sketch.Resource(model.Type(kind+".policy.linkerd.io"), "shop/it", "spec: {"+spec+"}")
 	}
 	server := sketch.All(cart, linkerd("Server", "podSelector: {matchLabels: {app: cart}}"))
-	check(t, "istio", "linkerd", sketch.Table{
+	check(t, "linkerd", sketch.Table{
 		"whole":         sketch.Gives("", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: it}")),
 		"absent Server": sketch.Gives(broken+"Server shop/other", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: other}")),
 		"no pods":       sketch.Gives(broken+"app in (x)", linkerd("Server", "podSelector: {matchExpressions: [{key: app, operator: In, values: [x]}]}")),
@@ -142,7 +142,7 @@ func TestOtherMeshes(t *testing.T) {
 	permission := func(target string) sketch.Change {
 		return sketch.All(cart, sketch.Resource("MeshTrafficPermission.kuma.io", "shop/it", "spec: {targetRef: {"+target+"}}"))
 	}
-	check(t, "istio", "kuma", sketch.Table{
+	check(t, "kuma", sketch.Table{
 		"by tag":         sketch.Gives("", permission("kind: MeshService, name: cart_shop_svc_80")),
 		"absent service": sketch.Gives(broken+"Service early/cart", permission("kind: MeshService, name: cart_early_svc_80")),
 		"absent route": sketch.Gives(broken+"MeshHTTPRoute shop/a", permission("kind: MeshHTTPRoute, name: a"),

@@ -33,7 +33,8 @@ func ReplacedCertificates(live, after, twin *unstructured.Unstructured) (changes
 				change.Role = "issuer"
 			}
 			if i < len(now[key]) {
-				if change.New = model.Summarise(now[key][i]); i < len(second[key]) && !second[key][i].Equal(now[key][i]) {
+				if change.New = model.Summarise(now[key][i]); i < len(second[key]) &&
+					!second[key][i].Equal(now[key][i]) {
 					change.New.Key = generatedKey
 				}
 			}

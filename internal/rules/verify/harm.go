@@ -25,11 +25,12 @@ type Rolled struct {
 // BrokenBefore reports whether a workload was unavailable, or crashed now and then, before a run touched it.
 func BrokenBefore(before *cleanup.Inventory, workload model.Key) bool {
 	pods := before.PodsOf(workload)
-	return (Rolled{Replicas: len(pods)}).Unavailable(pods) != "" || slices.ContainsFunc(pods, func(pod *model.Object) bool {
-		return slices.ContainsFunc(pod.Pod.Containers, func(c model.Container) bool {
-			return c.Restarts > 0 && before.Time.Sub(c.LastExit) < time.Hour
+	return (Rolled{Replicas: len(pods)}).Unavailable(pods) != "" ||
+		slices.ContainsFunc(pods, func(pod *model.Object) bool {
+			return slices.ContainsFunc(pod.Pod.Containers, func(c model.Container) bool {
+				return c.Restarts > 0 && before.Time.Sub(c.LastExit) < time.Hour
+			})
 		})
-	})
 }
 
 // NewRolled notes the state of a workload's pods. A crash on the way to being ready is common, and is forgiven.

@@ -33,6 +33,10 @@ func (b *bench) fleet() {
 	const plan = "meshctl uninstall linkerd --plan "
 	report("`uninstall --plan` on 8 clusters 50 ms away, against one", b.repeat(plan+"--contexts prod-*"),
 		b.repeat(plan+"--context prod-0"))
+	file := filepath.Join(b.Dir, "mesh.yaml")
+	b.run("meshctl export --contexts prod-* --out " + file + " --charts " + b.Charts)
+	report("`diff` of one file on the same", b.repeat("meshctl diff --contexts prod-* "+file),
+		b.repeat("meshctl diff --context prod-0 "+file))
 }
 
 // distant returns a way to the cluster on which each request takes 50 ms longer.

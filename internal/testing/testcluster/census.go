@@ -40,7 +40,8 @@ func (c *Cluster) Census(ctx context.Context) (map[string]string, error) {
 			for _, o := range objects.Items {
 				// A restarted API server takes a new Lease for itself.
 				// The history of runs grows with each, and has a test of its own.
-				if o.Labels["apiserver.kubernetes.io/identity"] == "" && o.Labels["meshctl.io/bookkeeping"] != "history" {
+				if o.Labels["apiserver.kubernetes.io/identity"] == "" &&
+					o.Labels["meshctl.io/bookkeeping"] != "history" {
 					census[r.Name+" "+o.Namespace+"/"+o.Name] = string(o.UID)
 				}
 			}
