@@ -197,20 +197,25 @@ func BeyondCanary(v observe.View, want Wanted) (changes []string) {
 	return changes
 }
 
-// Succession names the values in which the new revision, which has been rendered, differs from the old one. All of its
-// objects are new, so no plan shows that.
-func (r *Releases) Succession(old *cleanup.Part) (findings model.Findings) {
-	held, _ := r.view.Records.Settings(old.Release)
-	for _, release := range r.ByPath {
-		if release.Component != old.Component {
-			continue
+// Succession names the values that a canary changes, in the releases that have been rendered. No plan shows them, since
+// all of the new revision's objects are new, and the other releases come in later stages.
+func (r *Releases) Succession(old *cleanup.Part, severity model.Severity) (findings model.Findings) {
+	for _, path := range slices.Sorted(maps.Keys(r.ByPath)) {
+		release := r.ByPath[path]
+		held, rules := release.Earlier(), release.Profile.Revisions
+		if release.Component == old.Component {
+			held, _ = r.view.Records.Settings(old.Release)
 		}
-		rules := release.Profile.Revisions
-		if changes := release.ValuesAgainst(held, rules.Value, rules.TagsValue); len(changes) > 0 {
+		own := []string{rules.Value, rules.TagsValue}
+		for _, retired := range release.Profile.RetiredRegistries {
+			if helm.Text(held, retired.Value) == "" && helm.Text(release.Values, retired.Value) == retired.Replacement {
+				own = append(own, retired.Value)
+			}
+		}
+		if changes := release.ValuesAgainst(held, own...); len(changes) > 0 {
 			findings = append(findings, model.Finding{
-				Code: model.CarriedValue, Severity: model.Warning, Object: model.NamespaceRef(old.Namespace),
-				Message: "The file gives the new revision other values than the old one has: " +
-					strings.Join(changes, "; ") + ".",
+				Code: model.CarriedValue, Severity: severity, Object: model.NamespaceRef(release.Namespace),
+				Message: fmt.Sprintf("The canary also changes values of %s: %s.", path, strings.Join(changes, "; ")),
 			})
 		}
 	}

@@ -168,8 +168,10 @@ func (v *moving) foresee(ctx context.Context, job canary.Job, s canary.Snapshot)
 			findings = slices.Concat(findings, checks.Settings(c), checks.ReleaseState(s.Inv, c, false))
 		}
 	}
-	if v.File != nil && next == nil {
-		findings = append(findings, releases.Succession(old)...)
+	if next == nil {
+		// Flags say what they change, but a file loses a value by leaving it out.
+		severity := map[bool]model.Severity{true: model.Warning, false: model.Info}[v.File != nil]
+		findings = append(findings, releases.Succession(old, severity)...)
 	}
 	want.Placement.Plane = old
 	change := releases.Suppose(s.Inv, want, func(string) bool { return true }, job.Retiring(s)...)

@@ -33,6 +33,8 @@ type reviewing struct {
 	sources *deploy.Sources
 	result  *run.Result
 	titles  []string
+	// asked are all the releases of the input.
+	asked []*gitops.Release
 }
 
 // Run returns a result also with an error.
@@ -72,6 +74,7 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 	}
 	v.Situation = e.Situation("review", view, records)
 	asked := resolverOn(ctx, e.Observer, view.Inv, v.Input, v.Review.Namespace).Releases()
+	v.asked = asked
 	live, err := v.deployedNow(ctx, asked)
 	if err != nil {
 		return err
@@ -173,6 +176,9 @@ func (v *reviewing) judge(
 		}
 	}).Plan
 	var changes []controllers.Change
+	for _, r := range v.asked {
+		changes = append(changes, controllers.Change{Declaration: r.Declaration})
+	}
 	var spared []model.Ref
 	for _, d := range declared {
 		if release := releases.ByPath[d.Path()]; release != nil {

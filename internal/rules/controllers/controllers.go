@@ -43,6 +43,7 @@ type Declaration struct {
 // Change is a declaration, and what its release would do to the cluster.
 type Change struct {
 	Declaration
+	// Set is nil for a release that was not rendered, which can still be a link in an order.
 	Set *cleanup.Changeset
 	// Writes is set if the release would be deployed.
 	Writes bool
@@ -61,6 +62,9 @@ func finding(code model.Code, severity model.Severity, object model.Ref, format 
 // Judge returns what follows from some changes of one mesh being left to their controllers.
 func Judge(profile *model.Profile, changes []Change) (findings model.Findings) {
 	for _, c := range changes {
+		if c.Set == nil {
+			continue
+		}
 		findings = slices.Concat(findings, c.moved(), c.regenerated())
 		if c.Writes {
 			findings = slices.Concat(findings, c.crdFolder(), c.dropped(), c.unordered(profile, changes))
