@@ -51,7 +51,7 @@ func VersionStep(profile *model.Profile, subject model.Ref, from, to string, max
 		lined && (next.line.Major() < old.line.Major() ||
 			next.line.Major() == old.line.Major() && next.line.Minor() < old.line.Minor()):
 		f.Message = fmt.Sprintf("Going from %s to %s is a downgrade.", from, to)
-		f = f.Advised("Choose a newer --version.")
+		f = f.Advised("Choose a newer version.")
 	case !lined:
 		f.Severity = model.Warning
 		f.Message = fmt.Sprintf("Whether %s supports going from %q to %q cannot be told.", profile.Title, from, to)

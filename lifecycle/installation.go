@@ -3,10 +3,12 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
+	"github.com/meshctl/meshctl/model"
 	"github.com/meshctl/meshctl/plan"
 )
 
@@ -104,6 +106,9 @@ func DiffFiles(
 			differing = append(differing, c.Environment)
 			whole.Status, whole.Error = Failed, "the files differ for "+prose.Some(differing, 10)
 		}
+	}
+	if slices.ContainsFunc(comparisons, func(c ops.Comparison) bool { return c.Findings.Has(model.Blocker) }) {
+		whole.Error += ops.Blocking
 	}
 	return whole, nil
 }

@@ -49,7 +49,7 @@ func Deploy(
 	for i := range placement.Releases {
 		c := cleanup.Changes(inv, m.Profile, &placement.Releases[i])
 		newer := c.Existing != nil && checks.IsDowngrade(c.Existing.ChartVersion, c.ChartVersion)
-		if newer && c.Component.Role == model.RoleCRDs && len(m.ControlPlanes()) > 1 {
+		if newer && c.Component.Role == model.RoleCRDs && len(m.ControlPlanes()) > 1 && !placement.ByController {
 			d.plan.Notes = append(d.plan.Notes,
 				"Release "+c.Path()+" is newer, for another control plane, and stays as it is.")
 			continue
@@ -177,6 +177,9 @@ func (d *deployment) title(plane *cleanup.Changeset) {
 		if r := c.Existing; r != nil && c != plane && c.Component.Role == model.RoleControlPlane {
 			d.report(checks.VersionStep(profile, subject, cmp.Or(r.DeployedVersion, c.AppVersion), c.AppVersion,
 				profile.Versions.MaxStep))
+		} else if planes := d.mesh.ControlPlanes(); r == nil && c != plane && len(planes) > 0 &&
+			c.Component.Role == model.RoleControlPlane && d.placement.ByController {
+			d.report(checks.ReleaseStep(d.inv, profile, planes[0], c, profile.Versions.MaxRevisionStep))
 		}
 		// Older CRDs would prune fields from users' resources, whatever the control plane's version.
 		if r := c.Existing; r != nil && c.Component.Role == model.RoleCRDs && r.Status == "deployed" &&

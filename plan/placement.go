@@ -48,6 +48,8 @@ type Placement struct {
 	Departing []*cleanup.Part
 	// Reverse is set if the releases go back to earlier revisions, which dependents do first.
 	Reverse bool
+	// ByController is set if Flux or Argo CD deploys the releases, and so leaves out none.
+	ByController bool
 }
 
 // Place decides the names and namespaces of the releases. An error means that the request does not fit the cluster.

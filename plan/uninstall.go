@@ -62,7 +62,7 @@ func (b *builder) remove(scope *cleanup.Scope, req UninstallRequest, prior after
 		b.report(checks.StrictPolicies(inv, scope.Mesh, meshed))
 	}
 	if !b.pruning {
-		b.report(checks.Addresses("is deleted", model.Warning, r.Going()...))
+		b.report(checks.Addresses("would be deleted", model.Warning, r.Going()...))
 	}
 	t.build(prior)
 	return nil

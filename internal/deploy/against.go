@@ -3,11 +3,13 @@ package deploy
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/mesh"
 	"github.com/meshctl/meshctl/internal/observe"
 	"github.com/meshctl/meshctl/model"
@@ -69,4 +71,24 @@ func (r *Releases) NewPods(placement *plan.Placement) (workloads []model.Ref) {
 		}
 	}
 	return workloads
+}
+
+// IdentityChanges warns of each part of the identity that two files give differently. No rendering here shows that.
+func IdentityChanges(profile *model.Profile, old, next *installation.File) (findings model.Findings) {
+	given := func(file *installation.File, key string) (text string) {
+		for _, c := range file.Components {
+			if c.Component == profile.ControlPlane().Name {
+				text = strings.TrimSpace(helm.Text(c.Values, key))
+			}
+		}
+		return text
+	}
+	for _, key := range identityValues(profile, profile.ControlPlane()) {
+		if old != nil && given(old, key) != given(next, key) {
+			findings = append(findings, model.Finding{
+				Code: model.TrustAnchorChange, Severity: model.Warning, Message: "The files differ in " + key + ".",
+			}.Advised("Only a plan on the cluster can tell whether running proxies would accept that."))
+		}
+	}
+	return findings
 }

@@ -91,7 +91,7 @@ func (d *Declared) deployment(
 	release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, d.chart)
 	release.Profile, release.Declared, release.WithoutLookup = profile, true, d.Controller == controllers.ArgoCD
 	release.Unasked, release.Values, release.Overlay = release.Values, d.values, d.Overlay
-	release.UnreadValues = d.chart.Unknown(d.values)
+	release.UnreadValues, release.RenderedAs = d.chart.Unknown(d.values), d.RenderedAs
 	release.HoldSecret(d.Secrets)
 	return release
 }
@@ -106,7 +106,7 @@ func (d *Declared) Suppose(ctx context.Context, o *observe.Observer, v observe.V
 func RenderDeclared(
 	ctx context.Context, o *observe.Observer, v observe.View, m *cleanup.Mesh, all []*Declared,
 ) (want Wanted, r *Releases, findings model.Findings, err error) {
-	p := &plan.Placement{Home: m.Profile.ControlPlane().Namespace}
+	p := &plan.Placement{Home: m.Profile.ControlPlane().Namespace, ByController: true}
 	if planes := m.ControlPlanes(); len(planes) > 0 {
 		p.Home = planes[0].Namespace
 	}
@@ -173,6 +173,15 @@ func (r *Releases) renderDeclared(
 	if input.IsBad(err) {
 		return append(findings, blocker(code, fmt.Sprintf("%s could not deploy release %s: %v.", d.Controller, d.Path(),
 			err)).Advised("Correct its values.")), nil
+	}
+	for _, retired := range release.Profile.RetiredRegistries {
+		if release.Differs && d.chart.DefaultsTo(d.values, retired.Value, retired.Registry) {
+			findings = append(findings, model.Finding{
+				Code: model.Retired, Severity: model.Warning, Object: d.Object,
+				Message: fmt.Sprintf("Release %s would pull from its chart's default, %s, which is retired.", d.Path(),
+					retired.Registry),
+			}.Advised("Give it the value "+retired.Value+": "+retired.Replacement+"."))
+		}
 	}
 	r.ByPath[d.Path()] = release
 	return findings, err

@@ -204,7 +204,9 @@ func (r *Releases) Succession(old *cleanup.Part, severity model.Severity) (findi
 		release := r.ByPath[path]
 		held, rules := release.Earlier(), release.Profile.Revisions
 		if release.Component == old.Component {
-			held, _ = r.view.Records.Settings(old.Release)
+			var overlay helm.Overlay
+			held, overlay = r.view.Records.Settings(old.Release)
+			findings = append(findings, lapsedPatches(release, overlay)...)
 		}
 		own := []string{rules.Value, rules.TagsValue}
 		for _, retired := range release.Profile.RetiredRegistries {
@@ -217,6 +219,22 @@ func (r *Releases) Succession(old *cleanup.Part, severity model.Severity) (findi
 				Code: model.CarriedValue, Severity: severity, Object: model.NamespaceRef(release.Namespace),
 				Message: fmt.Sprintf("The canary also changes values of %s: %s.", path, strings.Join(changes, "; ")),
 			})
+		}
+	}
+	return findings
+}
+
+// lapsedPatches blocks on those of a file that the old revision has, and that select nothing of the new one.
+func lapsedPatches(release *helm.Deployment, old helm.Overlay) (findings model.Findings) {
+	for _, number := range release.UnusedPatches {
+		if release.Declared && slices.ContainsFunc(old.Patches, func(p helm.Patch) bool {
+			return p.Patch == release.Overlay.Patches[number-1].Patch
+		}) {
+			findings = append(findings, model.Finding{
+				Code: model.SettingLost, Severity: model.Blocker, Object: model.NamespaceRef(release.Namespace),
+				Message: fmt.Sprintf("Patch %d of the control plane selects no object of the new revision.", number),
+			}.Advised("Give it a target that fits every revision.").
+				Offering(model.Allow(model.SettingLost, "go on without what it did")))
 		}
 	}
 	return findings

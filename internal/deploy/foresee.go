@@ -81,5 +81,11 @@ func (r *Releases) Foresee(inv *cleanup.Inventory, want Wanted, written func(pat
 			}
 		}
 	}
+	// Rules quote settings, and cannot know which of them are secret.
+	for i := range findings {
+		for _, release := range r.ByPath {
+			findings[i].Message = release.Hidden(findings[i].Message)
+		}
+	}
 	return findings
 }

@@ -156,6 +156,13 @@ func (r Resolver) application(ref model.Ref, o *unstructured.Unstructured) (rele
 		r.argoValues(release, source.Helm)
 		releases = append(releases, release)
 	}
+	for _, release := range releases {
+		if slices.ContainsFunc(releases, func(other *Release) bool {
+			return other.Chart != release.Chart && cmp.Or(other.RenderedAs, other.Name) == release.Name
+		}) {
+			release.RenderedAs, release.Name = release.Name, release.Name+"-"+release.Chart
+		}
+	}
 	return releases
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/controllers"
+	"github.com/meshctl/meshctl/internal/rules/secrecy"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -187,7 +188,7 @@ func (r Resolver) fluxSource(release *Release, to reference, namespace string) {
 		Name: to.Name,
 	}
 	release.Origin = to.Name
-	o, err := r.lookUp(key)
+	o, err := r.lookUp(release, key)
 	var source withSpec[sourceSpec]
 	if err == nil && o == nil {
 		err = errMissing
@@ -242,7 +243,10 @@ func (r Resolver) fluxValues(release *Release, spec helmReleaseSpec) {
 			release.Secrets = append(release.Secrets, strings.Trim(text, `"'`))
 		} else if err == nil && key.Type == model.TypeSecret {
 			values, _ := helm.ParseValues(text)
-			release.Secrets = slices.AppendSeq(release.Secrets, maps.Values(helm.Flatten(values)))
+			secrecy.Rewrite(values, secrecy.Place{}, func(_ secrecy.Place, value any) any {
+				release.Secrets = append(release.Secrets, fmt.Sprint(value))
+				return value
+			})
 		}
 	}
 	release.merge(spec.Values)
@@ -258,7 +262,7 @@ func (r Resolver) entry(release *Release, key model.Key, name string) (string, e
 	if !slices.Contains(holdValues, key.Type) {
 		return "", errors.New("values come only from a ConfigMap or a Secret")
 	}
-	o, err := r.lookUp(key)
+	o, err := r.lookUp(release, key)
 	if o != nil && o.Object["sops"] != nil {
 		release.Assumed = append(release.Assumed, key.String()+", which is encrypted, stays as the cluster has it")
 		if o, err = r.Live(key); o == nil && err == nil {

@@ -29,6 +29,8 @@ const sources = `
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: locked}, stringData: {values.yaml: "ENC[x]"}, sops: {}}
 ---
+{apiVersion: v1, kind: Secret, metadata: {name: listed}, stringData: {values.yaml: "a: [{b: hunter2}]"}}
+---
 a plain text
 `
 
@@ -48,8 +50,8 @@ func resolved(text string, roots ...string) string {
 	}}).Releases() {
 		values, err := r.Values(&helm.Chart{Files: []helm.File{{Name: "ha.yaml", Data: []byte("ha: true")}}})
 		encoded, _ := json.Marshal(values)
-		got += fmt.Sprintf("%s %s@%s from %s%s %s %v lacks%q assumes%q %+v %v\n", r.Path(), r.Chart, r.Version, r.Source, r.Unreachable,
-			encoded, err, r.Unresolved, r.Assumed, r.Declaration, r.Overlay)
+		got += fmt.Sprintf("%s %s@%s from %s%s %s %v lacks%q assumes%q %+v %v secrets%s\n", r.Path(), r.Chart, r.Version, r.Source, r.Unreachable,
+			encoded, err, r.Unresolved, r.Assumed, r.Declaration, r.Overlay, r.Secrets)
 	}
 	return got
 }
@@ -81,6 +83,7 @@ func TestWhatAHelmReleaseUses(t *testing.T) {
 		chart + "values: [a]":                                            "lacks[\" & no lacks[]",
 		chart + "postRenderers: [{kustomize: {images: [{name: a, newTag: b}]}}], commonMetadata: {labels: {team: x}}": "{a  b } & team:x",
 		chart + "postRenderers: [{kustomize: {patchesJson6902: [{}]}}]":                                               "Flux has dropped",
+		chart + "valuesFrom: [{kind: Secret, name: listed}]":                                                          "secrets[hunter2]",
 	} {
 		t.Log(spec)
 		sketch.Expect(t, resolved("{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: h, namespace: n1}, spec: {"+spec+"}}"), want)

@@ -42,9 +42,10 @@ const maxInput = 64 * files.MiB
 type Input struct {
 	Objects []*unstructured.Unstructured
 	// Roots are the folders in which a path of the repository may begin.
-	Roots []string
-	byKey map[model.Key][]*unstructured.Unstructured
-	size  int
+	Roots      []string
+	byKey      map[model.Key][]*unstructured.Unstructured
+	size       int
+	hasContent bool
 }
 
 // Read reads files, the YAML and JSON files below folders, and standard input for "-".
@@ -83,7 +84,10 @@ func Read(paths []string, stdin io.Reader) (*Input, error) {
 		}
 		in.addRoots(root)
 	}
-	in.addRoots(".")
+	if in.addRoots("."); len(paths) > 0 && !in.hasContent {
+		// A pipe from a command that has failed must not pass.
+		return nil, errors.New("the input is empty")
+	}
 	return in, nil
 }
 
@@ -117,6 +121,7 @@ func (in *Input) addFile(path string, inFolder bool) error {
 
 // add passes over a file that was only found in a folder, and that names none of the kinds which matter.
 func (in *Input) add(text string, inFolder bool) error {
+	in.hasContent = in.hasContent || strings.TrimSpace(text) != ""
 	if in.size += len(text); in.size > maxInput {
 		return fmt.Errorf("the files together are larger than the limit of %d MiB", maxInput/files.MiB)
 	} else if inFolder && !slices.ContainsFunc([]string{"fluxcd.io", "argoproj.io", "ConfigMap", "Secret"},
@@ -230,11 +235,12 @@ func (r Resolver) ReleasesOf(o *unstructured.Unstructured) []*Release {
 }
 
 // lookUp takes an object from the input, where it may leave its namespace to kustomize, or else from the cluster.
-func (r Resolver) lookUp(key model.Key) (*unstructured.Unstructured, error) {
+func (r Resolver) lookUp(release *Release, key model.Key) (*unstructured.Unstructured, error) {
 	for _, namespace := range []string{key.Namespace, ""} {
 		switch found := r.byKey[model.Key{Type: key.Type, Namespace: namespace, Name: key.Name}]; len(found) {
 		case 0:
 		case 1:
+			release.UsesInput = true
 			return found[0], nil
 		default:
 			return nil, errors.New("the files have it twice")

@@ -23,6 +23,10 @@ type Release struct {
 	// Chart is its name, and Version a version or a range. Source is its repository, unless Unreachable says why that
 	// is no place to fetch it from. Origin is whatever the object calls that place.
 	Chart, Version, Source, Unreachable, Origin string
+	// RenderedAs, unless empty, is the name that the chart is shown, which several releases of an Application share.
+	RenderedAs string
+	// UsesInput is set if something that it refers to was taken from the files.
+	UsesInput bool
 	// FromGit is set for a folder of a repository, which may hold a chart or anything else.
 	FromGit bool
 	Overlay helm.Overlay
@@ -137,11 +141,11 @@ func (r *Release) ComponentIn(profile *model.Profile, others []*Release) *model.
 		return &profile.Components[at]
 	}
 	c := named(r)
-	if c != nil && c.GenericChart && r.FromGit && !r.IsVendors(profile) {
+	if c != nil && c.GenericChart && c.Chart != profile.Name && r.FromGit && !r.IsVendors(profile) {
 		// Any repository has a folder "base".
 		return nil
 	}
-	if c == nil || !c.GenericChart || strings.Contains(strings.ToLower(r.Source+" "+r.Origin), profile.Name) ||
+	if c == nil || !c.GenericChart || c.Chart == profile.Name || r.SourceNames(profile) ||
 		slices.ContainsFunc(others, func(other *Release) bool {
 			return cmp.Or(other.Source, other.Origin) == cmp.Or(r.Source, r.Origin) && named(other) != nil &&
 				!named(other).GenericChart
@@ -155,3 +159,11 @@ func (r *Release) ComponentIn(profile *model.Profile, others []*Release) *model.
 func (r *Release) IsVendors(profile *model.Profile) bool {
 	return profile.Source != "" && strings.Contains(r.Origin, profile.Source)
 }
+
+// SourceNames reports whether the release's source is named after a mesh.
+func (r *Release) SourceNames(profile *model.Profile) bool {
+	return strings.Contains(strings.ToLower(r.Source+" "+r.Origin), profile.Name)
+}
+
+// SharesObject reports whether two releases are of the same object, perhaps at different times.
+func (r *Release) SharesObject(other *Release) bool { return r.Object.Key() == other.Object.Key() }

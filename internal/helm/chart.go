@@ -333,7 +333,7 @@ func (c *Chart) unmentioned(values Values, deep bool) (paths []string) {
 
 // readsAtTop reports whether a key can be one at the top of the values, and not only further down or in prose.
 func (c *Chart) readsAtTop(key string) bool {
-	return c.mentions(fmt.Sprintf(`(Values|[\s(]|\$\w*)\.%s\b|"%[1]s"|(?m:^%[1]s:|(name|alias): *%[1]s\s*$)`,
+	return c.mentions(fmt.Sprintf(`(Values\)?|[\s(]|\$\w*)\.%s\b|"%[1]s"|(?m:^%[1]s:|(name|alias): *%[1]s\s*$)`,
 		regexp.QuoteMeta(key))) || slices.ContainsFunc(c.Files, func(f File) bool {
 		return strings.HasPrefix(f.Name, "charts/"+key)
 	})

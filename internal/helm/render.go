@@ -42,6 +42,8 @@ type Deployment struct {
 	Declared bool
 	// WithoutLookup keeps the cluster from the templates, as Argo CD does.
 	WithoutLookup bool
+	// RenderedAs, unless empty, is the release's name as templates see it.
+	RenderedAs string
 	// UnusedPatches numbers from 1 the patches that select no object.
 	UnusedPatches []int
 
@@ -140,7 +142,7 @@ func (d *Deployment) renderWith(
 		}
 	}
 	input, err := valuesutil.ToRenderValuesWithSchemaValidation(loaded, values, common.ReleaseOptions{
-		Name: d.Release, Namespace: d.Namespace, Revision: options.revision,
+		Name: cmp.Or(d.RenderedAs, d.Release), Namespace: d.Namespace, Revision: options.revision,
 		IsInstall: options.install, IsUpgrade: !options.install,
 	}, capabilities, options.recorded)
 	if err != nil {

@@ -79,6 +79,9 @@ func (d *Deployment) HoldSecret(texts []string) {
 	d.mask.LearnValues(Values{"kind": "Secret", "data": List(texts)})
 }
 
+// Hidden masks the release's secrets in a text.
+func (d *Deployment) Hidden(text string) string { return d.mask.text(text) }
+
 // Withheld returns, after a rendering, the values with a marker in place of each secret, and whether a patch has one.
 func (d *Deployment) Withheld() (values Values, inPatches bool) {
 	values, _ = d.mask.withhold(d.Values)

@@ -125,3 +125,15 @@ func (f *File) For(context, name string) (*File, *model.Finding, error) {
 	}
 	return chosen, &blocker, nil
 }
+
+// Contested blocks on the contexts of an environment that another claims too, as far as their patterns show.
+func (f *File) Contested(name string) (findings model.Findings) {
+	for _, e := range f.Environments {
+		for _, context := range e.Contexts {
+			if _, stray, _ := f.For(context, ""); e.Environment == name && stray != nil {
+				findings = append(findings, *stray)
+			}
+		}
+	}
+	return findings
+}

@@ -60,6 +60,7 @@ func TestMistakesInEnvironmentsHaveALine(t *testing.T) {
 		"environments:\n- {name: a, contexts: [a], version: latest}":            "line 6 & one version",
 		"environments:\n- name: a\n  contexts: [a]\n  components:\n    istod:":  `line 9 & did you mean "istiod"`,
 		"components: {e: {component: gateway}}\nenvironments:\n- {name: a, contexts: [a], components: {e: {component: cni}}}": "line 7 & for component gateway",
+		"strategy: canary\ncomponents:\n  istiod: {patches: [{patch: '[]', target: {name: istiod}}]}":                         "line 7 & name: istiod.*",
 		"strategy: canery": `line 5 & did you mean "canary"`,
 		"strategy: canary\ncomponents:\n  istiod: {values: {revision: a}}":      "line 7 & remove revision",
 		"strategy: canary\ncomponents:\n  base: {values: {defaultRevision: a}}": "line 7 & remove defaultRevision",

@@ -274,6 +274,13 @@ func (r reader) checkForCanary(at string, c Component) error {
 	case known.Role == model.RoleControlPlane && c.ChartVersion != "":
 		return r.Mistake(at+".chartVersion", "with strategy: canary, the file's version is the control plane's")
 	}
+	for _, p := range c.Patches {
+		if target := p.Aimed().Target; known.Role == model.RoleControlPlane && target != nil && target.Name != "" &&
+			!strings.Contains(target.Name, ".*") {
+			return r.Mistake(at+".patches", "with strategy: canary, each revision's objects have other names; "+
+				"give the target a pattern, such as name: "+target.Name+".*")
+		}
+	}
 	return nil
 }
 

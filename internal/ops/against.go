@@ -19,6 +19,9 @@ import (
 	"github.com/meshctl/meshctl/plan"
 )
 
+// Blocking ends the verdict on two files if applying the new one would block.
+const Blocking = ", and applying the change would block"
+
 // Comparison is what one environment would go through. A file without environments has one, with no name.
 type Comparison struct {
 	Environment string
@@ -51,12 +54,19 @@ func (o Offline) Against(ctx context.Context, choice FileChoice, earlier string)
 			result.AddFindings(model.Finding{Code: model.Drift, Severity: model.Warning, Message: message})
 		}
 		if pair.Next != nil {
+			result.AddFindings(next.Contested(pair.Name)...)
 			if err := o.compare(ctx, observer, pair, choice.Source, result); err != nil {
 				return nil, fmt.Errorf("%s: %w", cmp.Or(pair.Name, choice.Path), err)
 			}
 		}
-		if len(result.Steps)+len(pair.Differences) > 0 || result.Findings.Has(model.Blocker) {
+		if len(result.Steps)+len(pair.Differences) > 0 ||
+			slices.ContainsFunc(result.Findings, func(f model.Finding) bool {
+				return f.Severity == model.Blocker || f.Code == model.TrustAnchorChange
+			}) {
 			result.Status, result.Refusal = run.Failed, "the files differ"
+		}
+		if result.Findings.Has(model.Blocker) {
+			result.Refusal += Blocking
 		}
 		all = append(all, Comparison{pair.Name, result})
 	}
@@ -86,6 +96,7 @@ func (o Offline) compare(
 		return fmt.Errorf("the earlier file: %w", err)
 	}
 	profile, _ := observer.Profile(pair.Next.Mesh)
+	result.AddFindings(deploy.IdentityChanges(profile, pair.Old, pair.Next)...)
 	m := cleanup.FindMesh(v.Inv, profile)
 	want, unlisted, err := deploy.Place(v.Inv, m, pair.Next)
 	if err == nil {
@@ -127,6 +138,12 @@ func (o Offline) compare(
 	}
 	if result.Steps = helmSteps(p); len(result.Steps) > 0 {
 		result.Notes = slices.Insert(result.Notes, 0, p.Title+".")
+	}
+	for i, step := range result.Steps {
+		if byCanary && step.Release == want.Placement.Plane.Release.Path() {
+			result.Steps[i].Reason = "install a new revision, move everything to it, and remove the old one"
+			result.AddNotes("The gateways, the node agents and every workload with a sidecar get new pods.")
+		}
 	}
 	if workloads := releases.NewPods(want.Placement); len(workloads) > 0 && !byCanary {
 		result.AddNotes("These get new pods: " + prose.Some(workloads, 10) + ".")

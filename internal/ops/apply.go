@@ -131,7 +131,7 @@ func (a *Apply) place(now *run.Situation) (deploy.Wanted, []*cleanup.Part, error
 func (a *Apply) Next(ctx context.Context, now *run.Situation) (stage *run.Stage, err error) {
 	strays := a.strays(now.Allow)
 	if blockers := append(unseenInstalls(now.Inv), strays.With(model.Blocker)...); len(blockers) > 0 {
-		return now.Refuse("Make a change to a mesh", blockers...), nil
+		return now.Refuse("Apply "+a.File.Mesh+" "+a.File.Version, blockers...), nil
 	}
 	want, unlisted, err := a.place(now)
 	if err != nil {

@@ -71,7 +71,7 @@ func withApplications(
 	for _, profile := range o.Profiles {
 		m := cleanup.FindMesh(v.Inv, profile)
 		for _, r := range releases {
-			d := &deploy.Declared{Release: r, Component: r.ComponentIn(profile, releases)}
+			d := &deploy.Declared{Release: r, Component: componentOf(v.Inv, m, r, releases)}
 			if d.Component == nil || r.FromGit && !r.IsVendors(profile) || v.Inv.Release(r.Namespace, r.Name) != nil ||
 				!hasRendered(v.Inv, m, d) {
 				continue
@@ -92,17 +92,40 @@ func withApplications(
 	return v, findings, err
 }
 
-// hasRendered tells an Application that has been synced from one that only asks for a component.
-func hasRendered(inv *cleanup.Inventory, m *cleanup.Mesh, d *deploy.Declared) bool {
-	return slices.ContainsFunc(m.Parts, func(part *cleanup.Part) bool {
-		managers := cleanup.ManagersOf(inv, part.Objects, nil)
-		if len(managers) == 0 {
-			return part == deploy.PartOf(m, d.Release, d.Component)
-		}
-		return part.Release == nil && slices.ContainsFunc(managers, func(manager cleanup.Manager) bool {
-			return manager.Ref.Key() == d.Object.Key()
+// managedBy returns the parts that an object has deployed, itself or through the Applications that it generates.
+func managedBy(inv *cleanup.Inventory, m *cleanup.Mesh, object model.Ref) []*cleanup.Part {
+	return slices.DeleteFunc(slices.Clone(m.Parts), func(part *cleanup.Part) bool {
+		return !slices.ContainsFunc(cleanup.ManagersOf(inv, part.Objects, nil), func(manager cleanup.Manager) bool {
+			return manager.Ref.Key() == object.Key() || manager.Generator.Key() == object.Key()
 		})
 	})
+}
+
+// componentOf returns that of a mesh which a release is, or nil. What is installed can tell where its names do not.
+func componentOf(
+	inv *cleanup.Inventory, m *cleanup.Mesh, r *gitops.Release, others []*gitops.Release,
+) *model.Component {
+	c := r.ComponentIn(m.Profile, others)
+	if c != nil || r.FromGit ||
+		!slices.ContainsFunc(m.Parts, func(part *cleanup.Part) bool { return part.Component.Chart == r.Chart }) {
+		return c
+	}
+	for _, part := range append(managedBy(inv, m, r.Object), deploy.PartOf(m, r, nil)) {
+		if part != nil && part.Component.Chart == r.Chart {
+			return part.Component
+		}
+	}
+	return nil
+}
+
+// hasRendered tells an Application that has been synced from one that only asks for a component.
+func hasRendered(inv *cleanup.Inventory, m *cleanup.Mesh, d *deploy.Declared) bool {
+	if part := deploy.PartOf(m, d.Release, d.Component); part != nil &&
+		len(cleanup.ManagersOf(inv, part.Objects, nil)) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(managedBy(inv, m, d.Object),
+		func(part *cleanup.Part) bool { return part.Release == nil })
 }
 
 // withCheckout is withApplications for a command that is run in the checkout which Argo CD deploys from, if in any.

@@ -57,6 +57,7 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 	if err := knownMesh(e, x.Mesh); err != nil {
 		return file, result, err
 	}
+	records, _ := e.Jobs(ctx)
 	err = e.Inspect(ctx, observe.Look{Manifests: true}, func(v observe.View) error {
 		v, unknown, err := withCheckout(ctx, e, v, x.Source)
 		if err != nil {
@@ -92,6 +93,9 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 		exported.Findings.Accept(e.Allow)
 		result.AddFindings(plan.AsErrors(exported.Findings)...)
 		if result.Findings.Has(model.Error) {
+			if blocked := e.Situation("export", v, records).InProgress(m.Profile.Name, nil); blocked != nil {
+				result.Findings = plan.AsErrors(blocked.Plan.Findings)
+			}
 			return errors.New("the file would not give the releases as they are, so none was written")
 		}
 		if x.Format != "" {
@@ -105,12 +109,16 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 	return file, result, run.InterruptionOr(ctx, err)
 }
 
-// addFluxPatches gives a release the patches and images of the HelmRelease that installed it.
+// addFluxPatches gives a release the patches and images of the HelmRelease that installed it, and tells it which
+// values that takes from Secrets.
 func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, release *helm.Deployment) error {
 	for _, manager := range cleanup.ManagersOf(inv, nil, []*model.Release{release.Existing}) {
 		content, err := o.Client.Get(ctx, manager.Ref)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", manager.Ref, err)
+		}
+		for _, declared := range resolverOn(ctx, o, inv, &gitops.Input{}, "").ReleasesOf(content) {
+			release.HoldSecret(declared.Secrets)
 		}
 		overlay, err := gitops.OverlayOf(content)
 		if err != nil {

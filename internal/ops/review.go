@@ -33,6 +33,8 @@ type reviewing struct {
 	sources *deploy.Sources
 	result  *run.Result
 	titles  []string
+	// syncPrunes is set if a sync of Argo CD removes a release, which takes its CRDs too.
+	syncPrunes bool
 	// asked are all the releases of the input.
 	asked []*gitops.Release
 }
@@ -73,12 +75,11 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 		return err
 	}
 	v.Situation = e.Situation("review", view, records)
-	asked := resolverOn(ctx, e.Observer, view.Inv, v.Input, v.Review.Namespace).Releases()
-	v.asked = asked
-	live, err := v.deployedNow(ctx, asked)
+	live, err := v.ask(ctx)
 	if err != nil {
 		return err
 	}
+	asked := v.asked
 	count := 0
 	for _, profile := range e.Profiles {
 		m := withoutUninstalled(cleanup.FindMesh(view.Inv, profile))
@@ -95,14 +96,45 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 	return nil
 }
 
+// ask works out the releases that the input asks for, and returns those that are deployed now.
+func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error) {
+	resolver := resolverOn(ctx, v.Observer, v.Inv, v.Input, v.Review.Namespace)
+	v.asked = resolver.Releases()
+	if live, err = v.deployedNow(ctx, v.asked); err != nil {
+		return nil, err
+	}
+	// The input may change only the source or the values of a HelmRelease that it does not have.
+	others, err := deployedBy(resolver, v.Inv, gitops.TypeHelmRelease)
+	for _, r := range others {
+		if r.UsesInput && !v.Prune && !slices.ContainsFunc(v.asked, r.SharesObject) {
+			v.asked = append(v.asked, r)
+		}
+	}
+	for _, r := range v.asked {
+		for _, earlier := range live {
+			if r.SharesObject(earlier) {
+				r.Secrets = append(r.Secrets, earlier.Secrets...)
+			}
+		}
+	}
+	return live, err
+}
+
 // concerns reports whether a release is of a mesh, or takes the place of one that is.
 func (v *reviewing) concerns(m *cleanup.Mesh, d *deploy.Declared) bool {
-	return d.Component != nil || slices.ContainsFunc(m.Parts, func(part *cleanup.Part) bool {
-		if part.Release != nil && !part.Release.Supposed {
-			return part.Release.Path() == d.Path()
-		}
-		return d.FromGit && part.Installed() && slices.ContainsFunc(cleanup.ManagersOf(v.Inv, part.Objects, nil),
-			func(manager cleanup.Manager) bool { return manager.Ref.Key() == d.Object.Key() })
+	switch part := deploy.PartOf(m, d.Release, nil); {
+	case d.Component != nil, part != nil, strings.Contains(d.Chart, "{{") && d.SourceNames(m.Profile):
+		return true
+	case d.Controller != controllers.ArgoCD || !m.Installed():
+		return false
+	}
+	// An Application can have other sources beside the mesh's.
+	return slices.ContainsFunc(managedBy(v.Inv, m, d.Object), func(part *cleanup.Part) bool {
+		return part.Installed() && !slices.ContainsFunc(v.asked, func(other *gitops.Release) bool {
+			return other.Object == d.Object && slices.ContainsFunc(m.Profile.Components, func(c model.Component) bool {
+				return c.Chart == other.Chart && !other.FromGit
+			})
+		})
 	})
 }
 
@@ -113,7 +145,7 @@ func (v *reviewing) resolve(
 	var candidates []*deploy.Declared
 	var destinations []string
 	for _, r := range asked {
-		if d := (&deploy.Declared{Release: r, Component: r.ComponentIn(m.Profile, asked)}); v.concerns(m, d) {
+		if d := (&deploy.Declared{Release: r, Component: componentOf(v.Inv, m, r, asked)}); v.concerns(m, d) {
 			candidates, destinations = append(candidates, d), append(destinations, r.Destination)
 		}
 	}
@@ -131,9 +163,6 @@ func (v *reviewing) resolve(
 		case !certain:
 			r.Assumed = append(r.Assumed, "this cluster is its destination, "+meant)
 		}
-		if part := deploy.PartOf(m, r, nil); part != nil && part.Component.Chart == r.Chart {
-			d.Component = part.Component
-		}
 		if concerned++; d.Component == nil || r.FromGit && !r.IsVendors(m.Profile) {
 			r.Unresolved = append(r.Unresolved, "it deploys "+m.Profile.Name+" by way of "+r.Chart+
 				", which is not the vendor's chart")
@@ -147,6 +176,7 @@ func (v *reviewing) resolve(
 			}.Offering(model.Allow(model.IncompleteScan, "review the rest without it")))
 			continue
 		}
+		v.noteUnknownDependencies(r)
 		for _, assumption := range r.Assumed {
 			v.result.AddFindings(model.Finding{
 				Code: model.Unverified, Severity: model.Warning, Object: r.Object,
@@ -156,6 +186,20 @@ func (v *reviewing) resolve(
 		declared = append(declared, d)
 	}
 	return declared, concerned
+}
+
+func (v *reviewing) noteUnknownDependencies(r *gitops.Release) {
+	for _, path := range r.DependsOn {
+		namespace, name, _ := strings.Cut(path, "/")
+		if v.Inv.Absent(model.Key{Type: gitops.TypeHelmRelease, Namespace: namespace, Name: name}) &&
+			!slices.ContainsFunc(v.asked, func(other *gitops.Release) bool { return other.Object.Path() == path }) {
+			v.result.AddFindings(model.Finding{
+				Code: model.MissingPrerequisite, Severity: model.Warning, Object: r.Object,
+				Message: fmt.Sprintf("%s would wait for %s, which is in neither the files nor the cluster.", r.Object,
+					path),
+			})
+		}
+	}
 }
 
 func (v *reviewing) judge(
@@ -172,7 +216,7 @@ func (v *reviewing) judge(
 	var pruneErr error
 	p := planReleases(ctx, v.Situation, want, releases, func(p *plan.Plan) {
 		if len(departing) > 0 {
-			pruneErr = plan.Prune(v.Inv, p, want.Placement, recorded(departing), removalOf(departing), v.Setting)
+			pruneErr = plan.Prune(v.Inv, p, want.Placement, recorded(departing), v.removalOf(departing), v.Setting)
 		}
 	}).Plan
 	var changes []controllers.Change
@@ -196,7 +240,7 @@ func (v *reviewing) judge(
 		adopted := f.Code == model.OwnershipConflict && f.Severity == model.Warning
 		return adopted || f.Code == model.CRDRemoval && slices.Contains(spared, f.Object)
 	})
-	p.Findings = append(p.Findings, controllers.Judge(m.Profile, changes)...)
+	p.Findings = slices.Concat(p.Findings, controllers.Judge(m.Profile, changes), controllers.Apart(v.Inv, m, changes))
 	if blocked := v.InProgress(m.Profile.Name, nil); blocked != nil && len(helmSteps(p)) > 0 {
 		p.Findings = append(p.Findings, blocked.Plan.Findings...)
 	}

@@ -31,20 +31,23 @@ func (v *reviewing) deployedNow(ctx context.Context, asked []*gitops.Release) ([
 // gone from it.
 func (v *reviewing) departing(m *cleanup.Mesh, live, asked []*gitops.Release) (parts []*cleanup.Part) {
 	for _, r := range live {
-		part := deploy.PartOf(m, r, r.ComponentIn(m.Profile, live))
+		part := deploy.PartOf(m, r, componentOf(v.Inv, m, r, live))
 		stays := slices.ContainsFunc(asked, func(next *gitops.Release) bool {
-			return next.Object.Key() == r.Object.Key() && (next.Path() == r.Path() || len(next.Unresolved) > 0 ||
-				r.Controller == controllers.ArgoCD && next.Chart == r.Chart)
+			return next.SharesObject(r) && (next.Path() == r.Path() || len(next.Unresolved) > 0)
 		})
-		replaced := slices.ContainsFunc(asked,
-			func(next *gitops.Release) bool { return next.Object.Key() == r.Object.Key() })
+		replaced := slices.ContainsFunc(asked, r.SharesObject)
 		if part == nil || stays || !replaced && !v.Prune || slices.Contains(parts, part) {
 			continue
 		}
 		if why := controllers.Orphans(r.Declaration, v.Inv.Get(r.Object.Key()), replaced); why != "" {
 			v.result.AddNotes("Release " + r.Path() + " would stay, with nothing to manage it: " + why + ".")
 		} else {
-			parts = append(parts, part)
+			if !replaced && slices.ContainsFunc(asked,
+				func(next *gitops.Release) bool { return next.Path() == r.Path() }) {
+				v.result.AddNotes(r.Object.String() +
+					" goes, and takes its release along, although another object has that.")
+			}
+			parts, v.syncPrunes = append(parts, part), v.syncPrunes || replaced && r.Controller == controllers.ArgoCD
 		}
 	}
 	return parts
@@ -55,12 +58,12 @@ func recorded(parts []*cleanup.Part) []*cleanup.Part {
 }
 
 // removalOf gives an uninstall the choices that amount to what a controller does.
-func removalOf(parts []*cleanup.Part) (req plan.UninstallRequest) {
+func (v *reviewing) removalOf(parts []*cleanup.Part) (req plan.UninstallRequest) {
 	req.Choices = cleanup.Choices{
 		Foreign: cleanup.Keep, CRDs: cleanup.Keep, Workloads: cleanup.Block,
 		KeepNamespace: true,
 	}
-	if controllers.DeletesCRDs(parts) {
+	if v.syncPrunes || controllers.DeletesCRDs(parts) {
 		req.Choices.CRDs = cleanup.Block
 	}
 	return req
@@ -71,7 +74,7 @@ func (v *reviewing) judgeRemoval(m *cleanup.Mesh, departing []*cleanup.Part) (er
 	if len(departing) == 0 {
 		return nil
 	}
-	p, req := &plan.Plan{Title: "Remove part of " + m.Profile.Name, Subject: m.Profile.Name}, removalOf(departing)
+	p, req := &plan.Plan{Title: "Remove part of " + m.Profile.Name, Subject: m.Profile.Name}, v.removalOf(departing)
 	if !slices.ContainsFunc(m.ControlPlanes(),
 		func(plane *cleanup.Part) bool { return !slices.Contains(departing, plane) }) {
 		req.Mesh = m.Profile.Name

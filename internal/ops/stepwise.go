@@ -141,7 +141,7 @@ func (s *Stepwise) route(
 			return nil, err
 		} else if len(recorded) > 0 && to != recorded[len(recorded)-1] {
 			return nil, jobs.Obstacle{Finding: jobs.Blocker(model.JobInProgress, model.Ref{},
-				"An upgrade by steps to "+recorded[len(recorded)-1]+" is under way.",
+				"An upgrade to "+recorded[len(recorded)-1]+" is under way.",
 				"Finish it with that version, or add --abort to take it back.")}
 		}
 		if s.Steps = recorded; len(recorded) == 0 {

@@ -218,14 +218,14 @@ func failedGate(ctx context.Context, err error) *gate.Failure {
 		return failure
 	}
 	failed, is := errors.AsType[*stepError](err)
-	interrupted := ctx.Err() != nil
-	if !is || interrupted || failed.step.Action != plan.WaitRollout || failed.step.Wave == 0 || failed.brokenBefore {
-		return nil
+	if is && ctx.Err() == nil && failed.step.Action == plan.WaitRollout && failed.step.Wave > 0 &&
+		!failed.brokenBefore {
+		return &gate.Failure{
+			Moment: gate.Moment{When: "wave", Wave: failed.step.Wave}, Object: failed.step.Object,
+			Cause: fmt.Sprintf("%s did not roll out: %v", failed.step.Object, failed.err),
+		}
 	}
-	return &gate.Failure{
-		Moment: gate.Moment{When: "wave", Wave: failed.step.Wave}, Object: failed.step.Object,
-		Cause: fmt.Sprintf("%s did not roll out: %v", failed.step.Object, failed.err),
-	}
+	return nil //nolint:nilerr // The result is a gate's failure, and not this function's.
 }
 
 // afterFailure reports a failed gate and, if that was asked for, takes the change back.

@@ -7,10 +7,12 @@ import (
 
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
+	"github.com/meshctl/meshctl/plan"
 )
 
-// showImpact names what restarts, with those that carry traffic first, and the certificates that change.
-func (s *Screen) showImpact(impact *model.Impact) {
+// showImpact names what restarts, with those that carry traffic first and applications next, and the certificates that
+// change.
+func (s *Screen) showImpact(impact *model.Impact, steps []plan.Step) {
 	if impact == nil || len(impact.Restarts)+len(impact.Certificates) == 0 {
 		return
 	}
@@ -18,6 +20,13 @@ func (s *Screen) showImpact(impact *model.Impact) {
 	s.line("", s.bold, "Impact")
 	traffic := slices.DeleteFunc(slices.Clone(impact.Restarts), func(r model.Restart) bool { return !r.Traffic })
 	others := slices.DeleteFunc(slices.Clone(impact.Restarts), func(r model.Restart) bool { return r.Traffic })
+	rolled := map[model.Ref]int{}
+	for _, step := range steps {
+		if step.Action == plan.Roll {
+			rolled[step.Object] = 1
+		}
+	}
+	slices.SortStableFunc(others, func(a, b model.Restart) int { return rolled[b.Object] - rolled[a.Object] })
 	for _, restarts := range [][]model.Restart{traffic, others} {
 		for _, group := range groupBy(restarts, func(r model.Restart) int { return r.Times }) {
 			s.line("  ", s.plain, s.wordRestarts(group))
@@ -29,7 +38,7 @@ func (s *Screen) showImpact(impact *model.Impact) {
 		role := cmp.Or(map[string]string{"serving": "certificate"}[c.Role], c.Role)
 		s.line("  ", s.plain, fmt.Sprintf("Replace the %s in %s:", role, c.Object))
 		if c.New.Subject == c.Old.Subject && c.New.Key == c.Old.Key {
-			s.line("      ", s.plain, wordCertificate(c.Old)+" → until "+day(c.New.NotAfter))
+			s.line("      ", s.plain, wordCertificate(c.Old)+" → a new one like it, until "+day(c.New.NotAfter))
 		} else {
 			s.line("      ", s.plain, wordCertificate(c.Old)+" → "+wordCertificate(c.New))
 		}

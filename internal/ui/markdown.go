@@ -37,7 +37,12 @@ func WriteMarkdown(w io.Writer, report *lifecycle.Report, settings Settings) err
 }
 
 func (s *Screen) writeMarkdown(w io.Writer, report *lifecycle.Report) error {
-	text := fmt.Sprintf("### %s: %s\n", strings.TrimSpace("meshctl "+report.Command), report.Status)
+	status := string(report.Status)
+	if report.Command == "diff" && report.Status == lifecycle.Failed && report.Cluster == "" && report.Title != "" {
+		// Two files were compared, and that they differ is no failure.
+		status = "the files differ"
+	}
+	text := fmt.Sprintf("### %s: %s\n", strings.TrimSpace("meshctl "+report.Command), status)
 	sections := slices.DeleteFunc(s.sections(report), func(part section) bool { return part.full == "" })
 	for i, part := range sections {
 		room, wanted := commentSize-len(text), 0
@@ -82,7 +87,7 @@ func (s *Screen) sections(report *lifecycle.Report) []section {
 		part("Errors", true, findingsOf(model.Error)),
 		part("Warnings", s.Verbose, findingsOf(model.Warning)),
 		part("", s.Verbose, func(own *Screen, r *lifecycle.Report) {
-			own.showImpact(r.Impact)
+			own.showImpact(r.Impact, r.Steps)
 			own.showSettings(r.Steps)
 		}),
 		part("Steps", s.Verbose, func(own *Screen, r *lifecycle.Report) {

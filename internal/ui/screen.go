@@ -124,12 +124,12 @@ func (s *Screen) showNews(report *lifecycle.Report) {
 	}
 	s.showNewFindings(report)
 	if first {
-		s.showImpact(report.Impact)
+		s.showImpact(report.Impact, report.Steps)
 		s.showSettings(report.Steps)
 	}
 	s.showStages(report.Stages)
 	if first {
-		s.showSteps(report.Steps)
+		s.showSteps(report.Steps, len(report.Stages) > 0)
 		s.showWaves(report)
 	}
 	s.showKept(report.Kept[min(s.keptShown, len(report.Kept)):])

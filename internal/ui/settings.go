@@ -75,7 +75,10 @@ func (s *Screen) showSettingGroups(title string, settings []setting, most int) {
 		for _, group := range alike {
 			c := group[0]
 			text := fmt.Sprintf("%s: %s → %s", strings.TrimPrefix(c.Path, "spec.template.spec."), c.Old, c.New)
-			if c.Editor != "" {
+			if c.ByChart && !s.Verbose && strings.Contains(c.Old, `\n`) && strings.Contains(c.New, `\n`) {
+				// Two scraps of a long template would only mislead.
+				text = c.Path + ": its text changes; -v shows how"
+			} else if c.Editor != "" {
 				text += " (erases a hand edit)"
 			}
 			s.line("    ", s.plain, text)

@@ -27,12 +27,13 @@ func (s *Screen) showStages(stages []lifecycle.Stage) {
 	}
 }
 
-func (s *Screen) showSteps(steps []plan.Step) {
+func (s *Screen) showSteps(steps []plan.Step, staged bool) {
 	if len(steps) == 0 {
 		return
 	}
 	s.blank()
-	s.line("", s.bold, "Plan")
+	s.line("", s.bold, map[bool]string{false: "Plan",
+		true: "First steps; the later ones are planned in their turn"}[staged])
 	s.showComponents(steps)
 }
 

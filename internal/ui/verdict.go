@@ -25,13 +25,13 @@ func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 	case status == lifecycle.Blocked && report.Command == "review":
 		s.line("", s.bad, "✗ Blocked: decide on the above before this is merged.")
 	case report.Command == "review":
-		s.line("", s.ok, "✓ Nothing blocks this change.")
+		s.line("", s.ok, "✓ Nothing blocks this change"+butWarnings(report)+".")
 	case status == lifecycle.Blocked:
 		s.line("", s.bad, "✗ Blocked: nothing was changed.")
 	case status == lifecycle.Paused:
 		s.line("", s.ok, "✓ Paused. The job is unfinished.")
 	case status == lifecycle.Planned && len(report.Stages) > 0:
-		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
+		s.line("", s.ok, "✓ Nothing blocks this plan"+butWarnings(report)+". Nothing was changed.")
 	case report.Command == "check":
 		s.line("", s.ok, "✓ No errors found.")
 	case report.Command == "outdated":
@@ -41,13 +41,23 @@ func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 	case len(report.Steps) == 0:
 		s.line("", s.ok, "✓ Nothing to do.")
 	case status == lifecycle.Planned:
-		s.line("", s.ok, "✓ Nothing blocks this plan. Nothing was changed.")
+		s.line("", s.ok, "✓ Nothing blocks this plan"+butWarnings(report)+". Nothing was changed.")
 	case slices.ContainsFunc(report.Findings, func(f model.Finding) bool { return f.Code == model.Unverified }):
 		s.line("", s.ok, fmt.Sprintf("✓ Done in %.1f s, but not all of it is verified.",
 			time.Since(s.started).Seconds()))
 	default:
 		s.line("", s.ok, fmt.Sprintf("✓ Done and verified in %.1f s.", time.Since(s.started).Seconds()))
 	}
+}
+
+// butWarnings keeps "nothing blocks" from reading as "nothing to see".
+func butWarnings(report *lifecycle.Report) string {
+	if slices.ContainsFunc(report.Findings, func(f model.Finding) bool {
+		return f.Severity == model.Warning && f.Code != model.MissingPermission
+	}) {
+		return ", but read its warnings"
+	}
+	return ""
 }
 
 // rolledBack reports whether a rollback changed something and ran to its end.

@@ -34,6 +34,7 @@ jobs:
       - run: git worktree add --detach ../base "$BASE"
       - run: meshctl diff mesh.yaml --against ../base/mesh.yaml -o markdown > comment.md || [ $? = 4 ]
       - run: gh pr comment "$NUMBER" --body-file comment.md
+      - run: "if grep -qx '#### Blockers' comment.md; then exit 3; fi"
 
   plan:
     # This job is for teams that trust a pull request with the reader role, which can read Secrets.

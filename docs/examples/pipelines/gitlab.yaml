@@ -15,6 +15,7 @@ compare:
   script:
     - git worktree add --force --detach ../base "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
     - meshctl diff mesh.yaml --against ../base/mesh.yaml -o markdown > comment.md || [ $? = 4 ]
+    - "if grep -qx '#### Blockers' comment.md; then exit 3; fi"
   after_script: &comment
     - >-
       curl --fail --silent --show-error --header "PRIVATE-TOKEN: $COMMENT_TOKEN" --data-urlencode body@comment.md

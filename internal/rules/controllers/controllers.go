@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/model"
@@ -164,7 +166,7 @@ func (c Change) unordered(profile *model.Profile, all []Change) model.Findings {
 	for _, other := range all {
 		if other.Writes && other.Object != c.Object &&
 			profile.DependsOn(c.Set.Component.Name, other.Set.Component.Name) &&
-			!c.waitsFor(other, all, len(all)) {
+			!c.waitsFor(other, all) {
 			early = append(early, other.Object.Path())
 		}
 	}
@@ -179,14 +181,20 @@ func (c Change) unordered(profile *model.Profile, all []Change) model.Findings {
 		c.Controller).Advised(advice)}
 }
 
-func (c Change) waitsFor(other Change, all []Change, depth int) bool {
+func (c Change) waitsFor(other Change, all []Change) bool {
 	if c.Controller == ArgoCD {
 		return c.Wave > other.Wave
 	}
-	return depth > 0 && slices.ContainsFunc(all, func(first Change) bool {
-		return slices.Contains(c.DependsOn, first.Object.Path()) &&
-			(first.Object == other.Object || first.waitsFor(other, all, depth-1))
-	})
+	awaited := sets.New(c.DependsOn...)
+	for before := 0; before < len(awaited); {
+		before = len(awaited)
+		for _, first := range all {
+			if awaited.Has(first.Object.Path()) {
+				awaited.Insert(first.DependsOn...)
+			}
+		}
+	}
+	return awaited.Has(other.Object.Path())
 }
 
 // DeletesCRDs reports whether removing some parts would delete any of their CRDs. Argo CD leaves all of those, and

@@ -118,3 +118,35 @@ func TestAReviewOffersOnlyToAccept(t *testing.T) {
 	})
 	sketch.Expect(t, fmt.Sprint(got), "--allow meshed-workload & no --workloads & no gitops-managed")
 }
+
+func TestReleasesThatAreChangedOneByOne(t *testing.T) {
+	inv := cleanup.NewInventory(sketch.Snapshot(t, "istio"))
+	m := cleanup.FindMesh(inv, istio(t))
+	change := func(component, version string) Change {
+		c := Change{Writes: true, Set: &cleanup.Changeset{Rendering: &model.Rendering{Component: m.Profile.Component(component), AppVersion: version}}}
+		for _, part := range m.Parts {
+			if part.Component.Name == component {
+				c.Set.Existing = part.Release
+			}
+		}
+		return c
+	}
+	astray := change("base", m.Version())
+	astray.Set.Changed = []model.Rendered{{Object: &model.Object{
+		Ref:      model.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingWebhookConfiguration", Name: "v"},
+		Webhooks: []model.Webhook{{Backend: model.Backend{Namespace: "istio-system", Name: "istiod-nope"}}},
+	}}}
+	for want, changes := range map[string][]Change{
+		"": {change("ztunnel", m.Version())},
+		"blocker version-skip & ztunnel would be at 1.24.6": {change("ztunnel", "1.24.6")},
+		"blocker version-skip & gateway would be at 1.31.0": {change("gateway", "1.31.0")},
+		"warning version-skip & base & no blocker":          {change("istiod", "1.31.0")},
+		"blocker orphaned-webhook & istiod-nope":            {astray},
+	} {
+		got := ""
+		for _, f := range Apart(inv, m, changes) {
+			got += fmt.Sprintln(f.Severity, f.Code, f.Message)
+		}
+		sketch.Expect(t, got, want)
+	}
+}

@@ -51,16 +51,16 @@ func TestReviewOfFlux(t *testing.T) {
 	expectContains(t, s.review(done, "", base("1.29.6"), istiod("1.29.6", "")).expectQuiet().Title, "Install istio 1.29.6")
 
 	s.Install("istio-system", "istio-base", s.Chart(stage.IstioOld, "base"))
-	s.Install("istio-system", "istiod", s.Chart(stage.IstioOld, "istiod"), "--set=global.meshID=corp")
+	s.Install("istio-system", "istiod", s.Chart(stage.IstioOld, "istiod"), "--set=global.meshID=tenant-4711-private")
 	const tuned = "valuesFrom: [{kind: Secret, name: tuning, valuesKey: id, targetPath: global.meshID}],"
-	s.Apply(base("1.29.6"), istiod("1.29.6", tuned), holding("istio-system/tuning", "", "id", "corp"),
+	s.Apply(base("1.29.6"), istiod("1.29.6", tuned), holding("istio-system/tuning", "", "id", "tenant-4711-private"),
 		namespace("shop", "labels: {istio-injection: enabled}"), deployment("shop/web", ""))
 	s.Settle()
 	other := fluxRelease("default/shop", "shop", "1.0.0", "")
 	s.review(done, "--prune", base("1.29.6"), istiod("1.29.x", tuned), other, deployment("shop/web", "")).expectQuiet().expectNothingToDo()
 
 	bump := s.review(done, "--as reader --as-group meshctl-readers", base("1.30.3"),
-		istiod(">=1.29.0 <1.31.0", tuned+"values: {meshConfig: {accessLogFile: /dev/stdout}},")).expectQuiet()
+		istiod(">=1.29.0 <1.31.0", tuned+"values: {global: {hub: docker.io/istio}, meshConfig: {accessLogFile: /dev/stdout}},")).expectQuiet()
 	expectContains(t, bump.Title, "from 1.29.6 to 1.30.3")
 	expectContains(t, strings.Join(bump.settings(), "\n"), `accessLogFile: unset → "/dev/stdout"`)
 	expectContains(t, fmt.Sprint(bump.Impact.Restarts), "istiod")
@@ -68,14 +68,16 @@ func TestReviewOfFlux(t *testing.T) {
 		expect(model.Warning, model.MissingPrerequisite, "dependsOn")
 
 	s.review(refused, "", istiod("1.27.9", tuned)).expect(model.Blocker, model.VersionSkip)
-	s.review(refused, "", istiod("1.29.6", "")).expect(model.Blocker, model.BreakingChange, "mesh ID")
-	s.review(refused, "", istiod("1.29.6", tuned), holding("istio-system/tuning", "", "id", "another")).
+	expectLacks(t, s.review(refused, "", istiod("1.29.6", "")).expect(model.Blocker, model.BreakingChange, "mesh ID").stdout+
+		s.meshctl(done, "export --format flux --charts "+s.Charts).Document, "4711")
+	s.review(refused, "", holding("istio-system/tuning", "", "id", "another")).
 		expect(model.Blocker, model.BreakingChange, "mesh ID")
 	s.review(refused, "", istiod("1.29.6", tuned+"storageNamespace: default,")).expect(model.Blocker, model.BreakingChange, "storageNamespace")
 	s.review(refused, "", istiod("1.29.6", "valuesFrom: [{kind: ConfigMap, name: absent}],")).
 		expect(model.Blocker, model.IncompleteScan, "ConfigMap istio-system/absent")
 	s.review(refused, "", istiod("1.29.6", "values: {global: {meshID: '${MESH}'}},")).expect(model.Blocker, model.IncompleteScan, "MESH")
 	s.meshctl(refused, "review "+s.objects(istiod("1.30.3", tuned))).expect(model.Blocker, model.IncompleteScan, "HelmRepository", "--charts")
+	s.review(badUsage, "--prune")
 	s.meshctl(badUsage, "review "+s.file("broken.yaml", "a: [\n"))
 	gateway := s.review(done, "", fluxRelease("istio-system/edge", "gateway", "1.29.6", "")).expectQuiet()
 	if len(gateway.Steps) != 1 || gateway.Steps[0].Action != plan.Install {
@@ -163,6 +165,11 @@ func TestAMeshThatArgoCDRendered(t *testing.T) {
 	expectContains(t, strings.Join(bump.settings(), "\n"), `accessLogFile: "/dev/stdout" → unset`)
 	s.review(refused, "--prune", apps("1.29.6", "")[0]).expect(model.Blocker, model.MeshedWorkload, "shop/web")
 
+	mirrored := strings.NewReplacer("istio.example", "mirror.example", "1.29.6", "1.30.3").Replace(apps("1.29.6", "")[0])
+	expectContains(t, s.review(done, "", mirrored).Title, "base")
+	s.review(refused, "", strings.Replace(apps("1.29.6", "")[1], "chart: istiod", "chart: ours", 1)).
+		expect(model.Blocker, model.IncompleteScan, "by way of ours")
+
 	checkout := t.TempDir()
 	s.Must(os.Mkdir(filepath.Join(checkout, ".git"), 0o700))
 	s.Must(os.WriteFile(filepath.Join(checkout, "app.yaml"), []byte(argoApplication("mesh", "istio-system",
@@ -191,4 +198,24 @@ func TestArgoCDMakesNewCertificatesAtEachSync(t *testing.T) {
 	if s.review(done, "", written).expectQuiet(); !slices.Contains(strings.Fields(written), "ignoreDifferences:") {
 		t.Errorf("the certificates should be ignored:\n%s", written)
 	}
+}
+
+func TestOneApplicationWithSeveralCharts(t *testing.T) {
+	s := newScene(t)
+	s.Apply(openCRD("Application", "applications", "argoproj.io", "v1alpha1", "Namespaced"), namespace("istio-system", ""))
+	app := func(version string, charts ...string) string {
+		sources := ""
+		for _, chart := range charts {
+			sources += "{repoURL: 'https://mirror.example', chart: " + chart + ", targetRevision: " + version + "},"
+		}
+		return object("argoproj.io/v1alpha1", "Application", "default/mesh", "", "spec: {destination: {namespace: istio-system}, "+
+			"syncPolicy: {automated: {prune: true}}, sources: ["+sources+"]}")
+	}
+	s.Apply(app("1.29.6", "base", "istiod"))
+	s.sync("mesh", "istio-system", s.Chart(stage.IstioOld, "base"))
+	s.sync("mesh", "istio-system", s.Chart(stage.IstioOld, "istiod"))
+	s.Apply(object("networking.istio.io/v1", "VirtualService", "default/web", "", "spec: {hosts: [web.example]}"))
+	s.meshctl(done, "diff --charts "+s.Charts).expectQuiet()
+	expectContains(t, s.review(done, "", app("1.30.3", "base", "istiod", "kiali")).expectCount(model.IncompleteScan, 0).Title, "from 1.29.6 to 1.30.3")
+	s.review(refused, "", app("1.29.6", "istiod", "kiali")).expect(model.Blocker, model.CustomResources, "default/web")
 }
