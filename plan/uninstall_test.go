@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/meshctl/meshctl/cleanup"
@@ -63,6 +64,16 @@ func TestWhatAnUninstallMeans(t *testing.T) {
 	} {
 		sketch.Expect(t, uninstalling(t, req)(sketch.Snapshot(t, "istio")), want)
 	}
+}
+
+func TestABlockedTeardownNamesWhatAChoiceUncovers(t *testing.T) {
+	inv, setting := cleanup.NewInventory(sketch.Snapshot(t, "istio")), builtInSetting(t)
+	req := UninstallRequest{Choices: cleanup.Choices{Foreign: cleanup.Block, CRDs: cleanup.Block, Workloads: cleanup.Block}}
+	p, err := Uninstall(inv, req, setting)
+	if err != nil || !p.Blocked() {
+		t.Fatalf("meshed workloads should block: %v", err)
+	}
+	sketch.Expect(t, strings.Join(NextBlockers(inv, req, setting, p), "\n"), "With --workloads unmesh, strict-policy would block next")
 }
 
 func TestTeardown(t *testing.T) {

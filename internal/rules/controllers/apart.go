@@ -42,33 +42,36 @@ func pieces(m *cleanup.Mesh, written []Change) (all []piece) {
 // skewed finds the components that would fit no control plane: proxies that are newer or too old, and older CRDs.
 func skewed(m *cleanup.Mesh, written []Change) (findings model.Findings) {
 	profile, all := m.Profile, pieces(m, written)
-	planes := slices.DeleteFunc(slices.Clone(all),
-		func(p piece) bool { return p.component.Role != model.RoleControlPlane })
+	planes := slices.DeleteFunc(slices.Clone(all), func(p piece) bool {
+		return p.component.Role != model.RoleControlPlane
+	})
 	for _, p := range all {
 		role, severity := p.component.Role, model.Blocker
-		fits := func(plane piece) bool {
-			return checks.Line(profile, p.version) == checks.Line(profile, plane.version) ||
-				!checks.VersionStep(profile, p.object, p.version, plane.version, profile.Versions.MaxStep).
-					Has(model.Blocker)
-		}
+		misfits := slices.DeleteFunc(slices.Clone(planes), func(plane piece) bool { return p.fits(profile, plane) })
+		// A proxy needs one control plane, and CRDs serve them all.
 		if role == model.RoleCRDs {
-			severity, fits = model.Warning, func(plane piece) bool {
-				return checks.AtLeast(profile, p.version, plane.version) || p.version == "" ||
-					checks.Line(profile, p.version) == checks.Line(profile, plane.version)
-			}
-		} else if role != model.RoleNodeProxy && role != model.RoleGateway {
+			severity = model.Warning
+		} else if role != model.RoleNodeProxy && role != model.RoleGateway || len(misfits) < len(planes) {
 			continue
 		}
-		moves := p.moves || slices.ContainsFunc(planes, func(plane piece) bool { return plane.moves })
-		if len(planes) > 0 && moves && !slices.ContainsFunc(planes, fits) {
+		if at := slices.IndexFunc(misfits, func(plane piece) bool { return p.moves || plane.moves }); at >= 0 {
 			findings = append(findings, finding(model.VersionSkip, severity, p.object,
-				"Component %s would be at %s, and the control plane at "+
-					"%s.", p.component.Name, p.version, planes[0].version).
-				Advised("Upgrade the CRDs first, then the control plane, and then the rest, a minor version at a "+
-					"time."))
+				"Component %s would be at %s, and the control plane at %s.", p.component.Name, p.version,
+				misfits[at].version).
+				Advised("Upgrade the CRDs, then the control plane, and then the rest, a minor version at a time."))
 		}
 	}
 	return findings
+}
+
+func (p piece) fits(profile *model.Profile, plane piece) bool {
+	line := checks.Line(profile, p.version)
+	if line == "" || line == checks.Line(profile, plane.version) {
+		return true
+	} else if p.component.Role == model.RoleCRDs {
+		return checks.AtLeast(profile, p.version, plane.version)
+	}
+	return !checks.VersionStep(profile, p.object, p.version, plane.version, profile.Versions.MaxStep).Has(model.Blocker)
 }
 
 // dangling finds the webhooks and APIs that would be pointed at a Service which does not exist.

@@ -134,13 +134,13 @@ func TestReleasesThatAreChangedOneByOne(t *testing.T) {
 	astray := change("base", m.Version())
 	astray.Set.Changed = []model.Rendered{{Object: &model.Object{
 		Ref:      model.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingWebhookConfiguration", Name: "v"},
-		Webhooks: []model.Webhook{{Backend: model.Backend{Namespace: "istio-system", Name: "istiod-nope"}}},
+		Webhooks: []model.Webhook{{Backend: &model.Backend{Namespace: "istio-system", Name: "istiod-nope"}}},
 	}}}
 	for want, changes := range map[string][]Change{
 		"": {change("ztunnel", m.Version())},
 		"blocker version-skip & ztunnel would be at 1.24.6": {change("ztunnel", "1.24.6")},
 		"blocker version-skip & gateway would be at 1.31.0": {change("gateway", "1.31.0")},
-		"warning version-skip & base & no blocker":          {change("istiod", "1.31.0")},
+		"warning version-skip & base & no blocker":          {change("istiod", "1.31.0"), change("gateway", "1.31.0")},
 		"blocker orphaned-webhook & istiod-nope":            {astray},
 	} {
 		got := ""

@@ -206,3 +206,24 @@ func TestUnmet(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAWriteShows(t *testing.T) {
+	const policy, limit = "webhooks[a].failurePolicy", "spec.template.spec.containers[a].resources.limits.memory"
+	live, after := Fields{policy: "Fail", limit: "1Gi", "spec.replicas": "1"}, Fields{limit: "2Gi", "spec.replicas": "2"}
+	w := Write{Live: Live{Fields: live}, Stored: []Fields{live}, After: after, Rendered: after, Unasked: func() Fields {
+		return Fields{limit: "2Gi", "spec.replicas": "1"}
+	}}
+	requested := map[string]bool{}
+	for _, c := range w.Shown() {
+		requested[c.Path] = c.Requested
+	}
+	if !maps.Equal(requested, map[string]bool{limit: false, "spec.replicas": true}) {
+		t.Errorf("shown, and whether requested: %v", requested)
+	}
+	if !w.ReplacesPods() {
+		t.Error("a new template replaces pods")
+	}
+	if w.After["spec.updateStrategy.type"] = "OnDelete"; w.ReplacesPods() {
+		t.Error("no template does under OnDelete")
+	}
+}
