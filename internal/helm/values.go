@@ -180,7 +180,8 @@ func pairScalars(node, other any, at secrecy.Place, replace func(at secrecy.Plac
 		for i, item := range node {
 			var counterpart any
 			place := i
-			if name := apiobject.NameOf(item); name != "" {
+			// Several items can have one name, as the mounts of one volume do.
+			if name := apiobject.NameOf(item); name != "" && (i >= len(others) || apiobject.NameOf(others[i]) != name) {
 				place = slices.IndexFunc(others, func(other any) bool { return apiobject.NameOf(other) == name })
 			}
 			if place >= 0 && place < len(others) {

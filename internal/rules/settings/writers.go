@@ -28,7 +28,7 @@ const (
 	installerFields model.Pattern = "*.labels.app.kubernetes.io/managed-by|*.labels.app.kubernetes.io/instance|" +
 		"*.labels.app.kubernetes.io/version|" +
 		"*.labels.helm.sh/chart|*.labels.chart|*.labels.release|*.labels.heritage|*.annotations.*/created-by|" +
-		"*.labels.*.toolkit.fluxcd.io/*"
+		"*.labels.*.toolkit.fluxcd.io/*|metadata.annotations.argocd.argoproj.io/tracking-id"
 	// serverDefaults are filled in again after a write that leaves them out.
 	serverDefaults model.Pattern = "*.scope=*|*.protocol=TCP|*.apiVersion=v1|*.kind=PersistentVolumeClaim|" +
 		"*.expirationSeconds=3600|" +

@@ -22,7 +22,8 @@ func (s *scene) liveSettings() map[string]string {
 	all := map[string]string{}
 	for _, o := range list.Items {
 		for path, value := range settings.Flatten(&o) {
-			if !strings.HasPrefix(path, "metadata.") && !strings.Contains(path, ".metadata.labels.") {
+			// Nothing reads the ConfigMap values, which repeats them all.
+			if o.GetName() != "values" && !strings.HasPrefix(path, "metadata.") && !strings.Contains(path, ".metadata.labels.") {
 				all[o.GetKind()+" istio-system/"+o.GetName()+" "+path] = value
 			}
 		}
