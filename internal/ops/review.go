@@ -98,7 +98,7 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 
 // ask works out the releases that the input asks for, and returns those that are deployed now.
 func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error) {
-	resolver := resolverOn(ctx, v.Observer, v.Inv, v.Input, v.Review.Namespace)
+	resolver := resolverOn(ctx, v.Observer, v.Inv, v.Input, v.Namespace)
 	v.asked = resolver.Releases()
 	if live, err = v.deployedNow(ctx, v.asked); err != nil {
 		return nil, err

@@ -225,7 +225,7 @@ func failedGate(ctx context.Context, err error) *gate.Failure {
 			Cause: fmt.Sprintf("%s did not roll out: %v", failed.step.Object, failed.err),
 		}
 	}
-	return nil //nolint:nilerr // The result is a gate's failure, and not this function's.
+	return nil
 }
 
 // afterFailure reports a failed gate and, if that was asked for, takes the change back.
