@@ -97,7 +97,9 @@ func TestEveryJobOutlivesEveryDisturbance(t *testing.T) {
 					name := strings.Join([]string{job, strings.TrimPrefix(flags, "--"), disturbance, way}, "+")
 					if d.jobs.Matches(job) {
 						cases[name] = func(t *testing.T) {
-							p := pauseJob(sampleScene(t), j.set, flags)
+							s := sampleScene(t)
+							s.shaken = true
+							p := pauseJob(s, j.set, flags)
 							p.random = rand.New(rand.NewChaCha8(sha256.Sum256([]byte(seed + name))))
 							p.endure(d.do, way == "back")
 						}

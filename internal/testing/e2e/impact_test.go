@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -19,12 +21,15 @@ type holdings struct {
 	// pods are by their workload, and certificates by their Secret.
 	pods         map[string][]types.UID
 	certificates map[string][]*x509.Certificate
-	// templates holds the hashes of a Deployment's pods. With more than one, it is in the middle of a rollout.
-	templates map[string]sets.Set[string]
+	// moving are the workloads whose pods are changing by themselves, so that no run answers for that.
+	moving sets.Set[string]
 }
 
 func (s *scene) holdings() (h holdings, err error) {
-	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}, map[string]sets.Set[string]{}}
+	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}, sets.New[string]()}
+	if err := h.noteMoving(s.Client.AppsV1()); err != nil {
+		return h, err
+	}
 	pods, err := s.Client.CoreV1().Pods("").List(context.Background(), metav1.ListOptions{})
 	if err != nil {
 		return h, err
@@ -33,7 +38,6 @@ func (s *scene) holdings() (h holdings, err error) {
 		if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind != "Job" && pod.DeletionTimestamp == nil {
 			workload := pod.Namespace + "/" + strings.TrimSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"])
 			h.pods[workload] = append(h.pods[workload], pod.UID)
-			h.templates[workload] = h.templates[workload].Union(sets.New(pod.Labels["pod-template-hash"]))
 		}
 	}
 	secrets, err := s.Client.CoreV1().Secrets("").List(context.Background(), metav1.ListOptions{FieldSelector: "type!=helm.sh/release.v1"})
@@ -51,6 +55,28 @@ func (s *scene) holdings() (h holdings, err error) {
 	return h, nil
 }
 
+func (h holdings) noteMoving(apps appsv1.AppsV1Interface) error {
+	ctx, all := context.Background(), metav1.ListOptions{}
+	note := func(o metav1.ObjectMeta, observed int64, counts ...int32) {
+		if o.Generation != observed || slices.Min(counts) != slices.Max(counts) {
+			h.moving.Insert(o.Namespace + "/" + o.Name)
+		}
+	}
+	deployments, deploymentsErr := apps.Deployments("").List(ctx, all)
+	stateful, statefulErr := apps.StatefulSets("").List(ctx, all)
+	daemons, daemonsErr := apps.DaemonSets("").List(ctx, all)
+	for _, o := range deployments.Items {
+		note(o.ObjectMeta, o.Status.ObservedGeneration, *o.Spec.Replicas, o.Status.Replicas, o.Status.UpdatedReplicas)
+	}
+	for _, o := range stateful.Items {
+		note(o.ObjectMeta, o.Status.ObservedGeneration, *o.Spec.Replicas, o.Status.Replicas, o.Status.UpdatedReplicas)
+	}
+	for _, o := range daemons.Items {
+		note(o.ObjectMeta, o.Status.ObservedGeneration, o.Status.DesiredNumberScheduled, o.Status.UpdatedNumberScheduled)
+	}
+	return errors.Join(deploymentsErr, statefulErr, daemonsErr)
+}
+
 // expectImpact requires that a run has replaced the pods and the certificates that its plan named, and no others.
 func (s *scene) expectImpact(res *result, before holdings) {
 	s.t.Helper()
@@ -66,11 +92,12 @@ func (s *scene) expectImpact(res *result, before holdings) {
 		came := slices.ContainsFunc(now, func(uid types.UID) bool { return !slices.Contains(was, uid) })
 		went := slices.ContainsFunc(was, func(uid types.UID) bool { return !slices.Contains(now, uid) })
 		switch pods, isNamed := named[workload]; {
+		case before.moving.Has(workload):
 		case came && went && !isNamed:
 			faults = append(faults, "restarted and not named: "+workload)
 		case isNamed && !came && !went:
 			faults = append(faults, "named and not restarted: "+workload)
-		case isNamed && pods != len(was) && len(before.templates[workload]) == 1:
+		case isNamed && pods != len(was):
 			faults = append(faults, fmt.Sprintf("%s had %d pods, and not %d", workload, len(was), pods))
 		}
 	}

@@ -68,6 +68,9 @@ func (r *running) finish(want ...int) *result {
 	t := r.scene.t
 	t.Helper()
 	_ = r.Wait()
+	if !r.ProcessState.Exited() {
+		r.scene.shaken = true
+	}
 	res := &result{t: t, stdout: r.stdout.String(), stderr: r.stderr.String()}
 	isJSON := slices.Contains(r.Args, "json") && r.ProcessState.Exited()
 	if isJSON {
@@ -105,7 +108,7 @@ func (res *result) decode() {
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
 	var before holdings
-	changes := want == done && strings.Contains(line, "--yes")
+	changes := want == done && strings.Contains(line, "--yes") && !s.shaken
 	if changes {
 		var err error
 		before, err = s.holdings()
