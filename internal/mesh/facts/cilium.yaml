@@ -31,10 +31,23 @@ notes:
     was: "!true"
     is: "true"
     unless: [clustermesh.policyDefaultLocalCluster]
-    severity: info
+    while:
+      - {kind: ConfigMap, name: cilium-config, at: data.cluster-id, is: "!0"}
+      - kind: CiliumNetworkPolicy.cilium.io|CiliumClusterwideNetworkPolicy.cilium.io|NetworkPolicy.networking.k8s.io
+        at: spec|specs
     says: a policy selects only the pods of its own cluster unless it names another.
-    advice: In a cluster mesh, name the other clusters in your policies, or set clustermesh.policyDefaultLocalCluster=false.
+    advice: Set clustermesh.policyDefaultLocalCluster to false, or to true once your policies name the other clusters.
     source: &upgrade cilium/cilium, Documentation/operations/upgrade.rst
+  - since: "1.19"
+    kind: ConfigMap
+    name: cilium-config
+    at: data.enable-node-port
+    is: "true"
+    gone: true
+    while: [{kind: ConfigMap, name: cilium-config, at: data.kube-proxy-replacement, is: "!true"}]
+    says: Cilium serves node ports only where it replaces kube-proxy.
+    advice: Set kubeProxyReplacement=true, or see that kube-proxy serves them.
+    source: *upgrade
   - since: "1.19"
     kind: CiliumBGPPeeringPolicy.cilium.io
     says: this kind is not read, so its routes are no longer advertised.
@@ -48,10 +61,29 @@ notes:
     source: *upgrade
   - since: "1.20"
     kind: *policies
-    at: spec.*.toPorts.rules.kafka|spec.*.toPorts.rules.l7proto|specs.*.toPorts.rules.kafka|specs.*.toPorts.rules.l7proto
+    at: "spec.*.toPorts.rules.kafka|spec.*.toPorts.rules.l7|spec.*.toPorts.rules.l7proto|\
+      specs.*.toPorts.rules.kafka|specs.*.toPorts.rules.l7|specs.*.toPorts.rules.l7proto"
     says: rules on Kafka and on other protocols of proxylib are gone.
     advice: Take those rules out, and limit the ports alone.
-    source: *upgrade
+    source: &current cilium/cilium, Documentation/operations/upgrade-current.inc
+  - since: "1.20"
+    kind: CustomResourceDefinition.apiextensions.k8s.io
+    name: gateways.gateway.networking.k8s.io
+    at: annotations.gateway.networking.k8s.io/bundle-version
+    not: '^v(1\.6\.[1-9]|1\.([7-9]|\d\d)|[2-9])'
+    while: [{kind: ConfigMap, name: cilium-config, at: data.enable-gateway-api, is: "true"}]
+    says: gateways need the Gateway API 1.6.1 or later.
+    advice: Upgrade those CRDs first. If you have TLSRoutes, back them up, and take the experimental channel.
+    source: *current
+  - since: "1.20"
+    kind: ConfigMap
+    name: cilium-config
+    at: data.enable-bpf-tproxy
+    is: "true"
+    while: [{kind: ConfigMap, name: cilium-config, at: data.datapath-mode, is: netkit*}]
+    says: the agent does not start with both netkit and BPF's transparent proxy.
+    advice: Set bpf.tproxy=false, or choose another bpf.datapathMode.
+    source: *current
   - since: "1.20"
     kind: ConfigMap
     name: cilium-config

@@ -80,6 +80,11 @@ versions:
     - {from: "1.21", to: "2.0", steps: "https://developer.hashicorp.com/consul/docs/upgrade/instructions/upgrade-to-2-0-x"}
     - {from: "1.22", to: "2.0", routine: true, steps: "https://developer.hashicorp.com/consul/docs/upgrade/instructions"}
 
+prerequisites:
+  - {crd: gateways.gateway.networking.k8s.io, versions: "!1.*", optional: true, serves: v1, remedy: &upgradeGatewayAPI Upgrade the Gateway API CRDs to 1.0 or later.}
+  - {crd: gatewayclasses.gateway.networking.k8s.io, versions: "!1.*", optional: true, serves: v1, remedy: *upgradeGatewayAPI}
+  - {crd: httproutes.gateway.networking.k8s.io, versions: "!1.*", optional: true, serves: v1, remedy: *upgradeGatewayAPI}
+
 certificates:
   - {kind: Secret, name: "*-ca-cert|*-server-cert", labels: {managed-by: consul-k8s}}
 settings:

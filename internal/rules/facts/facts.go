@@ -95,6 +95,10 @@ type Note struct {
 	Not string `yaml:"not"`
 	// Was, unless nil, makes the note one of a default that moves. It matches the value before the upgrade.
 	Was *model.Pattern `yaml:"was"`
+	// Gone makes it one of fields that are there before the upgrade, and not afterwards.
+	Gone bool `yaml:"gone"`
+	// While are places that the cluster must all have afterwards for the note to matter.
+	While []Place `yaml:"while"`
 	// Unless are chart values, any of which shows that the operator has made the choice.
 	Unless []string `yaml:"unless"`
 	// Kernel is the oldest version of Linux that is left, and Except matches the builds that have what it takes.
@@ -178,7 +182,7 @@ func (f *Facts) Fields() model.Matches {
 		places = append(places, fixed.Place)
 	}
 	for _, note := range f.Notes {
-		places = append(places, note.Place)
+		places = append(append(places, note.Place), note.While...)
 	}
 	for _, neighbour := range f.Neighbours {
 		places = append(places, neighbour.Place)

@@ -128,6 +128,52 @@ func TestNotesOfTheVersionsThatAreCrossed(t *testing.T) {
 	})
 }
 
+func TestNotesThatDependOnTheRestOfTheCluster(t *testing.T) {
+	workload := func(kind model.Type, component, container string) sketch.Change {
+		return sketch.Resource(kind, "consul/it", "metadata: {labels: {app: consul, component: "+component+"}}, "+
+			"spec: {template: {spec: {containers: [{"+container+"}]}}}")
+	}
+	injector := func(flags string) sketch.Change {
+		return workload("Deployment.apps", "connect-injector", "command: [/bin/sh, 'exec inject-connect "+flags+"']")
+	}
+	routed := func(class string) sketch.Change {
+		return sketch.All(sketch.Resource("TCPRoute.gateway.networking.k8s.io", "shop/db", ""),
+			sketch.Resource("Gateway.gateway.networking.k8s.io", "shop/edge", "spec: {gatewayClassName: "+class+"}"))
+	}
+	linked := workload("StatefulSet.apps", "server", "env: [{name: HCP_RESOURCE_ID, value: a}]")
+	intention := func(path string) sketch.Change {
+		return sketch.Resource("ServiceIntentions.consul.hashicorp.com", "shop/it", "spec: {sources: [{permissions: [{http: {pathPrefix: "+path+"}}]}]}")
+	}
+	judge(t, "consul", map[string]upgrade{
+		"routes unread":  {want: invalid + "TCPRoute shop/db & enableTcpRoute", from: "1.22.7", to: "2.0.3", has: routed("consul"), writes: injector("")},
+		"routes read":    {from: "1.22.7", to: "2.0.3", has: routed("consul"), writes: injector("-enabe-tcp-route=true")},
+		"others' routes": {from: "1.22.7", to: "2.0.3", has: routed("istio"), writes: injector("")},
+		"link lost":      {want: "warning breaking-change & HCP", from: "1.22.7", to: "2.0.3", has: linked, writes: workload("StatefulSet.apps", "server", "name: a")},
+		"link kept":      {from: "1.22.7", to: "2.0.3", has: linked, writes: linked},
+		"dot segments":   {want: invalid + "ServiceIntentions shop/it", from: "1.19.2", to: "1.20.2", has: intention("/a/../b")},
+		"plain path":     {from: "1.19.2", to: "1.20.2", has: intention("/a/b")},
+	})
+	config := func(data string) sketch.Change { return configMap("cilium-config", data) }
+	policy := sketch.Resource("CiliumNetworkPolicy.cilium.io", "shop/it", "spec: {endpointSelector: {}}")
+	const local, nodePort = "policy-default-local-cluster: 'true', ", "enable-node-port: 'true', kube-proxy-replacement: 'false'"
+	bundle := func(version string) sketch.Change {
+		return sketch.All(config("enable-gateway-api: 'true'"), sketch.AddCRD("Gateway", "gateway.networking.k8s.io"),
+			sketch.Annotate("CustomResourceDefinition gateways.gateway.networking.k8s.io", "gateway.networking.k8s.io/bundle-version", version))
+	}
+	judge(t, "cilium", map[string]upgrade{
+		"cluster mesh": {want: breaks + "policyDefaultLocalCluster", from: "1.18.0", to: "1.19.0",
+			has: sketch.All(policy, config("cluster-id: '2'")), writes: config(local + "cluster-id: '2'")},
+		"one cluster":     {from: "1.18.0", to: "1.19.0", has: sketch.All(policy, config("cluster-id: '0'")), writes: config(local + "cluster-id: '0'")},
+		"no policy":       {from: "1.18.0", to: "1.19.0", has: config("cluster-id: '2'"), writes: config(local + "cluster-id: '2'")},
+		"node ports":      {want: breaks + "data.enable-node-port", from: "1.18.0", to: "1.19.0", has: config(nodePort), writes: config("kube-proxy-replacement: 'false'")},
+		"replacing":       {from: "1.18.0", to: "1.19.0", has: config(nodePort), writes: config("kube-proxy-replacement: 'true'")},
+		"old Gateway API": {want: invalid + "1.6.1", from: "1.19.0", to: "1.20.0", has: bundle("v1.6.0")},
+		"new Gateway API": {from: "1.19.0", to: "1.20.0", has: bundle("v1.6.1")},
+		"netkit":          {want: invalid + "bpf.tproxy", from: "1.19.0", to: "1.20.0", writes: config("enable-bpf-tproxy: 'true', datapath-mode: netkit")},
+		"veth":            {from: "1.19.0", to: "1.20.0", writes: config("enable-bpf-tproxy: 'true', datapath-mode: veth")},
+	})
+}
+
 func TestCiliumBesideIstio(t *testing.T) {
 	found := func(data string, roles ...model.ComponentRole) model.Findings {
 		return foresight.Neighbours(sketch.Snapshot(t, "istio", configMap("cilium-config", data)), mesh.Facts("istio"), roles)

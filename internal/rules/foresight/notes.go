@@ -18,13 +18,16 @@ func (c Change) notes() (findings model.Findings) {
 	profile, from, to := c.Before.Profile, c.Before.Version, c.After.Version
 	for _, note := range c.Before.Facts.Notes {
 		crossed := from != "" && !checks.AtLeast(profile, from, note.Since)
-		if !checks.AtLeast(profile, to, note.Since) || slices.ContainsFunc(note.Unless, c.given) {
+		if !checks.AtLeast(profile, to, note.Since) || slices.ContainsFunc(note.Unless, c.given) ||
+			slices.ContainsFunc(note.While, c.lacks) {
 			continue
 		}
 		says := fmt.Sprintf("From %s %s on, %s", profile.Title, note.Since, note.Says)
 		switch {
 		case note.Kernel != "" && from != to:
 			findings = append(findings, c.oldKernels(note, says)...)
+		case crossed && note.Gone:
+			findings = append(findings, c.dropped(note, says)...)
 		case crossed:
 			findings = append(findings, c.affected(note, says)...)
 		}
@@ -35,6 +38,8 @@ func (c Change) notes() (findings model.Findings) {
 func (c Change) given(value string) bool {
 	return slices.ContainsFunc(c.Values, func(path string) bool { return strings.HasPrefix(path+".", value+".") })
 }
+
+func (c Change) lacks(place facts.Place) bool { return len(place.Holders(c.After.Snapshot)) == 0 }
 
 func noted(note facts.Note, code model.Code, object model.Ref, message string) model.Finding {
 	f := model.Finding{Code: code, Severity: cmp.Or(note.Severity, model.Blocker), Object: object, Message: message}.
@@ -62,6 +67,16 @@ func (c Change) affected(note facts.Note, says string) (findings model.Findings)
 		case live != nil && note.Was.Matches(facts.Root(live).Text(note.At)):
 			findings = append(findings, noted(note, model.BreakingChange, o.Ref,
 				fmt.Sprintf("%s In %s, %s becomes %q.", says, o.Ref, at, fields[0].Text(""))))
+		}
+	}
+	return findings
+}
+
+func (c Change) dropped(note facts.Note, says string) (findings model.Findings) {
+	for _, o := range note.Holders(c.Before.Snapshot) {
+		if next := c.After.Get(o.Key()); next != nil && len(note.In(facts.Root(next))) == 0 {
+			findings = append(findings, noted(note, model.BreakingChange, o.Ref,
+				fmt.Sprintf("%s %s would lose %s.", says, o.Ref, note.In(facts.Root(o))[0].Path)))
 		}
 	}
 	return findings
