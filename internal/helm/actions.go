@@ -149,6 +149,7 @@ func (d *Deployment) act(ctx context.Context, limits Limits) error {
 	if err != nil {
 		return err
 	}
+	config.CustomTemplateFuncs = certificateFunctions(d.nextKey)
 	guarded.finish = func(rendered string) (_ string, err error) {
 		if _, done := finished[rendered]; !done {
 			finished[rendered], err = d.finish(rendered, limits.Omit)

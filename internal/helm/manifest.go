@@ -6,28 +6,42 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"strings"
+	"unicode"
 
+	release "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/memo"
 	"github.com/meshctl/meshctl/model"
 )
 
 // maxObjectLevels leaves room for the deepest values, at the deepest place of a template.
 const maxObjectLevels = 2 * files.MaxLevels
 
-// documents splits a YAML stream where Helm does. Each document keeps its text.
+var (
+	headers       = memo.New[header](2000)
+	parsedObjects = memo.New[[]*unstructured.Unstructured](1000)
+	sortings      = memo.New[sorting](16)
+)
+
+// documents splits a YAML stream where Helm does, whose own expression would take a fifth of a plan's time.
+// Each document keeps its text.
 func documents(manifest string) (docs []string) {
-	split := releaseutil.SplitManifests(manifest)
-	names := slices.Collect(maps.Keys(split))
-	sort.Sort(releaseutil.BySplitManifestsOrder(names))
-	for _, name := range names {
-		docs = append(docs, split[name])
+	rest := strings.TrimPrefix(strings.TrimLeftFunc(manifest, unicode.IsSpace), "---")
+	for marked := true; marked; {
+		doc := rest
+		at := strings.Index(rest, "\n---")
+		if marked = at >= 0; marked {
+			doc, rest = rest[:at+1], rest[at+len("\n---"):]
+		}
+		if doc = strings.TrimLeftFunc(doc, unicode.IsSpace); doc != "" {
+			docs = append(docs, doc)
+		}
 	}
 	return docs
 }
@@ -111,11 +125,11 @@ func declare(s *model.Snapshot, namespace, manifest string) ([]model.Declared, e
 		return nil, fmt.Errorf("has a manifest past the limits: %w", err)
 	}
 	for _, doc := range documents(manifest) {
-		h, err := parseHeader(doc)
+		h, err := headers.Get(doc, func() (header, error) { return parseHeader(doc) })
 		if err != nil {
 			return nil, err
 		}
-		for _, h := range append(h.Items, h) {
+		for _, h := range append(slices.Clip(h.Items), h) {
 			if h.Kind == "" || h.Metadata.Name == "" {
 				continue
 			}
@@ -123,7 +137,7 @@ func declare(s *model.Snapshot, namespace, manifest string) ([]model.Declared, e
 				APIVersion: h.APIVersion, Kind: h.Kind, Namespace: h.Metadata.Namespace, Name: h.Metadata.Name,
 			}
 			declared = append(declared, model.Declared{
-				Ref: placed(s, ref, namespace), Labels: h.Metadata.Labels, Chart: sourceChart(doc),
+				Ref: placed(s, ref, namespace), Labels: maps.Clone(h.Metadata.Labels), Chart: sourceChart(doc),
 				Keep: h.Metadata.Annotations[model.ResourcePolicyAnnotation] != "",
 			})
 		}
@@ -148,32 +162,55 @@ func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	for _, doc := range documents(manifest) {
-		encoded, err := yaml.YAMLToJSON([]byte(doc))
+		shared, err := parsedObjects.Get(doc, func() ([]*unstructured.Unstructured, error) { return parseDocument(doc) })
 		if err != nil {
 			return nil, err
 		}
-		if string(encoded) == "null" {
-			continue
-		} else if files.MeasureJSON(encoded).Levels > maxObjectLevels {
-			return nil, fmt.Errorf("an object is nested more than %d levels deep", maxObjectLevels)
-		}
-		o := &unstructured.Unstructured{}
-		if o.UnmarshalJSON(encoded) != nil {
-			// The decoder's own message quotes the document.
-			return nil, fmt.Errorf("chart %s renders a document that is not a Kubernetes object", sourceChart(doc))
-		}
-		if !o.IsList() {
-			objects = append(objects, o)
-			continue
-		}
-		err = o.EachListItem(func(item runtime.Object) error {
-			listed := item.(*unstructured.Unstructured) //nolint:forcetypeassert // EachListItem makes nothing else.
-			objects = append(objects, listed)
-			return nil
-		})
-		if err != nil {
-			return nil, err
+		for _, o := range shared {
+			objects = append(objects, o.DeepCopy())
 		}
 	}
 	return objects, nil
+}
+
+func parseDocument(doc string) (objects []*unstructured.Unstructured, err error) {
+	encoded, err := yaml.YAMLToJSON([]byte(doc))
+	if err != nil || string(encoded) == "null" {
+		return nil, err
+	} else if files.MeasureJSON(encoded).Levels > maxObjectLevels {
+		return nil, fmt.Errorf("an object is nested more than %d levels deep", maxObjectLevels)
+	}
+	o := &unstructured.Unstructured{}
+	if o.UnmarshalJSON(encoded) != nil {
+		// The decoder's own message quotes the document.
+		return nil, fmt.Errorf("chart %s renders a document that is not a Kubernetes object", sourceChart(doc))
+	}
+	if !o.IsList() {
+		return append(objects, o), nil
+	}
+	err = o.EachListItem(func(item runtime.Object) error {
+		listed := item.(*unstructured.Unstructured) //nolint:forcetypeassert // EachListItem makes nothing else.
+		objects = append(objects, listed)
+		return nil
+	})
+	return objects, err
+}
+
+// sorting is a chart's rendered files as Helm would deploy them.
+type sorting struct {
+	hooks     []*release.Hook
+	manifests []releaseutil.Manifest
+}
+
+func sortRendered(rendered map[string]string) (sorting, error) {
+	var all strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		fmt.Fprintf(&all, "%q %d %s", name, len(rendered[name]), rendered[name])
+	}
+	return sortings.Get(all.String(), func() (s sorting, err error) {
+		if err = checkRendered(rendered); err == nil {
+			s.hooks, s.manifests, err = releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
+		}
+		return s, err
+	})
 }

@@ -1,16 +1,11 @@
 package helm
 
 import (
-	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"text/template"
 	"time"
-
-	"github.com/Masterminds/sprig/v3"
 )
 
 // A plan's renderings are thrown away, and get other template functions than what is installed.
@@ -21,26 +16,19 @@ var (
 		`\b(gen[A-Z]\w*|rand[A-Z]\w*|uuidv4|now|htpasswd|bcrypt|encryptAES|shuffle|keys|tpl)\b`)
 )
 
-// quickKeys gives certificates an ECDSA key. Making RSA ones would be half of a plan's time.
-// The functions return a type that sprig does not export, hence the reflection.
-var quickKeys = sync.OnceValue(func() template.FuncMap {
-	standard, quick := sprig.TxtFuncMap(), template.FuncMap{}
-	newKey, _ := standard["genPrivateKey"].(func(string) string)
-	for _, name := range []string{"genCA", "genSelfSignedCert", "genSignedCert"} {
-		quick[name] = reflect.MakeFunc(reflect.TypeOf(standard[name]), func(args []reflect.Value) []reflect.Value {
-			return reflect.ValueOf(standard[name+"WithKey"]).Call(append(args, reflect.ValueOf(newKey("ecdsa"))))
-		}).Interface()
-	}
-	return quick
-})
-
-// previewFunctions shows a twin another day, hour and minute, so that what depends on the time counts as generated.
-func previewFunctions(twin bool) template.FuncMap {
-	functions := maps.Clone(quickKeys())
+// previewFunctions gives certificates an ECDSA key, and counts those. Making RSA ones would be half of a plan's time.
+// A twin sees another day, hour and minute, so that what depends on the time counts as generated.
+func previewFunctions(twin bool) (functions template.FuncMap, keys *int) {
+	keys = new(int)
+	newKey, _ := sprigFunctions()["genPrivateKey"].(func(string) string)
+	functions = certificateFunctions(func() string {
+		*keys++
+		return newKey("ecdsa")
+	})
 	if twin {
 		functions["now"] = func() time.Time { return time.Now().Add(9601*time.Hour + 37*time.Minute + 11*time.Second) }
 	}
-	return functions
+	return functions, keys
 }
 
 // mayVary reports whether two renderings of the chart can differ. A packed subchart cannot be searched, so it may.

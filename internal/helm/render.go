@@ -16,7 +16,6 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 	release "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -67,6 +66,8 @@ type Deployment struct {
 	deploying bool
 	// repeats takes the place of the chart, if a stored revision is deployed again.
 	repeats *repetition
+	// spareKeys, unless nil, gives the keys that PrepareKeys makes.
+	spareKeys chan string
 }
 
 // ChartError is a fault in a chart or its values.
@@ -103,6 +104,8 @@ type output struct {
 	// running are the hooks that this install or upgrade runs.
 	hooks, running []*unstructured.Unstructured
 	unusedPatches  []int
+	// keys is how many the templates generated for certificates.
+	keys int
 }
 
 // render uses Helm's engine directly: a dry-run action would fail on kinds whose CRDs an earlier step has yet to
@@ -116,13 +119,19 @@ func (d *Deployment) render(ctx context.Context, options renderOptions, twin boo
 	if err != nil {
 		return nil, err
 	}
-	return d.renderWith(ctx, loaded, d.Values, d.Overlay, options, previewFunctions(twin))
+	functions, keys := previewFunctions(twin)
+	out, err := d.renderWith(ctx, loaded, d.Values, d.Overlay, options, functions)
+	if err == nil {
+		out.keys = *keys
+	}
+	return out, err
 }
 
 func (d *Deployment) renderChart(
 	ctx context.Context, loaded *chart.Chart, values Values, overlay Overlay, options renderOptions,
 ) (*output, error) {
-	return d.renderWith(ctx, loaded, values, overlay, options, previewFunctions(false))
+	functions, _ := previewFunctions(false)
+	return d.renderWith(ctx, loaded, values, overlay, options, functions)
 }
 
 func (d *Deployment) renderWith(
@@ -161,10 +170,7 @@ func (d *Deployment) renderWith(
 		return nil, err
 	}
 	maps.DeleteFunc(rendered, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
-	if err := checkRendered(rendered); err != nil {
-		return nil, err
-	}
-	hooks, manifests, err := releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
+	sorted, err := sortRendered(rendered)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +183,7 @@ func (d *Deployment) renderWith(
 		}
 		return objects
 	}
-	for _, manifest := range manifests {
+	for _, manifest := range sorted.manifests {
 		if options.trimmed {
 			manifest.Content = strings.TrimSpace(manifest.Content)
 		}
@@ -190,7 +196,7 @@ func (d *Deployment) renderWith(
 		return nil, err
 	}
 	objects, unused, objectsErr := overlay.apply(out.objects)
-	hooks, used, hooksErr := d.overlayHooks(overlay, hooks)
+	hooks, used, hooksErr := d.overlayHooks(overlay, sorted.hooks)
 	for _, hook := range hooks {
 		objects, _ := d.parse(hook.Manifest)
 		out.hooks = append(out.hooks, objects...)

@@ -48,6 +48,7 @@ func (a *attempt) runSteps(ctx context.Context, when plan.Trigger) error {
 		err   error
 	}
 	g, outcomes := newGraph(a.Plan.Steps, when), make(chan outcome)
+	a.run.PrepareCharts(g.steps)
 	// causes holds, for each step that failed or was held back, the failure behind that.
 	causes := map[string]*stepError{}
 	running, stopped := 0, false

@@ -75,6 +75,16 @@ func deploy(ctx context.Context, t *Task, d deployment) error {
 	})
 }
 
+// PrepareCharts begins the work on the charts of some steps that need not wait for their turn.
+func (r *Run) PrepareCharts(steps []plan.Step) {
+	for _, step := range steps {
+		if release := r.Releases[step.Release]; release != nil &&
+			(step.Action == plan.Install || step.Action == plan.Upgrade) {
+			release.PrepareKeys()
+		}
+	}
+}
+
 // guardEdits saves a release's objects as they are at its turn, and stops at a hand edit that the plan could not show.
 func guardEdits(ctx context.Context, t *Task, release *helm.Deployment) error {
 	live, edits, err := release.EditedMeanwhile(ctx)

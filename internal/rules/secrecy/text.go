@@ -115,10 +115,12 @@ func treeIn(text string) (document any, isTree bool) {
 
 // occurrences finds a secret in a text, also where YAML has indented or folded it.
 func occurrences(text, secret string) (spans []span) {
-	words := strings.Fields(secret)
-	if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
-		return nil
+	for word := range strings.FieldsSeq(secret) {
+		if !strings.Contains(text, word) {
+			return nil
+		}
 	}
+	words := strings.Fields(secret)
 	for i, word := range words {
 		words[i] = regexp.QuoteMeta(strings.ToValidUTF8(word, "\ufffd"))
 	}
