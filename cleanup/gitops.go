@@ -2,6 +2,8 @@ package cleanup
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -62,15 +64,25 @@ func ManagersOf(inv *Inventory, objects []*model.Object, releases []*model.Relea
 	return managers
 }
 
+// FluxReleaseName is the name that a HelmRelease gives its release. Flux shortens one that is too long for Helm.
+func FluxReleaseName(own, releaseName, targetNamespace string) string {
+	const longest, digits = 53, 12
+	name := cmp.Or(releaseName, strings.TrimPrefix(targetNamespace+"-"+own, "-"))
+	if len(name) <= longest {
+		return name
+	}
+	return name[:longest-digits-1] + "-" + fmt.Sprintf("%x", sha256.Sum256([]byte(name)))[:digits]
+}
+
 func installs(helmRelease *model.Object, r *model.Release) bool {
-	target := helmRelease.Fields["spec.targetNamespace"]
-	name := strings.TrimPrefix(target+"-"+helmRelease.Name, "-")
+	target, given := helmRelease.Fields["spec.targetNamespace"], helmRelease.Fields["spec.releaseName"]
+	name := FluxReleaseName(helmRelease.Name, given, target)
 	namespace := cmp.Or(helmRelease.Fields["spec.storageNamespace"], helmRelease.Namespace)
 	if helmRelease.Type() == typeHelmReleaseV1 {
-		name = helmRelease.Namespace + "-" + name
+		name = cmp.Or(given, helmRelease.Namespace+"-"+strings.TrimPrefix(target+"-"+helmRelease.Name, "-"))
 		namespace = cmp.Or(target, helmRelease.Namespace)
 	}
-	return r.StorageNamespace() == namespace && r.Name == cmp.Or(helmRelease.Fields["spec.releaseName"], name)
+	return r.StorageNamespace() == namespace && r.Name == name
 }
 
 func fluxManager(inv *Inventory, key model.Key) Manager {

@@ -63,6 +63,8 @@ type Rotation struct {
 	SingleAnchor string `yaml:"singleAnchor"`
 	// ExtraAnchors is a list with a "pem" in each entry, for further anchors while a controller writes the mesh's own.
 	ExtraAnchors *Switch `yaml:"extraAnchors"`
+	// FolderVariable tells a signer in which folder its first issuer's files are.
+	FolderVariable string `yaml:"folderVariable"`
 	// Published names the ConfigMap through which the control plane gives each namespace the anchors.
 	Published string `yaml:"published"`
 	// Republished selects what stands in for that under some settings: ConfigMaps that proxies mount, and objects of

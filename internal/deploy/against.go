@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -88,6 +89,28 @@ func IdentityChanges(profile *model.Profile, old, next *installation.File) (find
 			findings = append(findings, model.Finding{
 				Code: model.TrustAnchorChange, Severity: model.Warning, Message: "The files differ in " + key + ".",
 			}.Advised("Only a plan on the cluster can tell whether running proxies would accept that."))
+		}
+	}
+	return findings
+}
+
+// NewMarkers warns of each value that a file leaves to the cluster, though the earlier file never put it there.
+func NewMarkers(old, next *installation.File) (findings model.Findings) {
+	for _, c := range next.Components {
+		var earlier helm.Values
+		for _, other := range cmp.Or(old, &installation.File{}).Components {
+			if other.Key == c.Key {
+				earlier = other.Values
+			}
+		}
+		was, now := helm.Flatten(earlier), helm.Flatten(c.Values)
+		for _, path := range was.Differing(now) {
+			if _, given := was[path]; !given && now[path] == helm.FromCluster {
+				findings = append(findings, model.Finding{
+					Code: model.Unverified, Severity: model.Warning,
+					Message: "Component " + c.Key + " takes " + path + " from the cluster, and the earlier file lacks it.",
+				}.Advised("Unless the release has that value already, apply will refuse the file."))
+			}
 		}
 	}
 	return findings

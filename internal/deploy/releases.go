@@ -26,6 +26,8 @@ type Wanted struct {
 	Listed map[string]installation.Component
 	// Set holds values that the operation itself asks for, by the same key.
 	Set map[string]helm.Values
+	// OnlyCompared is set if no plan will be made of the releases.
+	OnlyCompared bool
 	// recordedIdentity leaves a control plane with the identity of its values, whatever the cluster holds.
 	recordedIdentity bool
 }
@@ -50,7 +52,7 @@ func (in *Inputs) Render(
 	r := &Releases{ByPath: map[string]*helm.Deployment{}, Observer: o, view: v}
 	for _, target := range want.Placement.Releases {
 		release := v.Records.NewDeployment(o.Client, v.Inv.Snapshot, target, in.chartOf(target))
-		release.Profile = want.Mesh.Profile
+		release.Profile, release.OnlyCompared = want.Mesh.Profile, want.OnlyCompared
 		release.Running = runningVersion(want.Mesh, target)
 		r.ByPath[target.Path()] = release
 		if release.Existing == nil && release.Running != "" {
@@ -73,7 +75,9 @@ func (in *Inputs) Render(
 	if err := r.renderAll(ctx, v.Inv, want.Placement); err != nil {
 		return nil, err
 	}
-	o.ReadCertificates(ctx, v.Inv.Snapshot, steadySecrets(v.Inv, want.Placement))
+	if !want.OnlyCompared {
+		o.ReadCertificates(ctx, v.Inv.Snapshot, steadySecrets(v.Inv, want.Placement))
+	}
 	return r, nil
 }
 
@@ -154,7 +158,7 @@ func (r *Releases) renderAll(ctx context.Context, inv *cleanup.Inventory, placem
 
 func (r *Releases) render(ctx context.Context, inv *cleanup.Inventory, release *helm.Deployment) error {
 	err := release.Render(ctx)
-	if err == nil {
+	if err == nil && !release.OnlyCompared {
 		err = r.findMisfits(ctx, inv, release)
 	}
 	if errors.As(err, new(*helm.ChartError)) && ctx.Err() == nil {

@@ -67,7 +67,6 @@ type ignoredDifference struct {
 	Group             string   `json:"group,omitempty"`
 	Kind              string   `json:"kind"`
 	Name              string   `json:"name,omitempty"`
-	JSONPointers      []string `json:"jsonPointers,omitempty"`
 	JQPathExpressions []string `json:"jqPathExpressions,omitempty"`
 }
 

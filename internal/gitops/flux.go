@@ -2,7 +2,6 @@ package gitops
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/rules/apiobject"
 	"github.com/meshctl/meshctl/internal/rules/controllers"
@@ -107,7 +107,7 @@ func (r Resolver) helmRelease(ref model.Ref, o *unstructured.Unstructured) *Rele
 	spec := typed.Spec
 	release := &Release{Declaration: controllers.Declaration{
 		Object: ref, Controller: controllers.Flux, Namespace: cmp.Or(spec.TargetNamespace, ref.Namespace),
-		Name:    shortened(cmp.Or(spec.ReleaseName, strings.TrimPrefix(spec.TargetNamespace+"-"+ref.Name, "-"))),
+		Name:    cleanup.FluxReleaseName(ref.Name, spec.ReleaseName, spec.TargetNamespace),
 		Storage: cmp.Or(spec.StorageNamespace, ref.Namespace), Suspended: spec.Suspend,
 		CreatesCRDs:  spec.Install.CRDs != "Skip" && !spec.Install.SkipCRDs,
 		AddsCRDs:     cmp.Or(spec.Upgrade.CRDs, "Skip") != "Skip",
@@ -156,15 +156,6 @@ func (r Resolver) noteVariables(release *Release, key model.Key, o *unstructured
 		live, _ := r.Live(key)
 		release.noteVariables(o.Object, live)
 	}
-}
-
-// shortened is Flux's name for a release whose own would be too long for Helm.
-func shortened(name string) string {
-	const longest, digits = 53, 12
-	if len(name) <= longest {
-		return name
-	}
-	return name[:longest-digits-1] + "-" + fmt.Sprintf("%x", sha256.Sum256([]byte(name)))[:digits]
 }
 
 func (r Resolver) fluxChart(release *Release, chart chartSpec, namespace string) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
@@ -63,6 +64,13 @@ func (d *Deployment) configure(
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
 	if err := config.Init(g, d.storageNamespace(), strings.ToLower(d.recordKind(limits))); err != nil {
 		return nil, nil, err
+	}
+	if d.recordKind(limits) == "Secret" {
+		core, err := corev1client.NewForConfig(g.config)
+		if err != nil {
+			return nil, nil, err
+		}
+		config.Releases.Driver = quickSecrets{config.Releases.Driver, core.Secrets(d.storageNamespace())}
 	}
 	exact := map[int]Values{}
 	for _, revision := range d.history {

@@ -30,7 +30,9 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 		return err
 	}
 	d.mask.LearnObjects(live...)
-	d.planned = live
+	if d.planned = live; d.OnlyCompared {
+		return nil
+	}
 	twin := byKey(cmp.Or(d.second, d.first).objects)
 	unasked := d.renderUnasked(ctx)
 	earlier := d.renderEarlier(ctx)

@@ -177,11 +177,13 @@ func readRelease(
 	return live, nil
 }
 
-// pack applies Helm's gzip and base64.
-func pack(text []byte) []byte {
+// pack applies Helm's gzip and base64. Any lower level could take past a Secret's limit what Helm had fitted.
+func pack(text []byte) []byte { return packAt(gzip.BestCompression, text) }
+
+func packAt(level int, text []byte) []byte {
 	var zipped bytes.Buffer
-	// Any lower level could take past a Secret's limit what Helm had fitted. Writing to memory cannot fail.
-	zip, _ := gzip.NewWriterLevel(&zipped, gzip.BestCompression)
+	// Writing to memory cannot fail.
+	zip, _ := gzip.NewWriterLevel(&zipped, level)
 	_, _ = zip.Write(text)
 	_ = zip.Close()
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes())

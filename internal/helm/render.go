@@ -41,6 +41,8 @@ type Deployment struct {
 	Declared bool
 	// WithoutLookup keeps the cluster from the templates, as Argo CD does.
 	WithoutLookup bool
+	// OnlyCompared is set if nothing will be deployed, so that Render need not work out what a write would do.
+	OnlyCompared bool
 	// RenderedAs, unless empty, is the release's name as templates see it.
 	RenderedAs string
 	// UnusedPatches numbers from 1 the patches that select no object.

@@ -6,13 +6,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
 	releasecommon "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/cluster"
@@ -62,9 +62,9 @@ func (records *Records) pretend(d *Deployment, out *output, fields model.Matches
 	for i, o := range slices.Concat(out.crds, out.objects) {
 		o = o.DeepCopy()
 		if i >= len(out.crds) {
-			o.SetLabels(with(o.GetLabels(), model.ManagedByLabel, "Helm"))
-			o.SetAnnotations(with(with(o.GetAnnotations(), model.ReleaseNameAnnotation, d.Release),
-				model.ReleaseNamespaceAnnotation, d.Namespace))
+			o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{model.ManagedByLabel: "Helm"}))
+			o.SetAnnotations(labels.Merge(o.GetAnnotations(),
+				labels.Set{model.ReleaseNameAnnotation: d.Release, model.ReleaseNamespaceAnnotation: d.Namespace}))
 		}
 		object, err := cluster.Describe(o)
 		if err != nil {
@@ -80,12 +80,6 @@ func (records *Records) pretend(d *Deployment, out *output, fields model.Matches
 	}
 	d.snapshot.Index(described)
 	return nil
-}
-
-func with(marks map[string]string, key, value string) map[string]string {
-	marks = maps.Collect(maps.All(marks))
-	marks[key] = value
-	return marks
 }
 
 // takeGenerated gives a rendering the live values of what differs each time, such as certificates.

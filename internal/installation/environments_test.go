@@ -49,6 +49,13 @@ func TestAContextPicksItsEnvironment(t *testing.T) {
 	}
 }
 
+func TestAnEnvironmentAmendsAnImageOfTheSameName(t *testing.T) {
+	file, _, _ := parsed(t, `components: {istiod: {images: [{name: pilot, newName: mirror/pilot, newTag: one}]}}
+environments: [{name: a, contexts: [a], components: {istiod: {images: [{name: pilot, newTag: two}, {name: other, newTag: three}]}}}]
+`).For("a", "")
+	sketch.Expect(t, fmt.Sprint(file.Components), "[{pilot mirror/pilot two } {other  three }]")
+}
+
 func TestMistakesInEnvironmentsHaveALine(t *testing.T) {
 	for text, want := range map[string]string{
 		"environments:":                                                         "line 5 & lists none",

@@ -128,13 +128,30 @@ func (r reader) path(name string) string {
 	return filepath.Join(r.folder, name)
 }
 
+// overlaidImages joins the entries of one name. Kustomize would not find again an image that the first has renamed.
+func overlaidImages(below, over []helm.Image) []helm.Image {
+	all := slices.Clone(below)
+	for _, image := range over {
+		at := slices.IndexFunc(below, func(other helm.Image) bool { return other.Name == image.Name })
+		if at < 0 {
+			all = append(all, image)
+			continue
+		}
+		all[at].NewName = cmp.Or(image.NewName, all[at].NewName)
+		if image.NewTag+image.Digest != "" {
+			all[at].NewTag, all[at].Digest = image.NewTag, image.Digest
+		}
+	}
+	return all
+}
+
 // component lays what is written in one place over a component, which may have only its key.
 func (r reader) component(at string, below Component, w writtenComponent) (c Component, err error) {
 	key := below.Key
 	c = Component{
 		Key: key, Component: cmp.Or(w.Component, below.Component, key), Namespace: cmp.Or(w.Namespace, below.Namespace),
 		Release: cmp.Or(w.Release, below.Release), ChartVersion: cmp.Or(w.ChartVersion, below.ChartVersion),
-		Patches: slices.Clone(below.Patches), Images: slices.Concat(below.Images, w.Images),
+		Patches: slices.Clone(below.Patches), Images: overlaidImages(below.Images, w.Images),
 	}
 	if c.Component != key {
 		c.Release = cmp.Or(c.Release, key)

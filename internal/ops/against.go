@@ -97,6 +97,7 @@ func (o Offline) compare(
 	}
 	profile, _ := observer.Profile(pair.Next.Mesh)
 	result.AddFindings(deploy.IdentityChanges(profile, pair.Old, pair.Next)...)
+	result.AddFindings(deploy.NewMarkers(pair.Old, pair.Next)...)
 	m := cleanup.FindMesh(v.Inv, profile)
 	want, unlisted, err := deploy.Place(v.Inv, m, pair.Next)
 	if err == nil {

@@ -113,6 +113,7 @@ func compareWithFile(
 	if err != nil {
 		return nil, err
 	}
+	want.OnlyCompared = true
 	rendered, err := apply.render(ctx, now, want)
 	if err != nil {
 		return nil, err

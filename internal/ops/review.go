@@ -79,19 +79,18 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 	if err != nil {
 		return err
 	}
-	asked := v.asked
 	count := 0
 	for _, profile := range e.Profiles {
 		m := withoutUninstalled(cleanup.FindMesh(view.Inv, profile))
-		declared, concerned := v.resolve(ctx, m, asked)
+		declared, concerned := v.resolve(ctx, m)
 		if count += concerned; concerned > 0 {
 			v.result.AddFindings(unknown...)
 		}
-		if err := v.judge(ctx, m, declared, v.departing(m, live, asked)); err != nil {
+		if err := v.judge(ctx, m, declared, v.departing(m, live)); err != nil {
 			return err
 		}
 	}
-	v.result.AddNotes(fmt.Sprintf("The input has %s, of which %d of a mesh.", prose.Count(len(asked), "release"),
+	v.result.AddNotes(fmt.Sprintf("The input has %s, of which %d of a mesh.", prose.Count(len(v.asked), "release"),
 		count))
 	return nil
 }
@@ -100,7 +99,7 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error) {
 	resolver := resolverOn(ctx, v.Observer, v.Inv, v.Input, v.Namespace)
 	v.asked = resolver.Releases()
-	if live, err = v.deployedNow(ctx, v.asked); err != nil {
+	if live, err = v.deployedNow(ctx); err != nil {
 		return nil, err
 	}
 	// The input may change only the source or the values of a HelmRelease that it does not have.
@@ -139,13 +138,11 @@ func (v *reviewing) concerns(m *cleanup.Mesh, d *deploy.Declared) bool {
 }
 
 // resolve returns a mesh's releases with their charts and values, and says how many it has, resolved or not.
-func (v *reviewing) resolve(
-	ctx context.Context, m *cleanup.Mesh, asked []*gitops.Release,
-) (declared []*deploy.Declared, concerned int) {
+func (v *reviewing) resolve(ctx context.Context, m *cleanup.Mesh) (declared []*deploy.Declared, concerned int) {
 	var candidates []*deploy.Declared
 	var destinations []string
-	for _, r := range asked {
-		if d := (&deploy.Declared{Release: r, Component: componentOf(v.Inv, m, r, asked)}); v.concerns(m, d) {
+	for _, r := range v.asked {
+		if d := (&deploy.Declared{Release: r, Component: componentOf(v.Inv, m, r, v.asked)}); v.concerns(m, d) {
 			candidates, destinations = append(candidates, d), append(destinations, r.Destination)
 		}
 	}
@@ -209,8 +206,10 @@ func (v *reviewing) judge(
 		return v.judgeRemoval(m, departing)
 	}
 	want, releases, findings, err := deploy.RenderDeclared(ctx, v.Observer, v.View, m, declared)
-	if v.result.AddFindings(findings...); err != nil || len(want.Placement.Releases) == 0 {
+	if v.result.AddFindings(findings...); err != nil {
 		return err
+	} else if len(want.Placement.Releases) == 0 {
+		return v.judgeRemoval(m, departing)
 	}
 	want.Placement.Departing = departing
 	var pruneErr error

@@ -13,10 +13,10 @@ import (
 )
 
 // deployedNow returns the releases of the cluster's own objects, of the controllers that the review is about.
-func (v *reviewing) deployedNow(ctx context.Context, asked []*gitops.Release) ([]*gitops.Release, error) {
+func (v *reviewing) deployedNow(ctx context.Context) ([]*gitops.Release, error) {
 	types := []model.Type{gitops.TypeHelmRelease, gitops.TypeApplication}
 	for _, t := range types {
-		if gap, unread := v.Inv.Unread(t, ""); unread && (v.Prune || len(asked) > 0) {
+		if gap, unread := v.Inv.Unread(t, ""); unread && (v.Prune || len(v.asked) > 0) {
 			v.result.AddFindings(model.Finding{
 				Code:     model.IncompleteScan,
 				Severity: map[bool]model.Severity{true: model.Blocker, false: model.Warning}[v.Prune],
@@ -29,20 +29,20 @@ func (v *reviewing) deployedNow(ctx context.Context, asked []*gitops.Release) ([
 
 // departing returns the parts whose objects would deploy another release instead or, if the input is complete, are
 // gone from it.
-func (v *reviewing) departing(m *cleanup.Mesh, live, asked []*gitops.Release) (parts []*cleanup.Part) {
+func (v *reviewing) departing(m *cleanup.Mesh, live []*gitops.Release) (parts []*cleanup.Part) {
 	for _, r := range live {
 		part := deploy.PartOf(m, r, componentOf(v.Inv, m, r, live))
-		stays := slices.ContainsFunc(asked, func(next *gitops.Release) bool {
+		stays := slices.ContainsFunc(v.asked, func(next *gitops.Release) bool {
 			return next.SharesObject(r) && (next.Path() == r.Path() || len(next.Unresolved) > 0)
 		})
-		replaced := slices.ContainsFunc(asked, r.SharesObject)
+		replaced := slices.ContainsFunc(v.asked, r.SharesObject)
 		if part == nil || stays || !replaced && !v.Prune || slices.Contains(parts, part) {
 			continue
 		}
 		if why := controllers.Orphans(r.Declaration, v.Inv.Get(r.Object.Key()), replaced); why != "" {
 			v.result.AddNotes("Release " + r.Path() + " would stay, with nothing to manage it: " + why + ".")
 		} else {
-			if !replaced && slices.ContainsFunc(asked,
+			if !replaced && slices.ContainsFunc(v.asked,
 				func(next *gitops.Release) bool { return next.Path() == r.Path() }) {
 				v.result.AddNotes(r.Object.String() +
 					" goes, and takes its release along, although another object has that.")

@@ -138,7 +138,7 @@ type retreat struct {
 var _ = declare(action[retreat]{
 	traits: traits{
 		name: plan.Rollback, once: true,
-		wording: Wording{Clause: says("roll back"), Line: reason, Slow: true},
+		wording: Wording{Clause: says("roll back each release that was changed"), Line: reason, Slow: true},
 	},
 	args: func(s plan.Step) retreat { return retreat{s.Release, s.Index, keysOf(s.Targets)} },
 	do:   rollBack,

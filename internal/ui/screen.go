@@ -112,6 +112,7 @@ func identity(f model.Finding) string { return string(f.Severity) + f.Object.Str
 
 func (s *Screen) showPlan(report *lifecycle.Report) {
 	s.line("", s.bold, titleOf(report))
+	s.showOpening(combined(report))
 	s.shown, s.keptShown, s.clusters = nil, 0, nil
 	s.showNews(report)
 }

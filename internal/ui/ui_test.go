@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -146,5 +147,40 @@ func TestManualExplainsExactlyTheCodes(t *testing.T) {
 	}
 	if len(manual) != len(codes) {
 		t.Errorf("%d entries for %d codes", len(manual), len(codes))
+	}
+}
+
+func TestAPlanOpensWithItsVerdict(t *testing.T) {
+	for want, report := range map[string]*lifecycle.Report{
+		"✓ This plan is not blocked.": {Status: lifecycle.Planned},
+		"✓ This plan is not blocked, but read its warnings.": {
+			Status: lifecycle.Planned, Findings: model.Findings{{Severity: model.Warning}},
+		},
+		"✗ This plan is blocked.": {Status: lifecycle.Blocked, Findings: model.Findings{{Severity: model.Blocker}}},
+	} {
+		var out strings.Builder
+		report.Title, report.Steps = "Title", []plan.Step{{Action: plan.Delete}}
+		(&Screen{page: styledPage(&out, false, func() int { return 0 })}).showPlan(report)
+		if !strings.HasPrefix(out.String(), "Title\n"+want+"\n") {
+			t.Errorf("want %q at the top of:\n%s", want, &out)
+		}
+	}
+}
+
+func TestTheBarShowsWorkloadsWavesAndTimeLeft(t *testing.T) {
+	start := time.Now()
+	at := func(done, wave int) lifecycle.Event {
+		return lifecycle.Event{Step: plan.Step{Wave: wave}, Workloads: 8, WorkloadsDone: done, Waves: 4}
+	}
+	for want, r := range map[string]rollout{
+		"": {Event: at(8, 4)},
+		"  ░░░░░░░░░░░░░░░░░░░░ 0 of 8 workloads, wave 1 of 4": {Event: at(0, 1), began: start},
+		"  █████░░░░░░░░░░░░░░░ 2 of 8 workloads, wave 2 of 4, about " + prose.Age(30*time.Minute) + " left": {
+			Event: at(2, 2), began: start.Add(-10 * time.Minute), lastWave: start,
+		},
+	} {
+		if got := r.bar(start); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

@@ -50,6 +50,16 @@ func (s *Screen) showVerdict(whole *lifecycle.Report, errors *page) {
 	}
 }
 
+// showOpening puts the verdict at the top of a plan. Its end repeats that, where a terminal has scrolled.
+func (s *Screen) showOpening(report *lifecycle.Report) {
+	switch {
+	case report.Status == lifecycle.Blocked && report.Findings.Has(model.Blocker):
+		s.line("", s.bad, "✗ This plan is blocked.")
+	case report.Status == lifecycle.Planned && len(report.Steps) > 0:
+		s.line("", s.ok, "✓ This plan is not blocked"+butWarnings(report)+".")
+	}
+}
+
 // butWarnings keeps "nothing blocks" from reading as "nothing to see".
 func butWarnings(report *lifecycle.Report) string {
 	if slices.ContainsFunc(report.Findings, func(f model.Finding) bool {

@@ -185,12 +185,17 @@ func (j Job) write(s Snapshot) jobs.Phase {
 	default:
 		p.First = append(p.First, jobs.Edit("it holds the mesh's identity", edit, holders...)...)
 	}
+	mount := j.mountAnchors(s)
 	for _, plane := range s.Mesh.ControlPlanes() {
 		if profile.Identity != nil {
 			p.First = append(p.First, jobs.Amend("", jobs.Amendment{Part: plane, Identity: new(j.InForce(s.Live))}))
+		} else if s.usesExtraAnchors() {
+			p.First = append(p.First, jobs.Amend("", jobs.Amendment{Part: plane, Change: mount}))
 		}
 	}
-	j.reload(s, &p, func(*cleanup.Part) jobs.Change { return edit })
+	j.reload(s, &p, func(*cleanup.Part) jobs.Change {
+		return func(o *unstructured.Unstructured) error { return errors.Join(edit(o), mount(o)) }
+	})
 	if copies := Copies(s.Inv, profile.Rotation, cleanup.Workloads(s.Inv, j.restarted(s.Mesh))); len(copies) > 0 {
 		p.Last = []jobs.Step{awaitBundles("new pods read the anchors from these", copies, func(bundle string) bool {
 			// Revocation lists are published under the same label.

@@ -76,6 +76,7 @@ fixed:
   - &injector {what: cluster name, kind: ConfigMap, name: istio-sidecar-injector*, at: data.values.global.multiCluster.clusterName}
   - {<<: *injector, what: mesh ID, at: data.values.global.meshID}
   - {<<: *injector, what: network, at: data.values.global.network}
+  - {<<: *mesh, what: trust domain, at: data.mesh.trustDomain, aliases: data.mesh.trustDomainAliases}
 
 notes:
   - <<: *mesh

@@ -245,6 +245,7 @@ rotation:
   # istio/ztunnel#1510
   singleAnchor: "<1.24.6 || >=1.25.0 <1.25.3"
   extraAnchors: {value: meshConfig.caCertificates, configMap: istio, dataKey: mesh, path: caCertificates}
+  folderVariable: ROOT_CA_DIR
   switches:
     - {value: pilot.env.ISTIO_MULTIROOT_MESH, variable: ISTIO_MULTIROOT_MESH}
     - value: meshConfig.defaultConfig.proxyMetadata.PROXY_CONFIG_XDS_AGENT

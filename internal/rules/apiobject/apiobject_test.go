@@ -152,3 +152,10 @@ func TestSetters(t *testing.T) {
 		sketch.Expect(t, fmt.Sprint(err, o), c.want)
 	}
 }
+
+func TestAStatefulSetsPodHasItsClaims(t *testing.T) {
+	set := parse(t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {"+
+		"volumeClaimTemplates: [{metadata: {name: data}}], template: {spec: {volumes: [{name: data}, {name: other}]}}}}")
+	expect(t, apiobject.PodOf(set), "{apiVersion: v1, kind: Pod, metadata: {generateName: db-}, spec: {volumes: ["+
+		"{name: other}, {name: data, persistentVolumeClaim: {claimName: data}}]}}")
+}

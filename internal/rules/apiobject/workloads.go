@@ -23,6 +23,15 @@ func PodOf(workload *unstructured.Unstructured) *unstructured.Unstructured {
 			break
 		}
 	}
+	claims, _, _ := unstructured.NestedSlice(workload.Object, "spec", "volumeClaimTemplates")
+	for _, claim := range claims {
+		content, _ := claim.(map[string]any)
+		name := NameOf(content["metadata"])
+		volumes, _, _ := unstructured.NestedSlice(pod.Object, "spec", "volumes")
+		volumes = slices.DeleteFunc(volumes, func(volume any) bool { return NameOf(volume) == name })
+		volume := map[string]any{"name": name, "persistentVolumeClaim": map[string]any{"claimName": name}}
+		_ = unstructured.SetNestedSlice(pod.Object, append(volumes, volume), "spec", "volumes")
+	}
 	pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
 	pod.SetNamespace(workload.GetNamespace())
 	pod.SetName("")

@@ -85,6 +85,8 @@ type Fixed struct {
 	What  string `yaml:"what"`
 	// Unset matches the values that nobody has chosen.
 	Unset model.Pattern `yaml:"unset"`
+	// Aliases, unless empty, is the path of the earlier values that are still accepted. A change then only warns.
+	Aliases string `yaml:"aliases"`
 }
 
 // Note is something that a version does otherwise than the one before.

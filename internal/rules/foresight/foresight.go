@@ -5,6 +5,7 @@ package foresight
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/meshctl/meshctl/checks"
@@ -103,9 +104,17 @@ func (c Change) fixed() (findings model.Findings) {
 		if !found || was == "" || was == now || fixed.Unset.Matches(was) {
 			continue
 		}
-		findings = append(findings, breaking(model.NamespaceRef(c.Before.Planes[0].Namespace),
+		f := breaking(model.NamespaceRef(c.Before.Planes[0].Namespace),
 			fmt.Sprintf("The %s is %q, and would be %s. Other clusters and running proxies know the mesh by it.",
-				fixed.What, was, cmp.Or(quoted(now), "unset")), "Keep the value that it has."))
+				fixed.What, was, cmp.Or(quoted(now), "unset")), "Keep the value that it has.")
+		if fixed.At = fixed.Aliases; fixed.Aliases != "" {
+			if aliases, _ := c.After.Settings(fixed.Place); slices.Contains(aliases, was) {
+				continue
+			}
+			f.Severity, f.Choices = model.Warning, nil
+			f = f.Advised("List the old one in " + path.Ext(fixed.Aliases)[1:] + " until every proxy has restarted.")
+		}
+		findings = append(findings, f)
 	}
 	return findings
 }

@@ -68,9 +68,9 @@ func TestWhatHoldsMustGoOnHolding(t *testing.T) {
 	}
 	judge(t, "istio", map[string]upgrade{
 		"nothing":        {},
-		"trust domain":   {want: breaks + "AuthorizationPolicy shop/it & trustDomainAliases", has: corp, writes: meshConfig("trustDomain: new")},
+		"trust domain":   {want: breaks + "AuthorizationPolicy shop/it & trustDomainAliases & warning breaking-change", has: corp, writes: meshConfig("trustDomain: new")},
 		"with an alias":  {has: corp, writes: meshConfig("trustDomain: new, trustDomainAliases: [corp]")},
-		"broken already": {has: sketch.All(policy, meshConfig("trustDomain: old")), writes: meshConfig("trustDomain: new")},
+		"broken already": {want: "warning breaking-change & no blocker & in trustDomainAliases until", has: sketch.All(policy, meshConfig("trustDomain: old")), writes: meshConfig("trustDomain: new")},
 		"revision": {want: breaks + "kubectl label -n shop & istio.io/rev-",
 			has: sketch.All(policy, sketch.Label("AuthorizationPolicy shop/it", "istio.io/rev", "default"))},
 		"a host goes": {want: breaks + "the host edge", deletes: "Service shop/edge",

@@ -35,8 +35,8 @@ type verdict struct {
 	secrets map[string]bool
 	// names are those of the objects and their namespaces, which every plan shows anyway.
 	names map[string]bool
-	// spellings are the forms in which the secrets may turn up in other text.
-	spellings []string
+	// spellings are the forms in which the secrets may turn up in other text, each as its words.
+	spellings [][]string
 }
 
 // LearnValues shows the judge a chart's values, or any other tree of maps and lists.
@@ -105,7 +105,9 @@ func (j *Judge) decide() *verdict {
 	})
 	for secret := range v.secrets {
 		if len(secret) >= shortest && !v.names[secret] {
-			v.spellings = append(v.spellings, spellingsOf(secret)...)
+			for _, spelling := range spellingsOf(secret) {
+				v.spellings = append(v.spellings, strings.Fields(spelling))
+			}
 		}
 	}
 	j.verdict = v
@@ -162,7 +164,7 @@ func (j *Judge) HideInLog(log string) string {
 	var spans []span
 	find := func(part string) {
 		if part = strings.TrimSpace(part); len(part) >= shortest && !v.names[part] {
-			spans = append(spans, occurrences(log, part)...)
+			spans = append(spans, occurrences(log, strings.Fields(part))...)
 		}
 	}
 	for secret := range v.secrets {

@@ -113,14 +113,12 @@ func treeIn(text string) (document any, isTree bool) {
 	return document, !isScalar
 }
 
-// occurrences finds a secret in a text, also where YAML has indented or folded it.
-func occurrences(text, secret string) (spans []span) {
-	for word := range strings.FieldsSeq(secret) {
-		if !strings.Contains(text, word) {
-			return nil
-		}
+// occurrences finds a secret in a text by its words, and so also where YAML has indented or folded it.
+func occurrences(text string, words []string) (spans []span) {
+	if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
+		return nil
 	}
-	words := strings.Fields(secret)
+	words = slices.Clone(words)
 	for i, word := range words {
 		words[i] = regexp.QuoteMeta(strings.ToValidUTF8(word, "\ufffd"))
 	}

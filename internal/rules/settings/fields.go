@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshctl/meshctl/internal/files"
+	"github.com/meshctl/meshctl/internal/memo"
 )
 
 // Fields holds an object's scalar values by path, such as "spec.template.spec.containers[main].image".
@@ -178,7 +179,7 @@ func (w *walker) walkMap(path string, content map[string]any, claims []claim) {
 var itemKeys = []string{"mountPath", "name", "containerPort", "port", "key", "topologyKey"}
 
 func (w *walker) walkList(path string, items []any, claims []claim) {
-	seen := map[string]int{}
+	seen, keyed := map[string]int{}, keyedClaims(claims)
 	for i := 0; i < len(items); i++ {
 		name, value := strconv.Itoa(i), items[i]
 		switch item := value.(type) {
@@ -196,7 +197,7 @@ func (w *walker) walkList(path string, items []any, claims []claim) {
 		if seen[name] > 1 {
 			name += "#" + strconv.Itoa(seen[name])
 		}
-		w.walk(path+"["+name+"]", value, claimsOn(items[i], claims))
+		w.walk(path+"["+name+"]", value, claimsOn(items[i], keyed))
 	}
 }
 
@@ -218,31 +219,54 @@ func member(items []any) (name string, value any, used int) {
 	return name, Listed, 1
 }
 
-// claimsOn narrows the claims on a list to those on one item.
-func claimsOn(item any, claims []claim) (below []claim) {
-	content, _ := item.(map[string]any)
-	for _, c := range claims {
+// keyedClaim is one on the item of a list that has some keys.
+type keyedClaim struct {
+	claim
+	identity map[string]any
+}
+
+func keyedClaims(onList []claim) (keyed []keyedClaim) {
+	for _, c := range onList {
 		for entry, fields := range c.fields {
-			var identity map[string]any
-			text, keyed := strings.CutPrefix(entry, "k:")
-			matches := keyed && json.Unmarshal([]byte(text), &identity) == nil
-			for key, value := range identity {
-				matches = matches && fmt.Sprint(content[key]) == fmt.Sprint(value)
+			k := keyedClaim{claim: claim{c.manager, fields}}
+			if text, isKey := strings.CutPrefix(entry, "k:"); isKey && json.Unmarshal([]byte(text), &k.identity) == nil {
+				keyed = append(keyed, k)
 			}
-			if matches {
-				below = append(below, claim{c.manager, fields})
-			}
+		}
+	}
+	return keyed
+}
+
+// claimsOn narrows the claims on a list to those on one item.
+func claimsOn(item any, keyed []keyedClaim) (below []claim) {
+	content, _ := item.(map[string]any)
+	for _, k := range keyed {
+		matches := true
+		for key, value := range k.identity {
+			matches = matches && fmt.Sprint(content[key]) == fmt.Sprint(value)
+		}
+		if matches {
+			below = append(below, k.claim)
 		}
 	}
 	return below
 }
 
+var openedDocuments = memo.New[map[string]any](100)
+
 // walkDocument opens text that is a YAML or JSON mapping, and reports whether it was one.
 // Its comments count as fields too.
 func (w *walker) walkDocument(path, text string) bool {
-	var document map[string]any
-	if !strings.Contains(text, ":") || files.CheckAliases(text) != nil ||
-		yaml.Unmarshal([]byte(text), &document) != nil {
+	if !strings.Contains(text, ":") {
+		return false
+	}
+	document, err := openedDocuments.Get(text, func() (document map[string]any, err error) {
+		if err = files.CheckAliases(text); err == nil {
+			err = yaml.Unmarshal([]byte(text), &document)
+		}
+		return document, err
+	})
+	if err != nil {
 		return false
 	}
 	inner := &walker{fields: w.fields}

@@ -2,8 +2,12 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
@@ -14,6 +18,7 @@ import (
 func (b *bench) fleet() {
 	const size = 8
 	kubeconfigs := map[string]string{}
+	var replaying atomic.Bool
 	for i := range size {
 		c, err := testcluster.Start()
 		b.Must(err)
@@ -24,7 +29,7 @@ func (b *bench) fleet() {
 		member.Settle()
 		// Real clusters do not share their client's processor.
 		c.StopControllers()
-		proxy := member.distant()
+		proxy := member.distant(replayer(&replaying))
 		defer proxy.Close()
 		kubeconfigs[fmt.Sprint("prod-", i)] = proxy.Kubeconfig
 	}
@@ -35,15 +40,42 @@ func (b *bench) fleet() {
 		b.repeat(plan+"--context prod-0"))
 	file := filepath.Join(b.Dir, "mesh.yaml")
 	b.run("meshctl export --contexts prod-* --out " + file + " --charts " + b.Charts)
-	report("`diff` of one file on the same", b.repeat("meshctl diff --contexts prod-* "+file),
-		b.repeat("meshctl diff --context prod-0 "+file))
+	all, one := "meshctl diff --contexts prod-* "+file, "meshctl diff --context prod-0 "+file
+	report("`diff` of one file on the same", b.repeat(all), b.repeat(one))
+	replaying.Store(true)
+	report("The same, with the API servers' answers replayed", b.repeat(all), b.repeat(one))
 }
 
-// distant returns a way to the cluster on which each request takes 50 ms longer.
-func (b *bench) distant() *testcluster.Proxy {
+// replayer answers a repeated request from memory while it is on. That takes the API server's work off the client's
+// processor, as its own machine would.
+func replayer(on *atomic.Bool) testcluster.Interference {
+	var mu sync.Mutex
+	answers := map[string]*httptest.ResponseRecorder{}
+	return func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if !on.Load() || request.Method != http.MethodGet {
+			next.ServeHTTP(w, request)
+			return
+		}
+		key := request.RequestURI + request.Header.Get("Accept")
+		mu.Lock()
+		answer := answers[key]
+		if answer == nil {
+			answer = httptest.NewRecorder()
+			next.ServeHTTP(answer, request)
+			answers[key] = answer
+		}
+		mu.Unlock()
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = w.Write(answer.Body.Bytes())
+	}
+}
+
+// distant returns a way to the cluster on which each request takes 50 ms longer, and then goes through answer.
+func (b *bench) distant(answer testcluster.Interference) *testcluster.Proxy {
 	proxy, err := b.NewProxy(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		time.Sleep(50 * time.Millisecond)
-		next.ServeHTTP(w, request)
+		answer(w, request, next)
 	})
 	b.Must(err)
 	return proxy

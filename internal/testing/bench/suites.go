@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
@@ -129,7 +130,7 @@ func (b *bench) scale() {
 	report("`uninstall --plan` among 300 CRDs, 100 namespaces and 5,000 pods",
 		plans, b.repeat(kubectl))
 
-	proxy := b.distant()
+	proxy := b.distant(replayer(new(atomic.Bool)))
 	b.kubeconfig = proxy.Kubeconfig
 	report("The same, 50 ms away", b.repeat(plan), b.repeat(kubectl))
 	b.kubeconfig = b.Kubeconfig

@@ -135,7 +135,15 @@ func TestIstioIsRotatedThroughCertManager(t *testing.T) {
 	s.Apply(certificate("istio-system/other", "other", "name: root"))
 	s.meshctl(refused, "rotate anchor --yes").expect(model.Blocker, model.TrustAnchorChange, "Certificate istio-system/other")
 	s.Kubectl("delete certificate -n istio-system other")
+	template := func() string { return s.field("deployment -n istio-system istiod", ".spec.template.spec") }
+	before := s.field("deployment -n istio-system istiod", ".spec.template.spec.volumes")
+	s.meshctl(done, "rotate anchor --yes --until switch-issuer").expectQuiet()
+	expectContains(t, template(), "ROOT_CA_DIR", "root-cert.pem")
+	expectEqual(t, fmt.Sprint(strings.Count(s.field("deployment -n istio-system istiod", ".spec.template.metadata.annotations"), "BEGIN CERTIFICATE")), "2")
+	s.meshctl(done, "diff")
 	s.meshctl(done, "rotate anchor --yes").expectQuiet()
+	s.expectField("deployment -n istio-system istiod", ".spec.template.spec.volumes", before)
+	expectLacks(t, template()+s.Helm("get manifest -n istio-system istiod"), "ROOT_CA_DIR", "meshctl-rotation", "trust-anchors")
 	if next := s.certificateIn("istio-system root"); next == old || s.field("secret -n istio-system cacerts", `.data.ca\.crt`) != next {
 		t.Fatal("the issuer is not under a new root")
 	}

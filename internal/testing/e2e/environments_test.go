@@ -168,6 +168,9 @@ func TestTwoFilesAreComparedWithNoCluster(t *testing.T) {
 	compare(unhealthy, old, s.istioFile("1.28.10", strings.Replace(before, "gateway:", "gateway: {values: {service: {type: ClusterIP}}}", 1))).
 		expect(model.Blocker, model.BreakingChange, "LoadBalancer")
 
+	compare(unhealthy, old, s.istioFile("1.28.10", strings.Replace(before, "meshID: corp", "meshID: corp, caAddress: (from the cluster)", 1))).
+		expect(model.Warning, model.Unverified, "global.caAddress")
+
 	linkerd := func(version, password string) string {
 		return s.file("mesh.yaml", "apiVersion: meshctl/v1\nkind: Installation\nmesh: linkerd\nversion: "+version+"\ncharts: "+
 			s.Charts+"\ncomponents: {viz: {values: {adminPassword: "+password+"}}}\n")

@@ -37,6 +37,15 @@ func newFleet(t *testing.T, size int, prepare func(int, *scene)) *fleet {
 func (f *fleet) connect() {
 	path := filepath.Join(f.t.TempDir(), "kubeconfig")
 	f.Must(testcluster.JoinKubeconfigs(path, f.kubeconfigs))
+	f.contexts = map[string]*scene{}
+	for context, kubeconfig := range f.kubeconfigs {
+		for _, member := range f.members {
+			// A proxy keeps its kubeconfig in its cluster's folder.
+			if strings.HasPrefix(kubeconfig, member.Dir+string(filepath.Separator)) {
+				f.contexts[context] = member
+			}
+		}
+	}
 	f.env = append(f.env, "KUBECONFIG="+path)
 }
 

@@ -58,7 +58,8 @@ func TestReferencesAreCheckedAndKeptWhole(t *testing.T) {
 
 	same, next := "upgrade --plan"+s.from(stage.IstioOld), "upgrade --plan --version 1.30.3"+s.from(stage.Istio)
 	s.meshctl(done, next).expectCount(model.BreakingChange, 0).expectCount(model.ConfigInvalid, 0)
-	s.meshctl(refused, same+" --set meshConfig.trustDomain=new.example").expectCount(model.BreakingChange, 1).
+	s.meshctl(refused, same+" --set meshConfig.trustDomain=new.example").expectCount(model.BreakingChange, 2).
+		expect(model.Warning, model.BreakingChange, "The trust domain is").
 		expect(model.Blocker, model.BreakingChange, "AuthorizationPolicy shop/web", "corp.example", "trustDomainAliases")
 	s.meshctl(refused, same+" --set meshConfig.trustDomain=null").expect(model.Blocker, model.BreakingChange, "corp.example")
 	s.meshctl(done, same+" --set meshConfig.trustDomain=new.example,meshConfig.trustDomainAliases={corp.example}")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/meshctl/meshctl/lifecycle"
+	"github.com/meshctl/meshctl/model"
 )
 
 // holdings are what a run's impact is about, as the API server shows them.
@@ -23,10 +27,12 @@ type holdings struct {
 	certificates map[string][]*x509.Certificate
 	// moving are the workloads whose pods are changing by themselves, so that no run answers for that.
 	moving sets.Set[string]
+	// rollouts counts those of each Deployment so far.
+	rollouts map[string]int
 }
 
 func (s *scene) holdings() (h holdings, err error) {
-	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}, sets.New[string]()}
+	h = holdings{map[string][]types.UID{}, map[string][]*x509.Certificate{}, sets.New[string](), map[string]int{}}
 	if err := h.noteMoving(s.Client.AppsV1()); err != nil {
 		return h, err
 	}
@@ -66,6 +72,7 @@ func (h holdings) noteMoving(apps appsv1.AppsV1Interface) error {
 	stateful, statefulErr := apps.StatefulSets("").List(ctx, all)
 	daemons, daemonsErr := apps.DaemonSets("").List(ctx, all)
 	for _, o := range deployments.Items {
+		h.rollouts[o.Namespace+"/"+o.Name], _ = strconv.Atoi(o.Annotations["deployment.kubernetes.io/revision"])
 		note(o.ObjectMeta, o.Status.ObservedGeneration, *o.Spec.Replicas, o.Status.Replicas, o.Status.UpdatedReplicas)
 	}
 	for _, o := range stateful.Items {
@@ -78,27 +85,30 @@ func (h holdings) noteMoving(apps appsv1.AppsV1Interface) error {
 }
 
 // expectImpact requires that a run has replaced the pods and the certificates that its plan named, and no others.
-func (s *scene) expectImpact(res *result, before holdings) {
+func (s *scene) expectImpact(res *lifecycle.Report, before holdings) {
 	s.t.Helper()
 	after, err := s.holdings()
 	s.Must(err)
 	var faults []string
-	named := map[string]int{}
+	named := map[string]model.Restart{}
 	for _, r := range res.Impact.Restarts {
-		named[r.Object.Path()] = r.Pods
+		named[r.Object.Path()] = r
 	}
 	for workload, was := range before.pods {
 		now := after.pods[workload]
 		came := slices.ContainsFunc(now, func(uid types.UID) bool { return !slices.Contains(was, uid) })
 		went := slices.ContainsFunc(was, func(uid types.UID) bool { return !slices.Contains(now, uid) })
-		switch pods, isNamed := named[workload]; {
+		times := after.rollouts[workload] - before.rollouts[workload]
+		switch r, isNamed := named[workload]; {
 		case before.moving.Has(workload):
 		case came && went && !isNamed:
 			faults = append(faults, "restarted and not named: "+workload)
 		case isNamed && !came && !went:
 			faults = append(faults, "named and not restarted: "+workload)
-		case isNamed && pods != len(was):
-			faults = append(faults, fmt.Sprintf("%s had %d pods, and not %d", workload, len(was), pods))
+		case isNamed && r.Pods != len(was):
+			faults = append(faults, fmt.Sprintf("%s had %d pods, and not %d", workload, len(was), r.Pods))
+		case isNamed && times > 0 && times != r.Times:
+			faults = append(faults, fmt.Sprintf("%s was rolled %d times, and not %d", workload, times, r.Times))
 		}
 	}
 	announced := map[string]bool{}

@@ -51,11 +51,16 @@ func TestConsulFromInstallToUpgrade(t *testing.T) {
 	s.actAsConsul()
 	s.meshctl(done, "check").expect(model.Warning, model.BrokenReference, "GatewayClass")
 	if !s.exists("crd gatewayclasses.gateway.networking.k8s.io") {
-		s.Apply(object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "gatewayclasses.gateway.networking.k8s.io",
-			"annotations: {api-approved.kubernetes.io: unapproved}", `spec: {group: gateway.networking.k8s.io, scope: Cluster,
-			names: {kind: GatewayClass, plural: gatewayclasses}, versions: [{name: v1beta1, served: true, storage: true,
-			schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`))
+		const schema = "served: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
+		classes := func(more string) string {
+			return object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "gatewayclasses.gateway.networking.k8s.io",
+				"annotations: {api-approved.kubernetes.io: unapproved}", `spec: {group: gateway.networking.k8s.io, scope: Cluster,
+				names: {kind: GatewayClass, plural: gatewayclasses}, versions: [{name: v1beta1, storage: true, `+schema+"}"+more+"]}")
+		}
+		s.Apply(classes(""))
 		s.Kubectl("wait --for condition=established crd --all")
+		s.meshctl(refused, "upgrade --plan"+s.from(stage.Consul)).expect(model.Blocker, model.MissingPrerequisite, "to serve v1")
+		s.Apply(classes(", {name: v1, storage: false, " + schema + "}"))
 	}
 	s.Apply(object("gateway.networking.k8s.io/v1beta1", "GatewayClass", "consul", "", "spec: {controllerName: consul.hashicorp.com/gateway-controller}"))
 	s.Apply(deployment("default/web", injectConsul), object("gateway.networking.k8s.io/v1alpha2", "GRPCRoute",

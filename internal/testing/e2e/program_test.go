@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -107,16 +109,20 @@ func (res *result) decode() {
 // meshctl runs a command with JSON output, and expects an exit code. A plan, a refusal and a check must write nothing.
 func (s *scene) meshctl(want int, line string, more ...string) *result {
 	s.t.Helper()
-	var before holdings
-	changes := want == done && strings.Contains(line, "--yes") && !s.shaken
-	if changes {
-		var err error
-		before, err = s.holdings()
-		s.Must(err)
+	before := map[*scene]holdings{}
+	for _, member := range append(slices.Collect(maps.Values(s.contexts)), s) {
+		if want == done && strings.Contains(line, "--yes") && !s.shaken {
+			var err error
+			before[member], err = member.holdings()
+			s.Must(err)
+		}
 	}
 	res := s.start(line, slices.Concat(more, []string{"-o", "json"})...).finish(want)
-	if changes && res.Impact != nil && res.Status != lifecycle.Planned {
-		s.expectImpact(res, before)
+	for _, report := range append([]*lifecycle.Report{&res.Report}, res.Clusters...) {
+		member := cmp.Or(s.contexts[cmp.Or(report.Context, report.Cluster)], s)
+		if held, looked := before[member]; looked && report.Impact != nil && len(report.Clusters) == 0 && res.Status != lifecycle.Planned {
+			member.expectImpact(report, held)
+		}
 	}
 	if want == refused || want == badUsage || res.Status == lifecycle.Planned ||
 		slices.Contains([]string{"check", "status", "diff", "export", "history", "outdated", "backups", "review"}, res.Command) {

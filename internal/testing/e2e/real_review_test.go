@@ -74,7 +74,7 @@ func TestRealFluxTakesOverAndDoesWhatWasForetold(t *testing.T) {
 	held, err := s.holdings()
 	s.Must(err)
 	hand(next)
-	s.expectImpact(review, held)
+	s.expectImpact(&review.Report, held)
 	now, foretold := s.liveSettings(), strings.Join(review.settings(), "\n")
 	expectContains(t, s.field("configmap -n istio-system istio", ".data.mesh"), "/dev/stderr")
 	expectContains(t, foretold, `accessLogFile: "/dev/stdout" → "/dev/stderr"`)

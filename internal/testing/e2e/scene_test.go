@@ -31,6 +31,8 @@ type scene struct {
 	launcher []string
 	// before is what the cluster should equal once everything is removed.
 	before map[string]string
+	// contexts are the scenes of a fleet that this one leads.
+	contexts map[string]*scene
 	// shaken is set once a run has been killed or disturbed. Pods are then replaced that no plan answers for.
 	shaken bool
 }

@@ -79,8 +79,13 @@ func (c *container) project(ctx context.Context, source corev1.VolumeProjection,
 		if err != nil {
 			return unlessOptional(err, source.Secret.Optional)
 		}
+		for _, item := range source.Secret.Items {
+			files[item.Path] = string(secret.Data[item.Key])
+		}
 		for name, content := range secret.Data {
-			files[name] = string(content)
+			if len(source.Secret.Items) == 0 {
+				files[name] = string(content)
+			}
 		}
 	case source.ConfigMap != nil:
 		configMap, err := core.ConfigMaps(c.pod.Namespace).Get(ctx, source.ConfigMap.Name, metav1.GetOptions{})
