@@ -74,7 +74,7 @@ func (d *Deployment) compareWithLive(ctx context.Context) error {
 			}
 			d.patches[key] = patch
 			w.After = settings.Flatten(after)
-			d.noteWrite(key, w, settings.ReplacedCertificates(o, after, twin[key]))
+			d.noteWrite(key, w, settings.ReplacedCertificates(o, after, twin[key]), settings.ReordersPods(o, after))
 		}
 		d.note(ref, w, rendered[key] == nil)
 	}
@@ -185,12 +185,14 @@ func (d *Deployment) note(ref model.Ref, w settings.Write, dropped bool) {
 }
 
 // noteWrite adds to a rendered object what only the live one shows of its write.
-func (d *Deployment) noteWrite(key model.Key, w settings.Write, certificates []model.CertificateChange) {
+func (d *Deployment) noteWrite(
+	key model.Key, w settings.Write, certificates []model.CertificateChange, reordered bool,
+) {
 	o := &d.Objects[slices.IndexFunc(d.Objects, func(o model.Rendered) bool { return o.Key() == key })]
 	if o.Diff != "" {
 		o.Immutable = cmp.Or(o.Immutable, settings.Immutable(key.Type, w.Live.Fields, w.After))
 	}
-	o.Rolls, o.Certificates, o.Settings = w.ReplacesPods(), certificates, nil
+	o.Rolls, o.Certificates, o.Settings = w.ReplacesPods() || reordered, certificates, nil
 	if key.Type == model.TypeCRD {
 		return
 	}

@@ -115,9 +115,8 @@ func (r *Restoring) Compare(live *unstructured.Unstructured) (asWritten bool) {
 		saved = r.Objects[s.Index].Content()
 		if s.Edit == nil {
 			s.Differs, s.Certificates = r.differs(live, saved), settings.ReplacedCertificates(live, saved, nil)
-			s.Rolls = ref.Type().RunsPods() && (settings.Write{
-				Live: settings.NewLive(live), After: settings.Flatten(saved),
-			}).ReplacesPods()
+			s.Rolls = ref.Type().RunsPods() && (settings.ReordersPods(live, saved) ||
+				settings.Write{Live: settings.NewLive(live), After: settings.Flatten(saved)}.ReplacesPods())
 		} else {
 			s.Differs = undo.StillEdited(live, saved, undo.EditOf(*s.Edit))
 			s.Overruled = undo.EditOf(*s.Edit).Overruled(live, saved)

@@ -170,15 +170,18 @@ func (j Job) outline(s Snapshot) (stages []jobs.Stage) {
 	} else if j.Short {
 		summaries[SwitchIssuer] = "replace the anchor and its issuer at once"
 	}
+	present := j.Stage
 	for _, stage := range j.Stages() {
 		j.Stage = stage
 		restarts := cleanup.Workloads(s.Inv, func(pod *model.Object) bool {
 			return j.restarted(s.Mesh)(pod) || j.Reloads(s.Inv, s.Mesh, pod)
 		})
-		stages = append(stages, jobs.Stage{
-			Name: j.Name(stage), Summary: summaries[stage],
-			Impact: j.impact(s, restarts),
-		})
+		impact := j.impact(s, restarts)
+		if stage == present && s.SwitchesOff && len(j.turnOnSwitches(s)) > 0 {
+			reloaded := cleanup.Workloads(s.Inv, func(pod *model.Object) bool { return j.Reloads(s.Inv, s.Mesh, pod) })
+			impact = cleanup.Rolling(s.Inv, s.Mesh, reloaded).Then(impact)
+		}
+		stages = append(stages, jobs.Stage{Name: j.Name(stage), Summary: summaries[stage], Impact: impact})
 	}
 	if j.Request != "" && !j.Back {
 		return slices.Insert(stages, 0, jobs.Stage{Name: Requesting, Summary: "have the new issuer signed"})

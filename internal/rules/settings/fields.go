@@ -5,6 +5,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -184,9 +185,7 @@ func (w *walker) walkList(path string, items []any, claims []claim) {
 		name, value := strconv.Itoa(i), items[i]
 		switch item := value.(type) {
 		case map[string]any:
-			if at := slices.IndexFunc(itemKeys, func(key string) bool { return item[key] != nil }); at >= 0 {
-				name = fmt.Sprint(item[itemKeys[at]])
-			}
+			name = cmp.Or(itemName(item), name)
 		case []any:
 		default:
 			var used int

@@ -243,9 +243,8 @@ func (res *result) expectBackedUp(before, after map[string]string) {
 	res.t.Helper()
 	backup := res.backup()
 	for name, uid := range before {
-		// Kubernetes keeps these in step with CRDs and Services by itself.
-		derived := strings.HasPrefix(name, "ipaddresses ") ||
-			strings.HasPrefix(name, "apiservices ") && !strings.Contains(backup, name[len("apiservices /"):])
+		// Kubernetes keeps these in step with CRDs by itself.
+		derived := strings.HasPrefix(name, "apiservices ") && !strings.Contains(backup, name[len("apiservices /"):])
 		if after[name] != uid && !derived && !strings.Contains(backup, `"uid": "`+uid+`"`) {
 			res.t.Errorf("%s was deleted and is not in the backup", name)
 		}

@@ -119,7 +119,7 @@ func finishMigration(s *scene, _ recorded.Job) {
 
 func finishFleetRotation(t *testing.T) {
 	a, b := serialScene(t, samples), serialScene(t, samples)
-	f := &fleet{scene: a, kubeconfigs: map[string]string{"prod-a": a.Kubeconfig, "prod-b": b.Kubeconfig}}
+	f := &fleet{scene: a, members: []*scene{a, b}, kubeconfigs: map[string]string{"prod-a": a.Kubeconfig, "prod-b": b.Kubeconfig}}
 	scenes := []*scene{a, b}
 	jobs := []recorded.Job{recorded.ReadJob(t, "fleet-trust-both-a"), recorded.ReadJob(t, "fleet-trust-both-b")}
 	replay(scenes, jobs)

@@ -29,7 +29,9 @@ func (c *Cluster) Census(ctx context.Context) (map[string]string, error) {
 			return nil, err
 		}
 		for _, r := range list.APIResources {
-			if !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") || r.Name == "events" {
+			// IP addresses mirror Services, and the API server makes and collects them in its own time.
+			if !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") || r.Name == "events" ||
+				r.Name == "ipaddresses" {
 				continue
 			}
 			objects, err := client.Resource(groupVersion.WithResource(r.Name)).

@@ -227,7 +227,8 @@ func (n *Node) start(ending context.Context, pod *corev1.Pod, ip string, program
 
 func (n *Node) mountedCertificates(pod *corev1.Pod) (certificates []tls.Certificate) {
 	for _, volume := range pod.Spec.Volumes {
-		if volume.Secret == nil {
+		// istiod signs with that one, and does not serve with it.
+		if volume.Secret == nil || volume.Name == "cacerts" {
 			continue
 		}
 		if secret, err := n.cluster.Client.CoreV1().Secrets(pod.Namespace).
