@@ -108,7 +108,8 @@ func NewMarkers(old, next *installation.File) (findings model.Findings) {
 			if _, given := was[path]; !given && now[path] == helm.FromCluster {
 				findings = append(findings, model.Finding{
 					Code: model.Unverified, Severity: model.Warning,
-					Message: "Component " + c.Key + " takes " + path + " from the cluster, and the earlier file lacks it.",
+					Message: "Component " + c.Key + " takes " + path +
+						" from the cluster, and the earlier file lacks it.",
 				}.Advised("Unless the release has that value already, apply will refuse the file."))
 			}
 		}

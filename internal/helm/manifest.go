@@ -169,7 +169,9 @@ func parseObjects(manifest string) ([]*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	for _, doc := range documents(manifest) {
-		shared, err := parsedObjects.Get(doc, func() ([]*unstructured.Unstructured, error) { return parseDocument(doc) })
+		shared, err := parsedObjects.Get(doc, func() ([]*unstructured.Unstructured, error) {
+			return parseDocument(doc)
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -53,7 +53,7 @@ func anchorsSource(issuer model.Issuer) corev1.Volume {
 				LocalObjectReference: corev1.LocalObjectReference{Name: issuer.Secret},
 				Items: []corev1.KeyToPath{
 					{Key: certmanager.CertificateKey, Path: file(issuer.Certificate)},
-					{Key: certmanager.CertificateKey, Path: file(model.Pattern(issuer.Chain))},
+					{Key: certmanager.CertificateKey, Path: file(issuer.Chain)},
 					{Key: certmanager.PrivateKey, Path: file(issuer.Key)},
 				},
 			}},

@@ -228,7 +228,8 @@ func keyedClaims(onList []claim) (keyed []keyedClaim) {
 	for _, c := range onList {
 		for entry, fields := range c.fields {
 			k := keyedClaim{claim: claim{c.manager, fields}}
-			if text, isKey := strings.CutPrefix(entry, "k:"); isKey && json.Unmarshal([]byte(text), &k.identity) == nil {
+			text, isKey := strings.CutPrefix(entry, "k:")
+			if isKey && json.Unmarshal([]byte(text), &k.identity) == nil {
 				keyed = append(keyed, k)
 			}
 		}

@@ -82,6 +82,8 @@ func TestRealCertManagerRotatesIstiosCA(t *testing.T) {
 	before := s.inForce()
 	s.meshctl(done, "check --strict").expectCount(model.Unverified, 0)
 	s.expectHandshakes(traffic, "rotate anchor --until switch-issuer")
+	// istiod publishes the roots that it sends with each certificate, so a proxy has both from its start.
+	expectEqual(t, fmt.Sprint(strings.Count(s.istioRoots(), "BEGIN CERTIFICATE")), "2")
 	s.expectHandshakes(traffic, "rotate anchor --abort")
 	before = s.expectInForce(before, false, true)
 	s.expectHandshakes(traffic, "rotate anchor").expectQuiet()
