@@ -69,7 +69,7 @@ type Stage struct {
 	Digest, ChartsDigest string
 	// AnchorKey is the PEM text of a generated trust anchor's key. It is saved before the first step.
 	AnchorKey string
-	// Followed are objects that go without a step of their own, so that only a watch keeps their backup current.
+	// Followed are objects that may go without a step of their own, so only a watch keeps their backup current.
 	Followed []model.Target
 	// Unfinished, if set, lets a failure hold back only the steps that need it. It reports those that did not
 	// succeed, and may sum them up.

@@ -156,17 +156,23 @@ func PluginCalls(events []model.Event, daemonSets []string, since time.Time) mod
 	return findings
 }
 
-// Collected returns what a teardown leaves to garbage collection or to a namespace's deletion, and what a restore
-// would bring back.
+// Collected returns what a restore would bring back, of the objects that may go without a teardown's own conditional
+// deletion: those that have no step, and those that the garbage collector or a hook may take ahead of their step.
 func Collected(inv *cleanup.Inventory, p *plan.Plan) []model.Target {
-	hasStep := map[string]bool{}
+	deleted, edited, hooks := map[string]bool{}, map[string]bool{}, false
 	for _, step := range p.Steps {
-		hasStep[step.UID] = true
+		hooks = hooks || step.Action == plan.RunHook
+		if step.Action == plan.Delete {
+			deleted[step.UID] = true
+		} else {
+			edited[step.UID] = true
+		}
 	}
 	return slices.DeleteFunc(slices.Clone(p.Backup), func(target model.Target) bool {
 		o := inv.ByUID(target.UID)
 		_, controlled := o.Controller()
 		derived := controlled && (o.Type().RunsPods() && o.Workload == nil || o.Endpoints != nil)
-		return hasStep[target.UID] || o.Terminating() || o.Type() == model.TypeEndpoints || derived
+		awaitsStep := deleted[o.UID] && len(o.Owners) == 0 && !hooks
+		return awaitsStep || edited[o.UID] || o.Terminating() || o.Type() == model.TypeEndpoints || derived
 	})
 }

@@ -75,11 +75,27 @@ func TestPluginCalls(t *testing.T) {
 }
 
 func TestCollected(t *testing.T) {
-	inv := teardown(t).Before
-	p := &plan.Plan{
-		Backup: model.Targets(inv.In("linkerd")),
-		Steps:  []plan.Step{{UID: recorded.Named(t, inv.Snapshot, "Secret linkerd/linkerd-identity-issuer").UID}},
+	const issuer = "Secret linkerd/linkerd-identity-issuer"
+	collected := func(actions ...plan.Action) func(*model.Snapshot) string {
+		return func(s *model.Snapshot) string {
+			inv := cleanup.NewInventory(s)
+			p := &plan.Plan{Backup: model.Targets(inv.In("linkerd"))}
+			for _, action := range actions {
+				step := plan.Step{Action: action}
+				if action != plan.RunHook {
+					step.UID = recorded.Named(t, s, issuer).UID
+				}
+				p.Steps = append(p.Steps, step)
+			}
+			return sketch.Lines("", Collected(inv, p))
+		}
 	}
-	sketch.Expect(t, sketch.Lines("", Collected(inv, p)),
-		"Secret linkerd/mine & no identity-issuer & no Pod & no Endpoints")
+	sketch.Table{
+		"nothing else deletes it": sketch.Gives("Secret linkerd/mine & no " + issuer + " & no Pod & no Endpoints"),
+		"its owner may take it":   sketch.Gives(issuer, sketch.Owned(issuer, "Secret linkerd/mine")),
+	}.Check(t, "linkerd", collected(plan.Delete))
+	sketch.Table{"a hook may take it": sketch.Gives(issuer + " & no Pod")}.
+		Check(t, "linkerd", collected(plan.RunHook, plan.Delete))
+	sketch.Table{"the run edits it": sketch.Gives("Secret linkerd/mine & no " + issuer)}.
+		Check(t, "linkerd", collected(plan.RunHook, plan.RemoveMarks, plan.Delete))
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -52,11 +53,23 @@ func TestEditsDuringAPurgeComeBack(t *testing.T) {
 		profile, "secret -n linkerd mine", "configmap -n shop derived", "configmap -n linkerd linkerd-config",
 		"namespace linkerd",
 	}
-	direct := s.justBefore(http.MethodPatch, "/deployments/web", func() {
+	edit := sync.OnceFunc(func() {
 		for _, object := range edited {
 			s.Kubectl("annotate " + object + " edited=meanwhile")
 		}
 		s.Kubectl("scale -n shop deployment web --replicas=2")
+	})
+	direct := s.through(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		switch {
+		case isDryRun(request):
+		case request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "/deployments/web"):
+			edit()
+		case request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/configmaps/derived") &&
+			!s.exists(profile):
+			// The garbage collector wins this race only now and then.
+			s.Kubectl("delete --ignore-not-found configmap -n shop derived")
+		}
+		next.ServeHTTP(w, request)
 	})
 	res := s.meshctl(done, "uninstall --purge --yes")
 	direct()
