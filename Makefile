@@ -13,6 +13,9 @@ TEST_TOOLS := $(CLUSTER_TOOLS) $(MESHCTL_TEST_BIN)/.extras
 endif
 export MESHCTL_TEST_BIN
 
+# As in a release. With cgo, Kustomize's support for plugins keeps all unused code, and each link takes far longer.
+export CGO_ENABLED := 0
+
 # Most of a test's time is spent waiting for Kubernetes, so more run at once than there are cores.
 # make lint runs all of go vet.
 GO_TEST := go test -vet=off -count=1 -parallel 7 -timeout 60m

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshctl/meshctl/internal/testing/stage"
@@ -87,9 +88,9 @@ func (s *scene) expectLeft(exceptions ...string) {
 
 func (s *scene) exists(object string) bool {
 	s.t.Helper()
-	out, err := s.Try("", "kubectl", append([]string{"get", "-o", "name"}, strings.Fields(object)...)...)
-	if err != nil && !strings.Contains(out, "NotFound") && !strings.Contains(out, "doesn't have a resource type") {
-		s.t.Fatalf("get %s: %s", object, out)
+	out, err := s.Get(object, "..metadata.name")
+	if err != nil && !apierrors.IsNotFound(err) && !strings.Contains(err.Error(), "doesn't have a resource type") {
+		s.t.Fatalf("get %s: %v", object, err)
 	}
 	return err == nil && out != ""
 }
@@ -113,7 +114,12 @@ func (s *scene) expectGone(objects ...string) {
 }
 
 func (s *scene) field(object, path string) string {
-	return s.Kubectl("get "+object, "-o=jsonpath={"+path+"}")
+	s.t.Helper()
+	out, err := s.Get(object, path)
+	if err != nil {
+		s.t.Fatalf("get %s: %v", object, err)
+	}
+	return out
 }
 
 func (s *scene) expectField(object, path, want string) {

@@ -79,24 +79,6 @@ func (s *Stage) Helm(line string, more ...string) string {
 	return s.Run("", "helm", append(strings.Fields(line), more...)...)
 }
 
-// Apply applies manifests, and tries again while one lacks what a controller has yet to supply, such as its kind or its
-// pod's account.
-func (s *Stage) Apply(manifests ...string) {
-	all := strings.Join(manifests, "\n---\n")
-	args := []string{"apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"}
-	for began := time.Now(); ; time.Sleep(300 * time.Millisecond) {
-		out, err := s.Try(all, "kubectl", args...)
-		if err == nil {
-			break
-		} else if time.Since(began) > 30*time.Second {
-			s.Fail("kubectl apply: %v\n%s", err, out)
-		}
-	}
-	if strings.Contains(all, "CustomResourceDefinition") {
-		s.awaitKinds()
-	}
-}
-
 // Census lists every object in the cluster.
 func (s *Stage) Census() map[string]string {
 	census, err := s.Cluster.Census(context.Background())
