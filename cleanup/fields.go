@@ -17,11 +17,11 @@ func FieldsToRead(profiles []*model.Profile) model.Matches {
 		return m
 	}
 	wanted := model.Matches{
-		of(typeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled",
+		of(model.TypeApplication, "spec.syncPolicy.automated", "spec.syncPolicy.automated.enabled",
 			"spec.syncPolicy.automated.selfHeal",
 			"spec.destination.server", "spec.destination.name", "status.resources"),
 		of("HorizontalPodAutoscaler.autoscaling", "spec.scaleTargetRef.kind", "spec.scaleTargetRef.name"),
-		of(typeHelmRelease, "spec.suspend", "spec.releaseName", "spec.targetNamespace", "spec.storageNamespace"),
+		of(model.TypeHelmRelease, "spec.suspend", "spec.releaseName", "spec.targetNamespace", "spec.storageNamespace"),
 		of(typeHelmReleaseV1, "spec.releaseName", "spec.targetNamespace"),
 		of(typeKustomization, "spec.suspend"),
 		of(model.TypeLease, "spec.holderIdentity"),

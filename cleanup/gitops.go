@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	typeApplication   model.Type = "Application.argoproj.io"
-	typeHelmRelease   model.Type = "HelmRelease.helm.toolkit.fluxcd.io"
 	typeHelmReleaseV1 model.Type = "HelmRelease.helm.fluxcd.io"
 	typeKustomization model.Type = "Kustomization.kustomize.toolkit.fluxcd.io"
 )
@@ -48,14 +46,14 @@ func ManagersOf(inv *Inventory, objects []*model.Object, releases []*model.Relea
 		} else if m, ok := argoManager(inv, o); ok {
 			add(m)
 		}
-		for t, prefix := range map[model.Type]string{typeHelmRelease: "helm", typeKustomization: "kustomize"} {
+		for t, prefix := range map[model.Type]string{model.TypeHelmRelease: "helm", typeKustomization: "kustomize"} {
 			prefix += ".toolkit.fluxcd.io/"
 			if name := o.Labels[prefix+"name"]; name != "" {
 				add(fluxManager(inv, model.Key{Type: t, Namespace: o.Labels[prefix+"namespace"], Name: name}))
 			}
 		}
 	}
-	for _, hr := range inv.OfType(typeHelmRelease, typeHelmReleaseV1) {
+	for _, hr := range inv.OfType(model.TypeHelmRelease, typeHelmReleaseV1) {
 		if slices.ContainsFunc(releases, func(r *model.Release) bool { return installs(hr, r) }) {
 			add(fluxManager(inv, hr.Key()))
 		}

@@ -12,7 +12,7 @@ import (
 // That holds whichever label or annotation Argo CD tracks by.
 func argoResources(inv *Inventory) map[model.Key]*model.Object {
 	listed := map[model.Key]*model.Object{}
-	for _, app := range inv.OfType(typeApplication) {
+	for _, app := range inv.OfType(model.TypeApplication) {
 		var resources []struct{ Group, Kind, Namespace, Name string }
 		if !deploysHere(app) || json.Unmarshal([]byte(app.Fields["status.resources"]), &resources) != nil {
 			continue
@@ -42,7 +42,7 @@ func application(app *model.Object) Manager {
 	}
 	m.WaitsForCommit = m.Active && app.Fields["spec.syncPolicy.automated.selfHeal"] != "true"
 	for _, owner := range app.Owners {
-		if owner.Type == "ApplicationSet.argoproj.io" {
+		if owner.Type == model.TypeApplicationSet {
 			m.Generator = model.Ref{
 				APIVersion: app.APIVersion, Kind: owner.Type.Kind(), Namespace: app.Namespace, Name: owner.Name,
 			}
@@ -61,12 +61,12 @@ func argoManager(inv *Inventory, o *model.Object) (Manager, bool) {
 	if name == "" || !certain && o.Annotations[model.ReleaseNameAnnotation] != "" {
 		return Manager{}, false
 	}
-	for _, app := range inv.OfType(typeApplication) {
+	for _, app := range inv.OfType(model.TypeApplication) {
 		if (name == app.Name || name == app.Namespace+"_"+app.Name) && (certain || deploysHere(app)) {
 			return application(app), true
 		}
 	}
-	_, unread := inv.Unread(typeApplication, "")
+	_, unread := inv.Unread(model.TypeApplication, "")
 	return Manager{
 		Tool: "Argo CD", Ref: model.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Name: name},
 		Unseen: true, Active: unread,

@@ -31,7 +31,7 @@ func TestManagersOfAControlPlane(t *testing.T) {
 			sketch.Field(app, "spec.destination.name", "prod")),
 		"its marks alone": sketch.Gives("active false, unseen true", tracked),
 		"which cannot be looked up": sketch.Gives("active true, unseen true", tracked,
-			sketch.Forbidden(typeApplication)),
+			sketch.Forbidden(model.TypeApplication)),
 		"Helm's instance label": sketch.Gives("", application,
 			sketch.Label(subject, "app.kubernetes.io/instance", "mesh")),
 		"a generated Application": sketch.Gives("by ApplicationSet argocd/all", application, tracked,

@@ -40,6 +40,13 @@ const (
 	TypeVolume             Type = "PersistentVolume"
 )
 
+// The kinds with which Flux and Argo CD deploy charts.
+const (
+	TypeHelmRelease    Type = "HelmRelease.helm.toolkit.fluxcd.io"
+	TypeApplication    Type = "Application.argoproj.io"
+	TypeApplicationSet Type = "ApplicationSet.argoproj.io"
+)
+
 // TypeOf joins an API group and a kind.
 func TypeOf(group, kind string) Type {
 	if group == "" {

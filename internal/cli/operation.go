@@ -30,29 +30,28 @@ func operation(prepare func(*session) (call, error)) func(*session) error {
 		if err != nil {
 			return err
 		}
-		options, err := s.options()
-		if err != nil {
-			return err
-		}
-		screen := s.screen()
-		ctx, stop := onInterrupt(screen.Stopping)
-		defer stop()
-		options.OnEvent = screen.Progress
-		options.Confirm = func(report *lifecycle.Report) bool {
-			return screen.Confirm(ctx, s.aimed(report), s.Bool("yes"))
-		}
-		runner, err := s.runner(ctx, options)
-		if err != nil {
-			return err
-		}
-		defer screen.Looking()()
-		report, err := act(ctx, runner)
-		return s.finish(screen, report, err)
+		return s.onScreen(func(ctx context.Context, screen *ui.Screen, options lifecycle.Options) error {
+			runner, err := s.runner(ctx, options)
+			if err != nil {
+				return err
+			}
+			defer screen.Looking()()
+			report, err := act(ctx, runner)
+			return s.finish(screen, report, err)
+		})
 	}
 }
 
 // offline is operation for a command that needs no cluster.
 func (s *session) offline(act func(context.Context, lifecycle.Options) (*lifecycle.Report, error)) error {
+	return s.onScreen(func(ctx context.Context, screen *ui.Screen, options lifecycle.Options) error {
+		report, err := act(ctx, options)
+		return s.finish(screen, report, err)
+	})
+}
+
+// onScreen runs something whose progress and questions go to the terminal, and that a signal stops.
+func (s *session) onScreen(run func(context.Context, *ui.Screen, lifecycle.Options) error) error {
 	options, err := s.options()
 	if err != nil {
 		return err
@@ -60,9 +59,9 @@ func (s *session) offline(act func(context.Context, lifecycle.Options) (*lifecyc
 	screen := s.screen()
 	ctx, stop := onInterrupt(screen.Stopping)
 	defer stop()
-	options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, report, s.Bool("yes")) }
-	report, err := act(ctx, options)
-	return s.finish(screen, report, err)
+	options.OnEvent = screen.Progress
+	options.Confirm = func(report *lifecycle.Report) bool { return screen.Confirm(ctx, s.aimed(report), s.Bool("yes")) }
+	return run(ctx, screen, options)
 }
 
 func (s *session) screen() *ui.Screen {

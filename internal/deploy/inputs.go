@@ -21,10 +21,6 @@ import (
 	"github.com/meshctl/meshctl/internal/installation"
 )
 
-// maxValues is the limit on a values file, and on a file given as a value.
-// A whole release must fit in 1 MiB, compressed.
-const maxValues = 5 * files.MiB
-
 // Flags say where the charts and values come from, as lifecycle.Charts describes.
 type Flags struct {
 	Source, Version                                    string
@@ -152,13 +148,13 @@ func (c Flags) load(in valueInput) (inputs []valueInput, err error) {
 
 func (c Flags) readFile(path string) (string, error) {
 	if path != "-" {
-		text, err := files.ReadText(path, maxValues)
+		text, err := files.ReadText(path, helm.MaxValuesFile)
 		return string(text), err
 	}
 	if c.Stdin == nil {
 		return "", errors.New("-: standard input can be read only once")
 	}
-	text, err := files.Text(c.Stdin, maxValues)
+	text, err := files.Text(c.Stdin, helm.MaxValuesFile)
 	if err != nil {
 		return "", fmt.Errorf("-: %w", err)
 	}

@@ -24,7 +24,6 @@ import (
 const (
 	inCluster = "https://kubernetes.default.svc"
 	syncWave  = "argocd.argoproj.io/sync-wave"
-	maxValues = 5 * files.MiB
 )
 
 type argoHelm struct {
@@ -234,7 +233,7 @@ func (r Resolver) repositoryFile(name string) (string, error) {
 		if err != nil {
 			continue
 		}
-		text, err := files.Text(file, maxValues)
+		text, err := files.Text(file, helm.MaxValuesFile)
 		if err = errors.Join(err, file.Close()); err != nil {
 			return "", fmt.Errorf("%s: %w", name, err)
 		}

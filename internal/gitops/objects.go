@@ -25,14 +25,6 @@ import (
 	"github.com/meshctl/meshctl/model"
 )
 
-// The kinds that deploy charts.
-const (
-	TypeHelmRelease model.Type = "HelmRelease.helm.toolkit.fluxcd.io"
-	TypeApplication model.Type = "Application.argoproj.io"
-
-	typeApplicationSet model.Type = "ApplicationSet.argoproj.io"
-)
-
 const sourceGroup = "source.toolkit.fluxcd.io"
 
 // maxInput is the limit on all the files together.
@@ -176,7 +168,7 @@ func (in *Input) addDocument(document []byte) error {
 
 func matters(t model.Type) bool {
 	return t.Group() == sourceGroup || slices.Contains([]model.Type{
-		TypeHelmRelease, TypeApplication, typeApplicationSet,
+		model.TypeHelmRelease, model.TypeApplication, model.TypeApplicationSet,
 	}, t) || slices.Contains(holdValues, t)
 }
 
@@ -216,11 +208,11 @@ func (r Resolver) ReleasesOf(o *unstructured.Unstructured) []*Release {
 		ref.Namespace = r.Place(ref)
 	}
 	switch ref.Type() {
-	case TypeHelmRelease:
+	case model.TypeHelmRelease:
 		return []*Release{r.helmRelease(ref, o)}
-	case TypeApplication:
+	case model.TypeApplication:
 		return r.application(ref, o)
-	case typeApplicationSet:
+	case model.TypeApplicationSet:
 		template, _, _ := unstructured.NestedMap(o.Object, "spec", "template")
 		releases := r.application(ref, &unstructured.Unstructured{Object: template})
 		for _, release := range releases {

@@ -21,7 +21,7 @@ func (s *stream) argoCD(mesh Mesh) {
 			name += "-" + r.Namespace
 		}
 		spec := s.application(mesh, r)
-		add(s, object[applicationSpec]{TypeApplication.Group() + "/v1alpha1", TypeApplication.Kind(), metadata{
+		add(s, object[applicationSpec]{model.TypeApplication.Group() + "/v1alpha1", model.TypeApplication.Kind(), metadata{
 			Name: name, Namespace: "argocd", Annotations: map[string]string{syncWave: strconv.Itoa(waves[i])},
 		}, &spec})
 	}

@@ -19,6 +19,10 @@ import (
 	"github.com/meshctl/meshctl/internal/rules/secrecy"
 )
 
+// MaxValuesFile is the limit on a values file, and on a file given as a value.
+// A whole release must fit in 1 MiB, compressed.
+const MaxValuesFile = 5 * files.MiB
+
 // Values are a chart's settings. Their shape is the chart's own.
 type Values = map[string]any
 

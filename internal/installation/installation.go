@@ -22,9 +22,8 @@ const (
 	kind = "Installation"
 
 	inPlace, byCanary = "in-place", "canary"
-	// maxSize is the limit on the file and on a patch's, and maxValues that on a values file.
-	maxSize   = 1 * files.MiB
-	maxValues = 5 * files.MiB
+	// maxSize is the limit on the file and on a patch's.
+	maxSize = 1 * files.MiB
 	// maxItems is the limit on environments, on components, and on each one's patches, images and values files.
 	maxItems = 100
 )

@@ -196,7 +196,7 @@ func isIncomplete(i helm.Image) bool { return i.Name == "" || i == helm.Image{Na
 func (r reader) values(at string, below helm.Values, w writtenComponent) (helm.Values, error) {
 	values := helm.Merge(nil, below)
 	for i, name := range w.ValuesFiles {
-		text, err := files.ReadText(r.path(name), maxValues)
+		text, err := files.ReadText(r.path(name), helm.MaxValuesFile)
 		if err != nil {
 			return nil, r.Mistake(fmt.Sprintf("%s.valuesFiles[%d]", at, i), err.Error())
 		}

@@ -60,14 +60,14 @@ func withApplications(
 	ctx context.Context, o *observe.Observer, v observe.View, in *gitops.Input, sources *deploy.Sources,
 ) (_ observe.View, findings model.Findings, err error) {
 	rendered := slices.ContainsFunc(o.Profiles, func(profile *model.Profile) bool {
-		return len(v.Inv.OfType(gitops.TypeApplication)) > 0 &&
+		return len(v.Inv.OfType(model.TypeApplication)) > 0 &&
 			slices.ContainsFunc(cleanup.FindMesh(v.Inv, profile).Parts,
 				func(part *cleanup.Part) bool { return part.Release == nil })
 	})
 	if !rendered {
 		return v, nil, nil
 	}
-	releases, err := deployedBy(resolverOn(ctx, o, v.Inv, in, ""), v.Inv, gitops.TypeApplication)
+	releases, err := deployedBy(resolverOn(ctx, o, v.Inv, in, ""), v.Inv, model.TypeApplication)
 	for _, profile := range o.Profiles {
 		m := cleanup.FindMesh(v.Inv, profile)
 		for _, r := range releases {

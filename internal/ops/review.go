@@ -103,7 +103,7 @@ func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error)
 		return nil, err
 	}
 	// The input may change only the source or the values of a HelmRelease that it does not have.
-	others, err := deployedBy(resolver, v.Inv, gitops.TypeHelmRelease)
+	others, err := deployedBy(resolver, v.Inv, model.TypeHelmRelease)
 	for _, r := range others {
 		if r.UsesInput && !v.Prune && !slices.ContainsFunc(v.asked, r.SharesObject) {
 			v.asked = append(v.asked, r)
@@ -146,7 +146,7 @@ func (v *reviewing) resolve(ctx context.Context, m *cleanup.Mesh) (declared []*d
 			candidates, destinations = append(candidates, d), append(destinations, r.Destination)
 		}
 	}
-	hosts := len(v.Inv.OfType(gitops.TypeApplication, gitops.TypeHelmRelease)) > 0
+	hosts := len(v.Inv.OfType(model.TypeApplication, model.TypeHelmRelease)) > 0
 	meant, found, certain := controllers.Meant(destinations, v.ClusterName, hosts)
 	for _, d := range candidates {
 		r := d.Release
@@ -188,7 +188,7 @@ func (v *reviewing) resolve(ctx context.Context, m *cleanup.Mesh) (declared []*d
 func (v *reviewing) noteUnknownDependencies(r *gitops.Release) {
 	for _, path := range r.DependsOn {
 		namespace, name, _ := strings.Cut(path, "/")
-		if v.Inv.Absent(model.Key{Type: gitops.TypeHelmRelease, Namespace: namespace, Name: name}) &&
+		if v.Inv.Absent(model.Key{Type: model.TypeHelmRelease, Namespace: namespace, Name: name}) &&
 			!slices.ContainsFunc(v.asked, func(other *gitops.Release) bool { return other.Object.Path() == path }) {
 			v.result.AddFindings(model.Finding{
 				Code: model.MissingPrerequisite, Severity: model.Warning, Object: r.Object,

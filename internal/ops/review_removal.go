@@ -14,7 +14,7 @@ import (
 
 // deployedNow returns the releases of the cluster's own objects, of the controllers that the review is about.
 func (v *reviewing) deployedNow(ctx context.Context) ([]*gitops.Release, error) {
-	types := []model.Type{gitops.TypeHelmRelease, gitops.TypeApplication}
+	types := []model.Type{model.TypeHelmRelease, model.TypeApplication}
 	for _, t := range types {
 		if gap, unread := v.Inv.Unread(t, ""); unread && (v.Prune || len(v.asked) > 0) {
 			v.result.AddFindings(model.Finding{
