@@ -92,6 +92,7 @@ func (d *Declared) deployment(
 	release.Profile, release.Declared, release.WithoutLookup = profile, true, d.Controller == controllers.ArgoCD
 	release.Unasked, release.Values, release.Overlay = release.Values, d.values, d.Overlay
 	release.UnreadValues, release.RenderedAs = d.chart.Unknown(d.values), d.RenderedAs
+	release.DeployedWith = d.EarlierOverlay
 	release.HoldSecret(d.Secrets)
 	return release
 }

@@ -29,7 +29,8 @@ type Release struct {
 	UsesInput bool
 	// FromGit is set for a folder of a repository, which may hold a chart or anything else.
 	FromGit bool
-	Overlay helm.Overlay
+	// EarlierOverlay is that of the same object in the cluster.
+	Overlay, EarlierOverlay helm.Overlay
 	// layers give the values, in their order.
 	layers []layer
 	// Secrets are the texts among them that come from Secrets.

@@ -21,7 +21,8 @@ func (s *stream) argoCD(mesh Mesh) {
 			name += "-" + r.Namespace
 		}
 		spec := s.application(mesh, r)
-		add(s, object[applicationSpec]{model.TypeApplication.Group() + "/v1alpha1", model.TypeApplication.Kind(), metadata{
+		t := model.TypeApplication
+		add(s, object[applicationSpec]{t.Group() + "/v1alpha1", t.Kind(), metadata{
 			Name: name, Namespace: "argocd", Annotations: map[string]string{syncWave: strconv.Itoa(waves[i])},
 		}, &spec})
 	}

@@ -37,7 +37,8 @@ func (s *stream) flux(mesh Mesh) {
 		}
 		spec := s.helmRelease(mesh, r)
 		add(s, object[helmReleaseSpec]{
-			model.TypeHelmRelease.Group() + "/v2", model.TypeHelmRelease.Kind(), metadata{Name: r.Name, Namespace: r.Namespace},
+			model.TypeHelmRelease.Group() + "/v2", model.TypeHelmRelease.Kind(),
+			metadata{Name: r.Name, Namespace: r.Namespace},
 			&spec,
 		})
 	}

@@ -63,7 +63,8 @@ func (d *Deployment) Drift() (drift []model.Loss) {
 		if stored[key] == nil || o.Diff == "" && d.snapshot.Get(key) != nil {
 			continue
 		}
-		for _, c := range d.changes(stored[key], rendered[key], twin[key]) {
+		changes := d.changes(stored[key], rendered[key], twin[key])
+		for _, c := range slices.DeleteFunc(changes, settings.Change.Refilled) {
 			drift = append(drift, model.Loss{Object: o.Ref, Change: d.mask.change(o.Ref, c, "should")})
 		}
 	}

@@ -62,6 +62,8 @@ type Records struct {
 	live map[*model.Release][]*record
 	// pretended stand for the live objects where there is no cluster.
 	pretended manifest
+	// secrets are the texts that are known from elsewhere to be secret.
+	secrets []string
 }
 
 // isRecord reports whether an object stores a revision of a Helm release.

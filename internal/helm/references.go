@@ -17,15 +17,22 @@ import (
 func (d *Deployment) renderUnasked(ctx context.Context) func() manifest {
 	return sync.OnceValue(func() manifest {
 		loaded, err := d.Chart.load()
-		if err != nil || sameValues(d.Unasked, d.Values) && d.Overlay.same(d.base.overlay()) {
+		if err != nil || sameValues(d.Unasked, d.Values) && d.Overlay.same(d.earlierOverlay()) {
 			return nil
 		}
-		out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), d.options)
+		out, err := d.renderChart(ctx, loaded, d.Unasked, d.earlierOverlay(), d.options)
 		if err != nil {
 			return nil
 		}
 		return byKey(out.objects)
 	})
+}
+
+func (d *Deployment) earlierOverlay() Overlay {
+	if recorded := d.base.overlay(); !recorded.empty() {
+		return recorded
+	}
+	return d.DeployedWith
 }
 
 // renderEarlier renders, on first use, the installed chart as Helm recorded it. Where the stored manifest differs from
@@ -48,7 +55,7 @@ func (d *Deployment) renderEarlier(ctx context.Context) func() []manifest {
 				}
 				stored.Chart.Metadata.Dependencies = loaded.Metadata.Dependencies
 				stored.Chart.SetDependencies(loaded.Dependencies()...)
-				out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.base.overlay(), options)
+				out, err := d.renderChart(ctx, &stored.Chart, d.base.Config, d.earlierOverlay(), options)
 				if err == nil {
 					forms[i] = byKey(out.objects)
 				}
@@ -73,7 +80,7 @@ func (d *Deployment) renderInstalled(ctx context.Context) (forms []manifest) {
 		if err != nil {
 			return nil
 		}
-		out, err := d.renderChart(ctx, loaded, d.Unasked, d.base.overlay(), options)
+		out, err := d.renderChart(ctx, loaded, d.Unasked, d.earlierOverlay(), options)
 		if err != nil {
 			return nil
 		}

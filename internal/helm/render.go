@@ -37,6 +37,8 @@ type Deployment struct {
 	Profile   *model.Profile
 	// Overlay starts as the release's own.
 	Overlay Overlay
+	// DeployedWith is the overlay that another installer has applied, and has not recorded.
+	DeployedWith Overlay
 	// Declared is set if a file gives all the values. Those that only spell the release's otherwise are then no change.
 	Declared bool
 	// WithoutLookup keeps the cluster from the templates, as Argo CD does.
@@ -82,6 +84,7 @@ func (records *Records) NewDeployment(
 	c *cluster.Client, s *model.Snapshot, target model.Rendering, chart *Chart,
 ) *Deployment {
 	d := &Deployment{Rendering: target, Chart: chart, Values: Values{}, client: c, snapshot: s, mask: &mask{}}
+	d.HoldSecret(records.secrets)
 	d.history, d.pretended = records.live[target.Existing], records.pretended
 	d.WithoutLookup = target.Existing != nil && target.Existing.Supposed
 	if len(d.history) > 0 && target.Existing.Status != "uninstalled" {
@@ -335,5 +338,7 @@ func (d *Deployment) noteCarriedValues() {
 }
 
 func (d *Deployment) chartError(err error) error {
-	return &ChartError{Err: fmt.Errorf("chart %s: %s", d.Chart.Origin, d.mask.text(err.Error()))}
+	// A values schema has a line for each complaint.
+	oneLine := strings.Join(strings.Fields(d.mask.text(err.Error())), " ")
+	return &ChartError{Err: fmt.Errorf("chart %s: %s", d.Chart.Origin, oneLine)}
 }

@@ -79,6 +79,11 @@ func (d *Deployment) HoldSecret(texts []string) {
 	d.mask.LearnValues(Values{"kind": "Secret", "data": List(texts)})
 }
 
+// HoldSecret masks some texts in all that is said of any release, since one can inherit another's values.
+func (records *Records) HoldSecret(texts []string) {
+	records.secrets = append(records.secrets, texts...)
+}
+
 // Hidden masks the release's secrets in a text.
 func (d *Deployment) Hidden(text string) string { return d.mask.text(text) }
 

@@ -100,7 +100,11 @@ func (o *Observer) understand(ctx context.Context, s *model.Snapshot, look Look)
 	records, err := helm.ReadReleases(ctx, o.Client, s, func(r *model.Release) bool {
 		return look.Manifests && o.isMeshChart(r.Chart)
 	})
-	return View{Inv: cleanup.NewInventory(s), Records: records}, err
+	v := View{Inv: cleanup.NewInventory(s), Records: records}
+	if err != nil || !look.Manifests {
+		return v, err
+	}
+	return v, o.holdFluxSecrets(ctx, v)
 }
 
 func (o *Observer) isMeshChart(name string) bool {

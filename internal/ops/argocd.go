@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/deploy"
 	"github.com/meshctl/meshctl/internal/gitops"
@@ -14,30 +12,6 @@ import (
 	"github.com/meshctl/meshctl/internal/run"
 	"github.com/meshctl/meshctl/model"
 )
-
-// resolverOn takes from a cluster what some files lack. namespace is that of an object which is in neither.
-func resolverOn(
-	ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, in *gitops.Input, namespace string,
-) gitops.Resolver {
-	return gitops.Resolver{
-		Input: in,
-		Live: func(key model.Key) (*unstructured.Unstructured, error) {
-			if gap, unread := inv.Unread(key.Type, key.Namespace); unread {
-				return nil, fmt.Errorf("it could not be read: %s", gap.Cause)
-			} else if inv.Get(key) == nil {
-				return nil, nil
-			}
-			return o.Client.Fetch(ctx, inv.Get(key).Ref)
-		},
-		Place: func(ref model.Ref) string {
-			live := slices.DeleteFunc(inv.OfType(ref.Type()), func(o *model.Object) bool { return o.Name != ref.Name })
-			if len(live) == 1 && namespace == "" {
-				return live[0].Namespace
-			}
-			return namespace
-		},
-	}
-}
 
 // deployedBy returns the releases that the cluster's own objects of some types have deployed in it.
 func deployedBy(
@@ -67,7 +41,7 @@ func withApplications(
 	if !rendered {
 		return v, nil, nil
 	}
-	releases, err := deployedBy(resolverOn(ctx, o, v.Inv, in, ""), v.Inv, model.TypeApplication)
+	releases, err := deployedBy(o.Resolver(ctx, v.Inv, in, ""), v.Inv, model.TypeApplication)
 	for _, profile := range o.Profiles {
 		m := cleanup.FindMesh(v.Inv, profile)
 		for _, r := range releases {

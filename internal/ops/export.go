@@ -109,16 +109,12 @@ func (x Export) Run(ctx context.Context, e *run.Engine) (file deploy.Exported, r
 	return file, result, run.InterruptionOr(ctx, err)
 }
 
-// addFluxPatches gives a release the patches and images of the HelmRelease that installed it, and tells it which
-// values that takes from Secrets.
+// addFluxPatches gives a release the patches and images of the HelmRelease that installed it.
 func addFluxPatches(ctx context.Context, o *observe.Observer, inv *cleanup.Inventory, release *helm.Deployment) error {
 	for _, manager := range cleanup.ManagersOf(inv, nil, []*model.Release{release.Existing}) {
 		content, err := o.Client.Get(ctx, manager.Ref)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", manager.Ref, err)
-		}
-		for _, declared := range resolverOn(ctx, o, inv, &gitops.Input{}, "").ReleasesOf(content) {
-			release.HoldSecret(declared.Secrets)
 		}
 		overlay, err := gitops.OverlayOf(content)
 		if err != nil {

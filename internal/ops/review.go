@@ -97,7 +97,7 @@ func (v *reviewing) look(ctx context.Context, e *run.Engine) error {
 
 // ask works out the releases that the input asks for, and returns those that are deployed now.
 func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error) {
-	resolver := resolverOn(ctx, v.Observer, v.Inv, v.Input, v.Namespace)
+	resolver := v.Resolver(ctx, v.Inv, v.Input, v.Namespace)
 	v.asked = resolver.Releases()
 	if live, err = v.deployedNow(ctx); err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (v *reviewing) ask(ctx context.Context) (live []*gitops.Release, err error)
 	for _, r := range v.asked {
 		for _, earlier := range live {
 			if r.SharesObject(earlier) {
-				r.Secrets = append(r.Secrets, earlier.Secrets...)
+				r.Secrets, r.EarlierOverlay = append(r.Secrets, earlier.Secrets...), earlier.Overlay
 			}
 		}
 	}

@@ -24,7 +24,7 @@ func (v *reviewing) deployedNow(ctx context.Context) ([]*gitops.Release, error) 
 			})
 		}
 	}
-	return deployedBy(resolverOn(ctx, v.Observer, v.Inv, &gitops.Input{}, ""), v.Inv, types...)
+	return deployedBy(v.Resolver(ctx, v.Inv, &gitops.Input{}, ""), v.Inv, types...)
 }
 
 // departing returns the parts whose objects would deploy another release instead or, if the input is complete, are

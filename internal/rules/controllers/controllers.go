@@ -234,6 +234,12 @@ func Reworded(findings model.Findings) (kept model.Findings) {
 		if f.Choices = nil; f.Severity == model.Blocker {
 			f.Choices = []model.Choice{model.Allow(f.Code, "accept that")}
 		}
+		switch {
+		case f.Code == model.VersionSkip && len(f.Advice.Command) > 0:
+			f.Advice = model.Advice{Text: "Give each minor version a commit of its own, and restart proxies between."}
+		case strings.Contains(f.Advice.Text, "--set "):
+			f.Advice = model.Advice{Text: "To keep a setting, give it in the values of the object that deploys it."}
+		}
 		kept = append(kept, f.Advised(f.Advice.Text, f.Advice.Command...))
 	}
 	return kept

@@ -115,8 +115,11 @@ func TestAReviewOffersOnlyToAccept(t *testing.T) {
 	got := Reworded(model.Findings{
 		{Code: model.GitOpsManaged, Severity: model.Blocker},
 		model.Finding{Code: model.MeshedWorkload, Severity: model.Blocker}.Offering(model.Choice{Flags: []string{"--workloads", "keep"}}),
+		model.Finding{Code: model.VersionSkip, Severity: model.Blocker}.Advised("Go by steps:", "meshctl", "upgrade", "--stepwise"),
+		model.Finding{Code: model.HandEdit, Severity: model.Blocker}.Advised("Give it with --set istiod:KEY=VALUE."),
 	})
-	sketch.Expect(t, fmt.Sprint(got), "--allow meshed-workload & no --workloads & no gitops-managed")
+	sketch.Expect(t, fmt.Sprint(got), "--allow meshed-workload & a commit of its own & in the values of the object & "+
+		"no --workloads & no gitops-managed & no --stepwise & no --set")
 }
 
 func TestReleasesThatAreChangedOneByOne(t *testing.T) {

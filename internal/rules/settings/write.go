@@ -95,9 +95,7 @@ func (w Write) Shown() (shown []Change) {
 		if at := slices.IndexFunc(edits, func(edit Change) bool { return edit.Path == c.Path }); at >= 0 {
 			c = edits[at]
 		}
-		// Istio's charts give this only at first, and istiod sets it.
-		refilled := c.Now == nil && strings.HasSuffix(c.Path, "].failurePolicy")
-		if c.Requested = w.requested(c.Path); c.Requested || c.Editor != "" || !refilled {
+		if c.Requested = w.requested(c.Path); c.Requested || c.Editor != "" || !c.Refilled() {
 			shown = append(shown, c)
 		}
 	}
@@ -109,6 +107,9 @@ func (w Write) isSetting(path string) bool {
 	return !generated && !controllerFields.Matches(path) && !installerFields.Matches(path) && !w.Inert.Matches(path) &&
 		(path != "spec.replicas" || !w.Autoscaled)
 }
+
+// Refilled reports whether a field goes that Istio's charts give only at first, and that istiod sets.
+func (c Change) Refilled() bool { return c.Now == nil && strings.HasSuffix(c.Path, "].failurePolicy") }
 
 // Losses returns the changes that neither the request nor the new chart accounts for, and the hand edits that the
 // request overrides.

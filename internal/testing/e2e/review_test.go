@@ -70,6 +70,12 @@ func TestReviewOfFlux(t *testing.T) {
 	s.review(refused, "", istiod("1.27.9", tuned)).expect(model.Blocker, model.VersionSkip)
 	expectLacks(t, s.review(refused, "", istiod("1.29.6", "")).expect(model.Blocker, model.BreakingChange, "mesh ID").stdout+
 		s.meshctl(done, "export --format flux --charts "+s.Charts).Document, "4711")
+	bare := s.file("bare.yaml", "{apiVersion: meshctl/v1, kind: Installation, mesh: istio, version: 1.29.6, charts: '"+s.Charts+"'}")
+	for line, code := range map[string]int{"diff": unhealthy, "apply --plan -v --allow gitops-managed": refused} {
+		out := s.text(code, line+" "+bare)
+		expectContains(t, out, "(masked")
+		expectLacks(t, out, "4711")
+	}
 	s.review(refused, "", holding("istio-system/tuning", "", "id", "another")).
 		expect(model.Blocker, model.BreakingChange, "mesh ID")
 	s.review(refused, "", istiod("1.29.6", tuned+"storageNamespace: default,")).expect(model.Blocker, model.BreakingChange, "storageNamespace")
@@ -89,6 +95,23 @@ func TestReviewOfFlux(t *testing.T) {
 	s.Kubectl("set image -n istio-system deployment/istiod discovery=mine.example/pilot:1.29.6")
 	s.review(refused, "", base("1.30.3"), istiod("1.30.3", tuned)).expect(model.Blocker, model.HandEdit, "mine.example").
 		expectCount(model.GitOpsManaged, 0)
+}
+
+func TestReviewOfARemovedPostRenderer(t *testing.T) {
+	s := newScene(t)
+	s.Apply(openCRD("HelmRelease", "helmreleases", "helm.toolkit.fluxcd.io", "v2", "Namespaced"))
+	mirror := s.file("mirror", "#!/bin/sh\nsed -E '/^ *image: .*(pilot|istiod):/s|docker.io/istio/|corp.example/|'\n")
+	s.Must(os.Chmod(mirror, 0o700))
+	s.Install("istio-system", "istio-base", s.Chart(stage.IstioOld, "base"))
+	s.Install("istio-system", "istiod", s.Chart(stage.IstioOld, "istiod"), "--post-renderer", mirror,
+		"--set=global.hub=docker.io/istio")
+	const hub = "values: {global: {hub: docker.io/istio}},"
+	plain := fluxRelease("istio-system/istiod", "istiod", "1.29.6", hub)
+	s.review(refused, "", plain).expect(model.Blocker, model.SettingLost, "corp.example")
+	s.Apply(fluxRelease("istio-system/istiod", "istiod", "1.29.6",
+		hub+"postRenderers: [{kustomize: {images: [{name: docker.io/istio/pilot, newName: corp.example/pilot}, "+
+			"{name: docker.io/istio/istiod, newName: corp.example/istiod}]}}],"))
+	expectContains(t, strings.Join(s.review(done, "", plain).expectQuiet().settings(), "\n"), `image: "corp.example/`)
 }
 
 func TestReviewKnowsWhatFluxDoesToCRDsAndIdentity(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/jsonpath"
 )
@@ -24,7 +25,8 @@ func (s *Stage) builder(namespace string) *resource.Builder {
 	getter := genericclioptions.NewTestConfigFlags().
 		WithClientConfig(clientcmd.NewDefaultClientConfig(*config, nil)).
 		WithDiscoveryClient(memory.NewMemCacheClient(s.Client.Discovery()))
-	return resource.NewBuilder(getter).Unstructured().NamespaceParam(namespace).DefaultNamespace().Flatten()
+	return resource.NewBuilder(getter).Unstructured().NamespaceParam(namespace).DefaultNamespace().Flatten().
+		TransformRequests(func(request *rest.Request) { request.WarningHandler(rest.NoWarnings{}) })
 }
 
 // Apply applies manifests server-side, and tries again while one lacks what a controller has yet to supply, such as its
@@ -74,7 +76,8 @@ func (s *Stage) Get(objects, path string) (string, error) {
 	}
 	found := &unstructured.UnstructuredList{}
 	for _, info := range infos {
-		found.Items = append(found.Items, *info.Object.(*unstructured.Unstructured)) //nolint:forcetypeassert // As built.
+		o := info.Object.(*unstructured.Unstructured) //nolint:forcetypeassert // The builder makes nothing else.
+		found.Items = append(found.Items, *o)
 	}
 	content := found.UnstructuredContent()
 	if result.TargetsSingleItems() && len(infos) == 1 {
