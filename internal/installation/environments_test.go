@@ -105,9 +105,11 @@ func TestPairsNameWhatNoManifestShows(t *testing.T) {
 		{environments(a), environments("{name: a, contexts: [c]}")}: "would be c",
 		{environments(a), environments("{name: c, contexts: [a]}")}: "c true true [The environment is new & a true false [The environment is gone",
 		{environments(a), environments(a, b)}:                       "b false true [The environment is new",
-		{"", environments(a)}:                                       "a true true [The environment is new",
-		{environments(a), ""}:                                       "a true true [The file no longer",
-		{"", "strategy: canary"}:                                    "would be canary",
+		{environments(a, "{name: b, contexts: [b*]}"), environments("{name: a, contexts: [a, b1]}", "{name: b, contexts: [b2]}")}: "a true true [It takes b1 from environment b",
+		{environments(a, b), environments("{name: c, contexts: ['*']}")}:                                                          "c true true [It takes b from environment b & no takes a",
+		{"", environments(a)}:    "a true true [The environment is new",
+		{environments(a), ""}:    "a true true [The file no longer",
+		{"", "strategy: canary"}: "would be canary",
 	} {
 		got := ""
 		for _, c := range Pair(parsed(t, files[0]), parsed(t, files[1])) {

@@ -7,7 +7,8 @@ import (
 	"github.com/meshctl/meshctl/internal/prose"
 )
 
-// Change is one environment in two versions of a file. Old is nil if it is new, and Next if it has gone.
+// Change is some clusters of one environment, in two versions of a file. Old is nil if it is new, and Next if it has
+// gone.
 type Change struct {
 	Name      string
 	Old, Next *File
@@ -57,7 +58,8 @@ func pairEnvironments(old, next *File) (changes []Change) {
 			differs("The environment is new, for %s.", prose.Some(e.Contexts, 10))
 			// It may only have been renamed, or split off.
 			at = slices.IndexFunc(old.Environments, func(earlier Environment) bool {
-				return slices.ContainsFunc(e.Contexts, earlier.Claims)
+				return slices.ContainsFunc(e.Contexts, earlier.Claims) ||
+					slices.ContainsFunc(earlier.Contexts, e.Claims)
 			})
 		} else if earlier := old.Environments[at].Contexts; !slices.Equal(slices.Sorted(slices.Values(earlier)),
 			slices.Sorted(slices.Values(e.Contexts))) {
@@ -71,7 +73,7 @@ func pairEnvironments(old, next *File) (changes []Change) {
 		} else if len(old.Environments) == 0 {
 			c.Old = old
 		}
-		changes = append(changes, c)
+		changes = append(append(changes, c), arrivals(old, at, e)...)
 	}
 	for _, e := range old.Environments {
 		if !slices.Contains(now, e.Environment) {
@@ -79,6 +81,22 @@ func pairEnvironments(old, next *File) (changes []Change) {
 				Name: e.Environment, Old: e.File,
 				Differences: []string{"The environment is gone from the file. Its clusters stay as they are."},
 			})
+		}
+	}
+	return changes
+}
+
+// arrivals returns what the clusters go through that an environment takes from others than its own earlier form, which
+// has some index in the old file.
+func arrivals(old *File, own int, e Environment) (changes []Change) {
+	for i, earlier := range old.Environments {
+		moved := slices.DeleteFunc(slices.Concat(e.Contexts, earlier.Contexts), func(context string) bool {
+			return !e.Claims(context) || !earlier.Claims(context) || own >= 0 && old.Environments[own].Claims(context)
+		})
+		if moved = slices.Compact(slices.Sorted(slices.Values(moved))); i != own && len(moved) > 0 {
+			changes = append(changes, Change{e.Environment, earlier.File, e.File, []string{
+				fmt.Sprintf("It takes %s from environment %s.", prose.Some(moved, 10), earlier.Environment),
+			}})
 		}
 	}
 	return changes

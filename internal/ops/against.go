@@ -133,7 +133,12 @@ func (o Offline) compare(
 	}
 	for _, f := range findings {
 		if slices.Contains(needNoCluster, f.Code) || f.Code == model.MissingPrerequisite && f.Object == (model.Ref{}) {
-			f.Choices = nil
+			if f.Choices = nil; f.Code == model.VersionSkip && len(f.Advice.Command) > 0 {
+				f.Advice = model.Advice{Text: "Give each minor version a commit of its own."}
+				if profile.Revisions != nil {
+					f.Advice.Text += " With strategy: canary, one commit can cross several."
+				}
+			}
 			result.AddFindings(f.Advised(f.Advice.Text, f.Advice.Command...))
 		}
 	}

@@ -136,6 +136,9 @@ func compareWithFile(
 		if apply.File.Canary && part.Role() == model.RoleControlPlane {
 			f.Message = fmt.Sprintf("Revision %s, at %s, is still installed.", part.Revision, part.Deployed())
 			f = f.Advised("Apply the file to finish the canary.")
+			if checks.CompareVersions(part.Deployed(), apply.File.Version) > 0 {
+				f = f.Advised("It is newer than the file. If a canary to it is under way, apply the file with --abort.")
+			}
 		}
 		result.AddFindings(f)
 	}
