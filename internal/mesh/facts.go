@@ -20,8 +20,9 @@ var knownFacts sync.Map
 // Facts returns what is known of a mesh, which for a mesh of the user's is only how the Gateway API refers to things.
 func Facts(mesh string) *facts.Facts {
 	load, _ := knownFacts.LoadOrStore(mesh, sync.OnceValue(func() *facts.Facts {
-		known := readFacts(mesh)
-		known.References = append(known.References, readFacts("_gateway-api").References...)
+		known, common := readFacts(mesh), readFacts("_gateway-api")
+		known.References = append(known.References, common.References...)
+		known.Consulted = append(known.Consulted, common.Consulted...)
 		return known
 	}))
 	return load.(func() *facts.Facts)() //nolint:forcetypeassert // Nothing else is stored.

@@ -19,3 +19,11 @@ references:
     of: [GatewayClass.gateway.networking.k8s.io]
     # istiod knows its own classes without an object.
     also: istio|istio-*
+  - kind: "HTTPRoute.gateway.networking.k8s.io|GRPCRoute.gateway.networking.k8s.io|TLSRoute.gateway.networking.k8s.io|\
+      TCPRoute.gateway.networking.k8s.io"
+    at: spec.rules.backendRefs|spec.rules.filters.requestMirror.backendRef
+    to: grant
+    of: [Service]
+  - {kind: Gateway.gateway.networking.k8s.io, at: spec.listeners.tls.certificateRefs, to: grant, of: [Secret]}
+consulted:
+  - {kind: ReferenceGrant.gateway.networking.k8s.io, at: spec}

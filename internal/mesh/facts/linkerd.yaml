@@ -8,6 +8,12 @@ references:
   - {kind: MeshTLSAuthentication.policy.linkerd.io, at: spec.identityRefs, to: object, of: [ServiceAccount], remote: true}
   - kind: MeshTLSAuthentication.policy.linkerd.io|ServerAuthorization.policy.linkerd.io
     at: spec.identities|spec.client.meshTLS.identities
+    extract: '^(?P<name>[^.*]+)\.(?P<namespace>[^.*]+)\.serviceaccount\.identity\.'
+    to: object
+    of: [ServiceAccount]
+    remote: true
+  - kind: MeshTLSAuthentication.policy.linkerd.io|ServerAuthorization.policy.linkerd.io
+    at: spec.identities|spec.client.meshTLS.identities
     extract: '\.serviceaccount\.identity\.[^.]+\.(?P<name>.+)$'
     to: setting
     what: trust domain

@@ -17,6 +17,7 @@ type Facts struct {
 	Linked []Place `yaml:"linked"`
 	// MeshConfig is the document that Istio's own types describe.
 	MeshConfig *Place      `yaml:"meshConfig"`
+	Reach      *Reach      `yaml:"reach"`
 	Fixed      []Fixed     `yaml:"fixed"`
 	Notes      []Note      `yaml:"notes"`
 	Neighbours []Neighbour `yaml:"neighbours"`
@@ -52,6 +53,10 @@ const (
 	Version Target = "version"
 	// Plaintext is a host that accepts calls without mutual TLS.
 	Plaintext Target = "plaintext"
+	// GatewayHosts are those of an Istio Gateway, among which a route that is bound to it must have one.
+	GatewayHosts Target = "gateway-hosts"
+	// Grant is the leave that the Gateway API needs for a reference into another namespace.
+	Grant Target = "grant"
 )
 
 // Reference says that some fields point at something.
@@ -75,8 +80,20 @@ type Reference struct {
 	Also  model.Pattern `yaml:"also"`
 	// Remote is set if the target may be in a linked cluster.
 	Remote bool `yaml:"remote"`
+	// Foreign is set if it may lie outside the mesh, so that only a change can show it to be broken.
+	Foreign bool `yaml:"foreign"`
 	// Advice, unless empty, says how to keep the reference whole through a change.
 	Advice string `yaml:"advice"`
+}
+
+// Reach is the settings that say where a control plane's resources count.
+type Reach struct {
+	// Root names the namespace in which those of some kinds count for the whole mesh.
+	Root     Place `yaml:"root"`
+	MeshWide Place `yaml:"meshWide"`
+	// Selectors choose the namespaces whose Resources and pods it sees. Without any, it sees all.
+	Selectors Place `yaml:"selectors"`
+	Resources Place `yaml:"resources"`
 }
 
 // Fixed is a setting that other clusters, or stored data, know a running mesh by.
@@ -188,6 +205,9 @@ func (f *Facts) Fields() model.Matches {
 	}
 	for _, neighbour := range f.Neighbours {
 		places = append(places, neighbour.Place)
+	}
+	if f.Reach != nil {
+		places = append(places, f.Reach.Root, f.Reach.Selectors)
 	}
 	if f.MeshConfig != nil {
 		places = append(places, *f.MeshConfig)

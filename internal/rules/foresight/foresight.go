@@ -43,12 +43,12 @@ func Supposing(before references.World, coming, going []*model.Object) Change {
 
 // Judge returns all that the change would break.
 func (c Change) Judge() model.Findings {
-	return slices.Concat(c.References(), c.addresses(), c.fixed(), c.meshConfig(), c.notes(), c.unread())
+	return slices.Concat(c.References(), c.addresses(), c.fixed(), c.reach(), c.meshConfig(), c.notes(), c.unread())
 }
 
-func breaking(object model.Ref, message, advice string, command ...string) model.Finding {
+func breaking(object model.Ref, message, advice string) model.Finding {
 	return model.Finding{Code: model.BreakingChange, Severity: model.Blocker, Object: object, Message: message}.
-		Advised(advice, command...).Offering(model.Allow(model.BreakingChange, "go on regardless"))
+		Advised(advice).Offering(model.Allow(model.BreakingChange, "go on regardless"))
 }
 
 // References blocks on each that holds now, and would not afterwards.
@@ -65,7 +65,7 @@ func (c Change) References() (findings model.Findings) {
 		b := group[0]
 		message := fmt.Sprintf("%s names %s at %s. After this run, %s.", b.From.Ref, b.Names, references.Paths(group),
 			b.Lacks)
-		f := breaking(b.From.Ref, message, cmp.Or(c.adviceOn(b), "Point it elsewhere first, or keep what it names."))
+		f := breaking(b.From.Ref, message, cmp.Or(b.Advice, "Point it elsewhere first, or keep what it names."))
 		if b.To == facts.Revision {
 			f = f.Advised("Without the label, it applies under every revision:", "kubectl", "label", "-n",
 				b.From.Namespace, string(b.From.Type()), b.From.Name, c.Before.Profile.Revisions.Label+"-")
@@ -73,16 +73,6 @@ func (c Change) References() (findings model.Findings) {
 		findings = append(findings, f)
 	}
 	return findings
-}
-
-func (c Change) adviceOn(b references.Broken) string {
-	for _, rule := range c.Before.Facts.References {
-		if rule.Advice != "" && rule.To == b.To && rule.Selects(b.From) && slices.ContainsFunc(
-			rule.In(facts.Root(b.From)), func(f facts.Field) bool { return f.Path == b.Path }) {
-			return rule.Advice
-		}
-	}
-	return ""
 }
 
 // addresses blocks where a Service would give up a load balancer's address and stay, or go with its chart's change.

@@ -57,6 +57,41 @@ func configMap(name, data string) sketch.Change {
 
 func meshConfig(text string) sketch.Change { return configMap("istio", "mesh: '{"+text+"}'") }
 
+func TestNamesThatNoAliasKeeps(t *testing.T) {
+	corp, aliased := meshConfig("trustDomain: corp"), meshConfig("trustDomain: new, trustDomainAliases: [corp]")
+	from := func(principals string) sketch.Change {
+		return sketch.All(corp, sketch.Resource("AuthorizationPolicy.security.istio.io", "shop/it", "spec: {rules: [{from: [{source: {notPrincipals: ["+principals+"]}}]}]}"))
+	}
+	judge(t, "istio", map[string]upgrade{
+		"a whole domain":    {want: breaks + "AuthorizationPolicy shop/it & No alias helps", has: from("'corp/*'"), writes: aliased},
+		"a whole namespace": {want: breaks + "No alias helps", has: from("'corp/ns/a/*'"), writes: aliased},
+		"any account":       {has: from("'corp/ns/a/sa/*'"), writes: aliased},
+		"both domains":      {has: from("'corp/ns/a/*', 'new/ns/a/*'"), writes: aliased},
+		"another namespace": {want: breaks + "notPrincipals[0]", has: from("'corp/ns/a/*', 'new/ns/b/*'"), writes: aliased},
+		"a partner's":       {has: from("'partner/*'"), writes: aliased},
+		"a server's name": {want: breaks + "DestinationRule shop/it", writes: aliased, has: sketch.All(corp,
+			sketch.Resource("DestinationRule.networking.istio.io", "shop/it", "spec: {trafficPolicy: {tls: {subjectAltNames: ['spiffe://corp/ns/a/sa/b']}}}"))},
+	})
+}
+
+func TestResourcesStayWithinReach(t *testing.T) {
+	policy := func(path string) sketch.Change {
+		return sketch.Resource("AuthorizationPolicy.security.istio.io", path, "spec: {action: DENY}")
+	}
+	plain := sketch.All(sketch.Without("PeerAuthentication *"), meshConfig("rootNamespace: istio-system"))
+	rooted, moved := sketch.All(plain, policy("istio-system/deny")), meshConfig("rootNamespace: shop")
+	narrowed := meshConfig("discoverySelectors: [{matchLabels: {mesh: a}}]")
+	judge(t, "istio", map[string]upgrade{
+		"another root":     {want: breaks + "AuthorizationPolicy istio-system/deny & would be shop", has: rooted, writes: moved},
+		"copied there":     {has: sketch.All(rooted, policy("shop/deny")), writes: moved},
+		"the default root": {has: rooted, writes: meshConfig("")},
+		"narrower":         {want: breaks + "would no longer see namespace shop & no namespace default", has: plain, writes: narrowed},
+		"chosen":           {want: breaks + "namespace istio-system & no namespace shop", has: sketch.All(rooted, sketch.Label("Namespace shop", "mesh", "a")), writes: narrowed},
+		"wider":            {has: narrowed, writes: meshConfig("")},
+		"beside it":        {has: rooted, writes: configMap("istio-b", "mesh: '{rootNamespace: shop}'")},
+	})
+}
+
 func TestWhatHoldsMustGoOnHolding(t *testing.T) {
 	policy := sketch.Resource("AuthorizationPolicy.security.istio.io", "shop/it", "spec: {rules: [{from: [{source: {principals: [corp/ns/a/sa/b]}}]}]}")
 	corp := sketch.All(policy, meshConfig("trustDomain: corp"))

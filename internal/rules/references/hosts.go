@@ -101,12 +101,7 @@ func (r *resolver) lacksSubset(host, subset string) string {
 // plaintext judges a DestinationRule that turns TLS off, by the PeerAuthentications of the host's pods.
 func (r *resolver) plaintext(ref reference) (names, lacks string) {
 	given := ref.root.Text("spec.host")
-	key, _ := serviceOf(qualify(given, ref.from.Namespace))
-	service := r.Get(key)
-	if service == nil || service.Service == nil || len(service.Service.Selector) == 0 {
-		return "", ""
-	}
-	for _, pod := range r.matching(key.Namespace, labels.SelectorFromSet(service.Service.Selector)) {
+	for _, pod := range r.governed(ref.from, given) {
 		_, sidecar := pod.Pod.Container(r.Profile.Injection.Proxies)
 		ambient := r.Profile.Injection.Ambient
 		if policy := r.demanding(pod); policy != nil && (sidecar || ambient != nil && ambient.Enrolled.Matches(pod)) {
@@ -114,6 +109,24 @@ func (r *resolver) plaintext(ref reference) (names, lacks string) {
 		}
 	}
 	return "", ""
+}
+
+// governed returns the pods behind a DestinationRule's host. A wildcard yields to any other rule.
+func (r *resolver) governed(rule *model.Object, host string) (pods []*model.Object) {
+	key, _ := serviceOf(qualify(host, rule.Namespace))
+	services := []*model.Object{r.Get(key)}
+	if strings.Contains(host, "*") {
+		services = slices.DeleteFunc(r.OfType(model.TypeService), func(o *model.Object) bool {
+			rules, _ := r.declaring(typeDestinationRule, qualify(o.Name, o.Namespace))
+			return !slices.Equal(rules, []*model.Object{rule})
+		})
+	}
+	for _, o := range services {
+		if o != nil && o.Service != nil && len(o.Service.Selector) > 0 {
+			pods = append(pods, r.matching(o.Namespace, labels.SelectorFromSet(o.Service.Selector))...)
+		}
+	}
+	return pods
 }
 
 // demanding returns the policy that makes a pod refuse plain text on every port, or nil. The narrowest decides.

@@ -2,7 +2,6 @@ package references
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,53 +126,4 @@ func (r *resolver) selected(ref reference) (names, lacks string) {
 		return "", ""
 	}
 	return "the labels " + selector.String(), "no pod has them"
-}
-
-// GatewayPods returns those that an Istio Gateway's selector chooses.
-func GatewayPods(s *model.Snapshot, gateway *model.Object) []*model.Object {
-	return newResolver(World{Snapshot: s}).gatewayPods(facts.Root(gateway))
-}
-
-func (r *resolver) gatewayPods(gateway facts.Field) (pods []*model.Object) {
-	for _, selector := range gateway.All("spec.selector") {
-		pods = r.matching("", selectorIn(selector))
-	}
-	return pods
-}
-
-// gatewaySecret looks beside the gateway's pods, since those read it, or else beside the resource.
-func (r *resolver) gatewaySecret(ref reference) (names, lacks string) {
-	namespaces := []string{ref.from.Namespace}
-	if pods := r.gatewayPods(ref.root); len(pods) > 0 {
-		namespaces = nil
-		for _, pod := range pods {
-			namespaces = append(namespaces, pod.Namespace)
-		}
-	}
-	for _, namespace := range namespaces {
-		key := model.Key{Type: model.TypeSecret, Namespace: namespace, Name: ref.name}
-		if !r.Absent(key) {
-			return "", ""
-		}
-		names = key.String()
-	}
-	return names, "that does not exist"
-}
-
-func (r *resolver) gatewayPort(ref reference) (names, lacks string) {
-	for _, pod := range r.gatewayPods(ref.root) {
-		for _, o := range r.In(pod.Namespace) {
-			if o.Service == nil || len(o.Service.Selector) == 0 ||
-				!labels.SelectorFromSet(o.Service.Selector).Matches(labels.Set(pod.Labels)) {
-				continue
-			}
-			if pod.Pod.HostNetwork || slices.ContainsFunc(o.Service.Ports, func(p model.ServicePort) bool {
-				return strconv.Itoa(int(p.Port)) == ref.name || p.Target == ref.name
-			}) {
-				return "", ""
-			}
-			names, lacks = "the port "+ref.name, fmt.Sprintf("%s, in front of its pods, lacks it", o.Ref)
-		}
-	}
-	return names, lacks
 }

@@ -81,6 +81,8 @@ type Broken struct {
 	To   facts.Target
 	// Names is what it points at, and Lacks says what is wrong with that.
 	Names, Lacks string
+	// Advice, unless empty, says how to keep it whole through a change.
+	Advice string
 	// Uncertain is set if it may be meant so, as for another cluster or another version.
 	Uncertain bool
 }
@@ -96,6 +98,8 @@ type reference struct {
 	root facts.Field
 	// name and namespace are the field's text, or the parts of it that the rule extracts.
 	name, namespace string
+	// before and after are the text around an extracted name.
+	before, after string
 }
 
 // resolver remembers what it has worked out of one world.
@@ -113,6 +117,7 @@ var resolvers = map[facts.Target]func(*resolver, reference) (names, lacks string
 	facts.Pods: (*resolver).selected, facts.GatewaySecret: (*resolver).gatewaySecret,
 	facts.GatewayPort: (*resolver).gatewayPort, facts.Setting: (*resolver).setting,
 	facts.Revision: (*resolver).revision, facts.Version: (*resolver).version,
+	facts.GatewayHosts: (*resolver).gatewayHosts, facts.Grant: (*resolver).grant,
 }
 
 func newResolver(w World) *resolver {
@@ -143,8 +148,8 @@ func Find(w World) (broken []Broken) {
 				}
 				if names, lacks := resolvers[rule.To](r, ref); lacks != "" && !o.Terminating() && !w.Shipped(o) {
 					broken = append(broken, Broken{
-						From: o, Path: field.Path, To: rule.To, Names: names, Lacks: lacks,
-						Uncertain: rule.Remote && linked || rule.To == facts.Version,
+						From: o, Path: field.Path, To: rule.To, Names: names, Lacks: lacks, Advice: rule.Advice,
+						Uncertain: rule.Remote && linked || rule.Foreign || rule.To == facts.Version,
 					})
 				}
 			}
@@ -161,7 +166,8 @@ func (ref *reference) read(extract *regexp.Regexp) bool {
 		if parts == nil {
 			return false
 		}
-		ref.name = parts[extract.SubexpIndex("name")]
+		span := extract.FindStringSubmatchIndex(ref.name)[2*extract.SubexpIndex("name"):]
+		ref.before, ref.name, ref.after = ref.name[:span[0]], ref.name[span[0]:span[1]], ref.name[span[1]:]
 		if at := extract.SubexpIndex("namespace"); at >= 0 {
 			ref.namespace = parts[at]
 		}
@@ -183,10 +189,11 @@ func Check(w World) (findings model.Findings) {
 }
 
 func adviceOn(b Broken) string {
-	if b.To == facts.Plaintext {
-		return "Remove that TLS setting, or let the service accept plain text."
-	}
-	return "Correct the name, or create what it names."
+	return cmp.Or(map[facts.Target]string{
+		facts.Plaintext:    "Remove that TLS setting, or let the service accept plain text.",
+		facts.GatewayHosts: "Add the host to one of the gateway's servers.",
+		facts.Grant:        "Create one in that namespace.",
+	}[b.To], "Correct the name, or create what it names.")
 }
 
 // Alike groups the references of one object that fail for one reason.
@@ -226,10 +233,20 @@ func (r *resolver) setting(ref reference) (names, lacks string) {
 			values = slices.Concat(values, []string{""}, ref.root.Texts(place.At))
 		}
 	}
-	if values == nil || slices.ContainsFunc(values, model.Pattern(ref.name).Matches) {
+	if values == nil || slices.ContainsFunc(values, model.Pattern(ref.name).Matches) ||
+		slices.ContainsFunc(values, ref.hasTwinFor) {
 		return "", ""
 	}
 	return "the " + ref.rule.What + " " + ref.name, "the mesh has none of that name"
+}
+
+// hasTwinFor reports whether a name's list has the same name with another value of the setting, as it must while
+// that changes.
+func (ref reference) hasTwinFor(value string) bool {
+	listOf := func(f facts.Field) string { return f.Path[:max(strings.LastIndex(f.Path, "["), 0)] }
+	return ref.rule.Extract != "" && slices.ContainsFunc(ref.rule.In(ref.root), func(f facts.Field) bool {
+		return listOf(f) == listOf(ref.Field) && f.Text("") == ref.before+value+ref.after
+	})
 }
 
 func (r *resolver) revision(ref reference) (names, lacks string) {

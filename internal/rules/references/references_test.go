@@ -62,8 +62,10 @@ func TestPlainTextTowardsStrictPods(t *testing.T) {
 	off := sketch.All(cart, sketch.Without("PeerAuthentication *"), networking("DestinationRule", "host: cart, trafficPolicy: {tls: {mode: DISABLE}}"))
 	strict := security("PeerAuthentication", "istio-system/all", "mtls: {mode: STRICT}")
 	check(t, "istio", sketch.Table{
-		"no policy":         sketch.Gives("", off),
-		"mesh-wide":         sketch.Gives(broken+"istio-system/all is STRICT & Remove that TLS setting", off, strict),
+		"no policy": sketch.Gives("", off),
+		"mesh-wide": sketch.Gives(broken+"istio-system/all is STRICT & Remove that TLS setting", off, strict),
+		"a wildcard": sketch.Gives(broken+"*.shop.svc.cluster.local with TLS turned off", cart, sketch.Without("PeerAuthentication *"), strict,
+			networking("DestinationRule", "host: '*.shop.svc.cluster.local', trafficPolicy: {tls: {mode: DISABLE}}")),
 		"namespace relaxes": sketch.Gives("", off, strict, security("PeerAuthentication", "shop/own", "mtls: {mode: PERMISSIVE}")),
 		"namespace unset":   sketch.Gives(broken+"istio-system/all", off, strict, security("PeerAuthentication", "shop/own", "mtls: {}")),
 		"a port relaxes": sketch.Gives("", off, strict,
@@ -79,16 +81,32 @@ func TestGateways(t *testing.T) {
 		return sketch.All(cart, sketch.Resource("HTTPRoute.gateway.networking.k8s.io", "shop/it", "spec: {"+spec+"}"),
 			sketch.Resource("Gateway.gateway.networking.k8s.io", "early/front", "spec: {gatewayClassName: istio, listeners: [{name: http}]}"))
 	}
+	bound := func(host string) sketch.Change {
+		return networking("VirtualService", "gateways: [it], hosts: ['"+host+"']")
+	}
+	const abroad = "rules: [{backendRefs: [{name: till, namespace: early}]}]"
+	till := sketch.Resource(model.TypeService, "early/till", "spec: {}")
+	grant := func(to string) sketch.Change {
+		return sketch.Resource("ReferenceGrant.gateway.networking.k8s.io", "early/it", "spec: {from: [{kind: HTTPRoute, namespace: shop}], to: [{"+to+"}]}")
+	}
 	check(t, "istio", sketch.Table{
-		"bound":         sketch.Gives("", gateway("cart", "port: {number: 8080}"), networking("VirtualService", "gateways: [mesh, it, shop/it, ./it]")),
-		"unbound":       sketch.Gives(broken+"Gateway early/it", gateway("cart", ""), networking("VirtualService", "gateways: [early/it]")),
-		"no pods":       sketch.Gives(broken+"app=nobody", gateway("nobody", "")),
-		"port":          sketch.Gives(broken+"the port 443 & Service shop/cart", gateway("cart", "port: {number: 443}")),
-		"certificate":   sketch.Gives("", gateway("cart", "tls: {credentialName: a}"), sketch.Add("v1", "Secret", "shop/a", "")),
-		"one elsewhere": sketch.Gives(broken+"Secret shop/a", gateway("cart", "tls: {credentialName: a}"), sketch.Add("v1", "Secret", "early/a", "")),
-		"route":         sketch.Gives("", route("parentRefs: [{name: front, namespace: early, sectionName: http}, {group: core, kind: Service, name: cart}]")),
-		"listener":      sketch.Gives(broken+"has no listener https", route("parentRefs: [{name: front, namespace: early, sectionName: https}]")),
-		"backend":       sketch.Gives(broken+"Service shop/till & no idle", route("rules: [{backendRefs: [{name: till}, {name: idle, weight: 0}]}]")),
+		"a served host":       sketch.Gives("", gateway("cart", "hosts: ['./*.example.com']"), bound("Shop.example.com")),
+		"any host":            sketch.Gives("", gateway("cart", "hosts: [shop.example.com]"), bound("*")),
+		"another host":        sketch.Gives(broken+"serves none of its hosts", gateway("cart", "hosts: [shop.example.com]"), bound("pay.example.com")),
+		"another's host":      sketch.Gives(broken+"for this namespace", gateway("cart", "hosts: ['early/*']"), bound("pay.example.com")),
+		"no grant":            sketch.Gives(broken+"Service early/till & ReferenceGrant there", till, route("parentRefs: [{name: front, namespace: early}], "+abroad)),
+		"a grant":             sketch.Gives("", till, grant("kind: Service"), route("parentRefs: [{name: front, namespace: early}], "+abroad)),
+		"a grant for another": sketch.Gives(broken+"Create one", till, grant("kind: Service, name: b"), route("parentRefs: [{name: front, namespace: early}], "+abroad)),
+		"within the mesh":     sketch.Gives("", till, route("parentRefs: [{kind: Service, name: cart}], "+abroad)),
+		"bound":               sketch.Gives("", gateway("cart", "port: {number: 8080}"), networking("VirtualService", "gateways: [mesh, it, shop/it, ./it]")),
+		"unbound":             sketch.Gives(broken+"Gateway early/it", gateway("cart", ""), networking("VirtualService", "gateways: [early/it]")),
+		"no pods":             sketch.Gives(broken+"app=nobody", gateway("nobody", "")),
+		"port":                sketch.Gives(broken+"the port 443 & Service shop/cart", gateway("cart", "port: {number: 443}")),
+		"certificate":         sketch.Gives("", gateway("cart", "tls: {credentialName: a}"), sketch.Add("v1", "Secret", "shop/a", "")),
+		"one elsewhere":       sketch.Gives(broken+"Secret shop/a", gateway("cart", "tls: {credentialName: a}"), sketch.Add("v1", "Secret", "early/a", "")),
+		"route":               sketch.Gives("", route("parentRefs: [{name: front, namespace: early, sectionName: http}, {group: core, kind: Service, name: cart}]")),
+		"listener":            sketch.Gives(broken+"has no listener https", route("parentRefs: [{name: front, namespace: early, sectionName: https}]")),
+		"backend":             sketch.Gives(broken+"Service shop/till & no idle", route("rules: [{backendRefs: [{name: till}, {name: idle, weight: 0}]}]")),
 	})
 }
 
@@ -135,9 +153,10 @@ func TestOtherMeshes(t *testing.T) {
 	}
 	server := sketch.All(cart, linkerd("Server", "podSelector: {matchLabels: {app: cart}}"))
 	check(t, "linkerd", sketch.Table{
-		"whole":         sketch.Gives("", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: it}")),
-		"absent Server": sketch.Gives(broken+"Server shop/other", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: other}")),
-		"no pods":       sketch.Gives(broken+"app in (x)", linkerd("Server", "podSelector: {matchExpressions: [{key: app, operator: In, values: [x]}]}")),
+		"whole":          sketch.Gives("", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: it}")),
+		"absent account": sketch.Gives(broken+"ServiceAccount shop/gone", linkerd("MeshTLSAuthentication", "identities: [gone.shop.serviceaccount.identity.linkerd.cluster.local, '*.shop.serviceaccount.identity.linkerd.cluster.local']")),
+		"absent Server":  sketch.Gives(broken+"Server shop/other", server, linkerd("AuthorizationPolicy", "targetRef: {kind: Server, name: other}")),
+		"no pods":        sketch.Gives(broken+"app in (x)", linkerd("Server", "podSelector: {matchExpressions: [{key: app, operator: In, values: [x]}]}")),
 	})
 	permission := func(target string) sketch.Change {
 		return sketch.All(cart, sketch.Resource("MeshTrafficPermission.kuma.io", "shop/it", "spec: {targetRef: {"+target+"}}"))
