@@ -12,7 +12,8 @@ func Restarting(inv *Inventory, m *Mesh, workloads ...*model.Object) (impact mod
 		r := model.Restart{Object: o.Ref, Pods: len(inv.PodsOf(o.Key())), Times: 1}
 		if m != nil {
 			part := m.PartOf(inv, o)
-			r.Traffic = m.IsGateway(inv, o) || part != nil && part.Role() == model.RoleNodeProxy
+			isNetwork := m.Profile.Network != nil && o.Type() == model.TypeDaemonSet
+			r.Traffic = m.IsGateway(inv, o) || part != nil && (part.Role() == model.RoleNodeProxy || isNetwork)
 		}
 		impact.Restarts = append(impact.Restarts, r)
 	}

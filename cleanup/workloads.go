@@ -94,6 +94,23 @@ func (m *Mesh) IsGateway(inv *Inventory, o *model.Object) bool {
 		template.Labels["gateway.networking.k8s.io/gateway-name"] != ""
 }
 
+// IsGenerated reports whether a workload is made from a Gateway, so that a controller replaces its pods.
+func IsGenerated(o *model.Object) bool {
+	return o != nil && o.Workload != nil &&
+		slices.ContainsFunc(o.Owners, func(owner model.Owner) bool { return owner.Type == quirks.GatewayType })
+}
+
+// GeneratedGateways returns those whose proxy a revision of the control plane writes, and keeps at its own version.
+func (m *Mesh) GeneratedGateways(inv *Inventory, revision string) []*model.Object {
+	return slices.DeleteFunc(inv.OfType(model.TypeDeployment), func(o *model.Object) bool {
+		if !IsGenerated(o) {
+			return true
+		}
+		_, proxied := m.Proxy(o.Workload.Template)
+		return !proxied || m.InjectedBy(o.Workload.Template) != revision
+	})
+}
+
 // HasNodeProxy reports whether pods can join the mesh without a sidecar.
 func (m *Mesh) HasNodeProxy() bool {
 	return slices.ContainsFunc(m.Parts, func(p *Part) bool { return p.Role() == model.RoleNodeProxy && p.Installed() })
@@ -215,6 +232,11 @@ func (w *Workload) WhyUnrollable(m *Mesh, leaving bool) (why string, remedy mode
 		return "meshctl cannot roll a " + w.Ref.Kind, model.Advice{Text: "Restart it with its own tool."}
 	case w.Object.Workload.Frozen != "":
 		return w.Object.Workload.Frozen, model.Advice{Text: "Let it roll again, or replace its pods yourself."}
+	}
+	if IsGenerated(w.Object) && !leaving {
+		return "its control plane replaces its pods", model.Advice{
+			Text: "If it stays behind, look at its Gateway's status, and at the revision that this names.",
+		}
 	}
 	// A restart does renew a proxy that the template only asks the injector for.
 	if proxy, written := m.Proxy(w.Object.Workload.Template); written &&

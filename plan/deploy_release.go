@@ -96,6 +96,11 @@ func (d *deployment) release(c *cleanup.Changeset, prior after) after {
 }
 
 func (d *deployment) noteImpact(c *cleanup.Changeset) {
+	if plane := d.placement.Plane; plane != nil && c.Component.Role == model.RoleControlPlane &&
+		(plane.InForce(d.inv) != c.WouldRun() || len(c.ProxySettings) > 0) {
+		gateways := d.mesh.GeneratedGateways(d.inv, plane.Revision)
+		d.plan.Impact = d.plan.Impact.Then(cleanup.Restarting(d.inv, d.mesh, gateways...))
+	}
 	for _, o := range c.Objects {
 		if o.Rolls {
 			d.plan.Impact = d.plan.Impact.Then(cleanup.Restarting(d.inv, d.mesh, d.inv.Get(o.Key())))

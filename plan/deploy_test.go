@@ -67,6 +67,34 @@ func TestInstall(t *testing.T) {
 	}.Check(t, "linkerd", deploying(t, req, builtInSetting(t)))
 }
 
+func TestImpactHasTheGatewaysThatTheControlPlaneRenews(t *testing.T) {
+	upgrading := func(edit rendering) func(*model.Snapshot) string {
+		return func(s *model.Snapshot) string {
+			inv, req := cleanup.NewInventory(s), DeployRequest{Upgrade: true, Revision: "default"}
+			m := cleanup.FindMesh(inv, sketch.Profile(t, "istio"))
+			placement, err := Place(inv, m, req)
+			if err != nil {
+				return err.Error()
+			}
+			for i, target := range placement.Releases {
+				placement.Releases[i] = sketch.Rendered(s, m.Profile, target.Existing)
+				edit(s, &placement.Releases[i])
+			}
+			return sketch.Lines("restarts", Deploy(inv, m, req, placement, nil, builtInSetting(t)).Impact.Restarts) + "planned"
+		}
+	}
+	sketch.Table{
+		"generated": sketch.Gives("restarts {Deployment shop/web", sketch.Generated("shop/web")),
+		"injected":  sketch.Gives("planned & no shop/web"),
+	}.Check(t, "istio", upgrading(func(_ *model.Snapshot, r *model.Rendering) {
+		r.ChartVersion, r.AppVersion, r.Differs = "1.31.0", "1.31.0", true
+		// The recorded workloads have the old version in their images.
+		sketch.Drop(r, "Deployment *")
+	}))
+	sketch.Table{"the same version": sketch.Gives("planned & no shop/web", sketch.Generated("shop/web"))}.
+		Check(t, "istio", upgrading(func(_ *model.Snapshot, r *model.Rendering) { r.Differs = true }))
+}
+
 func TestUpgrade(t *testing.T) {
 	req := DeployRequest{Upgrade: true, Restart: true}
 	pending := sketch.All(sketch.Release(plane, func(r *model.Release) { r.Status = "pending-upgrade" }),

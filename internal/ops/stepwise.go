@@ -84,9 +84,10 @@ func (s *Stepwise) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 	}
 	p.Record = cmp.Or(p.Record, &store.Record{Started: now.Inv.Time})
 	snapshot := stepwise.Snapshot{Inv: now.Inv, Mesh: m, ID: p.Record.ID()}
+	var notes []string
 	if begun {
 		snapshot.Record = p.RecordRef()
-	} else if snapshot.Foreseen, err = s.foresee(ctx, now, m, job.Steps[1:]); err != nil {
+	} else if snapshot.Foreseen, notes, err = s.foresee(ctx, now, m, job.Steps[1:]); err != nil {
 		return nil, err
 	}
 	if !s.Abort && !now.Locating {
@@ -108,7 +109,10 @@ func (s *Stepwise) Next(ctx context.Context, now *run.Situation) (*run.Stage, er
 		return s.deployStep(ctx, now, m, phase.Name)
 	}
 	stage, err := p.Next(ctx, jobs.At(job, snapshot))
-	if err == nil && !begun && stage.Phase == stepwise.CatchUp {
+	if err != nil {
+		return stage, err
+	}
+	if stage.Plan.Notes = append(stage.Plan.Notes, notes...); !begun && stage.Phase == stepwise.CatchUp {
 		// This plan only restarts, so the first step has not been rendered either.
 		err = s.addForeseen(ctx, now, m, stage, job.Steps[:1])
 	}
@@ -190,7 +194,7 @@ func (s *Stepwise) deployStep(
 // foresee renders some later steps against the cluster as it is, and returns what is new in each.
 func (s *Stepwise) foresee(
 	ctx context.Context, now *run.Situation, m *cleanup.Mesh, steps []string,
-) (findings model.Findings, err error) {
+) (findings model.Findings, notes []string, err error) {
 	lasting := []model.Code{
 		model.ConfigInvalid, model.BreakingChange, model.MissingPrerequisite, model.Retired, model.SettingLost,
 		model.CRDRemoval, model.StoredVersion, model.CarriedValue, model.OwnershipConflict,
@@ -199,12 +203,17 @@ func (s *Stepwise) foresee(
 	for _, step := range steps {
 		d, want, keep, err := s.inPlace(now, m, step)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		want.Restart = false
 		releases, err := d.render(ctx, now, want)
 		if keep(); err != nil {
-			return nil, fmt.Errorf("step %s: %w", step, err)
+			return nil, nil, fmt.Errorf("step %s: %w", step, err)
+		}
+		for _, note := range releases.Notes {
+			if !seen[note] {
+				seen[note], notes = true, append(notes, "By step "+step+": "+note)
+			}
 		}
 		setting := now.Setting
 		setting.Allow, setting.Ledgers = nil, nil
@@ -216,5 +225,8 @@ func (s *Stepwise) foresee(
 			}
 		}
 	}
-	return findings, nil
+	if len(steps) > 0 {
+		notes = append(notes, "The settings that each later step changes are worked out at its turn.")
+	}
+	return findings, notes, nil
 }

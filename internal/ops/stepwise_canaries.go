@@ -105,7 +105,8 @@ func (s *Stepwise) addForeseen(
 	if len(m.ControlPlanes()) != 1 {
 		return nil
 	}
-	foreseen, err := s.foresee(ctx, now, m, steps)
+	foreseen, notes, err := s.foresee(ctx, now, m, steps)
+	stage.Plan.Notes = append(stage.Plan.Notes, notes...)
 	stage.Plan.Findings = append(stage.Plan.Findings, foreseen...)
 	stage.Plan.Findings.Accept(now.Allow)
 	return err

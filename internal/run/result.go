@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/store"
 	"github.com/meshctl/meshctl/model"
@@ -93,11 +95,12 @@ func (r *Result) AddNotes(notes ...string) {
 	}
 }
 
-// AddKept appends to what is kept.
+// AddKept appends what is kept and has not been named.
 func (r *Result) AddKept(kept ...cleanup.Kept) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.Kept = append(r.Kept, kept...)
+	known := sets.New(r.Kept...)
+	r.Kept = append(r.Kept, slices.DeleteFunc(slices.Clone(kept), known.Has)...)
 }
 
 // show puts a stage in place of any earlier one.

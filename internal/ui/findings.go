@@ -44,7 +44,7 @@ func (s *Screen) showFindings(findings model.Findings) {
 		// The differences are all that a diff has to say.
 		if isDifference := group[0].Severity == model.Error && (group[0].Code == model.Drift ||
 			group[0].Code == model.HandEdit); !s.Verbose && !isDifference {
-			shown = group[:min(len(group), shownPerGroup)]
+			shown = folded(group)
 		}
 		for i, f := range shown {
 			message, _, _ := strings.Cut(f.Message, gate.LastLines)
@@ -69,6 +69,18 @@ func (s *Screen) showFindings(findings model.Findings) {
 			s.showCommand("learn more", "meshctl explain "+string(group[0].Code))
 		}
 	}
+}
+
+// folded returns the first findings of a group, and every blocker that asks for something else than they do.
+// One flag accepts the whole group, so no other sort of harm may hide in it.
+func folded(group model.Findings) (shown model.Findings) {
+	for i, f := range group {
+		advised := func(other model.Finding) bool { return other.Advice.Text == f.Advice.Text }
+		if i < shownPerGroup || f.Severity == model.Blocker && !slices.ContainsFunc(shown, advised) {
+			shown = append(shown, f)
+		}
+	}
+	return shown
 }
 
 // showMessage gives each field of a long list of differences a line.

@@ -86,6 +86,10 @@ func summarise(group []plan.Step) string {
 			clauses = append(clauses, wording.Clause(first))
 			previous = ""
 		}
+		// A rollback has the same pair of clauses for each layer of releases.
+		if n := len(clauses); n >= 4 && slices.Equal(clauses[n-4:n-2], clauses[n-2:]) {
+			clauses = clauses[:n-2]
+		}
 	}
 	if len(clauses) == 0 {
 		return steps.Describe(group[0])

@@ -45,6 +45,18 @@ func render(colour bool, width int) string {
 	return out.String()
 }
 
+func TestNoOtherSortOfBlockerIsFoldedAway(t *testing.T) {
+	for severity, want := range map[model.Severity]int{model.Blocker: shownPerGroup + 1, model.Warning: shownPerGroup} {
+		var group model.Findings
+		for _, advice := range "aaaaaaabb" {
+			group = append(group, model.Finding{Severity: severity}.Advised(string(advice)))
+		}
+		if got := len(folded(group)); got != want {
+			t.Errorf("%d of nine of severity %s are shown, want %d", got, severity, want)
+		}
+	}
+}
+
 func TestClusterTextStaysText(t *testing.T) {
 	report := hostileReport()
 	var document strings.Builder

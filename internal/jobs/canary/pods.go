@@ -70,7 +70,10 @@ func (j Job) findStale(s Snapshot) jobs.Stale {
 func (j Job) restart(s Snapshot) jobs.Phase {
 	source, target := j.Ends()
 	p, stale := j.phase(s, "restart"), j.findStale(s)
-	p.Restarts, p.Injected, p.Findings = make([][]jobs.Restart, 1), true, stale.Warnings()
+	p.Restarts, p.Injected = make([][]jobs.Restart, 1), true
+	p.Findings = slices.DeleteFunc(stale.Warnings(), func(f model.Finding) bool {
+		return cleanup.IsGenerated(s.Inv.Get(f.Object.Key()))
+	})
 	for _, w := range stale.Rollable {
 		r := jobs.Restart{Restarting: plan.Restarting{
 			Workload: w, Why: "revision " + source + " injected it",

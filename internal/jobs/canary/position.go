@@ -50,6 +50,11 @@ func (j Job) Position(s Snapshot) jobs.Position {
 
 func (j Job) outline(s Snapshot) []jobs.Stage {
 	impact := cleanup.Rolling(s.Inv, s.Mesh, j.findStale(s).Rollable)
+	source, _ := j.Ends()
+	generated := slices.DeleteFunc(s.Mesh.GeneratedGateways(s.Inv, source), func(o *model.Object) bool {
+		return len(s.Only) > 0 && !slices.Contains(s.Only, o.Namespace)
+	})
+	impact = impact.Or(cleanup.Restarting(s.Inv, s.Mesh, generated...))
 	for _, part := range s.parts(model.RoleCNI, model.RoleNodeProxy, model.RoleGateway) {
 		if len(s.Only) == 0 && (j.Returning() && j.unreturned(s, part.Role()) != "" && !s.untouched(part) ||
 			!j.Returning() && j.behind(s, part) != "") {

@@ -207,6 +207,12 @@ func TestWhatTheFirstLookSays(t *testing.T) {
 	sketch.Expect(t, worded(t, job, s, false), "Stage install is due & lacks the values")
 }
 
+func TestAGatewayThatIstiodRenewsIsImpactAndNoHoldout(t *testing.T) {
+	job := Job{From: "default", To: "canary", Version: "1.30.3"}
+	s := see(t, job, installed, sketch.Generated("shop/web"))
+	sketch.Expect(t, fmt.Sprint(job.outline(s)[1].Impact.Restarts, job.restart(s).Findings), "Deployment shop/web & no holds the job back")
+}
+
 func TestARequestIsSettled(t *testing.T) {
 	begun := Job{From: "default", To: "canary", Version: "1.30.3"}
 	one := uninstalled("istiod-canary")

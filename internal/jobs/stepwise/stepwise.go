@@ -165,7 +165,7 @@ func (j Job) impact(s Snapshot, step string) (impact model.Impact) {
 	return impact.Or(cleanup.Rolling(s.Inv, m, slices.DeleteFunc(cleanup.MeshedWorkloads(s.Inv, m),
 		func(w *cleanup.Workload) bool {
 			why, _ := s.whyUnrollable(w)
-			return !w.HasSidecar(m) || m.Profile.Injection.OwnVersions || why != ""
+			return !w.HasSidecar(m) || m.Profile.Injection.OwnVersions || why != "" && !cleanup.IsGenerated(w.Object)
 		})))
 }
 
@@ -238,7 +238,7 @@ func (j Job) Guards(p jobs.Position, s Snapshot) model.Findings {
 func (j Job) leftBehind(s Snapshot) (findings model.Findings) {
 	m := s.Mesh
 	for _, w := range cleanup.MeshedWorkloads(s.Inv, m) {
-		if !w.HasSidecar(m) || m.Profile.Injection.OwnVersions {
+		if !w.HasSidecar(m) || m.Profile.Injection.OwnVersions || cleanup.IsGenerated(w.Object) {
 			continue
 		}
 		why, advice := s.whyUnrollable(w)

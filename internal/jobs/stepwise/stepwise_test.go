@@ -74,7 +74,8 @@ func TestPositionOnTheWayForward(t *testing.T) {
 		"a step is left": sketch.Gives("due 1.40.0 & phase catch-up 0\nphase 1.40.0 & no blocker", current),
 		"frozen": sketch.Gives("blocker version-skip Deployment shop/web & paused", current,
 			sketch.Edit("Deployment shop/web", func(o *model.Object) { o.Workload.Frozen = "it is paused" })),
-		"opted out": sketch.Gives("blocker version-skip & it no longer opts in", current, sketch.Label("Namespace shop", "istio-injection", "")),
+		"a gateway that istiod renews": sketch.Gives("due 1.40.0 & no blocker", current, sketch.Generated("shop/web")),
+		"opted out":                    sketch.Gives("blocker version-skip & it no longer opts in", current, sketch.Label("Namespace shop", "istio-injection", "")),
 	}.Check(t, "istio", func(s *model.Snapshot) string {
 		return describe(Job{From: "1.20.0", Steps: []string{installed, "1.40.0"}}, look(t, s))
 	})

@@ -274,3 +274,13 @@ func Profile(tb testing.TB, name string) *model.Profile {
 	profiles := Profiles(tb)
 	return profiles[slices.IndexFunc(profiles, func(p *model.Profile) bool { return p.Name == name })]
 }
+
+// Generated makes a Deployment one that a control plane has made from a Gateway, with the proxy of its pods written in.
+func Generated(path string) Change {
+	return func(s *Scene) {
+		Add("gateway.networking.k8s.io/v1", "Gateway", path, "")(s)
+		Owned(model.Pattern("Deployment "+path), model.Pattern("Gateway "+path))(s)
+		pod := s.Named(model.Pattern("Pod " + path + "-*"))[0]
+		Edit(model.Pattern("Deployment "+path), func(o *model.Object) { o.Workload.Template.Pod = pod.Pod })(s)
+	}
+}
