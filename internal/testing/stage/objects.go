@@ -60,16 +60,17 @@ func apply(info *resource.Info, err error) error {
 	return err
 }
 
-// Get returns what "kubectl get" would print for a JSONPath. The objects are given by its words and its flags -n, -l
-// and -A.
+// Get returns what "kubectl get" would print for a JSONPath. The objects are given by its words and its flags -n, -l,
+// -A and --field-selector.
 func (s *Stage) Get(objects, path string) (string, error) {
 	flags := pflag.NewFlagSet("get", pflag.ContinueOnError)
 	namespace := flags.StringP("namespace", "n", metav1.NamespaceDefault, "")
 	selector := flags.StringP("selector", "l", "", "")
+	fields := flags.String("field-selector", "", "")
 	everywhere := flags.BoolP("all-namespaces", "A", false, "")
 	s.Must(flags.Parse(strings.Fields(objects)))
 	result := s.builder(*namespace).AllNamespaces(*everywhere).LabelSelectorParam(*selector).
-		ResourceTypeOrNameArgs(true, flags.Args()...).Do()
+		FieldSelectorParam(*fields).ResourceTypeOrNameArgs(true, flags.Args()...).Do()
 	infos, err := result.Infos()
 	if err != nil {
 		return "", err
