@@ -2,10 +2,12 @@ package references
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshctl/meshctl/internal/rules/facts"
@@ -83,19 +85,55 @@ func (r *resolver) host(ref reference) (names, lacks string) {
 	case service != nil && lacksPort(service, ref.Text("port.number")) != "":
 		return names, lacksPort(service, ref.Text("port.number"))
 	case ref.Text("subset") != "":
-		return "the subset " + ref.Text("subset") + " of " + given, r.lacksSubset(host, ref.Text("subset"))
+		return "the subset " + ref.Text("subset") + " of " + given, r.lacksSubset(ref, host, service)
 	}
 	return "", ""
 }
 
-func (r *resolver) lacksSubset(host, subset string) string {
+func (r *resolver) lacksSubset(ref reference, host string, service *model.Object) string {
 	rules, known := r.declaring(typeDestinationRule, host)
-	if !known || slices.ContainsFunc(rules, func(o *model.Object) bool {
-		return slices.Contains(r.root(o).Texts("spec.subsets.name"), subset)
-	}) {
-		return ""
+	var definitions []facts.Field
+	for _, o := range rules {
+		definitions = append(definitions, slices.DeleteFunc(r.root(o).All("spec.subsets"), func(f facts.Field) bool {
+			return f.Text("name") != ref.Text("subset")
+		})...)
 	}
-	return "no DestinationRule defines it"
+	switch {
+	case !known:
+	case len(definitions) == 0:
+		return "no DestinationRule defines it"
+	case !ref.idle() && !slices.ContainsFunc(definitions, func(f facts.Field) bool { return r.mayServe(service, f) }):
+		return "none of the Service's pods has that subset's labels"
+	}
+	return ""
+}
+
+// idle reports whether a destination is one of several and has no weight, as before a new version is deployed.
+func (ref reference) idle() bool {
+	list := ref.Path[:max(strings.LastIndex(ref.Path, "["), 0)]
+	routes := ref.root.All("spec.http.route|spec.tls.route|spec.tcp.route")
+	routes = slices.DeleteFunc(routes, func(f facts.Field) bool { return !strings.HasPrefix(f.Path, list+"[") })
+	return len(routes) > 1 && slices.ContainsFunc(routes, func(f facts.Field) bool {
+		return f.Path+".destination" == ref.Path && cmp.Or(f.Text("weight"), "0") == "0"
+	})
+}
+
+// mayServe reports whether a subset has pods behind a Service, or endpoints that no pod shows.
+func (r *resolver) mayServe(service *model.Object, subset facts.Field) bool {
+	var wanted labels.Set
+	if found := subset.All("labels"); service == nil || service.Service == nil || len(service.Service.Selector) == 0 ||
+		len(found) == 0 || found[0].Into(&wanted) != nil || r.hasMachines(service.Namespace) {
+		return true
+	}
+	// istiod gives each endpoint these, from its node and its cluster.
+	maps.DeleteFunc(wanted, func(key, _ string) bool {
+		return strings.HasPrefix(key, "topology.") || key == corev1.LabelHostname
+	})
+	behind := r.matching(service.Namespace, labels.SelectorFromSet(service.Service.Selector))
+	_, unread := r.Unread(model.TypePod, service.Namespace)
+	return unread || len(behind) == 0 || slices.ContainsFunc(behind, func(pod *model.Object) bool {
+		return wanted.AsSelector().Matches(labels.Set(pod.Labels))
+	})
 }
 
 // plaintext judges a DestinationRule that turns TLS off, by the PeerAuthentications of the host's pods.

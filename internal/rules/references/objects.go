@@ -112,17 +112,20 @@ func (r *resolver) isHome(namespace string) bool {
 	return slices.ContainsFunc(r.Planes, func(p Plane) bool { return p.Namespace == namespace })
 }
 
+// hasMachines reports whether a namespace or, for "", any has virtual machines, which have labels as pods do.
+func (r *resolver) hasMachines(namespace string) bool {
+	return slices.ContainsFunc(r.OfType(typeWorkloadEntry), func(o *model.Object) bool {
+		return namespace == "" || o.Namespace == namespace
+	})
+}
+
 func (r *resolver) selected(ref reference) (names, lacks string) {
 	selector, namespace := selectorIn(ref.Field), ref.from.Namespace
 	if ref.rule.Anywhere || r.isHome(namespace) {
 		namespace = ""
 	}
-	// Virtual machines have labels too.
-	machines := slices.ContainsFunc(r.OfType(typeWorkloadEntry), func(o *model.Object) bool {
-		return namespace == "" || o.Namespace == namespace
-	})
-	if _, unread := r.Unread(model.TypePod, namespace); unread || selector.Empty() || machines && !ref.rule.Anywhere ||
-		len(r.matching(namespace, selector)) > 0 {
+	if _, unread := r.Unread(model.TypePod, namespace); unread || selector.Empty() ||
+		r.hasMachines(namespace) && !ref.rule.Anywhere || len(r.matching(namespace, selector)) > 0 {
 		return "", ""
 	}
 	return "the labels " + selector.String(), "no pod has them"

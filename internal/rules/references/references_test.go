@@ -58,6 +58,25 @@ func TestHosts(t *testing.T) {
 	})
 }
 
+func TestSubsetsWithoutPods(t *testing.T) {
+	routed := func(labels, routes string) sketch.Change {
+		return sketch.All(cart, networking("VirtualService", "http: [{route: ["+routes+"]}]"),
+			networking("DestinationRule", "host: cart, subsets: [{name: all}, {name: next, labels: {"+labels+"}}]"))
+	}
+	const next, all = "{destination: {host: cart, subset: next}", "{destination: {host: cart, subset: all}, weight: 90}, "
+	check(t, "istio", sketch.Table{
+		"a pod has them": sketch.Gives("", routed("app: cart", next+"}")),
+		"none has":       sketch.Gives(broken+"subset next of cart & that subset's labels", routed("version: v2", next+"}")),
+		"a share":        sketch.Gives(broken+"route[1] & no more", routed("version: v2", all+next+", weight: 10}")),
+		"no weight yet":  sketch.Gives("", routed("version: v2", all+next+"}")),
+		"weight zero":    sketch.Gives("", routed("version: v2", all+next+", weight: 0}")),
+		"by zone":        sketch.Gives("", routed("topology.kubernetes.io/zone: a", next+"}")),
+		"a machine":      sketch.Gives("", routed("version: v2", next+"}"), networking("WorkloadEntry", "")),
+		"another Service's pod": sketch.Gives(broken+"subset next", routed("version: v2", next+"}"),
+			sketch.Resource(model.TypePod, "shop/till", "metadata: {labels: {app: till, version: v2}}, spec: {containers: [{name: a}]}")),
+	})
+}
+
 func TestPlainTextTowardsStrictPods(t *testing.T) {
 	off := sketch.All(cart, sketch.Without("PeerAuthentication *"), networking("DestinationRule", "host: cart, trafficPolicy: {tls: {mode: DISABLE}}"))
 	strict := security("PeerAuthentication", "istio-system/all", "mtls: {mode: STRICT}")
