@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshctl/meshctl/checks"
 	"github.com/meshctl/meshctl/cleanup"
@@ -67,7 +68,17 @@ func (j Job) outline(s Snapshot) []jobs.Stage {
 			{Name: undoInstall, Summary: "remove revision " + j.To + ", and keep the CRDs"},
 		}
 	}
-	moving := "upgrade node agents and gateways, switch tags and the validator, and relabel namespaces"
+	moving := "switch tags and the validator, and relabel namespaces"
+	var upgraded []string
+	if len(s.parts(agentRoles...)) > 0 {
+		upgraded = append(upgraded, "node agents")
+	}
+	if len(s.parts(model.RoleGateway)) > 0 {
+		upgraded = append(upgraded, "gateways")
+	}
+	if len(upgraded) > 0 {
+		moving = "upgrade " + strings.Join(upgraded, " and ") + ", " + moving
+	}
 	retiring := "remove revision " + j.From
 	if len(s.Only) > 0 {
 		moving, retiring = "relabel only "+prose.Some(s.Only, 5)+", and pause", "not in this run"
