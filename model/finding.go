@@ -162,6 +162,13 @@ func (c Code) For(kind, path string) Code {
 	return Code(string(c) + "=" + strings.ToLower(kind) + "/" + path)
 }
 
+// ChangesWholeRun reports whether accepting a code changes the plan as a whole, so that For cannot narrow it.
+func (c Code) ChangesWholeRun() bool {
+	return slices.Contains([]Code{
+		WrongCluster, CustomResources, DeadConversionWebhook, Unverified, GitOpsManaged, VolumeData,
+	}, c)
+}
+
 // named reports whether some codes name the finding's object, and any others of its kind that it is about.
 func (f Finding) named(codes []Code) bool {
 	return !slices.ContainsFunc(append([]Ref{f.Object}, f.Related...), func(ref Ref) bool {

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/meshctl/meshctl/model"
@@ -13,12 +12,6 @@ import (
 var ownFlags = map[model.Code]string{
 	model.ForeignResource: "--foreign", model.MeshedWorkload: "--workloads", model.StuckFinalizer: "--remove-finalizer",
 	model.StuckPod: "--force-pods", model.UnlistedComponent: "--prune",
-}
-
-// wholeRun are the blockers whose acceptance changes the plan as a whole.
-var wholeRun = []model.Code{
-	model.WrongCluster, model.CustomResources, model.DeadConversionWebhook, model.Unverified, model.GitOpsManaged,
-	model.VolumeData,
 }
 
 var objectName = regexp.MustCompile(`^([A-Za-z0-9]+)//?([^/*]+(?:/[^/*]+)?)$`)
@@ -34,7 +27,7 @@ func (s *session) allowed(word string) (model.Code, error) {
 		return "", fmt.Errorf("--allow does not accept %s, which has a flag of its own: %s", code, ownFlags[entry.Code])
 	case !narrowed:
 		return entry.Code, nil
-	case slices.Contains(wholeRun, entry.Code):
+	case entry.Code.ChangesWholeRun():
 		return "", fmt.Errorf("--allow %s changes the whole run, so it takes no object", code)
 	case parts == nil:
 		return "", fmt.Errorf("--allow %s: name the object as KIND/NAMESPACE/NAME, or as KIND/NAME", word)

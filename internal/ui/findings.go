@@ -153,4 +153,19 @@ func (s *Screen) showChoices(group model.Findings) {
 			}
 		}
 	}
+	if flags := allowOne(group); flags != nil {
+		s.showCommand("accept only the first object, give instead", prose.Command(flags...))
+	}
+}
+
+// allowOne returns the flags that accept the first object's blockers, where the code alone would accept others' too.
+func allowOne(group model.Findings) []string {
+	first := group[0]
+	tried := model.Findings{first}
+	tried.Accept([]model.Code{first.Code.For(first.Object.Kind, first.Object.Path())})
+	if tried[0].Severity == first.Severity || first.Code.ChangesWholeRun() || first.Object.Name == "" ||
+		!slices.ContainsFunc(group, func(f model.Finding) bool { return f.Object != first.Object }) {
+		return nil
+	}
+	return []string{"--allow", string(first.Code) + "=" + first.Object.Kind + "/" + first.Object.Path()}
 }

@@ -57,6 +57,30 @@ func TestNoOtherSortOfBlockerIsFoldedAway(t *testing.T) {
 	}
 }
 
+func TestBlockersOfSeveralObjectsCanBeAcceptedOneByOne(t *testing.T) {
+	blocker := func(code model.Code, name string) model.Finding {
+		return model.Finding{Code: code, Severity: model.Blocker, Object: model.Ref{Kind: "Sidecar", Namespace: "shop", Name: name}}.
+			Offering(model.Allow(code, "go on"))
+	}
+	a, b := blocker(model.BreakingChange, "a"), blocker(model.BreakingChange, "b")
+	withOthers := a
+	withOthers.Related = []model.Ref{b.Object}
+	for name, c := range map[string]struct {
+		group model.Findings
+		want  string
+	}{
+		"two objects":           {model.Findings{a, b}, "--allow breaking-change=Sidecar/shop/a"},
+		"one object":            {model.Findings{a, a}, ""},
+		"no such flag":          {model.Findings{a.Offering(), b}, ""},
+		"one finding of two":    {model.Findings{withOthers, b}, ""},
+		"a choice for the plan": {model.Findings{blocker(model.VolumeData, "a"), blocker(model.VolumeData, "b")}, ""},
+	} {
+		if got := strings.Join(allowOne(c.group), " "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
 func TestClusterTextStaysText(t *testing.T) {
 	report := hostileReport()
 	var document strings.Builder
