@@ -143,6 +143,7 @@ func (in *Inputs) fetch(want Wanted) (map[string]*helm.Chart, error) {
 		switch own, version := want.Listed[release.Path()].ChartVersion, in.chartVersions[c.Name]; {
 		case own != "":
 			charts[release.Path()], err = source.Named(c.Chart, own)
+			err = in.askedAt(want.Listed[release.Path()].Field()+".chartVersion", err)
 		case charts[c.Chart] != nil:
 		case version != "":
 			charts[c.Chart], err = source.Named(c.Chart, version)
@@ -199,7 +200,15 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 		}
 	}
 	lead, err := source.Lead(plane.Chart, spellings(profile.Versions, version))
-	return source, lead, err
+	return source, lead, in.askedAt("version", err)
+}
+
+// askedAt names the line of the installation file that asks a source for what it lacks.
+func (in *Inputs) askedAt(field string, err error) error {
+	if err == nil || errors.As(err, new(*helm.FetchError)) {
+		return err
+	}
+	return fmt.Errorf("%s%w", in.File.Where(field), err)
 }
 
 // keepsVersion reports whether an upgrade changes values, and names no version.

@@ -151,6 +151,7 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	if err != nil {
 		return nil, input.Badf("profile %s: %w", profile.Name, err)
 	}
+	release.GivenAt = file.Where(listed.Field())
 	holder := release
 	if beside := want.Placement.Beside; beside != nil && release.Existing == nil {
 		// A new revision takes its secrets from the one that it joins.
@@ -159,13 +160,13 @@ func (r *Releases) declare(file *installation.File, want Wanted, release *helm.D
 	given, patches, unfilled := holder.CarryOver(withTidyKeys(listed.Values), listed.Patches)
 	release.KnowSecretsOf(holder)
 	if len(unfilled.Uncertain) > 0 {
-		return nil, input.Badf("component %s leaves a secret of %s to the cluster, but the list has changed, and "+
+		return nil, input.Badf("%scomponent %s leaves a secret of %s to the cluster, but the list has changed, and "+
 			"which item of release %s that is cannot be told; give the secret, as in a values file that you do not "+
-			"commit", listed.Key, prose.Some(unfilled.Uncertain, 5), release.Path())
+			"commit", release.GivenAt, listed.Key, prose.Some(unfilled.Uncertain, 5), release.Path())
 	} else if missing := unfilled.Missing; len(missing) > 0 {
-		return nil, input.Badf("component %s leaves %s to the cluster, but release %s has no such value; give it, "+
+		return nil, input.Badf("%scomponent %s leaves %s to the cluster, but release %s has no such value; give it, "+
 			"as in a values file that you do not commit",
-			listed.Key, prose.Some(missing, 5), release.Path())
+			release.GivenAt, listed.Key, prose.Some(missing, 5), release.Path())
 	}
 	earlier := release.Values
 	release.Declared = true

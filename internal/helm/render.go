@@ -41,6 +41,8 @@ type Deployment struct {
 	DeployedWith Overlay
 	// Declared is set if a file gives all the values. Those that only spell the release's otherwise are then no change.
 	Declared bool
+	// GivenAt begins a message about what the chart refuses, if the values have a place in a file.
+	GivenAt string
 	// WithoutLookup keeps the cluster from the templates, as Argo CD does.
 	WithoutLookup bool
 	// OnlyCompared is set if nothing will be deployed, so that Render need not work out what a write would do.
@@ -340,5 +342,5 @@ func (d *Deployment) noteCarriedValues() {
 func (d *Deployment) chartError(err error) error {
 	// A values schema has a line for each complaint.
 	oneLine := strings.Join(strings.Fields(d.mask.text(err.Error())), " ")
-	return &ChartError{Err: fmt.Errorf("chart %s: %s", d.Chart.Origin, oneLine)}
+	return &ChartError{Err: fmt.Errorf("%schart %s: %s", d.GivenAt, d.Chart.Origin, oneLine)}
 }

@@ -56,6 +56,25 @@ environments: [{name: a, contexts: [a], components: {istiod: {images: [{name: pi
 	sketch.Expect(t, fmt.Sprint(file.Components), "[{pilot mirror/pilot two } {other  three }]")
 }
 
+func TestLaterMistakesGetTheLinesOfTheirEnvironment(t *testing.T) {
+	whole, err := parse([]byte(header+staged), "mesh.yaml", "", sketch.Profiles(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for asked, want := range map[[2]string]string{
+		{"prod", "version"}:                 "mesh.yaml: line 4: version: ",
+		{"staging-eu", "version"}:           "mesh.yaml: line 11: environments[0].version, over line 4: ",
+		{"prod", "components.istiod"}:       "mesh.yaml: line 6: components.istiod: ",
+		{"staging-eu", "components.istiod"}: "mesh.yaml: line 13: environments[0].components.istiod, over line 6: ",
+		{"staging-eu", "components.cni"}:    "mesh.yaml: line 15: environments[0].components.cni: ",
+		{"prod", "components.base"}:         "",
+	} {
+		if file, _, _ := whole.For(asked[0], ""); file.Where(asked[1]) != want {
+			t.Errorf("%v: got %q, want %q", asked, file.Where(asked[1]), want)
+		}
+	}
+}
+
 func TestMistakesInEnvironmentsHaveALine(t *testing.T) {
 	for text, want := range map[string]string{
 		"environments:":                                                         "line 5 & lists none",

@@ -15,6 +15,7 @@ import (
 	"github.com/meshctl/meshctl/internal/files"
 	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
+	"github.com/meshctl/meshctl/internal/shape"
 	"github.com/meshctl/meshctl/model"
 )
 
@@ -43,6 +44,10 @@ type File struct {
 	// Environment names the one that this is the file of, and Turn is its place in that order.
 	Environment string `json:"environment,omitempty"`
 	Turn        int    `json:"turn,omitempty"`
+
+	// path and document are set if the file was read from disk.
+	path     string
+	document *shape.Document
 }
 
 // Component is one release. Namespace and Release are empty where the file leaves them to the profile.
@@ -141,12 +146,33 @@ func Read(path string, profiles []*model.Profile) (*File, error) {
 	if err != nil {
 		return nil, input.Bad(err)
 	}
-	file, err := Parse(text, filepath.Dir(path), profiles)
+	file, err := parse(text, path, filepath.Dir(path), profiles)
 	if err != nil {
 		return nil, input.Badf("%s: %w", path, err)
 	}
 	return file, nil
 }
+
+// Where begins the message about a mistake that only the charts or the cluster bring out, with the lines that give
+// a field. It is empty if there are none.
+func (f *File) Where(field string) string {
+	if f == nil || f.document == nil {
+		return ""
+	}
+	amended := fmt.Sprintf("environments[%d].%s", f.Turn, field)
+	switch shared, own := f.document.Line(field), f.document.Line(amended); {
+	case f.Environment != "" && own > 0 && shared > 0:
+		return fmt.Sprintf("%s: line %d: %s, over line %d: ", f.path, own, amended, shared)
+	case f.Environment != "" && own > 0:
+		return fmt.Sprintf("%s: line %d: %s: ", f.path, own, amended)
+	case shared > 0:
+		return fmt.Sprintf("%s: line %d: %s: ", f.path, shared, field)
+	}
+	return ""
+}
+
+// Field is the component's path in its file.
+func (c Component) Field() string { return "components." + c.Key }
 
 // OnTheWay returns the file at an earlier version, whose charts all belong to that.
 func (f *File) OnTheWay(version string) *File {

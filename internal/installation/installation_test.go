@@ -84,6 +84,8 @@ func TestAFileReadsBackAsItWasWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Where the fields stood is no part of what is written.
+	file.path, file.document = "", nil
 	if again, err := Parse([]byte(text), "", sketch.Profiles(t)); err != nil || !reflect.DeepEqual(again, file) {
 		t.Errorf("%v\n%s", err, text)
 	}

@@ -35,6 +35,11 @@ var registryName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z
 
 // Parse reads the text of a file that lies in a folder.
 func Parse(text []byte, folder string, profiles []*model.Profile) (*File, error) {
+	return parse(text, "", folder, profiles)
+}
+
+// parse lets a file that has a path remember its lines.
+func parse(text []byte, path, folder string, profiles []*model.Profile) (*File, error) {
 	if envelopeKey.Match(text) {
 		return nil, errors.New("this is a saved plan or a backup, and not an installation file")
 	}
@@ -68,7 +73,11 @@ func Parse(text []byte, folder string, profiles []*model.Profile) (*File, error)
 	case w.Strategy == byCanary && r.profile.Revisions == nil:
 		return nil, r.Mistake("strategy", r.profile.Title+" has no revisions, so it is upgraded in place")
 	}
-	file, err := r.layer("", File{Mesh: w.Mesh, Charts: r.source(w.Charts), Canary: w.Strategy == byCanary},
+	base := File{Mesh: w.Mesh, Charts: r.source(w.Charts), Canary: w.Strategy == byCanary}
+	if path != "" {
+		base.path, base.document = path, document
+	}
+	file, err := r.layer("", base,
 		writtenEnvironment{Version: w.Version, Registry: w.Registry, Components: w.Components})
 	if err == nil {
 		file.Environments, err = r.environments(*file, w.Environments)

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,8 +54,10 @@ func (o Offline) Against(ctx context.Context, choice FileChoice, earlier string)
 		}
 		if pair.Next != nil {
 			result.AddFindings(next.Contested(pair.Name)...)
-			if err := o.compare(ctx, observer, pair, choice.Source, result); err != nil {
-				return nil, fmt.Errorf("%s: %w", cmp.Or(pair.Name, choice.Path), err)
+			if err := o.compare(ctx, observer, pair, choice.Source, result); err != nil && pair.Name != "" {
+				return nil, fmt.Errorf("environment %s: %w", pair.Name, err)
+			} else if err != nil {
+				return nil, err
 			}
 		}
 		if len(result.Steps)+len(pair.Differences) > 0 ||

@@ -171,6 +171,10 @@ func TestTwoFilesAreComparedWithNoCluster(t *testing.T) {
 	compare(unhealthy, old, s.istioFile("1.28.10", strings.Replace(before, "meshID: corp", "meshID: corp, caAddress: (from the cluster)", 1))).
 		expect(model.Warning, model.Unverified, "global.caAddress")
 
+	expectContains(t, compare(badUsage, old, s.istioFile("1.28.99", before)).stdout, "line 4: version: ", "no version 1.28.99")
+	expectContains(t, compare(badUsage, old, s.istioFile("1.28.10", before+"    values: {service: many}\n")).stdout,
+		"mesh.yaml: line 8: components.gateway: chart ")
+
 	linkerd := func(version, password string) string {
 		return s.file("mesh.yaml", "apiVersion: meshctl/v1\nkind: Installation\nmesh: linkerd\nversion: "+version+"\ncharts: "+
 			s.Charts+"\ncomponents: {viz: {values: {adminPassword: "+password+"}}}\n")
