@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/ops"
 	"github.com/meshctl/meshctl/internal/prose"
 	"github.com/meshctl/meshctl/internal/run"
@@ -22,7 +23,7 @@ type File struct {
 }
 
 func (f File) choice() ops.FileChoice {
-	return ops.FileChoice{Path: f.Path, Source: f.Charts, Environment: f.Environment}
+	return ops.FileChoice{Path: f.Path, Source: f.Charts, Environment: f.Environment, Shared: helm.NewSources()}
 }
 
 // ApplyRequest asks for a mesh to be made equal to a file. The switches are those of an upgrade.
@@ -46,11 +47,15 @@ func (r *Runner) ApplyFile(ctx context.Context, req ApplyRequest) (*Report, erro
 // Diff compares the cluster with a file or, if its path is empty, with the meshes' own releases. It changes nothing.
 // If they differ, the report's status is Failed and no error is returned.
 func (r *Runner) Diff(ctx context.Context, file File) (*Report, error) {
-	if r.fleet != nil {
-		return r.everywhere(ctx, "diff", func(one *Runner) (*Report, error) { return one.Diff(ctx, file) })
+	op := ops.Diff(file.choice())
+	diff := func(one *Runner) (*Report, error) {
+		result, err := op.Run(ctx, one.engine)
+		return one.finish("diff", result, err)
 	}
-	result, err := ops.Diff(file.choice()).Run(ctx, r.engine)
-	return r.finish("diff", result, err)
+	if r.fleet != nil {
+		return r.everywhere(ctx, "diff", diff)
+	}
+	return diff(r)
 }
 
 // Template renders a file without a cluster, for a version of Kubernetes such as "1.34.0". The report's Document has

@@ -183,7 +183,7 @@ func (in *Inputs) fetchLead(want Wanted) (*helm.Source, *helm.Chart, error) {
 			return nil, nil, err
 		}
 	}
-	source, err := helm.OpenSource(location)
+	source, err := in.sources.Open(location)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -40,6 +40,7 @@ type Inputs struct {
 	Installed map[string]*helm.Chart `json:"installed,omitempty"`
 
 	source, version string
+	sources         *helm.Sources
 	// running is set if the file describes what runs, so that no image may change.
 	running bool
 	// chartVersions are by component.
@@ -55,6 +56,9 @@ func (c Flags) Read() (in Inputs, err error) {
 	in.chartVersions, err = c.versionsByComponent()
 	return in, input.Bad(err)
 }
+
+// Share lets these inputs fetch together with those of other clusters.
+func (in *Inputs) Share(sources *helm.Sources) { in.sources = sources }
 
 // DefaultVersion chooses the version, unless the flags have.
 func (in *Inputs) DefaultVersion(version string) { in.version = cmp.Or(in.version, version) }

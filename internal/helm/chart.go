@@ -38,6 +38,8 @@ type Chart struct {
 	wrappedDefaults Values
 	// plain is set if the chart has no subcharts but libraries.
 	plain bool
+	// opened is set once Open has passed.
+	opened bool
 }
 
 // File is one of a chart's files. Plans and Helm's records both store it in this form.
@@ -62,6 +64,9 @@ func (c *Chart) load() (*chart.Chart, error) {
 // Open checks the chart, and must come before any other use of it.
 // A wrapper has the same name as the chart that it depends on.
 func (c *Chart) Open() error {
+	if c.opened {
+		return nil
+	}
 	var budget chartBudget
 	for _, file := range c.Files {
 		if err := budget.file(file.Name, file.Data, 0); err != nil {
@@ -93,6 +98,7 @@ func (c *Chart) Open() error {
 			return fmt.Errorf("chart %s lacks its dependency %s; run helm dependency build", c.Origin, dependency.Name)
 		}
 	}
+	c.opened = true
 	return nil
 }
 

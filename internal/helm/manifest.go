@@ -24,7 +24,7 @@ import (
 const maxObjectLevels = 2 * files.MaxLevels
 
 var (
-	aliasFree     = memo.New[bool](2000)
+	aliasCosts    = memo.New[files.Budget](2000)
 	headers       = memo.New[header](2000)
 	parsedObjects = memo.New[[]*unstructured.Unstructured](1000)
 	sortings      = memo.New[sorting](16)
@@ -50,13 +50,11 @@ func documents(manifest string) (docs []string) {
 // checkAliases goes document by document, since one that does not parse must not hide the next.
 func checkAliases(budget *files.Budget, manifest string) error {
 	for _, doc := range documents(manifest) {
-		if plain, _ := aliasFree.Get(doc, func() (bool, error) {
-			var spent files.Budget
-			err := spent.Aliases(doc)
-			return err == nil && spent == files.Budget{}, nil
-		}); plain {
-			continue
-		} else if err := budget.Aliases(doc); err != nil {
+		spent, err := aliasCosts.Get(doc, func() (spent files.Budget, err error) {
+			err = spent.Aliases(doc)
+			return spent, err
+		})
+		if err := cmp.Or(err, budget.Add(spent, 1)); err != nil {
 			return err
 		}
 	}

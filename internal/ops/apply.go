@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshctl/meshctl/cleanup"
 	"github.com/meshctl/meshctl/internal/deploy"
+	"github.com/meshctl/meshctl/internal/helm"
 	"github.com/meshctl/meshctl/internal/input"
 	"github.com/meshctl/meshctl/internal/installation"
 	"github.com/meshctl/meshctl/internal/prose"
@@ -40,6 +41,8 @@ type Apply struct {
 // FileChoice names an installation file and, unless empty, one of its environments and a source in place of its own.
 type FileChoice struct {
 	Path, Source, Environment string
+	// Shared holds the charts that the command has fetched for any of its clusters.
+	Shared *helm.Sources
 }
 
 var _ = register(func() run.Operation { return &Apply{} })
@@ -82,6 +85,7 @@ func (a *Apply) read(e *run.Engine) (err error) {
 	}
 	file, stray, err := a.whole.For(e.ClusterName, a.Environment)
 	a.Inputs, a.Stray, a.Resume = deploy.FromFile(file, a.Source), stray, []string{"apply", a.Path}
+	a.Share(a.Shared)
 	if a.Environment != "" {
 		a.Resume = append(a.Resume, "--environment", a.Environment)
 	}
