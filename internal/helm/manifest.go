@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	release "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -27,7 +25,6 @@ var (
 	aliasCosts    = memo.New[files.Budget](2000)
 	headers       = memo.New[header](2000)
 	parsedObjects = memo.New[[]*unstructured.Unstructured](1000)
-	sortings      = memo.New[sorting](16)
 )
 
 // documents splits a YAML stream where Helm does, whose own expression would take a fifth of a plan's time.
@@ -56,17 +53,6 @@ func checkAliases(budget *files.Budget, manifest string) error {
 		})
 		if err := cmp.Or(err, budget.Add(spent, 1)); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// checkRendered comes before Helm parses what templates gave, in which a value's text can have become YAML.
-func checkRendered(rendered map[string]string) error {
-	var budget files.Budget
-	for _, name := range slices.Sorted(maps.Keys(rendered)) {
-		if err := checkAliases(&budget, rendered[name]); err != nil {
-			return fmt.Errorf("%s, as rendered: %w", name, err)
 		}
 	}
 	return nil
@@ -201,23 +187,4 @@ func parseDocument(doc string) (objects []*unstructured.Unstructured, err error)
 		return nil
 	})
 	return objects, err
-}
-
-// sorting is a chart's rendered files as Helm would deploy them.
-type sorting struct {
-	hooks     []*release.Hook
-	manifests []releaseutil.Manifest
-}
-
-func sortRendered(rendered map[string]string) (sorting, error) {
-	var all strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(rendered)) {
-		fmt.Fprintf(&all, "%q %d %s", name, len(rendered[name]), rendered[name])
-	}
-	return sortings.Get(all.String(), func() (s sorting, err error) {
-		if err = checkRendered(rendered); err == nil {
-			s.hooks, s.manifests, err = releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
-		}
-		return s, err
-	})
 }
