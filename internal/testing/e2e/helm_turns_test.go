@@ -49,7 +49,7 @@ func TestHelm3Helm4AndMeshctlTakeTurns(t *testing.T) {
 		s.meshctl(done, "upgrade istio --yes --charts "+charts).expectNothingToDo()
 	}
 	upgrade := "upgrade istio --yes --charts " + charts + " --set podAnnotations."
-	const istiod, writes = "deployment -n istio-system istiod --show-managed-fields", `.metadata.managedFields[?(@.manager=="helm")].operation`
+	const istiod, writes = "deployment -n istio-system istiod", `.metadata.managedFields[?(@.manager=="helm")].operation`
 
 	helm("helm4", "install --set podAnnotations.turn=a,podAnnotations.shared=x")
 	expect("server-side")
