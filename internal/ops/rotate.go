@@ -213,6 +213,8 @@ func (r *Rotate) pursue(ctx context.Context, p *run.Pursuit, s rotate.Snapshot) 
 		job, err = s.Resume(job)
 	case job.Begun():
 		err = r.Files.unread
+	case r.Abort && p.EndedUnreported(ctx, r.once(p)):
+		err = s.TooLate(r.What)
 	case r.Abort:
 		return p.Without("No rotation is under way. A finished one has no way back, since the old issuer's key is " +
 			"gone from the cluster; rotate again, with the earlier certificates if you have them."), nil

@@ -177,6 +177,17 @@ func TestAnOfflineRootSignsARequest(t *testing.T) {
 	sketch.Expect(t, w.run(Request{What: Issuer, Abort: true})+worded(w.identity()), "doneold, old issuer")
 }
 
+func TestAnAbortAfterTheLastChangeIsNoSuccess(t *testing.T) {
+	w := setups["linkerd"](t, newAuthorities(t)).start()
+	for _, c := range []struct {
+		abort, back bool
+		want        string
+	}{{true, false, "had finished the rotation"}, {true, true, "<nil>"}, {false, false, "<nil>"}} {
+		_, err := w.look(Request{What: Issuer, Abort: c.abort}).Resume(Job{What: Issuer, Back: c.back})
+		sketch.Expect(t, fmt.Sprint(err), c.want)
+	}
+}
+
 func TestWhatCertManagerCannotDo(t *testing.T) {
 	a := newAuthorities(t)
 	guide := func() *world { return setups["linkerd's guide"](t, a).start() }

@@ -69,6 +69,8 @@ func (s Snapshot) Resume(job Job) (Job, error) {
 	switch {
 	case err != nil:
 		return job, err
+	case job.Stage == "" && !s.Stored.Begun() && s.Abort && !job.Back:
+		return job, s.TooLate(job.What)
 	case job.Stage == "" && !s.Stored.Begun():
 		return job, nil
 	case job.What != s.What || !s.Abort && !job.Matches(s.Given) || s.CSRFile != "" && job.Request == "":
@@ -96,6 +98,14 @@ func (s Snapshot) Resume(job Job) (Job, error) {
 		return job, blocker(model.InvalidIdentity, "The rotation cannot go this way: "+why+".",
 			"Go the other way, and then rotate afresh:", flags...)
 	}
+}
+
+// TooLate refuses the abort of a rotation whose run was stopped after its last change. Success would read as if the
+// old certificates were back.
+func (s Snapshot) TooLate(what string) error {
+	return jobs.Obstacle{Finding: jobs.Blocker(model.JobInProgress, s.Secret(),
+		"There is no way back: the interrupted run had finished the rotation, and the new certificates are in force.",
+		"Close it now on the same clusters, which rotates nothing:", "meshctl", "rotate", what, s.Mesh.Profile.Name)}
 }
 
 // following returns the job with what has been made since it was stored: an anchor that it asked cert-manager for, or

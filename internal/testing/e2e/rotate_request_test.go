@@ -90,6 +90,7 @@ func TestRerunAfterTheLastWritesRotatesNoMore(t *testing.T) {
 		} else {
 			s.elsewhere()
 		}
+		s.meshctl(refused, "rotate issuer --yes --abort").expect(model.Blocker, model.JobInProgress, "no way back")
 		if s.meshctl(done, line); rotated == before || s.issuer() != rotated {
 			t.Fatalf("with the last write landed: %t", landed)
 		}
